@@ -90,6 +90,7 @@ def write_benchmark(shape_name: str, folder: Path) -> None:
     export_graph(model)
     settings: dict[str, api.Setting] = {
         "model": str(model),
+        "device": "cuda",
         "dtype": "bfloat16",
         "lora_r": workload.LORA_RANK,
         "lora_alpha": workload.LORA_ALPHA,

@@ -239,6 +239,14 @@ TEST_F(Attention, TakesTheHeadsOfRealModelsInBFloat16) {
   }
 }
 
+TEST_F(Attention, TakesLongPackedRowsInBFloat16) {
+  setRows({1, 400, 0, 128, 130});
+  for (Settings chosen : {Settings{2, 1, 128}, {4, 2, 40, 2}, {1, 1, 64, 200}}) {
+    makeOperands(BF16, chosen);
+    check();
+  }
+}
+
 TEST_F(Attention, CapsTheScores) {
   setRows({70, 3});
   for (ElementType type : {F32, BF16})
@@ -286,9 +294,9 @@ TEST_F(Attention, ARowGivesTheSameBitsAloneAndBetweenNaN) {
       results.push_back(read(tensor));
     return results;
   };
-  for (ElementType type : {F32, BF16}) {
+  for (auto [type, probability] : {std::pair{F32, 0.25}, {BF16, 0.25}, {BF16, 0}}) {
     setRows({70});
-    makeOperands(type, {.heads = 2, .keyHeads = 1, .headSize = 8, .probability = 0.25});
+    makeOperands(type, {.heads = 2, .keyHeads = 1, .headSize = 8, .probability = probability});
     std::vector<Values> alone = computeAll();
     std::array<Values, 4> operands = {read(query), read(key), read(value), read(gradient)};
 

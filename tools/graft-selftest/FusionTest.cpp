@@ -154,6 +154,35 @@ TEST_F(JointProducts, AddBiasesAndAddendsBeforeTheScale) {
   }
 }
 
+TEST_F(JointProducts, GiveTheFirstHalvesOfAdaptersInBFloat16) {
+  type = BF16;
+  setRows({45, 26});
+  for (bool transposed : {false, true})
+    for (int64_t depth : {8, 1096}) {
+      Tensor x = input(depth);
+      check(transposed, {{.width = 16, .terms = {{x, BF16}}, .scale = 2}});
+      check(transposed, {{.width = 8, .terms = {{x, F32}}},
+                         {.width = 56, .terms = {{x, BF16}}, .scale = -0.3}});
+    }
+}
+
+TEST_F(JointProducts, SumAdaptedLinearsInBFloat16OverManyTiles) {
+  type = BF16;
+  for (bool transposed : {false, true})
+    for (int64_t count : {1, 300}) {
+      setRows({count});
+      Tensor x = input(328);
+      check(transposed,
+            {{264, {{x, BF16}, {input(16), BF16}}},
+             {72, {{input(24), F32}, {x, NF4}}, /*hasBias=*/true, /*hasAddend=*/true, 0.25},
+             {136, {{input(8), BF16}}, /*hasBias=*/false, /*hasAddend=*/true}},
+            /*inPlace=*/transposed);
+    }
+  // More tokens than a GPU takes in one band of tiles.
+  setRows({2100});
+  check(true, {{264, {{input(8), BF16}, {input(16), BF16}}}});
+}
+
 TEST_F(JointProducts, RefuseWhatDoesNotFit) {
   Tensor x = input(4);
   Tensor weight = random(F32, {4, 4});

@@ -137,6 +137,11 @@ TEST_F(Products, GiveTheGradientOfAWideAdapter) {
   checkWeightGrad(F32, 1601, 3);
   checkWeightGrad(BF16, 3, 1601);
   checkWeightGrad(BF16, 1601, 27);
+  for (int64_t count : {0, 70, 1100}) {
+    setRows({count});
+    checkWeightGrad(BF16, 104, 24);
+    checkWeightGrad(BF16, 64, 72);
+  }
 }
 
 TEST_F(Products, ExpandAHugeWeightInTiles) {

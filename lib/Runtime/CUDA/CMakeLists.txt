@@ -16,6 +16,7 @@ set(sources
   Kernels/Embedding.cu
   Kernels/FusedLoss.cu
   Kernels/JointProduct.cu
+  Kernels/LibrarySums.cu
   Kernels/Linear.cu
   Kernels/Norms.cu
   Kernels/Quantization.cu
@@ -24,18 +25,22 @@ set(sources
   Kernels/Selection.cu
   Kernels/Softmax.cu
   Kernels/SquaredNorms.cu
+  Kernels/ThinProducts.cu
   Kernels/Weights.cu
   NCCL/Collective.cpp
   NCCL/Communicator.cpp
   NCCL/Network.cpp
   NCCL/Staging.cu)
+set(hopper_attention Hopper/Attention.cu Hopper/KeyGradients.cu Hopper/QueryGradient.cu)
+set(hopper_sources ${hopper_attention} Hopper/ProductSums.cu Hopper/RowMap.cu)
 # The host harness compiles the same files.
-list(TRANSFORM sources PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/ OUTPUT_VARIABLE GRAFT_CUDA_SOURCES)
+set(GRAFT_CUDA_SOURCES ${sources} ${hopper_sources})
+list(TRANSFORM GRAFT_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
 set(GRAFT_CUDA_SOURCES ${GRAFT_CUDA_SOURCES} PARENT_SCOPE)
 
-add_library(graft-cuda MODULE ${sources})
-target_include_directories(graft-cuda PRIVATE . ..)
-target_include_directories(graft-cuda SYSTEM PRIVATE ${GRAFT_NCCL_INCLUDE_DIR})
+add_library(graft-cuda-hopper OBJECT ${hopper_sources})
+add_library(graft-cuda MODULE ${sources} $<TARGET_OBJECTS:graft-cuda-hopper>)
+
 set(cuda_options --expt-relaxed-constexpr -Xptxas=--warn-on-spills
   -Xcompiler=-Wall,-Wextra,-Wno-unused-parameter)
 set(host_options -Wall -Wextra -Wno-unused-parameter)
@@ -43,18 +48,29 @@ if(GRAFT_WERROR)
   list(APPEND cuda_options -Werror=all-warnings)
   list(APPEND host_options -Werror)
 endif()
-target_compile_options(graft-cuda PRIVATE
-  "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>" "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")
+foreach(target graft-cuda graft-cuda-hopper)
+  target_include_directories(${target} PRIVATE . ..)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>" "$<$<COMPILE_LANGUAGE:CXX>:${host_options}>")
+  set_target_properties(${target} PROPERTIES
+    CUDA_STANDARD 20
+    CUDA_STANDARD_REQUIRED ON
+    CUDA_RUNTIME_LIBRARY Static
+    CXX_VISIBILITY_PRESET hidden
+    CUDA_VISIBILITY_PRESET hidden
+    POSITION_INDEPENDENT_CODE ON)
+endforeach()
 # Without subnormal numbers, the softmax's exponential is one instruction.
-set_source_files_properties(Kernels/Attention.cu Kernels/AttentionGrad.cu PROPERTIES
-  COMPILE_OPTIONS --ftz=true)
+set_source_files_properties(Kernels/Attention.cu Kernels/AttentionGrad.cu ${hopper_attention}
+  PROPERTIES COMPILE_OPTIONS --ftz=true)
+
+# Only this one architecture has their instructions.
+set_target_properties(graft-cuda-hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)
+target_link_libraries(graft-cuda-hopper PRIVATE GraftRuntime)
+
 set_target_properties(graft-cuda PROPERTIES
-  CUDA_STANDARD 20
-  CUDA_STANDARD_REQUIRED ON
-  CUDA_RUNTIME_LIBRARY Static
-  CXX_VISIBILITY_PRESET hidden
-  CUDA_VISIBILITY_PRESET hidden
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
+target_include_directories(graft-cuda SYSTEM PRIVATE ${GRAFT_NCCL_INCLUDE_DIR})
 target_link_libraries(graft-cuda PRIVATE
   GraftRuntime CUDA::cudart_static CUDA::cublasLt ${GRAFT_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(graft-cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)

@@ -3,6 +3,7 @@
 #include "Operands/Tables.h"
 
 #include <algorithm>
+#include <cstdlib>
 #include <cstring>
 #include <thread>
 #include <utility>
@@ -24,10 +25,29 @@ bool isCapturing(cudaStream_t stream) {
   return status != cudaStreamCaptureStatusNone;
 }
 
+int readAttribute(cudaDeviceAttr attribute, int device) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, device), "cudaDeviceGetAttribute");
+  return value;
+}
+
+HopperUse chooseHopperUse(int device) {
+  const char *variable = std::getenv("GRAFT_HOPPER_KERNELS");
+  const std::string_view setting = variable != nullptr && *variable != '\0' ? variable : "auto";
+  if (setting != "auto" && setting != "never" && setting != "always")
+    throw InputError("GRAFT_HOPPER_KERNELS is '", setting, "', not auto, never or always");
+  // Later GPUs have other instructions in their place.
+  if (setting == "never" || readAttribute(cudaDevAttrComputeCapabilityMajor, device) != 9)
+    return HopperUse::Never;
+  return setting == "always" ? HopperUse::Always : HopperUse::WhereFaster;
+}
+
 } // namespace
 
 Context::Context(int device) {
   check(cudaSetDevice(device), "cudaSetDevice");
+  multiprocessors = readAttribute(cudaDevAttrMultiProcessorCount, device);
+  hopperUse = chooseHopperUse(device);
   stream = createStream();
   drained = createEvent();
   ring = allocatePinned(std::ssize(segments) * kSegmentBytes);

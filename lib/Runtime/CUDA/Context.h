@@ -33,6 +33,9 @@ public:
   virtual void flush(cudaStream_t stream) = 0;
 };
 
+/// When to run the kernels that only compute capability 9.0 has.
+enum class HopperUse : uint8_t { Never, WhereFaster, Always };
+
 class Context {
 public:
   /// Makes `device` the calling thread's.
@@ -41,6 +44,8 @@ public:
   Context() = default;
 
   bool hasDevice() const { return stream != nullptr; }
+  int getMultiprocessors() const { return multiprocessors; }
+  HopperUse getHopperUse() const { return hopperUse; }
   /// The device memory that it keeps for itself.
   int64_t getOwnBytes() const;
 
@@ -89,6 +94,8 @@ private:
   void waitFor(cudaEvent_t event) const;
   void waitForStream();
 
+  int multiprocessors = 0;
+  HopperUse hopperUse = HopperUse::Never;
   Stream stream;
   Event drained;
   DeviceBytes fault;

@@ -24,12 +24,15 @@ struct LaunchShape {
   dim3 grid;
   dim3 block;
   size_t sharedBytes = 0;
+  /// So many neighbours along x run at once, and reach each other's shared memory. Since Hopper.
+  unsigned clusterBlocks = 1;
 };
 
 /// The block's shared memory. There is no static one, so that the harness can check all of it.
 template <typename T> __device__ inline T *sharedMemory() {
 #ifdef __CUDACC__
-  extern __shared__ __align__(16) unsigned char bytes[];
+  // Swizzled tiles need this much.
+  extern __shared__ __align__(1024) unsigned char bytes[];
   return reinterpret_cast<T *>(bytes);
 #else
   return static_cast<T *>(emulation::sharedMemory());
@@ -51,11 +54,16 @@ void launch(void (*kernel)(Parameters...), const LaunchShape &shape, cudaStream_
     return;
 #ifdef __CUDACC__
   void *addresses[] = {&arguments...};
-  check(cudaLaunchKernel(reinterpret_cast<const void *>(kernel), shape.grid, shape.block, addresses,
-                         shape.sharedBytes, stream),
+  cudaLaunchAttribute cluster{};
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {shape.clusterBlocks, 1, 1};
+  const cudaLaunchConfig_t config{shape.grid, shape.block, shape.sharedBytes,
+                                  stream,     &cluster,    shape.clusterBlocks > 1 ? 1U : 0U};
+  check(cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(kernel), addresses),
         "cudaLaunchKernel");
 #else
-  check(emulation::launch(kernel, shape.grid, shape.block, shape.sharedBytes, stream, arguments...),
+  check(emulation::launch(kernel, {shape.grid, shape.block, shape.sharedBytes, shape.clusterBlocks},
+                          stream, arguments...),
         "cudaLaunchKernel");
 #endif
 }

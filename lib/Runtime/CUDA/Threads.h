@@ -99,10 +99,9 @@ template <typename T> __device__ __forceinline__ T sumBlock(T value) {
 }
 
 /// `blocks` that can reduce, with a thread for every few of `items`.
-inline LaunchShape overBlocks(int64_t blocks, int64_t items) {
-  constexpr int64_t kItemsPerThread = 4;
+inline LaunchShape overBlocks(int64_t blocks, int64_t items, int64_t itemsPerThread = 4) {
   const int64_t threads =
-      std::clamp<int64_t>(roundUp(items / kItemsPerThread, kWarpSize), kWarpSize, kMaxBlockThreads);
+      std::clamp<int64_t>(roundUp(items / itemsPerThread, kWarpSize), kWarpSize, kMaxBlockThreads);
   return {dim3(static_cast<unsigned>(blocks)), dim3(static_cast<unsigned>(threads)),
           kReductionBytes};
 }

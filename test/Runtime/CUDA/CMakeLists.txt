@@ -9,6 +9,10 @@ add_test(NAME CudaMachineCode.HasNoSpillsAndUsesTensorCores
 set(emulated GRAFT_CUDA_PLUGIN=$<TARGET_FILE:graft-cuda-emulated>)
 add_test(NAME cuda-kernels-emulated COMMAND graft-selftest --device cuda)
 set_tests_properties(cuda-kernels-emulated PROPERTIES ENVIRONMENT ${emulated})
+add_test(NAME cuda-hopper-kernels-emulated COMMAND
+  graft-selftest --device cuda --gtest_filter=Attention.*:JointProducts.*)
+set_tests_properties(cuda-hopper-kernels-emulated PROPERTIES
+  ENVIRONMENT "${emulated};GRAFT_EMULATED_SM=90;GRAFT_HOPPER_KERNELS=always")
 if(GRAFT_WITH_MPI)
   add_test(NAME cuda-collectives-emulated COMMAND
     ${MPIEXEC_EXECUTABLE} --allow-run-as-root --oversubscribe --bind-to none -n 3

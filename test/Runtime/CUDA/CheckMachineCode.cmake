@@ -1,5 +1,6 @@
 # Reads the CUDA plugin's machine code, for every architecture in it. No kernel may keep anything in
 # local memory, where spilled registers go, and the bf16 attention kernels must use tensor cores.
+# Hopper's must not wait for each product, as they do wherever ptxas cannot follow their registers.
 #
 #   cmake -DPLUGIN=FILE -DTOOLKIT_BIN=FOLDER -DVENV=FOLDER -P CheckMachineCode.cmake
 
@@ -26,12 +27,15 @@ endfunction()
 dump("Function [^:\n]+:\n *REG:[0-9]+ STACK:[0-9]+ SHARED:[0-9]+ LOCAL:[0-9]+"
   --dump-resource-usage)
 set(tensor_kernels "")
+set(hopper_kernels "")
 foreach(usage IN LISTS matches)
   if(NOT usage MATCHES " STACK:0 .* LOCAL:0$")
     message(SEND_ERROR "A kernel uses local memory: ${usage}")
   endif()
   if(usage MATCHES "^Function ([^:]*TensorCoreProducts[^:]*):")
     list(APPEND tensor_kernels "${CMAKE_MATCH_1}")
+  elseif(usage MATCHES "^Function ([^:]*cuda6hopper[^:]*):")
+    list(APPEND hopper_kernels "${CMAKE_MATCH_1}")
   endif()
 endforeach()
 foreach(kernel attend sumQueryGradient sumKeyGradients)
@@ -51,3 +55,13 @@ list(LENGTH multiplying actual)
 if(NOT actual EQUAL expected)
   message(FATAL_ERROR "Only ${actual} of ${expected} bf16 attention kernels have HMMA instructions")
 endif()
+
+if(NOT hopper_kernels)
+  message(FATAL_ERROR "The plugin has no kernels for Hopper")
+endif()
+foreach(kernel IN LISTS hopper_kernels)
+  dump("HGMMA|WARPGROUP\\.DEPBAR" --dump-sass --function "${kernel}")
+  if(NOT matches MATCHES "HGMMA;HGMMA")
+    message(SEND_ERROR "No two warpgroup products run at once in ${kernel}")
+  endif()
+endforeach()

@@ -5,6 +5,9 @@ add_library(GraftEmulation STATIC
   CudaRuntime.cpp
   Fiber.cpp
   Graphs.cpp
+  Hopper/Barriers.cpp
+  Hopper/BulkCopies.cpp
+  Hopper/Warpgroup.cpp
   Link.cpp
   Machine.cpp
   Memory.cpp
@@ -18,7 +21,7 @@ graft_configure_target(GraftEmulation)
 set_target_properties(GraftEmulation PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden)
-target_include_directories(GraftEmulation INTERFACE
+target_include_directories(GraftEmulation PUBLIC
   .. ${PROJECT_SOURCE_DIR}/lib/Runtime ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA)
 target_include_directories(GraftEmulation SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${GRAFT_NCCL_INCLUDE_DIR})
@@ -26,6 +29,9 @@ target_link_libraries(GraftEmulation PUBLIC ${CMAKE_DL_LIBS})
 # Only the scheduler and the products do enough work to repay optimizing.
 set_source_files_properties(CudaRuntime.cpp Graphs.cpp Link.cpp Machine.cpp Memory.cpp Nccl.cpp
   Peers.cpp Signals.cpp Streams.cpp PROPERTIES COMPILE_OPTIONS -O0)
+
+set_source_files_properties(Hopper/Barriers.cpp Hopper/BulkCopies.cpp Hopper/Warpgroup.cpp
+  PROPERTIES COMPILE_OPTIONS -Wno-unknown-pragmas)
 
 # A misaligned access traps, as on a GPU.
 set(kernel_options -O1 -fno-strict-aliasing -ffp-contract=off -Wno-unknown-pragmas
@@ -45,7 +51,8 @@ target_link_libraries(graft-cuda-emulated PRIVATE GraftRuntime GraftEmulation)
 target_link_options(graft-cuda-emulated PRIVATE
   LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 
-add_executable(graft-harness-tests HarnessTest.cpp ReplayerTest.cpp
+add_executable(graft-harness-tests HarnessTest.cpp Hopper/HopperTest.cpp ReplayerTest.cpp
+  ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Hopper/RowMap.cu
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Context.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Replayer.cpp)
 graft_configure_target(graft-harness-tests)

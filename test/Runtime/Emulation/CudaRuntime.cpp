@@ -94,7 +94,7 @@ int findAttribute(cudaDeviceAttr attribute) {
   case cudaDevAttrMaxSharedMemoryPerBlock:
     return kMaxPlainSharedBytes;
   case cudaDevAttrMaxSharedMemoryPerBlockOptin:
-    return kMaxSharedBytes;
+    return maxSharedBytes();
   default:
     throw graft::runtime::Error("attribute ", attribute, " is not emulated");
   }
@@ -117,6 +117,10 @@ void checkShape(const Grid &grid) {
           "a block cannot have ", threads.x, " x ", threads.y, " x ", threads.z, " threads");
   require(fits(grid.blocks, {0x7fffffff, 0xffff, 0xffff}), "a grid cannot have ", grid.blocks.x,
           " x ", grid.blocks.y, " x ", grid.blocks.z, " blocks");
+  require(grid.clusterBlocks == 1 ||
+              (isHopperOrNewer() && grid.clusterBlocks == kMaxClusterBlocks &&
+               grid.blocks.x % grid.clusterBlocks == 0),
+          "this grid cannot have clusters of ", grid.clusterBlocks, " blocks");
   require(grid.sharedBytes <= allowedSharedBytes(grid.kernel), "the kernel is allowed ",
           allowedSharedBytes(grid.kernel), " bytes of shared memory, not ", grid.sharedBytes);
 }
@@ -270,7 +274,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
     prop->multiProcessorCount = kMultiprocessors;
     prop->maxThreadsPerBlock = kMaxBlockThreads;
     prop->sharedMemPerBlock = kMaxPlainSharedBytes;
-    prop->sharedMemPerBlockOptin = kMaxSharedBytes;
+    prop->sharedMemPerBlockOptin = maxSharedBytes();
     return isDevice(device) ? cudaSuccess : cudaErrorInvalidDevice;
   });
 }
@@ -278,7 +282,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
 cudaError_t cudaFuncSetAttribute(const void *func, cudaFuncAttribute attr, int value) {
   return perform(__func__, [&] {
     require(attr == cudaFuncAttributeMaxDynamicSharedMemorySize, "the attribute is not emulated");
-    require(value >= 0 && value <= kMaxSharedBytes, "a block cannot have ", value,
+    require(value >= 0 && value <= maxSharedBytes(), "a block cannot have ", value,
             " bytes of shared memory");
     allowedSharedBytes(func) = value;
   });

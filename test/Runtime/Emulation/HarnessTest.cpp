@@ -1,8 +1,7 @@
 // The harness is only worth what it catches. Each case runs a right version, and a wrong one.
 
-#include "Device.h"
-#include "Handles.h"
 #include "Memory.h"
+#include "TestGpu.h"
 
 #include <cublasLt.h>
 #include <gmock/gmock.h>
@@ -19,53 +18,6 @@ using testing::Each;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsNan;
-
-using Floats = std::vector<float>;
-
-/// A stream on the current device, with memory that lives as long.
-class Gpu {
-public:
-  cudaStream_t stream() const { return ownStream.get(); }
-
-  float *allocate(size_t count) {
-    void *memory = nullptr;
-    check(cudaMalloc(&memory, count * sizeof(float)), "cudaMalloc");
-    allocations.emplace_back(static_cast<std::byte *>(memory));
-    return static_cast<float *>(memory);
-  }
-
-  float *upload(const Floats &values) {
-    float *memory = allocate(values.size());
-    check(cudaMemcpyAsync(memory, values.data(), values.size() * sizeof(float),
-                          cudaMemcpyHostToDevice, stream()),
-          "cudaMemcpyAsync");
-    return memory;
-  }
-
-  Floats download(const float *memory, size_t count) const {
-    Floats values(count);
-    check(cudaMemcpyAsync(values.data(), memory, count * sizeof(float), cudaMemcpyDeviceToHost,
-                          stream()),
-          "cudaMemcpyAsync");
-    return values;
-  }
-
-private:
-  Stream ownStream = createStream();
-  std::vector<DeviceBytes> allocations;
-};
-
-/// The message of the `Error` that `work` must throw. The devices are usable again afterwards.
-std::string failureOf(const std::function<void()> &work) {
-  try {
-    work();
-    check(cudaDeviceSynchronize(), "cudaDeviceSynchronize");
-  } catch (const Error &error) {
-    cudaDeviceReset();
-    return error.what();
-  }
-  return "no failure";
-}
 
 Floats countTo(size_t count) {
   Floats values(count);

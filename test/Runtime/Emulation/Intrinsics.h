@@ -145,6 +145,14 @@ template <std::integral T> T atomicMax(T *address, std::type_identity_t<T> value
   return atomicExch(address, max(*address, value));
 }
 
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  const uint64_t bytes = uint64_t{high} << 32 | low;
+  unsigned result = 0;
+  for (int index = 0; index < 4; ++index)
+    result |= (bytes >> 8 * (selectors >> 4 * index & 7) & 0xff) << 8 * index;
+  return result;
+}
+
 inline int __popc(unsigned bits) { return std::popcount(bits); }
 inline int __ffs(unsigned bits) { return bits == 0 ? 0 : std::countr_zero(bits) + 1; }
 inline int __clz(unsigned bits) { return std::countl_zero(bits); }

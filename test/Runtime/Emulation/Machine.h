@@ -14,14 +14,18 @@ namespace graft::runtime::cuda::emulation {
 inline constexpr int kMultiprocessors = 4;
 inline constexpr int kMaxBlockThreads = 1024;
 inline constexpr int kMaxPlainSharedBytes = 48 << 10;
-inline constexpr int kMaxSharedBytes = 163 << 10;
+inline constexpr int kMaxHopperSharedBytes = 227 << 10;
+/// Only clusters of two are emulated.
+inline constexpr int kMaxClusterBlocks = 2;
 
 int deviceCount();
 /// Among the machine's GPUs, the first that this process sees. It only decides their UUIDs.
 int firstDevice();
 size_t deviceBytes();
-/// As in `sm_80`. It is only reported, and changes no limit.
+/// As in `sm_80`. From 90 on there are clusters, and more shared memory.
 int computeCapability();
+inline bool isHopperOrNewer() { return computeCapability() >= 90; }
+inline int maxSharedBytes() { return isHopperOrNewer() ? kMaxHopperSharedBytes : 163 << 10; }
 /// How long an exchange may wait for its peers before that counts as a deadlock.
 double deadlockSeconds();
 

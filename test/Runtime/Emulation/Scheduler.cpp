@@ -1,6 +1,7 @@
-// Blocks run one after another. Each warp runs as far as it can, up to a barrier of the block,
-// before the next one starts, and so does each lane up to a meeting of its warp. Their order is
-// forwards or backwards, and opposite in neighbouring blocks, so either side of a race comes first.
+// Clusters, which are mostly single blocks, run one after another. Each warp runs as far as it can,
+// up to a barrier, before the next one starts, and so does each lane up to a meeting of its warp.
+// Their order is forwards or backwards, and opposite in neighbouring clusters, so either side of a
+// race comes first.
 //
 // A thread keeps a fiber only while it waits: one that ends hands its fiber to the next.
 
@@ -11,6 +12,7 @@
 #include "Memory.h"
 #include "Signals.h"
 
+#include <algorithm>
 #include <bit>
 #include <cstring>
 #include <deque>
@@ -28,14 +30,28 @@ struct AsyncCopy {
   size_t group;
 };
 
+struct Block {
+  Pages sharedPages{kMaxHopperSharedBytes + GuardedBytes::kMargin};
+  std::optional<GuardedBytes> shared;
+  uint3 index{};
+  int runningThreads = 0;
+  int threadsAtBarrier = 0;
+  int barrierLine = 0;
+  std::array<Gathering, 16> gatherings;
+};
+
 struct Thread {
+  Block *block;
   uint3 index;
   int lane;
   Fiber *fiber;
   // The meeting of its warp that it waits at.
   unsigned mask;
   Combine combine;
+  /// What it waits for, if it is among its warp's `polling`.
+  const std::function<bool()> *isOver;
 
+  BackgroundWork background;
   std::vector<AsyncCopy> copies;
   size_t committedGroups;
 };
@@ -47,6 +63,7 @@ struct Warp {
   unsigned present;
   unsigned ready;
   unsigned meeting;
+  unsigned polling;
 };
 
 /// Even, odd, odd, even, ...: it has no period, so no loop keeps in step with it.
@@ -67,14 +84,20 @@ public:
   [[noreturn]] void fail(const char *cause);
   void meetBlock(int line);
   void meetWarp(unsigned mask, void *record, Combine combine);
+  void waitUntil(const std::function<bool()> &isOver);
 
   Thread *current = nullptr;
-  std::optional<GuardedBytes> shared;
+  /// The running cluster.
+  std::span<Block> blocks;
+  Gathering gathering;
+  int threadCount = 0;
 
 private:
   void arrangeThreads();
-  void runBlock();
+  void runCluster(uint64_t firstBlock);
   void startPhase();
+  bool wakeThreads();
+  bool findReadyWarp();
   Thread *pickNext();
   Fiber &fiberOfCurrent();
   void wait();
@@ -82,24 +105,21 @@ private:
 
   const Grid *grid = nullptr;
   std::string failure;
-  Pages sharedPages{kMaxSharedBytes + GuardedBytes::kMargin};
+  std::array<Block, kMaxClusterBlocks> allBlocks;
   Fiber host;
   std::deque<Fiber> fibers;
   std::vector<Fiber *> idleFibers;
 
-  std::array<Warp, kMaxBlockThreads / kLanes> warps{};
-  int threadCount = 0;
+  std::array<Warp, kMaxClusterBlocks * kMaxBlockThreads / kLanes> warps{};
   int warpCount = 0;
   uint64_t launches = 0;
   bool startsBackwards = false;
 
-  // A phase lasts from one barrier of the block to the next.
+  // In a phase, each warp has one turn.
   uint64_t phase = 0;
   bool isBackwards = false;
   Warp *warp = nullptr;
   int warpsLeft = 0;
-  int threadsAtBarrier = 0;
-  int barrierLine = 0;
 };
 
 Scheduler *scheduler = nullptr;
@@ -109,23 +129,25 @@ void Scheduler::run(const Grid &launched) {
   grid = &launched;
   gridDim = grid->blocks;
   blockDim = grid->threads;
-  shared.emplace(sharedPages, grid->sharedBytes, kSharedAlignment);
+  blocks = std::span(allBlocks).first(grid->clusterBlocks);
+  for (Block &block : blocks)
+    block.shared.emplace(block.sharedPages, grid->sharedBytes, kSharedAlignment);
   arrangeThreads();
 
-  const uint64_t blocks = uint64_t{gridDim.x} * gridDim.y * gridDim.z;
-  const bool fromLastBlock = hasOddBits(launches++);
-  startsBackwards = fromLastBlock;
+  const uint64_t clusters = uint64_t{gridDim.x} * gridDim.y * gridDim.z / blocks.size();
+  const bool fromLast = hasOddBits(launches++);
+  startsBackwards = fromLast;
   failure.clear();
   isRunning = true;
-  for (uint64_t block = 0; block < blocks && failure.empty(); ++block) {
-    blockIdx = unflatten(fromLastBlock ? blocks - 1 - block : block, gridDim);
+  for (uint64_t cluster = 0; cluster < clusters && failure.empty(); ++cluster) {
     startsBackwards = !startsBackwards;
-    runBlock();
+    runCluster((fromLast ? clusters - 1 - cluster : cluster) * blocks.size());
   }
   isRunning = false;
 
-  if (failure.empty() && !shared->hasIntactMargins())
-    failure = "a write out of bounds of shared memory";
+  for (const Block &block : blocks)
+    if (failure.empty() && !block.shared->hasIntactMargins())
+      failure = "a write out of bounds of shared memory";
   if (failure.empty() && !areMarginsIntact())
     failure = "a write out of bounds of an allocation";
   if (failure.empty())
@@ -138,21 +160,36 @@ void Scheduler::run(const Grid &launched) {
 
 void Scheduler::arrangeThreads() {
   threadCount = static_cast<int>(blockDim.x * blockDim.y * blockDim.z);
-  warpCount = (threadCount + kLanes - 1) / kLanes;
+  const int blockWarps = (threadCount + kLanes - 1) / kLanes;
+  warpCount = 0;
   for (Warp &each : warps)
-    each.present = each.meeting = 0;
-  for (int index = 0; index < threadCount; ++index) {
-    Warp &owner = warps[index / kLanes];
-    Thread &thread = owner.threads[index % kLanes];
-    thread.index = unflatten(index, blockDim);
-    thread.lane = index % kLanes;
-    thread.fiber = nullptr;
-    owner.present |= 1U << thread.lane;
+    each.present = each.meeting = each.polling = 0;
+  for (Block &block : blocks) {
+    for (int index = 0; index < threadCount; ++index) {
+      Warp &owner = warps[warpCount + index / kLanes];
+      Thread &thread = owner.threads[index % kLanes];
+      thread.block = &block;
+      thread.index = unflatten(index, blockDim);
+      thread.lane = index % kLanes;
+      thread.fiber = nullptr;
+      thread.background = {};
+      owner.present |= 1U << thread.lane;
+    }
+    warpCount += blockWarps;
   }
 }
 
-void Scheduler::runBlock() {
-  poison(shared->bytes().data(), shared->bytes().size());
+void Scheduler::runCluster(uint64_t firstBlock) {
+  for (Block &block : blocks) {
+    poison(block.shared->bytes().data(), block.shared->bytes().size());
+    block.index = unflatten(firstBlock++, gridDim);
+    block.runningThreads = threadCount;
+    block.threadsAtBarrier = 0;
+    block.gatherings = {};
+  }
+  gathering = {};
+  for (Warp &each : std::span(warps).first(warpCount))
+    each.ready = each.present;
   phase = 0;
   startPhase();
   pickNext();
@@ -160,33 +197,57 @@ void Scheduler::runBlock() {
 }
 
 void Scheduler::startPhase() {
-  for (int index = 0; index < warpCount; ++index)
-    warps[index].ready = warps[index].present;
   isBackwards = startsBackwards != hasOddBits(phase++);
   warp = &warps[isBackwards ? warpCount - 1 : 0];
   warpsLeft = warpCount - 1;
-  threadsAtBarrier = 0;
 }
 
-/// Makes the next thread the current one. Null at the end of the block.
-Thread *Scheduler::pickNext() {
-  if (warp->ready == 0) {
-    if (warp->meeting != 0)
+/// Returns whether any wait is over.
+bool Scheduler::wakeThreads() {
+  bool isAnyReady = false;
+  for (Warp &each : std::span(warps).first(warpCount)) {
+    if (each.threads[0].block->threadsAtBarrier == threadCount)
+      each.ready = each.present;
+    for (unsigned left = each.polling; left != 0; left &= left - 1)
+      if (const int lane = std::countr_zero(left); (*each.threads[lane].isOver)())
+        each.ready |= 1U << lane;
+    each.polling &= ~each.ready;
+    isAnyReady |= each.ready != 0;
+  }
+  for (Block &block : blocks)
+    block.threadsAtBarrier %= threadCount;
+  return isAnyReady;
+}
+
+/// False at the end of the cluster.
+bool Scheduler::findReadyWarp() {
+  while (warp->ready == 0) {
+    if (warp->meeting != 0 && warp->polling == 0)
       fail("a divergent warp: not all lanes of a mask come to the same shuffle, vote or barrier");
     if (warpsLeft-- > 0)
       warp += isBackwards ? -1 : 1;
-    else if (threadsAtBarrier == threadCount)
+    else if (wakeThreads())
       startPhase();
-    else if (threadsAtBarrier == 0)
-      return nullptr;
-    else
+    else if (std::ranges::any_of(warps, &Warp::polling))
+      fail("a deadlock: threads wait at a barrier that nothing completes");
+    else if (std::ranges::any_of(blocks, &Block::threadsAtBarrier))
       fail("a divergent barrier: some threads end while others wait at __syncthreads");
+    else
+      return false;
   }
+  return true;
+}
+
+/// Makes the next thread the current one. Null at the end of the cluster.
+Thread *Scheduler::pickNext() {
+  if (!findReadyWarp())
+    return nullptr;
   const int lane =
       isBackwards ? kLanes - 1 - std::countl_zero(warp->ready) : std::countr_zero(warp->ready);
   warp->ready &= ~(1U << lane);
   current = &warp->threads[lane];
   threadIdx = current->index;
+  blockIdx = current->block->index;
   return current;
 }
 
@@ -211,6 +272,9 @@ void Scheduler::serveThreads() {
   while (true) {
     current->copies.clear();
     grid->runThread();
+    if (!current->background.isDone())
+      fail("a thread ends before its products or bulk stores do");
+    --current->block->runningThreads;
     current->fiber = nullptr;
 
     Thread *next = pickNext();
@@ -234,9 +298,16 @@ void Scheduler::fail(const char *cause) {
 }
 
 void Scheduler::meetBlock(int line) {
-  if (threadsAtBarrier++ > 0 && line != barrierLine)
+  Block &block = *current->block;
+  if (block.threadsAtBarrier++ > 0 && line != block.barrierLine)
     fail("a divergent barrier: threads wait at different calls of __syncthreads");
-  barrierLine = line;
+  block.barrierLine = line;
+  wait();
+}
+
+void Scheduler::waitUntil(const std::function<bool()> &isOver) {
+  current->isOver = &isOver;
+  warp->polling |= 1U << current->lane;
   wait();
 }
 
@@ -297,9 +368,27 @@ void runGrid(const Grid &grid) {
 
 bool isInKernel() { return isRunning; }
 void failKernel(const char *cause) { scheduler->fail(cause); }
-void *sharedMemory() { return scheduler->shared->bytes().data(); }
+void *sharedMemory() { return scheduler->current->block->shared->bytes().data(); }
 int laneIndex() { return scheduler->current->lane; }
 void meetBlock(int line) { scheduler->meetBlock(line); }
+void waitUntil(const std::function<bool()> &isOver) { scheduler->waitUntil(isOver); }
+Gathering &blockGathering(int number) { return scheduler->current->block->gatherings[number]; }
+Gathering &clusterGathering() { return scheduler->gathering; }
+BackgroundWork &backgroundWork() { return scheduler->current->background; }
+
+int countClusterThreads() {
+  return static_cast<int>(scheduler->blocks.size()) * scheduler->threadCount;
+}
+
+void *sharedMemoryOf(int block) {
+  if (block >= std::ssize(scheduler->blocks) || scheduler->blocks[block].runningThreads == 0)
+    failKernel("an access to the shared memory of a block that is not running");
+  return scheduler->blocks[block].shared->bytes().data();
+}
+
+bool isInSharedMemory(const void *address, size_t bytes) {
+  return scheduler->current->block->shared->contains(address, bytes);
+}
 
 void meetWarp(unsigned mask, void *record, Combine combine) {
   scheduler->meetWarp(mask, record, combine);
@@ -315,7 +404,7 @@ void startCopy(void *destination, const void *source, size_t bytes, size_t zeroB
     failKernel("an asynchronous copy that is not of 4, 8 or 16 bytes");
   if ((reinterpret_cast<uintptr_t>(destination) | reinterpret_cast<uintptr_t>(source)) % bytes != 0)
     failKernel("a misaligned asynchronous copy");
-  if (!scheduler->shared->contains(destination, bytes))
+  if (!isInSharedMemory(destination, bytes))
     failKernel("an asynchronous copy out of bounds of shared memory");
 
   Thread &thread = *scheduler->current;

@@ -5,6 +5,7 @@
 // One kernel's blocks own queries and sum dQ. Another's own keys, and sum dK and dV over all query
 // heads of their group. Both compute dS, which is the price of having no atomic sums.
 
+#include "Hopper/Attention.h"
 #include "Kernels.h"
 #include "Kernels/AttentionTiles.h"
 
@@ -116,9 +117,9 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumQueryGradient(Problem probl
   T::template load<T::kOwned>(problem, shared.gradients, problem.gradient, tile, block.head);
   loadFacts(problem, shared.facts, tile, block.head);
 
-  WarpMatrix<T::kWarpRows, T::kWidth> sums;
+  WarpMatrix<T::kWarpRows, T::kWidth> sums{};
   auto addKeys = [&](const auto &pairs, const auto *keys, const auto *values) {
-    typename T::Scores scores, pulls;
+    typename T::Scores scores{}, pulls{};
     T::addDots(scores, T::warpPart(shared.queries), keys);
     T::addDots(pulls, T::warpPart(shared.gradients), values);
     differentiate(problem, pairs, &shared.facts[warp() * T::kWarpRows], scores, pulls);
@@ -160,7 +161,7 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem proble
     loadFacts(problem, shared.facts[stage], next, head);
   };
 
-  WarpMatrix<T::kWarpRows, kSlice> keySums, valueSums;
+  WarpMatrix<T::kWarpRows, kSlice> keySums{}, valueSums{};
   loadNext(0);
   for (int stage = 0; head < endHead; stage ^= 1) {
     Pairs<T::kWarpRows, T::kStep, false> pairs{next.first, tile.first + warp() * T::kWarpRows};
@@ -175,7 +176,7 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem proble
     if (!pairs.seesAny(problem, tile.rowLength))
       continue;
 
-    typename T::Scores scores, pulls;
+    typename T::Scores scores{}, pulls{};
     T::addDots(scores, T::warpPart(shared.keys), shared.queries[stage]);
     if (problem.keyGradient.data)
       T::addDots(pulls, T::warpPart(shared.values), shared.gradients[stage]);
@@ -193,19 +194,25 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem proble
     T::store(problem, valueSums, shared.values, problem.valueGradient, tile, keyHead, firstFeature);
 }
 
-TiledKernel chooseQueryKernel(const Problem &problem) {
+AttentionLaunch chooseQueryKernel(const Problem &problem, Context &context) {
+  if (hopper::takes(problem, context))
+    return hopper::prepareQueryGradient(context, problem.headSize);
   return chooseTiling<Tiling<TensorCoreProducts<64>, 4, 32, 32>,
                       Tiling<TensorCoreProducts<128>, 4, 32, 32>,
-                      Tiling<TensorCoreProducts<256>, 4, 16, 16>>(problem, []<typename T>(T) {
-    return TiledKernel::of<T, QueryShared<T>>(sumQueryGradient<T>);
+                      Tiling<TensorCoreProducts<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
+    return prepareTiled<T, QueryShared<T>>(sumQueryGradient<T>, problem.query.count, context);
   });
 }
 
-TiledKernel chooseKeyKernel(const Problem &problem) {
+AttentionLaunch chooseKeyKernel(const Problem &problem, Context &context) {
+  if (hopper::takes(problem, context))
+    return hopper::prepareKeyGradients(context, problem.headSize);
+  const auto slices = static_cast<int>(ceilDiv(problem.headSize, kMaxSlice));
   return chooseTiling<Tiling<TensorCoreProducts<64>, 4, 16, 64>,
                       Tiling<TensorCoreProducts<128>, 4, 16, 32>,
-                      Tiling<TensorCoreProducts<256>, 4, 16, 16>>(
-      problem, []<typename T>(T) { return TiledKernel::of<T, KeyShared<T>>(sumKeyGradients<T>); });
+                      Tiling<TensorCoreProducts<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
+    return prepareTiled<T, KeyShared<T>>(sumKeyGradients<T>, problem.key.count * slices, context);
+  });
 }
 
 class Gradients {
@@ -213,8 +220,8 @@ public:
   explicit Gradients(KernelBuilder &builder)
       : context(builder.context()), problem(describeAttentionGrad(builder)),
         facts(builder.scratch<QueryFacts>(builder.tokenCapacity() * problem.query.count)),
-        queryKernel(chooseQueryKernel(problem).preparedFor(context)),
-        keyKernel(chooseKeyKernel(problem).preparedFor(context)) {}
+        queryKernel(chooseQueryKernel(problem, context)),
+        keyKernel(chooseKeyKernel(problem, context)) {}
 
   void operator()(const Rows &rows, std::byte *workspace) const {
     if (rows.tokens() == 0)
@@ -227,18 +234,16 @@ public:
     auto blocks = static_cast<unsigned>(ceilDiv(queries * kLanesPerQuery, kFactThreads));
     launch(gatherFacts, {blocks, kFactThreads}, stream, current, queries);
     if (problem.queryGradient.data)
-      queryKernel.run(current, rows, problem.query.count, stream);
-    if (problem.keyGradient.data || problem.valueGradient.data) {
-      auto slices = static_cast<int>(ceilDiv(problem.headSize, kMaxSlice));
-      keyKernel.run(current, rows, problem.key.count * slices, stream);
-    }
+      queryKernel(current, rows);
+    if (problem.keyGradient.data || problem.valueGradient.data)
+      keyKernel(current, rows);
   }
 
 private:
   Context &context;
   Problem problem;
   Scratch<QueryFacts> facts;
-  TiledKernel queryKernel, keyKernel;
+  AttentionLaunch queryKernel, keyKernel;
 };
 
 } // namespace

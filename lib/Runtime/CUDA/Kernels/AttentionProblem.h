@@ -66,6 +66,9 @@ struct Problem {
   }
 };
 
+/// Starts one kernel, for a problem that is `on` the rows.
+using AttentionLaunch = std::function<void(const Problem &problem, const Rows &rows)>;
+
 /// These take the operands and attributes.
 Problem describeAttention(KernelBuilder &builder);
 Problem describeAttentionGrad(KernelBuilder &builder);

@@ -5,40 +5,9 @@
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_ATTENTIONPRODUCTS_H
 
 #include "TensorCore.h"
-
-#include <cstring>
+#include "WarpMatrix.h"
 
 namespace graft::runtime::cuda::attention {
-
-/// The lanes that share a row of a `WarpMatrix`.
-inline constexpr int kQuad = 4;
-
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
-__device__ inline int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
-
-/// Where a lane's `WarpMatrix::at[i][j]` lies in the whole matrix.
-__device__ inline int rowOf(int i) { return i * 8 + lane() / kQuad; }
-__device__ inline int columnOf(int j) { return j / 2 * 8 + lane() % kQuad * 2 + j % 2; }
-
-/// Calls `body(index)` unrolled, since only constant indices leave an array in registers.
-template <int Count, typename Body> __device__ inline void repeat(const Body &body) {
-#pragma unroll
-  for (int index = 0; index < Count; ++index)
-    body(index);
-}
-
-/// A matrix in a warp's registers, laid out as the tensor cores leave their sums.
-template <int Rows, int Columns> struct WarpMatrix {
-  static constexpr int kLaneRows = Rows / 8;
-  static constexpr int kLaneColumns = Columns / kQuad;
-
-  float at[kLaneRows][kLaneColumns] = {};
-
-  /// Calls `body(element, i, j)` for each of this lane's elements.
-  template <typename Body> __device__ void forEach(const Body &body) {
-    repeat<kLaneRows>([&](int i) { repeat<kLaneColumns>([&](int j) { body(at[i][j], i, j); }); });
-  }
-};
 
 template <int Width> struct TensorCoreProducts {
   using Element = __nv_bfloat16;
@@ -75,11 +44,7 @@ template <int Width> struct TensorCoreProducts {
                                      const Element *vectors) {
     repeat<Depth / 16>([&](int depth) {
       uint32_t left[Rows / 16][4];
-      repeat<Rows / 16>([&](int band) {
-        repeat<4>([&](int part) {
-          left[band][part] = pack(&weights.at[2 * band + part % 2][4 * depth + part / 2 * 2]);
-        });
-      });
+      repeat<Rows / 16>([&](int band) { weights.roundSquare(band, depth, left[band]); });
       repeat<Columns / 16>([&](int strip) {
         uint32_t right[4];
         loadMatrices<true>(right, vectors + square(down(), depth, strip));
@@ -102,13 +67,6 @@ private:
   __device__ static int square(int first, int row, int column) {
     int feature = column * 16;
     return (first ^ (feature % kBankSpan)) + (row * 16 * kStride + feature / kBankSpan * kBankSpan);
-  }
-
-  __device__ static uint32_t pack(const float *pair) {
-    __nv_bfloat162_raw rounded = __floats2bfloat162_rn(pair[0], pair[1]);
-    uint32_t bits = 0;
-    memcpy(&bits, &rounded, sizeof(bits));
-    return bits;
   }
 
   /// Adds to the `strip`th 16 columns.

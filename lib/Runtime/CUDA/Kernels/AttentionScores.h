@@ -5,7 +5,7 @@
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_ATTENTIONSCORES_H
 
 #include "Kernels/AttentionProblem.h"
-#include "Kernels/AttentionProducts.h"
+#include "WarpMatrix.h"
 
 #include <cmath>
 

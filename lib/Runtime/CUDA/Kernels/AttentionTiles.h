@@ -1,11 +1,12 @@
-// How attention's kernels cut packed rows into tiles, and move those through shared memory.
+// How attention's portable kernels move tiles through shared memory.
 //
 // A block owns a tile of one head's queries or keys, and walks the other side a step at a time.
-// Tiles count from the start of their row, so a row's results do not depend on the packing.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_KERNELS_ATTENTIONTILES_H
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_ATTENTIONTILES_H
 
+#include "Kernels/AttentionProducts.h"
+#include "Kernels/AttentionRows.h"
 #include "Kernels/AttentionScores.h"
 
 #ifdef __CUDACC__
@@ -16,35 +17,6 @@ namespace graft::runtime::cuda::attention {
 
 /// What compute capabilities 8.6 and 8.9 allow a block, which is the least since Ampere.
 inline constexpr size_t kMaxSharedBytes = size_t{99} << 10;
-
-/// Consecutive tokens of a packed row.
-struct Tile {
-  int64_t row;
-  /// The token that the row starts at.
-  int64_t rowStart;
-  int rowLength;
-  /// The first token's place in the row.
-  int first;
-
-  __device__ bool isEmpty() const { return first >= rowLength; }
-  __device__ Tile from(int place) const { return {row, rowStart, rowLength, place}; }
-};
-
-/// Row r's tiles have the slots from `offsets[r] / Size + r` on. That leaves at most one empty slot
-/// a row, and needs no table.
-template <int Size> __device__ inline Tile findTile(const DeviceRows &rows, int64_t slot) {
-  auto firstSlotOf = [&](int64_t row) { return rows.offsets[row] / Size + row; };
-  int64_t row = 0;
-  for (int64_t end = rows.count; end - row > 1;) {
-    int64_t middle = (row + end) / 2;
-    if (firstSlotOf(middle) <= slot)
-      row = middle;
-    else
-      end = middle;
-  }
-  return {row, rows.offsets[row], static_cast<int>(rows.offsets[row + 1] - rows.offsets[row]),
-          static_cast<int>(slot - firstSlotOf(row)) * Size};
-}
 
 /// Each of `Warps` warps owns `WarpRows` tokens, and meets `Step` others at a time.
 template <typename Products, int Warps, int WarpRows, int Step> struct Tiling : Products {
@@ -59,10 +31,6 @@ template <typename Products, int Warps, int WarpRows, int Step> struct Tiling : 
   using OwnedTile = Element[kOwned * Products::kStride];
   /// One is filled while the other is in use.
   using StepTiles = Element[2][Step * Products::kStride];
-
-  static unsigned countSlots(const Rows &rows) {
-    return static_cast<unsigned>(rows.tokens() / kOwned + rows.count());
-  }
 
   /// The calling warp's rows.
   __device__ static Element *warpPart(OwnedTile &tile) {
@@ -210,29 +178,17 @@ template <typename T> struct QueryBlock {
   }
 };
 
-/// A kernel, and how to launch it with a given number of blocks for each tile.
-struct TiledKernel {
-  void (*kernel)(Problem);
-  unsigned (*countSlots)(const Rows &rows);
-  unsigned threads;
-  size_t sharedBytes;
-
-  template <typename T, typename Shared> static TiledKernel of(void (*kernel)(Problem)) {
-    static_assert(sizeof(Shared) <= kMaxSharedBytes);
-    return {kernel, T::countSlots, T::kThreads, sizeof(Shared)};
-  }
-
-  /// Must come before the first launch.
-  TiledKernel preparedFor(const Context &context) const {
-    if (context.hasDevice())
-      allowSharedBytes(kernel, sharedBytes);
-    return *this;
-  }
-
-  void run(const Problem &problem, const Rows &rows, int blocksPerTile, cudaStream_t stream) const {
-    launch(kernel, {countSlots(rows) * blocksPerTile, threads, sharedBytes}, stream, problem);
-  }
-};
+/// Gives a launch of `kernel` with so many blocks for each tile.
+template <typename T, typename Shared>
+AttentionLaunch prepareTiled(void (*kernel)(Problem), int blocksPerTile, Context &context) {
+  static_assert(sizeof(Shared) <= kMaxSharedBytes);
+  if (context.hasDevice())
+    allowSharedBytes(kernel, sizeof(Shared));
+  return [=, &context](const Problem &problem, const Rows &rows) {
+    launch(kernel, {countSlots<T::kOwned>(rows) * blocksPerTile, T::kThreads, sizeof(Shared)},
+           context.getStream(), problem);
+  };
+}
 
 /// The fp32 path's tilings, for all three kernels.
 using Float64 = Tiling<FloatProducts<64>, 4, 16, 16>;
@@ -241,7 +197,7 @@ using Float256 = Tiling<FloatProducts<256>, 2, 16, 8>;
 
 /// Gives `make(tiling)` for the tiling that suits the problem.
 template <typename Tensor64, typename Tensor128, typename Tensor256, typename Make>
-TiledKernel chooseTiling(const Problem &problem, const Make &make) {
+AttentionLaunch chooseTiling(const Problem &problem, const Make &make) {
   if (problem.headSize <= 64)
     return problem.onTensorCores ? make(Tensor64()) : make(Float64());
   if (problem.headSize <= 128)

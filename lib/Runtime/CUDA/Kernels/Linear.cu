@@ -6,6 +6,7 @@
 #include "CUDA/Threads.h"
 #include "Copies.h"
 #include "Operands/Products.h"
+#include "ThinProducts.h"
 #include "Weights.h"
 
 namespace graft::runtime::cuda {
@@ -53,6 +54,23 @@ void clearPadding(cudaStream_t stream, const Operand &factor, int64_t tokens) {
              (roundUp(tokens, kTokenAlignment) - tokens) * rowBytes);
 }
 
+/// An adapter's gradient, whichever of the two factors has its rank.
+std::optional<Launch> planThinWeightGrad(Context &context, const WeightGradOperands &op) {
+  const bool isLhsWide = op.lhs.dim(1) >= op.rhs.dim(1);
+  const Operand &wide = isLhsWide ? op.lhs : op.rhs;
+  const Operand &thin = isLhsWide ? op.rhs : op.lhs;
+  if (wide.type.element != ElementType::BF16 || !isThin(thin.dim(1), wide.dim(1)))
+    return std::nullopt;
+  const ThinProduct product{{thin.data, thin.dim(1), false},
+                            Array(op.result),
+                            isLhsWide ? thin.dim(1) : 1,
+                            isLhsWide ? 1 : wide.dim(1)};
+  return [=, &context](const Rows &rows, std::byte *) {
+    multiplyThin(context.getStream(), {wide.data, wide.dim(1), false}, rows.tokens(),
+                 {&product, 1});
+  };
+}
+
 } // namespace
 
 BiasedGemm::BiasedGemm(KernelBuilder &builder, GemmSpec spec, const Operand &bias,
@@ -86,6 +104,8 @@ Launch buildMatmul(KernelBuilder &builder) { return buildProduct(builder, /*isLi
 
 Launch buildWeightGrad(KernelBuilder &builder) {
   const WeightGradOperands op = readWeightGrad(builder);
+  if (std::optional<Launch> thin = planThinWeightGrad(builder.context(), op))
+    return *thin;
   const GemmSpec spec{.form = GemmSpec::Form::Outer,
                       .factorType = op.lhs.type.element,
                       .resultType = ElementType::F32,

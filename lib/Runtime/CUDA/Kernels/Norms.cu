@@ -1,4 +1,5 @@
-// RMS and layer norms. A warp takes a vector of the last dim, which stays in cache between sweeps.
+// RMS and layer norms. A team of threads takes a vector of the last dim, which stays in cache
+// between sweeps.
 
 #include "Operands/Norms.h"
 
@@ -8,8 +9,31 @@
 namespace graft::runtime::cuda {
 namespace {
 
-/// Gives a norm's input with its statistics taken out. All lanes must construct it.
-class Standardized {
+struct WarpTeam {
+  __device__ static int64_t vector() { return myWarp(); }
+  __device__ static float sum(float value) { return sumWarp(value); }
+  template <typename Body> __device__ static void sweep(int64_t width, const Body &body) {
+    forEachPack(width, myLane(), kWarpSize, body);
+  }
+};
+
+/// A warp alone would wait for one load after another of a long vector.
+struct BlockTeam {
+  static constexpr int64_t kLeastWidth = 1024;
+
+  static LaunchShape over(int64_t vectors, int64_t width) {
+    constexpr int64_t kPacksPerThread = 2;
+    return overBlocks(vectors, ceilDiv(width, kPackElements), kPacksPerThread);
+  }
+  __device__ static int64_t vector() { return blockIdx.x; }
+  __device__ static float sum(float value) { return sumBlock(value); }
+  template <typename Body> __device__ static void sweep(int64_t width, const Body &body) {
+    forEachPack(width, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x), body);
+  }
+};
+
+/// Gives a norm's input with its statistics taken out. The whole team must construct it.
+template <typename Team> class Standardized {
 public:
   __device__ __forceinline__ Standardized(const NormSettings &norm, Array input, int64_t start)
       : input(input), start(start), width(norm.width) {
@@ -27,11 +51,11 @@ public:
 private:
   template <typename Term> __device__ __forceinline__ float meanOf(const Term &term) const {
     float sum = 0;
-    forEachPack(width, myLane(), kWarpSize, [&](int64_t column, int count) {
+    Team::sweep(width, [&](int64_t column, int count) {
       const Pack pack = load(column, count);
       sum += sumOver(count, [&](int index) { return term(pack.values[index]); });
     });
-    return sumWarp(sum) / static_cast<float>(width);
+    return Team::sum(sum) / static_cast<float>(width);
   }
 
   Array input;
@@ -45,13 +69,15 @@ __device__ __forceinline__ Pack loadOr(Array array, int64_t first, int count, fl
   return array ? array.loadPack(first, count) : makePack([&](int) { return fallback; });
 }
 
-__global__ void normalize(NormSettings norm, Array input, Array weight, Array bias, Array result,
-                          int64_t vectors) {
-  if (myWarp() >= vectors)
+template <typename Team>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    normalize(NormSettings norm, int64_t vectors, Array input, Array weight, Array bias,
+              Array result) {
+  if (Team::vector() >= vectors)
     return;
-  const int64_t start = myWarp() * norm.width;
-  const Standardized standardized(norm, input, start);
-  forEachPack(norm.width, myLane(), kWarpSize, [&](int64_t column, int count) {
+  const int64_t start = Team::vector() * norm.width;
+  const Standardized<Team> standardized(norm, input, start);
+  Team::sweep(norm.width, [&](int64_t column, int count) {
     const Pack z = standardized.load(column, count);
     const Pack weights = loadOr(weight, column, count, 1);
     const Pack biases = loadOr(bias, column, count, 0);
@@ -64,12 +90,14 @@ __global__ void normalize(NormSettings norm, Array input, Array weight, Array bi
 /// With g = gradient * weight and z the standardized input, the result is
 /// (g - z * mean(g * z) - mean(g)) / deviation. The last mean is there only if the norm is
 /// centered.
-__global__ void normalizeGrad(NormSettings norm, Array gradient, Array input, Array weight,
-                              Array addend, Array result, int64_t vectors) {
-  if (myWarp() >= vectors)
+template <typename Team>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    normalizeGrad(NormSettings norm, int64_t vectors, Array gradient, Array input, Array weight,
+                  Array addend, Array result) {
+  if (Team::vector() >= vectors)
     return;
-  const int64_t start = myWarp() * norm.width;
-  const Standardized standardized(norm, input, start);
+  const int64_t start = Team::vector() * norm.width;
+  const Standardized<Team> standardized(norm, input, start);
   const auto loadWeighted = [&](int64_t column, int count) {
     const Pack incoming = gradient.loadPack(start + column, count);
     const Pack weights = loadOr(weight, column, count, 1);
@@ -78,16 +106,16 @@ __global__ void normalizeGrad(NormSettings norm, Array gradient, Array input, Ar
 
   float projection = 0;
   float mean = 0;
-  forEachPack(norm.width, myLane(), kWarpSize, [&](int64_t column, int count) {
+  Team::sweep(norm.width, [&](int64_t column, int count) {
     const Pack g = loadWeighted(column, count);
     const Pack z = standardized.load(column, count);
     projection += sumOver(count, [&](int index) { return g.values[index] * z.values[index]; });
     mean += sumOver(count, [&](int index) { return g.values[index]; });
   });
-  projection = sumWarp(projection) / static_cast<float>(norm.width);
-  mean = norm.centered ? sumWarp(mean) / static_cast<float>(norm.width) : 0;
+  projection = Team::sum(projection) / static_cast<float>(norm.width);
+  mean = norm.centered ? Team::sum(mean) / static_cast<float>(norm.width) : 0;
 
-  forEachPack(norm.width, myLane(), kWarpSize, [&](int64_t column, int count) {
+  Team::sweep(norm.width, [&](int64_t column, int count) {
     const Pack g = loadWeighted(column, count);
     const Pack z = standardized.load(column, count);
     const Pack addends = loadOr(addend, start + column, count, 0);
@@ -98,21 +126,32 @@ __global__ void normalizeGrad(NormSettings norm, Array gradient, Array input, Ar
   });
 }
 
+template <typename... Parameters>
+void launchTeams(void (*ofWarps)(NormSettings, int64_t, Parameters...),
+                 void (*ofBlocks)(NormSettings, int64_t, Parameters...), cudaStream_t stream,
+                 const NormSettings &norm, int64_t elements, Parameters... arrays) {
+  const int64_t vectors = elements / norm.width;
+  if (norm.width < BlockTeam::kLeastWidth)
+    launch(ofWarps, overWarps(vectors), stream, norm, vectors, arrays...);
+  else
+    launch(ofBlocks, BlockTeam::over(vectors, norm.width), stream, norm, vectors, arrays...);
+}
+
 Launch buildNorm(KernelBuilder &builder, bool centered) {
   const NormOperands op = readNorm(builder, centered);
   return [=, &context = builder.context()](const Rows &rows, std::byte *) {
-    const int64_t vectors = op.input.type.elements(rows.tokens()) / op.norm.width;
-    launch(normalize, overWarps(vectors), context.getStream(), op.norm, Array(op.input),
-           Array(op.weight), Array(op.bias), Array(op.result), vectors);
+    launchTeams(normalize<WarpTeam>, normalize<BlockTeam>, context.getStream(), op.norm,
+                op.input.type.elements(rows.tokens()), Array(op.input), Array(op.weight),
+                Array(op.bias), Array(op.result));
   };
 }
 
 Launch buildNormGrad(KernelBuilder &builder, bool centered) {
   const NormGradOperands op = readNormGrad(builder, centered);
   return [=, &context = builder.context()](const Rows &rows, std::byte *) {
-    const int64_t vectors = op.input.type.elements(rows.tokens()) / op.norm.width;
-    launch(normalizeGrad, overWarps(vectors), context.getStream(), op.norm, Array(op.gradient),
-           Array(op.input), Array(op.weight), Array(op.addend), Array(op.result), vectors);
+    launchTeams(normalizeGrad<WarpTeam>, normalizeGrad<BlockTeam>, context.getStream(), op.norm,
+                op.input.type.elements(rows.tokens()), Array(op.gradient), Array(op.input),
+                Array(op.weight), Array(op.addend), Array(op.result));
   };
 }
 

@@ -1,0 +1,131 @@
+// Flash attention on warpgroups. The exponentials of a step take half as long as its products, so
+// they are hidden twice over: a group weighs one step's scores while it sums the last step's
+// values, and the two groups take turns at the tensor cores.
+
+#include "Hopper/Attention.h"
+#include "Hopper/QueryTiles.h"
+#include "Kernels/OnlineSoftmax.h"
+
+namespace graft::runtime::cuda::hopper {
+namespace {
+
+struct Arguments {
+  RowMap<kBlockRows> query;
+  RowMap<kStepKeys> key, value;
+  RowMap<kWarpRows> output;
+  attention::Problem problem;
+  unsigned slots;
+};
+
+template <int Width> using Queries = SharedTile<kBlockRows, Width>;
+template <int Width> using Shared = QueryShared<Queries<Width>, Width>;
+
+/// Has the two groups start their products alternately.
+class Turns {
+public:
+  __device__ explicit Turns(Worker worker) : group(worker.group()) {
+    if (group == 1)
+      pass();
+  }
+
+  __device__ void await() const { awaitSignal(1 + group, 2 * kGroupThreads); }
+  __device__ void pass() const { sendSignal(2 - group, 2 * kGroupThreads); }
+
+private:
+  int group;
+};
+
+template <int Width>
+__device__ __forceinline__ void attendTile(const attention::Problem &problem, const QueryTile &work,
+                                           Worker worker, QueryRings<Queries<Width>, Width> &rings,
+                                           const Turns &turns, Sums<Width> &outputs) {
+  attention::OnlineSoftmax<kWarpRows> softmax;
+  Weights<kStepKeys> weights;
+  const Queries<Width> &queries = rings.owned.take();
+  const auto weigh = [&](Sums<kStepKeys> &scores, int key) {
+    rings.keys.release();
+    if (key + kStepKeys >= work.endKey)
+      rings.owned.release();
+    work.pairsOf(worker, key).mask(problem, scores);
+    softmax.weigh(scores, problem.dotFactor);
+  };
+
+  Sums<kStepKeys> firstScores;
+  startDots(firstScores, worker, queries, rings.keys.take());
+  awaitSums<0>(firstScores);
+  weigh(firstScores, work.firstKey);
+  weights.assign(firstScores);
+
+  for (int key = work.firstKey + kStepKeys; key < work.endKey; key += kStepKeys) {
+    Sums<kStepKeys> scores;
+    const auto &keys = rings.keys.take();
+    turns.await();
+    startDots(scores, worker, queries, keys);
+    softmax.rescale(outputs);
+    startWeighted(outputs, weights, rings.values.take());
+    turns.pass();
+    awaitSums<1>(scores);
+    weigh(scores, key);
+    awaitSumsAfter(scores, outputs);
+    rings.values.release();
+    weights.assign(scores);
+  }
+
+  softmax.rescale(outputs);
+  startWeighted(outputs, weights, rings.values.take());
+  awaitSums<0>(outputs);
+  rings.values.release();
+  softmax.finish(outputs, [&](int query, float logSumExp) {
+    if (const int place = work.tile.first + worker.firstRow() + query; place < work.tile.rowLength)
+      problem.logSumExp[(work.tile.rowStart + place) * problem.query.count + work.head] = logSumExp;
+  });
+}
+
+template <int Width>
+__global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Arguments arguments) {
+  const attention::Problem &problem = arguments.problem;
+  Shared<Width> &shared = *sharedMemory<Shared<Width>>();
+  shared.init();
+  QueryRings rings(shared);
+  const auto load = [&] {
+    forEachQueryTile(problem, arguments.slots, [&](const QueryTile &work) {
+      rings.owned.fill(sizeof(Queries<Width>), [&](Queries<Width> &queries, Barrier &at) {
+        queries.load(arguments.query, work.rows(), 0, at);
+      });
+      rings.loadSteps(problem, work, arguments.key, arguments.value);
+    });
+  };
+  playRoles(load, [&](Worker worker) {
+    const Turns turns(worker);
+    SumWriter writer(shared.staging, worker);
+    forEachQueryTile(problem, arguments.slots, [&](const QueryTile &work) {
+      Sums<Width> outputs{};
+      attendTile(problem, work, worker, rings, turns, outputs);
+      writer.write(outputs, arguments.output, work.rows());
+    });
+    SumWriter::finish();
+  });
+}
+
+template <int Width> AttentionLaunch prepare(Context &context) {
+  static_assert(sizeof(Shared<Width>) <= kMaxSharedBytes);
+  allowSharedBytes(attend<Width>, sizeof(Shared<Width>));
+  return [&context](const attention::Problem &problem, const Rows &rows) {
+    const unsigned slots = attention::countSlots<kBlockRows>(rows);
+    launch(attend<Width>,
+           {countResidentBlocks(problem, slots, context), kThreads, sizeof(Shared<Width>)},
+           context.getStream(),
+           {mapHeads<kBlockRows>(problem, problem.query, rows),
+            mapHeads<kStepKeys>(problem, problem.key, rows),
+            mapHeads<kStepKeys>(problem, problem.value, rows),
+            mapHeads<kWarpRows>(problem, problem.output, rows), problem, slots});
+  };
+}
+
+} // namespace
+
+AttentionLaunch prepareAttention(Context &context, int headSize) {
+  return headSize <= 64 ? prepare<64>(context) : prepare<128>(context);
+}
+
+} // namespace graft::runtime::cuda::hopper

@@ -1,0 +1,186 @@
+// A block takes 32 of the wide factor's width over the whole depth, which its warps share out.
+//
+// Factors go straight from device memory to the tensor cores. Those want a lane to hold scattered
+// pairs, but any order of the depth gives the same product if both factors keep to it, and any
+// order of a width only permutes the result. So each lane takes a little block of neighbours.
+
+#include "ThinProducts.h"
+
+#include "CUDA/TensorCore.h"
+#include "CUDA/WarpMatrix.h"
+
+namespace graft::runtime::cuda {
+namespace {
+
+constexpr int kWideWidth = 32;
+/// Of a strip, which is a part of a thin factor.
+constexpr int kStripWidth = 16;
+constexpr int kMaxStrips = 3;
+constexpr int kMaxThinWidth = 64;
+constexpr int kWarps = 16;
+constexpr int kThreads = kWarps * kWarpSize;
+constexpr int kSlabDepth = kQuad * kPackElements;
+
+struct Strip {
+  ThinProduct product;
+  int first;
+};
+
+struct Strips {
+  Strip at[kMaxStrips];
+};
+
+/// A lane's part of a slab: a pack of the depth, for each of `Count` neighbours along the width.
+template <int Count> struct Fragment {
+  uint32_t pairs[Count][kPackElements / 2];
+
+  /// What lies outside the factor is zero.
+  template <bool IsWidthMajor>
+  __device__ __forceinline__ void load(const ThinFactor &factor, int64_t depth, int64_t firstIndex,
+                                       int64_t slabStart) {
+    const auto *elements = static_cast<const uint16_t *>(factor.data);
+    const int64_t index = firstIndex + lane() / kQuad * Count;
+    const int64_t start = slabStart + lane() % kQuad * kPackElements;
+    if constexpr (IsWidthMajor) {
+      repeat<Count>([&](int own) {
+        uint4 pack{};
+        if (index + own < factor.width && start < depth)
+          pack = *reinterpret_cast<const uint4 *>(elements + (index + own) * depth + start);
+        pairs[own][0] = pack.x, pairs[own][1] = pack.y;
+        pairs[own][2] = pack.z, pairs[own][3] = pack.w;
+      });
+    } else {
+      Neighbours rows[kPackElements] = {};
+      repeat<kPackElements>([&](int row) {
+        if (index < factor.width && start + row < depth)
+          rows[row] = *reinterpret_cast<const Neighbours *>(elements +
+                                                            (start + row) * factor.width + index);
+      });
+      repeat<Count>([&](int own) {
+        repeat<kPackElements / 2>([&](int pair) {
+          pairs[own][pair] =
+              __byte_perm(rows[2 * pair].words[own / 2], rows[2 * pair + 1].words[own / 2],
+                          own % 2 == 0 ? 0x5410 : 0x7632);
+        });
+      });
+    }
+  }
+
+private:
+  struct alignas(2 * Count) Neighbours {
+    uint32_t words[Count / 2];
+  };
+};
+
+using WideFragment = Fragment<kWideWidth / 8>;
+using ThinFragment = Fragment<kStripWidth / 8>;
+
+/// `at[i][n][j]` is for the lane's `i`th wide index, and the thin index 4 * (lane % 4) + 2 * j + n.
+struct StripSums {
+  float at[kWideWidth / 8][kStripWidth / 8][2];
+
+  __device__ __forceinline__ void add(const WideFragment &wide, const ThinFragment &thin) {
+    repeat<2>([&](int half) {
+      repeat<2>([&](int band) {
+        const uint32_t *upper = &wide.pairs[2 * band][2 * half];
+        const uint32_t *lower = &wide.pairs[2 * band + 1][2 * half];
+        const uint32_t lhs[] = {upper[0], lower[0], upper[1], lower[1]};
+        repeat<2>([&](int n) {
+          multiplyAdd(at[2 * band][n], at[2 * band + 1][n], lhs, &thin.pairs[n][2 * half]);
+        });
+      });
+    });
+  }
+};
+
+struct Shared {
+  float parts[kWarps][kWideWidth][kStripWidth];
+};
+
+/// Adds up the warps' sums, in order. A thread takes one element of the result.
+__device__ __forceinline__ void finishStrip(const StripSums &sums, const Strip &strip,
+                                            int64_t firstIndex, int64_t wideWidth) {
+  static_assert(kThreads == kWideWidth * kStripWidth);
+  Shared &shared = *sharedMemory<Shared>();
+  repeat<kWideWidth / 8>([&](int i) {
+    *reinterpret_cast<float4 *>(
+        &shared.parts[warp()][lane() / kQuad * 4 + i][lane() % kQuad * 4]) = {
+        sums.at[i][0][0], sums.at[i][1][0], sums.at[i][0][1], sums.at[i][1][1]};
+  });
+  __syncthreads();
+  const auto row = static_cast<int>(threadIdx.x / kStripWidth);
+  const auto column = static_cast<int>(threadIdx.x % kStripWidth);
+  float sum = 0;
+  repeat<kWarps>([&](int part) { sum += shared.parts[part][row][column]; });
+  const ThinProduct &product = strip.product;
+  if (firstIndex + row < wideWidth && strip.first + column < product.factor.width)
+    product.result.store((firstIndex + row) * product.wideStride +
+                             (strip.first + column) * product.thinStride,
+                         product.scale * sum);
+  // The next strip writes there again.
+  __syncthreads();
+}
+
+template <bool IsWideWidthMajor, bool IsThinWidthMajor, int Count>
+__global__ void __launch_bounds__(kThreads, 1)
+    multiplyStrips(ThinFactor wide, int64_t depth, Strips strips) {
+  // A warp reads as many at once as its registers hold, to keep enough loads under way.
+  constexpr int kSlabs = Count == kMaxStrips && !IsThinWidthMajor ? 1 : 2;
+  const int64_t firstIndex = int64_t{blockIdx.x} * kWideWidth;
+  StripSums sums[Count] = {};
+  for (int64_t start = int64_t{warp()} * kSlabs * kSlabDepth; start < depth;
+       start += kWarps * kSlabs * kSlabDepth) {
+    WideFragment wides[kSlabs];
+    repeat<kSlabs>([&](int slab) {
+      wides[slab].template load<IsWideWidthMajor>(wide, depth, firstIndex,
+                                                  start + int64_t{slab} * kSlabDepth);
+    });
+    repeat<Count>([&](int index) {
+      const Strip &strip = strips.at[index];
+      ThinFragment thins[kSlabs];
+      repeat<kSlabs>([&](int slab) {
+        thins[slab].template load<IsThinWidthMajor>(strip.product.factor, depth, strip.first,
+                                                    start + int64_t{slab} * kSlabDepth);
+      });
+      repeat<kSlabs>([&](int slab) { sums[index].add(wides[slab], thins[slab]); });
+    });
+  }
+  repeat<Count>(
+      [&](int index) { finishStrip(sums[index], strips.at[index], firstIndex, wide.width); });
+}
+
+template <int Count> auto chooseKernel(const ThinFactor &wide, const ThinFactor &thin) {
+  if (!wide.isWidthMajor)
+    return multiplyStrips<false, false, Count>;
+  return thin.isWidthMajor ? multiplyStrips<true, true, Count> : multiplyStrips<true, false, Count>;
+}
+
+} // namespace
+
+bool isThin(int64_t thinWidth, int64_t wideRowLength) {
+  return thinWidth <= kMaxThinWidth && thinWidth % kPackElements == 0 &&
+         wideRowLength % kPackElements == 0;
+}
+
+void multiplyThin(cudaStream_t stream, const ThinFactor &wide, int64_t depth,
+                  std::span<const ThinProduct> products) {
+  const ThinFactor &thin = products.front().factor;
+  const std::array kernels = {chooseKernel<1>(wide, thin), chooseKernel<2>(wide, thin),
+                              chooseKernel<kMaxStrips>(wide, thin)};
+  const auto blocks = static_cast<unsigned>(ceilDiv(wide.width, kWideWidth));
+  Strips strips{};
+  int count = 0;
+  const auto flush = [&] {
+    launch(kernels[count - 1], {blocks, kThreads, sizeof(Shared)}, stream, wide, depth, strips);
+    count = 0;
+  };
+  for (const ThinProduct &product : products)
+    for (int first = 0; first < product.factor.width; first += kStripWidth) {
+      if (count == kMaxStrips)
+        flush();
+      strips.at[count++] = {product, first};
+    }
+  flush();
+}
+
+} // namespace graft::runtime::cuda

@@ -1,0 +1,58 @@
+// Matrices in a warp's registers, laid out as the tensor cores leave their sums.
+
+#ifndef GRAFT_LIB_RUNTIME_CUDA_WARPMATRIX_H
+#define GRAFT_LIB_RUNTIME_CUDA_WARPMATRIX_H
+
+#include "Device.h"
+
+#include <cstring>
+
+namespace graft::runtime::cuda {
+
+/// The lanes that share a row of a `WarpMatrix`.
+inline constexpr int kQuad = 4;
+
+__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ inline int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
+
+/// Where a lane's `WarpMatrix::at[i][j]` lies in the whole matrix.
+__device__ inline int rowOf(int i) { return i * 8 + lane() / kQuad; }
+__device__ inline int columnOf(int j) { return j / 2 * 8 + lane() % kQuad * 2 + j % 2; }
+
+/// Calls `body(index)` unrolled, since only constant indices leave an array in registers.
+template <int Count, typename Body> __device__ inline void repeat(const Body &body) {
+#pragma unroll
+  for (int index = 0; index < Count; ++index)
+    body(index);
+}
+
+/// Two values as bf16, with the first in the low half.
+__device__ inline uint32_t roundPair(const float *pair) {
+  __nv_bfloat162_raw rounded = __floats2bfloat162_rn(pair[0], pair[1]);
+  uint32_t bits = 0;
+  memcpy(&bits, &rounded, sizeof(bits));
+  return bits;
+}
+
+template <int Rows, int Columns> struct WarpMatrix {
+  static constexpr int kLaneRows = Rows / 8;
+  static constexpr int kLaneColumns = Columns / kQuad;
+
+  float at[kLaneRows][kLaneColumns];
+
+  /// Calls `body(element, i, j)` for each of this lane's elements.
+  template <typename Body> __device__ void forEach(const Body &body) {
+    repeat<kLaneRows>([&](int i) { repeat<kLaneColumns>([&](int j) { body(at[i][j], i, j); }); });
+  }
+
+  /// One of the 16 x 16 squares in bf16, as tensor cores take a left factor.
+  __device__ void roundSquare(int band, int strip, uint32_t (&pairs)[4]) const {
+    repeat<4>([&](int part) {
+      pairs[part] = roundPair(&at[2 * band + part % 2][4 * strip + part / 2 * 2]);
+    });
+  }
+};
+
+} // namespace graft::runtime::cuda
+
+#endif // GRAFT_LIB_RUNTIME_CUDA_WARPMATRIX_H

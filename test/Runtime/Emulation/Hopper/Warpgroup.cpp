@@ -1,0 +1,127 @@
+// The layouts are those of the PTX ISA's section "Asynchronous Warpgroup Level Matrix
+// Multiply-Accumulate Instructions", for bf16 and the 128-byte swizzle.
+
+#include "CUDA/Hopper/Warpgroup.h"
+
+#include <bit>
+#include <cstring>
+
+namespace graft::runtime::cuda::emulation {
+namespace {
+
+constexpr int kDepth = hopper::kProductDepth;
+constexpr int kRows = hopper::kWarpRows;
+constexpr int kMaxColumns = 256;
+
+float widen(uint32_t bits) { return std::bit_cast<float>(bits << 16); }
+
+/// A factor in shared memory, as its descriptor gives it.
+class Factor {
+public:
+  Factor(uint64_t descriptor, bool isDepthAcrossRows)
+      : shared(static_cast<const std::byte *>(sharedMemory())), start(fieldAt(descriptor, 0)),
+        panelBytes(fieldAt(descriptor, 16)), eightRowBytes(fieldAt(descriptor, 32)),
+        isDepthAcrossRows(isDepthAcrossRows) {
+    if (descriptor >> 46 != 1U << 16)
+      failKernel("only descriptors with the 128-byte swizzle are emulated");
+  }
+
+  /// `index` is a row of the left factor, or a column of the right one.
+  float at(int index, int depth) const {
+    const int row = isDepthAcrossRows ? depth : index;
+    const int column = isDepthAcrossRows ? index : depth;
+    const int address = start + row / 8 * eightRowBytes + row % 8 * 128 + column / 64 * panelBytes +
+                        column % 64 * 2;
+    uint16_t bits = 0;
+    std::memcpy(&bits, shared + (address ^ (address / 128 % 8 * 16)) - kSharedStart, sizeof(bits));
+    return widen(bits);
+  }
+
+private:
+  static int fieldAt(uint64_t descriptor, int bit) {
+    return static_cast<int>(descriptor >> bit & 0x3fff) * 16;
+  }
+
+  const std::byte *shared;
+  int start, panelBytes, eightRowBytes;
+  bool isDepthAcrossRows;
+};
+
+using Lanes = std::array<const GroupProduct *, kLanes>;
+
+void readLhs(const Lanes &lanes, float (&lhs)[kRows][kDepth]) {
+  if (lanes[0]->lhsRegisters == nullptr) {
+    const Factor factor(lanes[0]->lhs, false);
+    const int firstRow = warp() % 4 * kRows;
+    for (int row = 0; row < kRows; ++row)
+      for (int depth = 0; depth < kDepth; ++depth)
+        lhs[row][depth] = factor.at(firstRow + row, depth);
+    return;
+  }
+  for (int lane = 0; lane < kLanes; ++lane)
+    for (int i = 0; i < 8; ++i)
+      lhs[lane / 4 + i / 2 % 2 * 8][lane % 4 * 2 + i % 2 + i / 4 * 8] =
+          widen(lanes[lane]->lhsRegisters[i / 2] >> (i % 2 * 16));
+}
+
+void multiply(const Lanes &lanes) {
+  const GroupProduct &first = *lanes[0];
+  float lhs[kRows][kDepth];
+  readLhs(lanes, lhs);
+  float rhs[kDepth][kMaxColumns];
+  const Factor factor(first.rhs, first.isDepthAcrossRows);
+  for (int depth = 0; depth < kDepth; ++depth)
+    for (int column = 0; column < first.columns; ++column)
+      rhs[depth][column] = factor.at(column, depth);
+
+  for (int row = 0; row < kRows; ++row) {
+    float products[kMaxColumns] = {};
+    for (int depth = 0; depth < kDepth; ++depth)
+      for (int column = 0; column < first.columns; ++column)
+        products[column] += lhs[row][depth] * rhs[depth][column];
+    for (int column = 0; column < first.columns; ++column) {
+      float &sum = lanes[row % 8 * 4 + column % 8 / 2]
+                       ->sums[row / 8 * (first.columns / 4) + column / 8 * 2 + column % 2];
+      sum = first.adds ? sum + products[column] : products[column];
+    }
+  }
+}
+
+/// Each record is a lane's oldest batch.
+void runBatch(void *const *records) {
+  const auto batchOf = [&](int lane) -> const ProductBatch & {
+    return *static_cast<const ProductBatch *>(records[lane]);
+  };
+  for (size_t index = 0; index < batchOf(0).size(); ++index) {
+    Lanes lanes;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      if (batchOf(lane).size() != batchOf(0).size() ||
+          batchOf(lane)[index].rhs != batchOf(0)[index].rhs)
+        failKernel("a divergent warp: its lanes start different products");
+      lanes[lane] = &batchOf(lane)[index];
+    }
+    multiply(lanes);
+  }
+}
+
+} // namespace
+
+void openBatch() { backgroundWork().openBatch.emplace(); }
+
+void startProduct(const GroupProduct &product) {
+  if (!backgroundWork().openBatch)
+    failKernel("a product is started without a fence");
+  backgroundWork().openBatch->push_back(product);
+}
+
+void closeBatch() {
+  BackgroundWork &work = backgroundWork();
+  work.batches.push_back(std::exchange(work.openBatch, {}).value_or(ProductBatch()));
+}
+
+void awaitBatches(size_t left) {
+  for (auto &batches = backgroundWork().batches; batches.size() > left; batches.pop_front())
+    meetWarp(kWholeWarp, &batches.front(), runBatch);
+}
+
+} // namespace graft::runtime::cuda::emulation
