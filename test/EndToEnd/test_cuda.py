@@ -37,6 +37,22 @@ def test_bfloat16_is_as_close_as_pytorchs(lab):
     lab.assert_matches_oracle(on_gpu(LLAMA.having(num_hidden_layers=1), dtype="bfloat16"))
 
 
+def test_hoppers_kernels_are_as_close_as_pytorchs(lab, monkeypatch):
+    model = LLAMA.having(num_hidden_layers=1)
+    recipe = on_gpu(model, dtype="bfloat16", adapter_fields='{"r": 16}')
+    portable = lab.graft_again(recipe)
+    monkeypatch.setenv("GRAFT_EMULATED_SM", "90")
+    monkeypatch.setenv("GRAFT_HOPPER_KERNELS", "always")
+    lab.assert_matches_oracle(recipe)
+    # Other bits show that other kernels ran.
+    assert lab.graft_again(recipe).steps[0]["grad_norm"] != portable.steps[0]["grad_norm"]
+
+
+def test_an_unknown_choice_of_kernels_is_refused(train, monkeypatch):
+    monkeypatch.setenv("GRAFT_HOPPER_KERNELS", "yes")
+    assert train("--device", "cuda").is_refusal("GRAFT_HOPPER_KERNELS is 'yes', not auto")
+
+
 @pytest.mark.parametrize(
     ("mesh", "family", "method"),
     [

@@ -31,7 +31,9 @@ class Benchmark:
 
     def __init__(self, runner: Runner, folder: Path) -> None:
         self._runner, self._folder = runner, folder
+        # Of Graft's latest run, which is the one to be profiled and compared.
         self._steps: list[dict[str, Any]] = []
+        self._variables: dict[str, str] = {}
 
     def write_weights(self) -> str:
         program = json.loads((self._folder / "program.json").read_text())
@@ -47,15 +49,15 @@ class Benchmark:
             f"{workload.ROWS} rows of {program['token_capacity']:,} tokens a step"
         )
 
-    def time_graft(self) -> str:
-        self._train(_STEPS)
+    def time_graft(self, **variables: str) -> str:
+        self._train(_STEPS, **variables)
         steps = read_metrics(self._folder)
         if any(step["loss"] is None or step.get("skipped") for step in steps):
             raise CheckError("a loss or a gradient is not finite")
-        self._steps = steps
+        self._steps, self._variables = steps, variables
         return _describe(steps)
 
-    def time_peer(self) -> str:
+    def time_peer(self, *flags: str) -> str:
         # On the host harness PyTorch has no GPU, and only the losses can be compared.
         device = "cuda" if torch.cuda.is_available() else "cpu"
         options = {
@@ -69,7 +71,7 @@ class Benchmark:
             "--quant": "none",
             "--dtype": "bfloat16",
         }
-        words = [f"{flag}={value}" for flag, value in options.items()]
+        words = [*(f"{flag}={value}" for flag, value in options.items()), *flags]
         script = ROOT / "benchmarks" / "peer.py"
         self._runner.output_of(sys.executable, script, *words, cwd=self._folder, HF_HUB_OFFLINE="1")
         steps = read_metrics(self._folder / "peer")
@@ -85,7 +87,7 @@ class Benchmark:
 
     def profile(self) -> str:
         """A run of its own, since profiling waits for every kernel."""
-        print(self._train(_PROFILED_STEPS, GRAFT_PROFILE="1"), flush=True)
+        print(self._train(_PROFILED_STEPS, GRAFT_PROFILE="1", **self._variables), flush=True)
         return f"printed above, for {_PROFILED_STEPS} steps"
 
     def _train(self, steps: int, **variables: str) -> str:

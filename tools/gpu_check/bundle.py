@@ -26,15 +26,15 @@ from transformers import LlamaConfig
 
 from gpu_check.shapes import SHAPES
 
+# The fastest kernels need a rank of whole 16-byte packs.
+_BFLOAT16 = {"dtype": "bfloat16", "max_steps": BFLOAT16_STEPS, "adapter_fields": '{"r": 16}'}
 RECIPES = {
     "llama-lora": Recipe(LLAMA),
     "llama-full": Recipe(LLAMA, targets=None),
     "qwen3-qlora": Recipe(QWEN3, quant="nf4", micro_batch_tokens=90),
     "gpt2-lora": Recipe(GPT2, fuse_loss=False),
-    "llama-lora-bf16": Recipe(LLAMA, dtype="bfloat16", max_steps=BFLOAT16_STEPS),
-    "qwen3-qlora-bf16": Recipe(
-        QWEN3, quant="nf4", dtype="bfloat16", gradient_checkpointing=True, max_steps=BFLOAT16_STEPS
-    ),
+    "llama-lora-bf16": Recipe(LLAMA, **_BFLOAT16),
+    "qwen3-qlora-bf16": Recipe(QWEN3, quant="nf4", gradient_checkpointing=True, **_BFLOAT16),
 }
 
 # Where Debian's nlohmann-json3-dev, libxxhash-dev and libgtest-dev put them.

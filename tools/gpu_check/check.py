@@ -34,7 +34,7 @@ class _Summary:
         return result == "pass"
 
     def add(self, name: str, result: str, report: str, seconds: float = 0) -> None:
-        self.lines.append(f"{name:<26}{result:<8}{seconds:>4.0f} s  {report}")
+        self.lines.append(f"{name:<34}{result:<8}{seconds:>4.0f} s  {report}")
 
 
 def run_checks(archive: Path, tools: Path | None, seconds: float) -> bool:
@@ -49,34 +49,57 @@ def run_checks(archive: Path, tools: Path | None, seconds: float) -> bool:
         build = partial(build_runtime, runner, bundle / "third-party")
         is_built = tools is not None or summary.check("build", build)
         if is_built and summary.check("device", partial(_describe_device, runner)):
-            summary.check("conformance", partial(_run_conformance_suite, runner))
-            for folder in sorted((bundle / "parity").iterdir()):
-                summary.check(f"parity {folder.name}", partial(check_parity, runner, folder))
-            _run_benchmark(Benchmark(runner, bundle / "benchmark"), summary)
+            is_hopper = "sm_90" in _read_machine(runner).values()
+            _check_results(runner, bundle, summary, is_hopper)
+            _run_benchmark(Benchmark(runner, bundle / "benchmark"), summary, is_hopper)
     print("", *summary.lines, sep="\n")
     return summary.passed
 
 
+def _read_machine(runner: Runner) -> dict[str, object]:
+    return dict(
+        json.loads(runner.output_of(runner.tools / "graft-run", "--machine", runner.device))
+    )
+
+
 def _describe_device(runner: Runner) -> str:
-    machine = json.loads(runner.output_of(runner.tools / "graft-run", "--machine", runner.device))
-    return ", ".join(f"{key} {value}" for key, value in machine.items())
+    return ", ".join(f"{key} {value}" for key, value in _read_machine(runner).items())
 
 
-def _run_conformance_suite(runner: Runner) -> str:
-    result = runner.attempt(runner.tools / "graft-selftest", "--device", runner.device)
+def _check_results(runner: Runner, bundle: Path, summary: _Summary, is_hopper: bool) -> None:
+    def check_with(hopper_kernels: str, runs: str, suffix: str = "") -> None:
+        setting = {"GRAFT_HOPPER_KERNELS": hopper_kernels}
+        summary.check(f"conformance{suffix}", partial(_run_conformance_suite, runner, **setting))
+        for folder in sorted((bundle / "parity").glob(runs)):
+            check = partial(check_parity, runner, folder, **setting)
+            summary.check(f"parity {folder.name}{suffix}", check)
+
+    check_with("never", "*")
+    if is_hopper:
+        # With `auto`, products this small would go to cuBLASLt.
+        check_with("always", "*-bf16", ", Hopper")
+
+
+def _run_conformance_suite(runner: Runner, **variables: str) -> str:
+    command = (runner.tools / "graft-selftest", "--device", runner.device)
+    result = runner.attempt(*command, cwd=None, **variables)
     print(result.stdout, flush=True)
     if result.returncode != 0:
         raise CheckError(f"graft-selftest gave {result.returncode}; its output is above")
     return "the table is above"
 
 
-def _run_benchmark(benchmark: Benchmark, summary: _Summary) -> None:
+def _run_benchmark(benchmark: Benchmark, summary: _Summary, is_hopper: bool) -> None:
     if not summary.check("random weights", benchmark.write_weights):
         return
-    is_timed = summary.check("Graft", benchmark.time_graft)
+    is_timed = summary.check("Graft", partial(benchmark.time_graft, GRAFT_HOPPER_KERNELS="never"))
+    if is_hopper:
+        time_hopper = partial(benchmark.time_graft, GRAFT_HOPPER_KERNELS="auto")
+        is_timed |= summary.check("Graft, Hopper", time_hopper)
+    if is_timed:
+        summary.check("time per kernel", benchmark.profile)
     if missing := missing_peer_packages():
         summary.add("Transformers + PEFT", "not run", f"Python lacks {' and '.join(missing)}")
     else:
         summary.check("Transformers + PEFT", benchmark.time_peer)
-    if is_timed:
-        summary.check("time per kernel", benchmark.profile)
+        summary.check("the same, compiled", partial(benchmark.time_peer, "--compile"))

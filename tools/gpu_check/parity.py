@@ -10,9 +10,10 @@ from gpu_check.commands import CheckError, Runner, read_metrics
 from gpu_check.tensor_files import read_tensors
 
 
-def check_parity(runner: Runner, folder: Path) -> str:
+def check_parity(runner: Runner, folder: Path, **variables: str) -> str:
     job = json.loads((folder / "job.json").read_text())
-    runner.run_job(job | {"output": "final.safetensors", "dump": "dump.safetensors"}, folder)
+    outputs = {"output": "final.safetensors", "dump": "dump.safetensors"}
+    runner.run_job(job | outputs, folder, **variables)
     steps = read_metrics(folder)
     if any(step["loss"] is None or step["grad_norm"] is None for step in steps):
         raise CheckError("a loss or a gradient is not finite")

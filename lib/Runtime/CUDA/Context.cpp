@@ -33,7 +33,8 @@ int readAttribute(cudaDeviceAttr attribute, int device) {
 
 HopperUse chooseHopperUse(int device) {
   const char *variable = std::getenv("GRAFT_HOPPER_KERNELS");
-  const std::string_view setting = variable != nullptr && *variable != '\0' ? variable : "auto";
+  // They must be asked for until they have passed on a GPU: a fault in their barriers hangs it.
+  const std::string_view setting = variable != nullptr && *variable != '\0' ? variable : "never";
   if (setting != "auto" && setting != "never" && setting != "always")
     throw InputError("GRAFT_HOPPER_KERNELS is '", setting, "', not auto, never or always");
   // Later GPUs have other instructions in their place.
