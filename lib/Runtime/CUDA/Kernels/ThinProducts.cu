@@ -39,8 +39,8 @@ template <int Count> struct Fragment {
   __device__ __forceinline__ void load(const ThinFactor &factor, int64_t depth, int64_t firstIndex,
                                        int64_t slabStart) {
     const auto *elements = static_cast<const uint16_t *>(factor.data);
-    const int64_t index = firstIndex + lane() / kQuad * Count;
-    const int64_t start = slabStart + lane() % kQuad * kPackElements;
+    const int64_t index = firstIndex + int64_t{lane() / kQuad} * Count;
+    const int64_t start = slabStart + int64_t{lane() % kQuad} * kPackElements;
     if constexpr (IsWidthMajor) {
       repeat<Count>([&](int own) {
         uint4 pack{};
@@ -82,12 +82,12 @@ struct StripSums {
   __device__ __forceinline__ void add(const WideFragment &wide, const ThinFragment &thin) {
     repeat<2>([&](int half) {
       repeat<2>([&](int band) {
-        const uint32_t *upper = &wide.pairs[2 * band][2 * half];
-        const uint32_t *lower = &wide.pairs[2 * band + 1][2 * half];
-        const uint32_t lhs[] = {upper[0], lower[0], upper[1], lower[1]};
-        repeat<2>([&](int n) {
-          multiplyAdd(at[2 * band][n], at[2 * band + 1][n], lhs, &thin.pairs[n][2 * half]);
-        });
+        const int upper = 2 * band;
+        const int pair = 2 * half;
+        const uint32_t lhs[] = {wide.pairs[upper][pair], wide.pairs[upper + 1][pair],
+                                wide.pairs[upper][pair + 1], wide.pairs[upper + 1][pair + 1]};
+        repeat<2>(
+            [&](int n) { multiplyAdd(at[upper][n], at[upper + 1][n], lhs, &thin.pairs[n][pair]); });
       });
     });
   }
@@ -102,9 +102,10 @@ __device__ __forceinline__ void finishStrip(const StripSums &sums, const Strip &
                                             int64_t firstIndex, int64_t wideWidth) {
   static_assert(kThreads == kWideWidth * kStripWidth);
   Shared &shared = *sharedMemory<Shared>();
+  const int firstRow = lane() / kQuad * 4;
+  const int firstColumn = lane() % kQuad * 4;
   repeat<kWideWidth / 8>([&](int i) {
-    *reinterpret_cast<float4 *>(
-        &shared.parts[warp()][lane() / kQuad * 4 + i][lane() % kQuad * 4]) = {
+    *reinterpret_cast<float4 *>(&shared.parts[warp()][firstRow + i][firstColumn]) = {
         sums.at[i][0][0], sums.at[i][1][0], sums.at[i][0][1], sums.at[i][1][1]};
   });
   __syncthreads();
@@ -129,7 +130,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   const int64_t firstIndex = int64_t{blockIdx.x} * kWideWidth;
   StripSums sums[Count] = {};
   for (int64_t start = int64_t{warp()} * kSlabs * kSlabDepth; start < depth;
-       start += kWarps * kSlabs * kSlabDepth) {
+       start += int64_t{kWarps} * kSlabs * kSlabDepth) {
     WideFragment wides[kSlabs];
     repeat<kSlabs>([&](int slab) {
       wides[slab].template load<IsWideWidthMajor>(wide, depth, firstIndex,

@@ -46,7 +46,7 @@ __global__ void sumOnes(RowMap<kBlockRows> ones, RowMap<kWarpRows> result, Mista
   const RowRange rows{0, kBlockRows};
   const auto load = [&] {
     for (int index = 0; index < kSteps; ++index)
-      steps.fill(sizeof(Step) + (mistake == Mistake::TooManyBytes ? 16 : 0),
+      steps.fill(int{sizeof(Step)} + (mistake == Mistake::TooManyBytes ? 16 : 0),
                  [&](Step &step, Barrier &at) { step.load(ones, rows, 0, at); });
     if (mistake != Mistake::NoDrain)
       steps.drain();
