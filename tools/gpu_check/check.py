@@ -5,6 +5,7 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +15,9 @@ from gpu_check.benchmark import Benchmark, missing_peer_packages
 from gpu_check.build import BUILD, build_runtime
 from gpu_check.commands import CheckError, Runner
 from gpu_check.parity import check_parity
+
+# A kernel that hangs must leave time for the benchmark.
+_HOPPER_SECONDS = 120
 
 
 class _Summary:
@@ -49,9 +53,9 @@ def run_checks(archive: Path, tools: Path | None, seconds: float) -> bool:
         build = partial(build_runtime, runner, bundle / "third-party")
         is_built = tools is not None or summary.check("build", build)
         if is_built and summary.check("device", partial(_describe_device, runner)):
-            is_hopper = "sm_90" in _read_machine(runner).values()
-            _check_results(runner, bundle, summary, is_hopper)
-            _run_benchmark(Benchmark(runner, bundle / "benchmark"), summary, is_hopper)
+            _check_results(runner, bundle, summary)
+            has_hopper_passed = _check_hopper(runner, bundle, summary)
+            _run_benchmark(Benchmark(runner, bundle / "benchmark"), summary, has_hopper_passed)
     print("", *summary.lines, sep="\n")
     return summary.passed
 
@@ -66,18 +70,22 @@ def _describe_device(runner: Runner) -> str:
     return ", ".join(f"{key} {value}" for key, value in _read_machine(runner).items())
 
 
-def _check_results(runner: Runner, bundle: Path, summary: _Summary, is_hopper: bool) -> None:
-    def check_with(hopper_kernels: str, runs: str, suffix: str = "") -> None:
-        setting = {"GRAFT_HOPPER_KERNELS": hopper_kernels}
-        summary.check(f"conformance{suffix}", partial(_run_conformance_suite, runner, **setting))
-        for folder in sorted((bundle / "parity").glob(runs)):
-            check = partial(check_parity, runner, folder, **setting)
-            summary.check(f"parity {folder.name}{suffix}", check)
+def _check_results(runner: Runner, bundle: Path, summary: _Summary, hopper: bool = False) -> bool:
+    # With `auto`, products this small would go to cuBLASLt.
+    setting = {"GRAFT_HOPPER_KERNELS": "always" if hopper else "never"}
+    checks = {"conformance": partial(_run_conformance_suite, runner, **setting)}
+    for folder in sorted((bundle / "parity").glob("*-bf16" if hopper else "*")):
+        checks[f"parity {folder.name}"] = partial(check_parity, runner, folder, **setting)
+    suffix = ", Hopper" if hopper else ""
+    results = [summary.check(name + suffix, check) for name, check in checks.items()]
+    return all(results)
 
-    check_with("never", "*")
-    if is_hopper:
-        # With `auto`, products this small would go to cuBLASLt.
-        check_with("always", "*-bf16", ", Hopper")
+
+def _check_hopper(runner: Runner, bundle: Path, summary: _Summary) -> bool:
+    if "sm_90" not in _read_machine(runner).values():
+        return False
+    deadline = min(runner.deadline, time.monotonic() + _HOPPER_SECONDS)
+    return _check_results(replace(runner, deadline=deadline), bundle, summary, hopper=True)
 
 
 def _run_conformance_suite(runner: Runner, **variables: str) -> str:
@@ -89,11 +97,11 @@ def _run_conformance_suite(runner: Runner, **variables: str) -> str:
     return "the table is above"
 
 
-def _run_benchmark(benchmark: Benchmark, summary: _Summary, is_hopper: bool) -> None:
+def _run_benchmark(benchmark: Benchmark, summary: _Summary, with_hopper: bool) -> None:
     if not summary.check("random weights", benchmark.write_weights):
         return
     is_timed = summary.check("Graft", partial(benchmark.time_graft, GRAFT_HOPPER_KERNELS="never"))
-    if is_hopper:
+    if with_hopper:
         time_hopper = partial(benchmark.time_graft, GRAFT_HOPPER_KERNELS="auto")
         is_timed |= summary.check("Graft, Hopper", time_hopper)
     if is_timed:

@@ -47,10 +47,10 @@ struct SumPlan {
 };
 
 template <Depth Direction> struct Arguments {
-  RowMap<kBlockRows> inputs[ProductSums::kMaxTerms];
-  RowMap<Step<Direction>::kWeightBoxRows> weights[ProductSums::kMaxTerms];
-  RowMap<kBlockRows> addends[ProductSums::kMaxSums];
-  RowMap<kWarpRows> results[ProductSums::kMaxSums];
+  MatrixMap<kBlockRows> inputs[ProductSums::kMaxTerms];
+  MatrixMap<Step<Direction>::kWeightBoxRows> weights[ProductSums::kMaxTerms];
+  MatrixMap<kBlockRows> addends[ProductSums::kMaxSums];
+  MatrixMap<kWarpRows> results[ProductSums::kMaxSums];
   int depths[ProductSums::kMaxTerms];
   SumPlan sums[ProductSums::kMaxSums];
   int tokens;
@@ -175,7 +175,7 @@ __device__ __forceinline__ void addAddend(Worker worker, Steps<Direction> &steps
         pairOfSums[1] += __uint_as_float(bits & 0xffff0000);
       });
     });
-    pin(sums);
+    fenceBulkCopies();
     __syncwarp();
     steps.release();
   });
@@ -245,14 +245,14 @@ void start(const ProductSums &products, int64_t tokens, Context &context) {
     const ProductSums::Sum &sum = products.sums[index];
     arguments.sums[index] = {term,      term + sum.terms, static_cast<int>(sum.columns),
                              sum.scale, sum.bias,         sum.addend != nullptr};
-    arguments.results[index] = mapRows<kWarpRows>({sum.result, tokens, sum.columns});
+    arguments.results[index] = mapMatrix<kWarpRows>({sum.result, tokens, sum.columns});
     if (sum.addend != nullptr)
-      arguments.addends[index] = mapRows<kBlockRows>({sum.addend, tokens, sum.columns});
+      arguments.addends[index] = mapMatrix<kBlockRows>({sum.addend, tokens, sum.columns});
     for (; term < arguments.sums[index].endTerm; ++term) {
       const auto [input, weight, depth] = products.terms[term];
       arguments.depths[term] = static_cast<int>(depth);
-      arguments.inputs[term] = mapRows<kBlockRows>({input, tokens, depth});
-      arguments.weights[term] = mapRows<Step<Direction>::kWeightBoxRows>(
+      arguments.inputs[term] = mapMatrix<kBlockRows>({input, tokens, depth});
+      arguments.weights[term] = mapMatrix<Step<Direction>::kWeightBoxRows>(
           products.transposed ? RowTensor{weight, sum.columns, depth}
                               : RowTensor{weight, depth, sum.columns});
     }

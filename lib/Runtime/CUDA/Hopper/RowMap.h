@@ -3,9 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_ROWMAP_H
 #define GRAFT_LIB_RUNTIME_CUDA_HOPPER_ROWMAP_H
 
-#include "Device.h"
-
-#include <cuda.h>
+#include "Hopper/BulkCopies.h"
 
 namespace graft::runtime::cuda::hopper {
 
@@ -14,7 +12,7 @@ inline constexpr int kPanelColumns = 64;
 /// Rows must be made of whole chunks of 16 bytes.
 inline constexpr int kChunkColumns = 8;
 
-/// The rows from `first` up to `end` of one head. `end` may come before `first`.
+/// The rows from `first` up to `end` of one head.
 struct RowRange {
   int first, end;
   int head = 0;
@@ -22,17 +20,27 @@ struct RowRange {
   __device__ RowRange after(int rows) const { return {first + rows, end, head}; }
 };
 
-/// A tensor of `[rows, heads, columns]`, for copies of `BoxRows` rows by a panel.
-///
-/// A copy must stop where its packed row of tokens ends, but the hardware checks only the bounds of
-/// a tensor. So the map has two dims that both step by a row. The first is as long as the box, and
-/// a copy of n rows starts n before its end. The second then moves the box to where it belongs.
-template <int BoxRows> struct RowMap {
+/// A dense matrix, for copies of `BoxRows` rows by a panel. They stop only where it ends.
+template <int BoxRows> struct MatrixMap {
   CUtensorMap map;
 
-  __device__ int4 cornerOf(RowRange rows, int column) const {
-    const int count = min(max(rows.end - rows.first, 0), BoxRows);
-    return {column, BoxRows - count, rows.head, rows.first + count};
+  __device__ Corner cornerOf(RowRange rows, int column) const { return {{column, rows.first}}; }
+};
+
+/// A tensor of `[rows, heads, columns]`, for copies that stop at the end of any range of rows.
+///
+/// The hardware checks only the bounds of a tensor. So this one has `kSpan` rows, and a copy of n
+/// rows starts n before their end. Of two more dims, one goes back by `kSpan` rows, as the address
+/// wraps around, and the other forward to the range's end. Triton's ragged copies work the same
+/// way. Moving the tensor's start back instead would be simpler, but loads fault if that is not
+/// mapped.
+template <int BoxRows> struct RowMap {
+  static constexpr int kSpan = 1 << 30;
+
+  CUtensorMap map;
+
+  __device__ Corner cornerOf(RowRange rows, int column) const {
+    return {{column, kSpan - (rows.end - rows.first), rows.head, kSpan, rows.end}};
   }
 };
 
@@ -45,7 +53,12 @@ struct RowTensor {
 /// Panels are swizzled in shared memory. A tensor that is one chunk wide may be copied plainly.
 enum class BoxShape : uint8_t { Panel, Chunk };
 
+CUtensorMap encodeMatrixMap(const RowTensor &matrix, int boxRows);
 CUtensorMap encodeRowMap(const RowTensor &tensor, int boxRows, BoxShape shape);
+
+template <int BoxRows> MatrixMap<BoxRows> mapMatrix(const RowTensor &matrix) {
+  return {encodeMatrixMap(matrix, BoxRows)};
+}
 
 template <int BoxRows>
 RowMap<BoxRows> mapRows(const RowTensor &tensor, BoxShape shape = BoxShape::Panel) {

@@ -19,8 +19,8 @@ template <int Rows, int Columns> struct alignas(kSwizzleBytes) SharedTile {
 
   __nv_bfloat16 panels[kPanels][Rows * kPanelColumns];
 
-  __device__ void load(const RowMap<Rows> &source, RowRange rows, int firstColumn,
-                       Barrier &barrier) {
+  template <template <int> typename Map>
+  __device__ void load(const Map<Rows> &source, RowRange rows, int firstColumn, Barrier &barrier) {
     repeat<kPanels>([&](int panel) {
       loadBox(panels[panel], source.map, source.cornerOf(rows, firstColumn + panel * kPanelColumns),
               barrier);
@@ -115,8 +115,8 @@ public:
       : panels(staging[worker.warp]), worker(worker) {}
 
   /// `rows` are the block's.
-  template <int Columns>
-  __device__ void write(const Sums<Columns> &sums, const RowMap<kWarpRows> &result, RowRange rows,
+  template <int Columns, template <int> typename Map>
+  __device__ void write(const Sums<Columns> &sums, const Map<kWarpRows> &result, RowRange rows,
                         int firstColumn = 0) {
     const RowRange own = rows.after(worker.firstRow());
     if (own.first >= own.end)
@@ -133,7 +133,7 @@ public:
               roundPair(&sums.at[i][panel * kPanelColumns / kQuad + 2 * pair]);
         });
       });
-      publishSharedWrites();
+      fenceBulkCopies();
       __syncwarp();
       if (lane() == 0)
         storeBox(staged, result.map, result.cornerOf(own, firstColumn + panel * kPanelColumns));

@@ -4,6 +4,7 @@
 #include "CUDA/Hopper/BulkCopies.h"
 
 #include "Emulation/Machine.h"
+#include "Emulation/Memory.h"
 #include "Emulation/Pages.h"
 
 #include <cstring>
@@ -13,7 +14,9 @@ namespace {
 
 using namespace emulation;
 
-constexpr int kRank = 4;
+using hopper::Corner;
+
+constexpr int kRank = hopper::kMapRank;
 constexpr int kElementBytes = 2;
 constexpr int kChunkBytes = 16;
 constexpr int kSwizzledRowBytes = 128;
@@ -23,7 +26,7 @@ struct Map {
   std::byte *origin;
   int64_t sizes[kRank];
   /// Of all dims but the first.
-  int64_t strides[kRank - 1];
+  uint64_t strides[kRank - 1];
   int boxColumns, boxRows;
   bool isSwizzled;
 
@@ -35,24 +38,32 @@ struct Map {
 
   int boxBytes() const { return boxRows * boxColumns * kElementBytes; }
 
+  /// Null outside the tensor. Offsets wrap around.
+  std::byte *addressOf(const Corner &place) const {
+    uint64_t offset = 0;
+    for (int dim = 0; dim < kRank; ++dim) {
+      if (place.at[dim] < 0 || place.at[dim] >= sizes[dim])
+        return nullptr;
+      offset += place.at[dim] * (dim == 0 ? kElementBytes : strides[dim - 1]);
+    }
+    return origin + static_cast<int64_t>(offset);
+  }
+
   /// Calls `body(offset in the box, address or null)` for each chunk.
-  template <typename Body> void forEachChunk(int4 corner, const Body &body) const {
-    const auto has = [&](int dim, int64_t index) { return index >= 0 && index < sizes[dim]; };
+  template <typename Body> void forEachChunk(Corner corner, const Body &body) const {
     for (int row = 0; row < boxRows; ++row)
       for (int column = 0; column < boxColumns; column += kChunkBytes / kElementBytes) {
         const int offset = (row * boxColumns + column) * kElementBytes;
-        std::byte *address = nullptr;
-        if (has(0, corner.x + column) && has(1, corner.y + row) && has(2, corner.z) &&
-            has(3, corner.w))
-          address = origin + int64_t{corner.x + column} * kElementBytes +
-                    (corner.y + row) * strides[0] + corner.z * strides[1] + corner.w * strides[2];
-        body(isSwizzled ? offset ^ (row % 8 * kChunkBytes) : offset, address);
+        Corner place = corner;
+        place.at[0] += column;
+        place.at[1] += row;
+        body(isSwizzled ? offset ^ (row % 8 * kChunkBytes) : offset, addressOf(place));
       }
   }
 
-  void checkCopy(const void *shared, int4 corner) const {
+  void checkCopy(const void *shared, Corner corner) const {
     if (hopper::sharedAddress(shared) % (isSwizzled ? 8 * kSwizzledRowBytes : 128) != 0 ||
-        corner.x * kElementBytes % kChunkBytes != 0)
+        corner.at[0] * kElementBytes % kChunkBytes != 0)
       failKernel("a misaligned bulk copy");
     if (!isInSharedMemory(shared, boxBytes()))
       failKernel("a bulk copy out of bounds of shared memory");
@@ -60,7 +71,7 @@ struct Map {
 };
 static_assert(sizeof(Map) <= sizeof(CUtensorMap));
 
-void startLoad(void *shared, const Map &map, int4 corner, hopper::Barrier &barrier) {
+void startLoad(void *shared, const Map &map, Corner corner, hopper::Barrier &barrier) {
   poison(shared, map.boxBytes());
   landAt(barrier, map.boxBytes(), [=] {
     map.forEachChunk(corner, [&](int offset, const std::byte *source) {
@@ -80,8 +91,8 @@ CUresult encodeTiled(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t r
                      CUtensorMapFloatOOBfill fill) {
   const bool isClean = serve("cuTensorMapEncodeTiled", [&] {
     const bool isSwizzled = swizzle == CU_TENSOR_MAP_SWIZZLE_128B;
-    require(type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 && rank == kRank && box[2] * box[3] == 1 &&
-                sizes[0] * kElementBytes % kChunkBytes == 0 &&
+    require(type == CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 && rank == kRank &&
+                box[2] * box[3] * box[4] == 1 && sizes[0] * kElementBytes % kChunkBytes == 0 &&
                 interleave == CU_TENSOR_MAP_INTERLEAVE_NONE &&
                 fill == CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE &&
                 (isSwizzled ? box[0] * kElementBytes == kSwizzledRowBytes
@@ -90,6 +101,7 @@ CUresult encodeTiled(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t r
     require(reinterpret_cast<uintptr_t>(origin) % kChunkBytes == 0 &&
                 box[0] * kElementBytes % kChunkBytes == 0,
             "a tensor's start and a box's rows must be aligned to 16 bytes");
+    requireInside(origin, kChunkBytes, currentDevice(), "a tensor map's start");
     Map map{static_cast<std::byte *>(origin), {},        {}, static_cast<int>(box[0]),
             static_cast<int>(box[1]),         isSwizzled};
     for (int dim = 0; dim < kRank; ++dim) {
@@ -101,7 +113,7 @@ CUresult encodeTiled(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t r
     for (int dim = 0; dim < kRank - 1; ++dim) {
       require(strides[dim] % kChunkBytes == 0 && strides[dim] < uint64_t{1} << 40,
               "a tensor map cannot have a stride of ", strides[dim], " bytes");
-      map.strides[dim] = static_cast<int64_t>(strides[dim]);
+      map.strides[dim] = strides[dim];
     }
     std::memcpy(result, &map, sizeof(map));
   });
@@ -110,12 +122,12 @@ CUresult encodeTiled(CUtensorMap *result, CUtensorMapDataType type, cuuint32_t r
 
 } // namespace
 
-void hopper::loadBox(void *shared, const CUtensorMap &map, int4 corner, Barrier &barrier) {
+void hopper::loadBox(void *shared, const CUtensorMap &map, Corner corner, Barrier &barrier) {
   Map::from(map).checkCopy(shared, corner);
   startLoad(shared, Map::from(map), corner, barrier);
 }
 
-void hopper::loadBoxForBlocks(void *shared, const CUtensorMap &map, int4 corner, Barrier &barrier,
+void hopper::loadBoxForBlocks(void *shared, const CUtensorMap &map, Corner corner, Barrier &barrier,
                               int blocks) {
   Map::from(map).checkCopy(shared, corner);
   for (int block = 0; block < blocks; ++block)
@@ -123,7 +135,7 @@ void hopper::loadBoxForBlocks(void *shared, const CUtensorMap &map, int4 corner,
               *static_cast<Barrier *>(placeInBlock(&barrier, block)));
 }
 
-void hopper::storeBox(const void *shared, const CUtensorMap &map, int4 corner) {
+void hopper::storeBox(const void *shared, const CUtensorMap &map, Corner corner) {
   Map::from(map).checkCopy(shared, corner);
   backgroundWork().stores.emplace_back([shared, map = Map::from(map), corner] {
     map.forEachChunk(corner, [&](int offset, std::byte *destination) {

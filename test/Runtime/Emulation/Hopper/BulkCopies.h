@@ -10,16 +10,17 @@
 namespace graft::runtime::cuda::hopper {
 
 struct Barrier;
+struct Corner;
 
 /// The box is poisoned at once, and written only when its barrier is waited for.
-void loadBox(void *shared, const CUtensorMap &map, int4 corner, Barrier &barrier);
-void loadBoxForBlocks(void *shared, const CUtensorMap &map, int4 corner, Barrier &barrier,
+void loadBox(void *shared, const CUtensorMap &map, Corner corner, Barrier &barrier);
+void loadBoxForBlocks(void *shared, const CUtensorMap &map, Corner corner, Barrier &barrier,
                       int blocks);
 
-inline void publishSharedWrites() {}
+inline void fenceBulkCopies() {}
 
 /// The box is read only when the store is waited for.
-void storeBox(const void *shared, const CUtensorMap &map, int4 corner);
+void storeBox(const void *shared, const CUtensorMap &map, Corner corner);
 
 template <int Left> void awaitStores() {
   for (auto &stores = emulation::backgroundWork().stores; stores.size() > Left; stores.pop_front())

@@ -120,6 +120,12 @@ TEST_F(HarnessHopper, RefusesAnArrivalInABlockThatHasEnded) {
   EXPECT_THAT(run(Mistake::NoDrain), HasSubstr("a block that is not running"));
 }
 
+TEST_F(HarnessHopper, RefusesAMapThatStartsOutsideDeviceMemory) {
+  Floats onHost(kValues);
+  ones = onHost.data();
+  EXPECT_THAT(run(Mistake::None), HasSubstr("cuTensorMapEncodeTiled failed"));
+}
+
 TEST_F(HarnessHopper, RefusesWhatAmpereLacks) {
   setenv("GRAFT_EMULATED_SM", "80", 1);
   EXPECT_THAT(run(Mistake::None), HasSubstr("cannot have clusters"));
