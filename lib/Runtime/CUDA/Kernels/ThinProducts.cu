@@ -126,7 +126,7 @@ template <bool IsWideWidthMajor, bool IsThinWidthMajor, int Count>
 __global__ void __launch_bounds__(kThreads, 1)
     multiplyStrips(ThinFactor wide, int64_t depth, Strips strips) {
   // A warp reads as many at once as its registers hold, to keep enough loads under way.
-  constexpr int kSlabs = Count == kMaxStrips && !IsThinWidthMajor ? 1 : 2;
+  constexpr int kSlabs = Count > 1 && !IsThinWidthMajor ? 1 : 2;
   const int64_t firstIndex = int64_t{blockIdx.x} * kWideWidth;
   StripSums sums[Count] = {};
   for (int64_t start = int64_t{warp()} * kSlabs * kSlabDepth; start < depth;
