@@ -20,6 +20,9 @@ inline constexpr unsigned kAllLanes = 0xffffffff;
 /// A kernel that wants more must ask for it with `allowSharedBytes`.
 inline constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
 
+__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ inline int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
+
 struct LaunchShape {
   dim3 grid;
   dim3 block;

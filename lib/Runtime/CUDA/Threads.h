@@ -28,7 +28,6 @@ __device__ __forceinline__ int64_t myItem() {
 /// A warp for each of `count` items.
 inline LaunchShape overWarps(int64_t count) { return overItems(count * kWarpSize); }
 __device__ __forceinline__ int64_t myWarp() { return myItem() / kWarpSize; }
-__device__ __forceinline__ int myLane() { return static_cast<int>(threadIdx.x % kWarpSize); }
 
 /// How many of the elements from `first` on, out of `total`, go into a pack.
 __device__ __forceinline__ int packCount(int64_t first, int64_t total) {
@@ -83,7 +82,7 @@ template <typename T, typename Combine>
 __device__ __forceinline__ T reduceBlock(T value, const Combine &combine) {
   T *byWarp = sharedMemory<T>();
   value = reduceWarp(value, combine);
-  if (myLane() == 0)
+  if (lane() == 0)
     byWarp[threadIdx.x / kWarpSize] = value;
   __syncthreads();
   value = byWarp[0];

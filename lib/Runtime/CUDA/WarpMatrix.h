@@ -12,9 +12,6 @@ namespace graft::runtime::cuda {
 /// The lanes that share a row of a `WarpMatrix`.
 inline constexpr int kQuad = 4;
 
-__device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
-__device__ inline int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
-
 /// Where a lane's `WarpMatrix::at[i][j]` lies in the whole matrix.
 __device__ inline int rowOf(int i) { return i * 8 + lane() / kQuad; }
 __device__ inline int columnOf(int j) { return j / 2 * 8 + lane() % kQuad * 2 + j % 2; }

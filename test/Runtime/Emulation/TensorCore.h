@@ -59,14 +59,19 @@ struct MatrixProduct {
     return std::bit_cast<float>(registers[index / 2] >> (index % 2 * 16) << 16);
   }
 
+  /// Puts a lane's part of the left factor in its place. `wgmma` lays out its own the same way.
+  static void spread(const uint32_t *registers, int lane, float (&lhs)[16][16]) {
+    for (int i = 0; i < 8; ++i)
+      lhs[lane / 4 + i / 2 % 2 * 8][lane % 4 * 2 + i % 2 + i / 4 * 8] = elementOf(registers, i);
+  }
+
   static void combine(void *const *records) {
     float lhs[16][16], rhs[16][8];
     for (int lane = 0; lane < kLanes; ++lane) {
       const auto &mine = *static_cast<MatrixProduct *>(records[lane]);
       int group = lane / 4;
       int first = lane % 4 * 2;
-      for (int i = 0; i < 8; ++i)
-        lhs[group + i / 2 % 2 * 8][first + i % 2 + i / 4 * 8] = elementOf(mine.a, i);
+      spread(mine.a, lane, lhs);
       for (int i = 0; i < 4; ++i)
         rhs[first + i % 2 + i / 2 * 8][group] = elementOf(mine.b, i);
     }

@@ -9,17 +9,6 @@
 namespace graft::runtime::cuda::hopper {
 namespace {
 
-struct Arguments {
-  RowMap<kBlockRows> query;
-  RowMap<kStepKeys> key, value;
-  RowMap<kWarpRows> output;
-  attention::Problem problem;
-  unsigned slots;
-};
-
-template <int Width> using Queries = SharedTile<kBlockRows, Width>;
-template <int Width> using Shared = QueryShared<Queries<Width>, Width>;
-
 /// Has the two groups start their products alternately.
 class Turns {
 public:
@@ -37,11 +26,11 @@ private:
 
 template <int Width>
 __device__ __forceinline__ void attendTile(const attention::Problem &problem, const QueryTile &work,
-                                           Worker worker, QueryRings<Queries<Width>, Width> &rings,
+                                           Worker worker, QueryRings<1, Width> &rings,
                                            const Turns &turns, Sums<Width> &outputs) {
   attention::OnlineSoftmax<kWarpRows> softmax;
   Weights<kStepKeys> weights;
-  const Queries<Width> &queries = rings.owned.take();
+  const auto &queries = rings.owned.take().of[0];
   const auto weigh = [&](Sums<kStepKeys> &scores, int key) {
     rings.keys.release();
     if (key + kStepKeys >= work.endKey)
@@ -82,44 +71,17 @@ __device__ __forceinline__ void attendTile(const attention::Problem &problem, co
 }
 
 template <int Width>
-__global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ Arguments arguments) {
-  const attention::Problem &problem = arguments.problem;
-  Shared<Width> &shared = *sharedMemory<Shared<Width>>();
-  shared.init();
-  QueryRings rings(shared);
-  const auto load = [&] {
-    forEachQueryTile(problem, arguments.slots, [&](const QueryTile &work) {
-      rings.owned.fill(sizeof(Queries<Width>), [&](Queries<Width> &queries, Barrier &at) {
-        queries.load(arguments.query, work.rows(), 0, at);
-      });
-      rings.loadSteps(problem, work, arguments.key, arguments.value);
-    });
-  };
-  playRoles(load, [&](Worker worker) {
-    const Turns turns(worker);
-    SumWriter writer(shared.staging, worker);
-    forEachQueryTile(problem, arguments.slots, [&](const QueryTile &work) {
-      Sums<Width> outputs{};
-      attendTile(problem, work, worker, rings, turns, outputs);
-      writer.write(outputs, arguments.output, work.rows());
-    });
-    SumWriter::finish();
+__global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ QueryWalk<1> walk) {
+  walkQueries<Width>(walk, [&](Worker worker) {
+    return [&walk, worker, turns = Turns(worker)](const QueryTile &work, auto &rings, auto &sums) {
+      attendTile(walk.problem, work, worker, rings, turns, sums);
+    };
   });
 }
 
 template <int Width> AttentionLaunch prepare(Context &context) {
-  static_assert(sizeof(Shared<Width>) <= kMaxSharedBytes);
-  allowSharedBytes(attend<Width>, sizeof(Shared<Width>));
-  return [&context](const attention::Problem &problem, const Rows &rows) {
-    const unsigned slots = attention::countSlots<kBlockRows>(rows);
-    launch(attend<Width>,
-           {countResidentBlocks(problem, slots, context), kThreads, sizeof(Shared<Width>)},
-           context.getStream(),
-           {mapHeads<kBlockRows>(problem, problem.query, rows),
-            mapHeads<kStepKeys>(problem, problem.key, rows),
-            mapHeads<kStepKeys>(problem, problem.value, rows),
-            mapHeads<kWarpRows>(problem, problem.output, rows), problem, slots});
-  };
+  using attention::Problem;
+  return prepareWalk<Width>(attend<Width>, {&Problem::query}, &Problem::output, context);
 }
 
 } // namespace

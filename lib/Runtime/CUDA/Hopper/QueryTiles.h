@@ -41,8 +41,21 @@ __device__ __forceinline__ void forEachQueryTile(const attention::Problem &probl
   }
 }
 
-/// `Owned` is what a block keeps of its queries.
-template <typename Owned, int Width> struct QueryShared {
+/// A block keeps a tile of each of `Count` tensors that have a row for each query.
+template <int Count, int Width> struct OwnedTiles {
+  SharedTile<kBlockRows, Width> of[Count];
+};
+
+template <int Count> struct QueryWalk {
+  RowMap<kBlockRows> owned[Count];
+  RowMap<kStepKeys> key, value;
+  RowMap<kWarpRows> result;
+  attention::Problem problem;
+  unsigned slots;
+};
+
+template <int Count, int Width> struct QueryShared {
+  using Owned = OwnedTiles<Count, Width>;
   using Step = SharedTile<kStepKeys, Width>;
 
   Owned owned[1];
@@ -61,31 +74,78 @@ template <typename Owned, int Width> struct QueryShared {
   }
 };
 
-template <typename Owned, int Width> struct QueryRings {
+template <int Count, int Width> struct QueryRings {
+  using Owned = OwnedTiles<Count, Width>;
   using Step = SharedTile<kStepKeys, Width>;
 
   Ring<Owned, 1> owned;
   Ring<Step, 2> keys, values;
 
-  __device__ explicit QueryRings(QueryShared<Owned, Width> &shared)
+  __device__ explicit QueryRings(QueryShared<Count, Width> &shared)
       : owned(shared.owned, shared.ownedBarriers), keys(shared.keys, shared.keyBarriers),
         values(shared.values, shared.valueBarriers) {}
 
-  __device__ void loadSteps(const attention::Problem &problem, const QueryTile &queries,
-                            const RowMap<kStepKeys> &keyMap, const RowMap<kStepKeys> &valueMap) {
-    const int head = problem.keyHeadOf(queries.head);
+  __device__ void load(const QueryWalk<Count> &walk, const QueryTile &work) {
+    owned.fill(sizeof(Owned), [&](Owned &tiles, Barrier &at) {
+      repeat<Count>(
+          [&](int index) { tiles.of[index].load(walk.owned[index], work.rows(), 0, at); });
+    });
+    const int head = walk.problem.keyHeadOf(work.head);
 #pragma unroll 1
-    for (int key = queries.firstKey; key < queries.endKey; key += kStepKeys) {
-      const RowRange rows = rowsOf(queries.tile.from(key), head);
-      keys.fill(sizeof(Step), [&](Step &step, Barrier &at) { step.load(keyMap, rows, 0, at); });
-      values.fill(sizeof(Step), [&](Step &step, Barrier &at) { step.load(valueMap, rows, 0, at); });
+    for (int key = work.firstKey; key < work.endKey; key += kStepKeys) {
+      const RowRange rows = rowsOf(work.tile.from(key), head);
+      keys.fill(sizeof(Step), [&](Step &step, Barrier &at) { step.load(walk.key, rows, 0, at); });
+      values.fill(sizeof(Step),
+                  [&](Step &step, Barrier &at) { step.load(walk.value, rows, 0, at); });
     }
   }
 };
 
-inline unsigned countResidentBlocks(const attention::Problem &problem, unsigned slots,
-                                    const Context &context) {
-  return std::min<unsigned>(slots * problem.query.count, context.getMultiprocessors());
+/// A kernel's whole body. Each computing warp calls `begin(worker)` once, and what that returns
+/// with `(queryTile, rings, sums)` for each tile.
+template <int Width, int Count, typename Begin>
+__device__ __forceinline__ void walkQueries(const QueryWalk<Count> &walk, const Begin &begin) {
+  auto &shared = *sharedMemory<QueryShared<Count, Width>>();
+  shared.init();
+  QueryRings<Count, Width> rings(shared);
+  const auto load = [&] {
+    forEachQueryTile(walk.problem, walk.slots,
+                     [&](const QueryTile &work) { rings.load(walk, work); });
+  };
+  playRoles(load, [&](Worker worker) {
+    const auto sumTile = begin(worker);
+    SumWriter writer(shared.staging, worker);
+    forEachQueryTile(walk.problem, walk.slots, [&](const QueryTile &work) {
+      Sums<Width> sums{};
+      sumTile(work, rings, sums);
+      writer.write(sums, walk.result, work.rows());
+    });
+    SumWriter::finish();
+  });
+}
+
+using TensorOfProblem = attention::Heads attention::Problem::*;
+
+template <int Width, int Count>
+attention::AttentionLaunch prepareWalk(void (*kernel)(QueryWalk<Count>),
+                                       std::array<TensorOfProblem, size_t{Count}> owned,
+                                       TensorOfProblem result, Context &context) {
+  constexpr size_t kSharedBytes = sizeof(QueryShared<Count, Width>);
+  static_assert(kSharedBytes <= kMaxSharedBytes);
+  allowSharedBytes(kernel, kSharedBytes);
+  return [=, &context](const attention::Problem &problem, const Rows &rows) {
+    QueryWalk<Count> walk{{},
+                          mapHeads<kStepKeys>(problem, problem.key, rows),
+                          mapHeads<kStepKeys>(problem, problem.value, rows),
+                          mapHeads<kWarpRows>(problem, problem.*result, rows),
+                          problem,
+                          attention::countSlots<kBlockRows>(rows)};
+    for (int index = 0; index < Count; ++index)
+      walk.owned[index] = mapHeads<kBlockRows>(problem, problem.*owned[index], rows);
+    const unsigned blocks =
+        std::min<unsigned>(walk.slots * problem.query.count, context.getMultiprocessors());
+    launch(kernel, {blocks, kThreads, kSharedBytes}, context.getStream(), walk);
+  };
 }
 
 } // namespace graft::runtime::cuda::hopper

@@ -32,7 +32,7 @@ template <int BoxRows> struct MatrixMap {
 /// The hardware checks only the bounds of a tensor. So this one has `kSpan` rows, and a copy of n
 /// rows starts n before their end. Of two more dims, one goes back by `kSpan` rows, as the address
 /// wraps around, and the other forward to the range's end. Triton's ragged copies work the same
-/// way. Moving the tensor's start back instead would be simpler, but loads fault if that is not
+/// way. Moving the tensor's start back instead would be simpler, but loads may fault if that is not
 /// mapped.
 template <int BoxRows> struct RowMap {
   static constexpr int kSpan = 1 << 30;

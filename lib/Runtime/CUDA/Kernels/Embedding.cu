@@ -43,13 +43,13 @@ __global__ void addRows(Array gradient, const int32_t *indices, TablePart part,
 
   const int64_t rowStart = (index - part.first) * width;
   for (int64_t base = 0; base < tokens; base += kWarpSize) {
-    const int64_t candidate = base + myLane();
+    const int64_t candidate = base + lane();
     unsigned matches = __ballot_sync(kAllLanes, candidate < tokens && indices[candidate] == index);
     for (; matches != 0; matches &= matches - 1) {
       const int64_t match = base + __ffs(static_cast<int>(matches)) - 1;
       if (match < token)
         return;
-      forEachPack(width, myLane(), kWarpSize, [&](int64_t column, int count) {
+      forEachPack(width, lane(), kWarpSize, [&](int64_t column, int count) {
         const Pack sums = table.loadPack(rowStart + column, count);
         const Pack terms = gradient.loadPack(match * width + column, count);
         table.storePack(rowStart + column, count,

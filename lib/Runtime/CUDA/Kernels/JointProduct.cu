@@ -10,7 +10,7 @@
 namespace graft::runtime::cuda {
 namespace {
 
-/// Below this, cuBLASLt's smaller tiles make up for its extra passes.
+/// Below this, cuBLASLt's smaller tiles should make up for its extra passes. It is not measured.
 constexpr double kLeastEfficiency = 0.7;
 
 /// All terms' weights, each with room of its own to be expanded in.

@@ -13,7 +13,7 @@ struct WarpTeam {
   __device__ static int64_t vector() { return myWarp(); }
   __device__ static float sum(float value) { return sumWarp(value); }
   template <typename Body> __device__ static void sweep(int64_t width, const Body &body) {
-    forEachPack(width, myLane(), kWarpSize, body);
+    forEachPack(width, lane(), kWarpSize, body);
   }
 };
 

@@ -23,10 +23,10 @@ __global__ void sumRuns(Terms terms, double factor, Array result) {
     return;
   const int64_t start = terms.kept.offsetOf(index);
   double sum = 0;
-  for (int64_t term = myLane(); term < terms.count; term += kWarpSize)
+  for (int64_t term = lane(); term < terms.count; term += kWarpSize)
     sum += terms.input.load(start + terms.summed.offsetOf(term));
   sum = sumWarp(sum);
-  if (myLane() == 0)
+  if (lane() == 0)
     result.store(index, static_cast<float>(sum * factor));
 }
 

@@ -15,10 +15,10 @@ __global__ void list(const int32_t *labels, int64_t tokens, int32_t *listedToken
                      int32_t *listedLabels, int64_t places) {
   int64_t count = 0;
   for (int64_t base = 0; base < tokens; base += kWarpSize) {
-    const int64_t token = base + myLane();
+    const int64_t token = base + lane();
     const int32_t label = token < tokens ? labels[token] : kNoToken;
     const unsigned supervised = __ballot_sync(kAllLanes, label >= 0);
-    const int64_t place = count + __popc(supervised & ((1U << myLane()) - 1));
+    const int64_t place = count + __popc(supervised & ((1U << lane()) - 1));
     if (label >= 0 && place < places) {
       listedTokens[place] = static_cast<int32_t>(token);
       if (listedLabels != nullptr)
@@ -26,7 +26,7 @@ __global__ void list(const int32_t *labels, int64_t tokens, int32_t *listedToken
     }
     count += __popc(supervised);
   }
-  for (int64_t place = count + myLane(); place < places; place += kWarpSize) {
+  for (int64_t place = count + lane(); place < places; place += kWarpSize) {
     listedTokens[place] = kNoToken;
     if (listedLabels != nullptr)
       listedLabels[place] = kNoToken;

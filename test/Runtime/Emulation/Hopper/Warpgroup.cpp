@@ -3,6 +3,8 @@
 
 #include "CUDA/Hopper/Warpgroup.h"
 
+#include "Emulation/TensorCore.h"
+
 #include <bit>
 #include <cstring>
 
@@ -59,9 +61,7 @@ void readLhs(const Lanes &lanes, float (&lhs)[kRows][kDepth]) {
     return;
   }
   for (int lane = 0; lane < kLanes; ++lane)
-    for (int i = 0; i < 8; ++i)
-      lhs[lane / 4 + i / 2 % 2 * 8][lane % 4 * 2 + i % 2 + i / 4 * 8] =
-          widen(lanes[lane]->lhsRegisters[i / 2] >> (i % 2 * 16));
+    MatrixProduct::spread(lanes[lane]->lhsRegisters, lane, lhs);
 }
 
 void multiply(const Lanes &lanes) {
