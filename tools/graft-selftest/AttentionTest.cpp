@@ -280,6 +280,24 @@ TEST_F(Attention, TakesScoresFarOutsideTheRangeOfExp) {
   EXPECT_TRUE(holds(logSumExp, expected.logSumExp));
 }
 
+TEST_F(Attention, FollowsScoresThatRiseAlongTheRow) {
+  setRows({450});
+  makeOperands(F32, {.heads = 1, .keyHeads = 1, .headSize = 2});
+  // Neighbouring queries see the scores rise at different rates, up to 300 in all, or fall.
+  Values rates, places;
+  for (int64_t token = 0; token < tokens(); ++token) {
+    rates.insert(rates.end(),
+                 {std::ldexp(token % 3 == 0 ? -1 : 1, static_cast<int>(token % 8)), 0});
+    places.insert(places.end(), {static_cast<double>(token) / 64, 0});
+  }
+  query = filled(query.type, rates);
+  key = filled(key.type, places);
+  forward();
+  Reference expected = reference().compute();
+  EXPECT_TRUE(holds(output, expected.output));
+  EXPECT_TRUE(holds(logSumExp, expected.logSumExp));
+}
+
 TEST_F(Attention, TakesNoTokens) {
   setRows({});
   makeOperands(BF16, {.heads = 2, .keyHeads = 1, .headSize = 8});

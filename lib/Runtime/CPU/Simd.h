@@ -198,9 +198,10 @@ struct Simd {
   /// `stage` has room for the block as fp32.
   void (*packColumns)(const StoredBlock &block, float *panel, int64_t width, float *stage);
 
-  /// One step of the online softmax. Turns the scores into weights relative to each query's new
-  /// maximum, and rescales `totals` and the `headSize` rows of `outputs` to that maximum.
-  void (*weighScores)(const ScoreTile &tile, float *maxima, float *totals, float *outputs,
+  /// One step of the online softmax. Turns the scores into weights relative to each query's shift,
+  /// which it keeps near the largest score so far. `totals` and the `headSize` rows of `outputs`
+  /// follow the shift.
+  void (*weighScores)(const ScoreTile &tile, float *shifts, float *totals, float *outputs,
                       int64_t headSize);
   /// Turns the scores into probabilities after dropout, and the `gradients` of those into the
   /// gradients of the scores. `deltas` has each query's output · its gradient.

@@ -14,7 +14,7 @@ public:
       : tiles(builder, op, /*isGradient=*/false), result(op.result), logSumExp(op.logSumExp) {
     for (Scratch<float> *buffer : {&byQueryBuffer, &queryBuffer, &outputBuffer})
       *buffer = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
-    maximumBuffer = builder.perThread<float>(tiles.tileWidth);
+    shiftBuffer = builder.perThread<float>(tiles.tileWidth);
     totalBuffer = builder.perThread<float>(tiles.tileWidth);
   }
 
@@ -49,12 +49,12 @@ private:
     float *byQuery = byQueryBuffer.in(workspace);
     float *queries = queryBuffer.in(workspace);
     float *outputs = outputBuffer.in(workspace);
-    float *maxima = maximumBuffer.in(workspace);
+    float *shifts = shiftBuffer.in(workspace);
     float *totals = totalBuffer.in(workspace);
     tiles.gather(tile, tiles.query, tiles.queryScale, byQuery, queries);
     tiles.prepareForDots(queries);
     std::fill_n(outputs, headSize * tiles.tileWidth, 0.0F);
-    std::fill_n(maxima, tiles.tileWidth, -INFINITY);
+    std::fill_n(shifts, tiles.tileWidth, -INFINITY);
     std::fill_n(totals, tiles.tileWidth, 0.0F);
 
     Lookahead ahead;
@@ -62,19 +62,19 @@ private:
     if (next)
       tiles.list(*next, tiles.query, ahead);
     auto addKeys = [&](const ScoreTile &scores, const HeadVectors &, const HeadVectors &values) {
-      simd().weighScores(scores, maxima, totals, outputs, headSize);
+      simd().weighScores(scores, shifts, totals, outputs, headSize);
       tiles.addWeighted(scores, values, scores.scores, outputs, ahead);
     };
     tiles.forEachScoreTile(rows, workspace, tile, queries, ahead, addKeys);
 
     tiles.scatter(tile, outputs, byQuery, result, [&](int64_t index) { return 1 / totals[index]; });
     for (int64_t index = 0; index < tile.count; ++index)
-      logSumExp.as<float>()[tiles.vectorOf(tile, index)] = maxima[index] + std::log(totals[index]);
+      logSumExp.as<float>()[tiles.vectorOf(tile, index)] = shifts[index] + std::log(totals[index]);
   }
 
   AttentionTiles tiles;
   Operand result, logSumExp;
-  Scratch<float> byQueryBuffer, queryBuffer, outputBuffer, maximumBuffer, totalBuffer;
+  Scratch<float> byQueryBuffer, queryBuffer, outputBuffer, shiftBuffer, totalBuffer;
 };
 
 } // namespace

@@ -4,8 +4,8 @@
 
 namespace graft::runtime::cpu {
 
-/// Multiples of the rows in a register block.
-static constexpr int64_t kFloatKeyTile = 48, kPairKeyTile = 2 * kBlockSide;
+/// With any tile of queries, these give a tile of keys that is whole register blocks.
+static constexpr int64_t kFloatTileScores = 48 * 64, kPairKeyTile = 2 * kBlockSide;
 
 static bool isPowerOfTwo(float value) {
   int exponent = 0;
@@ -15,7 +15,8 @@ static bool isPowerOfTwo(float value) {
 AttentionTiles::AttentionTiles(KernelBuilder &builder, const AttentionInputs &inputs,
                                bool isGradient)
     : AttentionSettings(inputs.settings), query(inputs.query), pairs(query.type.element),
-      tileWidth(simd().queryTile), keyTile(pairs.sums ? kPairKeyTile : kFloatKeyTile),
+      tileWidth(simd().queryTile),
+      keyTile(pairs.sums ? kPairKeyTile : kFloatTileScores / tileWidth),
       queryScale(pairs.dots && !isPowerOfTwo(scale) ? 1 : scale),
       scoreScale(queryScale == scale ? 1 : scale), capacity(builder.tokenCapacity()),
       multiplyDots(pairs.dots ? pairs.dots->multiply : simd().multiply),
@@ -41,9 +42,13 @@ void AttentionTiles::packKeysAndValues(const Rows &rows, std::byte *workspace) c
 }
 
 QueryTile AttentionTiles::tileAt(const Rows &rows, int64_t row, int64_t head, int64_t index) const {
-  int64_t first = index * tileWidth;
-  int64_t length = rows.offsets[row + 1] - rows.offsets[row];
-  return {row, head, rows.offsets[row], first, std::min(tileWidth, length - first)};
+  const int64_t length = rows.offsets[row + 1] - rows.offsets[row];
+  // A short tile wastes least as a row's first, which sees the fewest keys. On the matrix unit,
+  // that would leave every later tile a part of a register of keys.
+  const int64_t lack = pairs.sums ? 0 : roundUp(length, tileWidth) - length;
+  const int64_t first = std::max<int64_t>(index * tileWidth - lack, 0);
+  const int64_t end = std::min((index + 1) * tileWidth - lack, length);
+  return {row, head, rows.offsets[row], first, end - first};
 }
 
 void AttentionTiles::gather(const QueryTile &tile, const Operand &source, float factor,

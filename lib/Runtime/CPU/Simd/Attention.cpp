@@ -6,6 +6,10 @@ namespace graft::runtime::cpu::GRAFT_ISA {
 namespace {
 
 constexpr int64_t kQueryTile = 4 * kLanes;
+/// How far a score may exceed its query's shift. Most tiles then leave the outputs as they are.
+constexpr float kShiftSlack = 3;
+
+bool isAnySet(Ints mask) { return sumOfLanes(mask ? splat(1) : Floats{}) != 0; }
 
 /// The high half is the weight, rounded, and the low half is what that leaves.
 Floats splitIntoPairs(Floats weights) {
@@ -15,16 +19,13 @@ Floats splitIntoPairs(Floats weights) {
   return fromBits(high | ((bitsOf(weights - fromBits(high)) + 0x8000) >> 16));
 }
 
-/// The queries in one vector of a tile's columns.
-class Queries {
+/// The queries in one vector of a tile's columns. Most tiles neither mask nor drop anything, and
+/// their loops are compiled without those steps.
+template <bool IsPlain, bool SplitsWeights> class Queries {
 public:
   Queries(const ScoreTile &tile, int64_t column)
-      : rate(tile.dropout), firstKey(tile.firstKey), window(tile.window),
-        dropsOut(tile.randomKeys != nullptr), splitsWeights(tile.splitsWeights) {
-    int64_t nearest = tile.firstQuery + column - (tile.firstKey + tile.keys - 1);
-    int64_t farthest = tile.firstQuery + column + kLanes - 1 - tile.firstKey;
-    seesAll = nearest >= 0 && farthest < tile.window;
-    places = laneIndices() + static_cast<int32_t>(tile.firstQuery + column);
+      : places(laneIndices() + static_cast<int32_t>(tile.firstQuery + column)), rate(tile.dropout),
+        firstKey(tile.firstKey), window(tile.window), dropsOut(!IsPlain && tile.randomKeys) {
     for (int lane = 0; dropsOut && lane < kLanes; ++lane) {
       keyLow[lane] = static_cast<uint32_t>(tile.randomKeys[column + lane]);
       keyHigh[lane] = static_cast<uint32_t>(tile.randomKeys[column + lane] >> 32);
@@ -33,10 +34,11 @@ public:
 
   /// Gives minus infinity to the queries that cannot see the tile's `key`.
   Floats masked(int64_t key, Floats scores) const {
-    if (seesAll)
+    if (IsPlain)
       return scores;
-    Ints distances = places - static_cast<int32_t>(firstKey + key);
-    return ((distances >= 0) & (distances < window)) ? scores : splat(-kInfinity);
+    // A later key's distance is negative, and so too large without its sign.
+    const auto distances = __builtin_bit_cast(Bits, places - static_cast<int32_t>(firstKey + key));
+    return distances < window ? scores : splat(-kInfinity);
   }
 
   Floats droppedOut(int64_t key, Floats values) const {
@@ -46,17 +48,38 @@ public:
     return values * dropoutFactors(rate, keyLow, keyHigh, indices);
   }
 
-  Floats asFactors(Floats weights) const {
-    return splitsWeights ? splitIntoPairs(weights) : weights;
+  static Floats asFactors(Floats weights) {
+    return SplitsWeights ? splitIntoPairs(weights) : weights;
   }
 
 private:
   Ints places;
   Bits keyLow{}, keyHigh{};
   DropoutRate rate;
-  int32_t firstKey, window;
-  bool dropsOut, splitsWeights, seesAll;
+  int32_t firstKey;
+  uint32_t window;
+  bool dropsOut;
 };
+
+/// Calls `body(column, queries)` for each vector of the tile's columns.
+template <bool SplitsWeights, typename Body>
+[[gnu::flatten]] void forEachQueries(const ScoreTile &tile, Body body) {
+  for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
+    const int64_t nearest = tile.firstQuery + column - (tile.firstKey + tile.keys - 1);
+    const int64_t farthest = tile.firstQuery + column + kLanes - 1 - tile.firstKey;
+    if (nearest >= 0 && farthest < tile.window && !tile.randomKeys)
+      body(column, Queries<true, SplitsWeights>(tile, column));
+    else
+      body(column, Queries<false, SplitsWeights>(tile, column));
+  }
+}
+
+template <typename Body> void forEachQueries(const ScoreTile &tile, Body body) {
+  if (tile.splitsWeights)
+    forEachQueries<true>(tile, body);
+  else
+    forEachQueries<false>(tile, body);
+}
 
 void scaleAndCapScores(const ScoreTile &tile) {
   const auto change = [&](auto function) {
@@ -73,58 +96,68 @@ void scaleAndCapScores(const ScoreTile &tile) {
     change([=](Floats scores) { return scores * scale; });
 }
 
-void weighScores(const ScoreTile &tile, float *maxima, float *totals, float *outputs,
+void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *outputs,
                  int64_t headSize) {
   scaleAndCapScores(tile);
-  for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
-    Queries queries(tile, column);
+  forEachQueries(tile, [=](int64_t column, const auto queries) {
+    const int64_t keys = tile.keys;
     float *scores = tile.scores + column;
+    const auto scoresOf = [=](int64_t key) {
+      return queries.masked(key, load(scores + key * kQueryTile));
+    };
 
-    Floats previous = load(maxima + column);
-    Floats largest = previous;
-    for (int64_t key = 0; key < tile.keys; ++key)
-      largest = greater(queries.masked(key, load(scores + key * kQueryTile)), largest);
-    store(maxima + column, largest);
+    // Two chains, so that each comparison need not wait for the last.
+    Floats even = splat(-kInfinity), odd = even;
+    for (int64_t key = 0; key < keys; key += 2) {
+      even = greater(scoresOf(key), even);
+      odd = greater(scoresOf(lesser(key + 1, keys - 1)), odd);
+    }
+    const Floats largest = greater(even, odd), previous = load(shifts + column);
+    const Ints rises = largest > previous + kShiftSlack;
+    const Floats current = rises ? largest : previous;
+    store(shifts + column, current);
 
     // A query may have seen no key so far, and the difference of two infinities is NaN.
-    Floats shift = largest == -kInfinity ? Floats{} : largest;
+    const Floats shift = current == -kInfinity ? Floats{} : current;
     Floats total{};
-    for (int64_t key = 0; key < tile.keys; ++key) {
-      Floats weights = softmaxWeight(queries.masked(key, load(scores + key * kQueryTile)) - shift);
+#pragma GCC unroll 2
+    for (int64_t key = 0; key < keys; ++key) {
+      const Floats weights = softmaxWeight(scoresOf(key) - shift);
       total += weights;
       store(scores + key * kQueryTile, queries.asFactors(queries.droppedOut(key, weights)));
     }
 
-    Floats correction = softmaxWeight(previous - shift);
+    const Floats correction = softmaxWeight(previous - shift);
     store(totals + column, load(totals + column) * correction + total);
+    // Before a query's first key, its outputs are zeros.
+    if (!isAnySet(rises & (previous != -kInfinity)))
+      return;
     for (int64_t feature = 0; feature < headSize; ++feature) {
       float *output = outputs + feature * kQueryTile + column;
       store(output, load(output) * correction);
     }
-  }
+  });
 }
 
 void weighScoresGrad(const ScoreTile &tile, const float *logSumExp, const float *deltas,
                      float *gradients) {
   scaleAndCapScores(tile);
-  for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
-    Queries queries(tile, column);
-    Floats shift = load(logSumExp + column);
-    Floats delta = load(deltas + column);
+  forEachQueries(tile, [=](int64_t column, const auto queries) {
+    const Floats shift = load(logSumExp + column), delta = load(deltas + column);
+#pragma GCC unroll 2
     for (int64_t key = 0; key < tile.keys; ++key) {
-      Whole at{key * kQueryTile + column};
-      Floats scores = at.load(tile.scores);
-      Floats probabilities = softmaxWeight(queries.masked(key, scores) - shift);
-      Floats kept = queries.droppedOut(key, probabilities);
-      at.store(tile.scores, queries.asFactors(kept));
-      Floats slopes = kept * at.load(gradients) - probabilities * delta;
+      const Whole at{key * kQueryTile + column};
+      const Floats scores = at.load(tile.scores);
+      const Floats probabilities = softmaxWeight(queries.masked(key, scores) - shift);
+      at.store(tile.scores, queries.asFactors(queries.droppedOut(key, probabilities)));
+      Floats slopes = probabilities * (queries.droppedOut(key, at.load(gradients)) - delta);
       if (tile.softCap != 0) {
-        Floats tangents = scores / tile.softCap;
+        const Floats tangents = scores / tile.softCap;
         slopes *= 1 - tangents * tangents;
       }
       at.store(gradients, queries.asFactors(slopes));
     }
-  }
+  });
 }
 
 } // namespace

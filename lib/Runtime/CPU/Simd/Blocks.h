@@ -38,19 +38,26 @@ public:
   /// `addend` may be null.
   [[gnu::always_inline]] void write(const float *addend, int64_t addendStride, float *result,
                                     int64_t resultStride) {
-    if (addend) {
-#pragma GCC unroll 32
-      for (int i = 0; i < Rows * Vectors; ++i)
-        sums[i / Vectors][i % Vectors] +=
-            at.load(addend + i / Vectors * addendStride + i % Vectors * kLanes);
-    }
-#pragma GCC unroll 32
-    for (int i = 0; i < Rows * Vectors; ++i)
-      at.store(result + i / Vectors * resultStride + i % Vectors * kLanes,
-               sums[i / Vectors][i % Vectors]);
+    if (addend)
+      forEachSum(addend, addendStride,
+                 [&](Floats &sum, const float *place) { sum += at.load(place); });
+    forEachSum(result, resultStride, [&](Floats sum, float *place) { at.store(place, sum); });
   }
 
 private:
+  /// Calls `body(sum, place)` with each sum's place in a matrix.
+  template <typename Word, typename Body>
+  [[gnu::always_inline]] void forEachSum(Word *matrix, int64_t stride, Body body) {
+#pragma GCC unroll 8
+    for (int row = 0; row < Rows; ++row, matrix += stride) {
+      // Or the compiler works out all places ahead of the loops, and spills them.
+      asm("" : "+r"(matrix));
+#pragma GCC unroll 4
+      for (int vector = 0; vector < Vectors; ++vector)
+        body(sums[row][vector], matrix + vector * kLanes);
+    }
+  }
+
   [[gnu::always_inline]] void addStep(const float *lhs, int64_t rowStride, const float *rhs) {
     Floats columns[Vectors];
 #pragma GCC unroll 4

@@ -17,43 +17,61 @@ template <typename... Rest> Floats polynomial(Floats x, float constant, Rest... 
     return polynomial(x, rest...) * x + constant;
 }
 
-/// e^x as fraction * 2^exponent, where the exponent is in two's complement.
-struct SplitExponential {
-  Floats fraction;
-  Bits exponent;
+/// x in units of ln 2, rounded to a whole number n. Then e^x is 2^n times e to a small rest.
+class Doublings {
+public:
+  explicit Doublings(Floats x) : rounded(x * std::numbers::log2e_v<float> + kRounder) {}
+
+  Floats count() const { return rounded - kRounder; }
+  /// 2^n, for n from -126 to 127. The next gives infinity.
+  Floats power() const { return fromBits(bitsOf(rounded) << 23); }
+
+  /// x - n * ln 2, without a rounding that grows with x.
+  Floats restOf(Floats x) const {
+    // So short that its product with n is exact.
+    constexpr float kLn2High = 0x1.62ep-1F;
+    constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
+    return x - count() * kLn2High - count() * kLn2Low;
+  }
+
+private:
+  /// Adding this leaves the nearest integer in the low bits, with the bias of an exponent field.
+  static constexpr float kRounder = 0x1.8p23F + 127;
+
+  Floats rounded;
 };
 
-inline SplitExponential splitExponential(Floats x) {
-  // Adding this leaves the nearest integer in the low bits.
-  constexpr float kRounder = 0x1.8p23F;
-  // ln 2 in two parts, the first so short that its product with the exponent is exact.
-  constexpr float kLn2High = 0x1.62ep-1F;
-  constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
-
-  Floats rounded = x * std::numbers::log2e_v<float> + kRounder;
-  Floats exponent = rounded - kRounder;
-  Floats rest = x - exponent * kLn2High - exponent * kLn2Low;
-  return {polynomial(rest, 1.0F, 1.0F, 1.0F / 2, 1.0F / 6, 1.0F / 24, 1.0F / 120, 1.0F / 720),
-          bitsOf(rounded) - bitsOf(splat(kRounder))};
+/// e^x within ln 2 / 2 of zero, as a minimax fit with a relative error below 1e-7.
+inline Floats exponentialOfRest(Floats x) {
+  return polynomial(x, 1.0F, 0.9999997F, 0.49999148F, 0.16667639F, 0.04189816F, 0.008290272F);
 }
 
-inline Floats powerOfTwo(Bits exponent) { return fromBits((exponent + 127) << 23); }
-
 inline Floats exponential(Floats x) {
-  auto [fraction, exponent] = splitExponential(lesser(splat(89), greater(splat(-104), x)));
-  // Two factors reach infinity and the subnormals, which one exponent field cannot.
-  auto half = __builtin_bit_cast(Bits, __builtin_bit_cast(Ints, exponent) >> 1);
-  return fraction * powerOfTwo(half) * powerOfTwo(exponent - half);
+  x = lesser(splat(89), greater(splat(-104), x));
+  const Doublings doublings(x);
+  // Two factors reach the largest numbers and the subnormals, which one exponent field cannot.
+  const Ints whole = __builtin_convertvector(doublings.count(), Ints), half = whole >> 1;
+  const auto powerOfTwo = [](Ints exponent) {
+    return fromBits((__builtin_bit_cast(Bits, exponent) + 127) << 23);
+  };
+  return exponentialOfRest(doublings.restOf(x)) * powerOfTwo(half) * powerOfTwo(whole - half);
 }
 
 /// e^x for x up to about 0. Weights too small to matter become zeros, since subnormal numbers would
 /// slow down the products that they go into.
 inline Floats softmaxWeight(Floats x) {
-  auto [fraction, exponent] = splitExponential(x);
-  return x < -64 ? Floats{} : fraction * powerOfTwo(exponent);
+  const Doublings doublings(x);
+  // x is a rounded difference, so a more exact rest would gain nothing.
+  const Floats rest = x - doublings.count() * std::numbers::ln2_v<float>;
+  return x < -64 ? Floats{} : exponentialOfRest(rest) * doublings.power();
 }
 
-inline Floats sigmoid(Floats x) { return 1 / (1 + exponential(-x)); }
+/// Results that would be subnormal may be zeros.
+inline Floats sigmoid(Floats x) {
+  const Floats exponent = lesser(splat(89), greater(splat(-87), -x));
+  const Doublings doublings(exponent);
+  return 1 / (1 + exponentialOfRest(doublings.restOf(exponent)) * doublings.power());
+}
 
 inline Floats hyperbolicTangent(Floats x) {
   // The closed form cancels near zero.
