@@ -48,9 +48,10 @@ add_library(GraftRuntime
   ParameterSource.cpp
   Planning/Breakdown.cpp
   Planning/DryRun.cpp
+  Planning/Flops.cpp
   Planning/Liveness.cpp
   Planning/Plan.cpp
-  Planning/Work.cpp
+  Planning/Traffic.cpp
   ProductRate.cpp
   Profiling/Profile.cpp
   Profiling/Profiler.cpp

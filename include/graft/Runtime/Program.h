@@ -199,6 +199,8 @@ struct Program {
     return {{mesh.pp, mesh.chunks, training, firstPieceWithGradient}, position.pp};
   }
   bool canTrain() const { return functions.contains(FunctionKind::Update); }
+  /// Whether a step calls the function. A program that can train is taken to do so.
+  bool isInStep(FunctionKind kind) const { return (kind == FunctionKind::Evaluate) != canTrain(); }
   /// The type of `parameter` on a single device.
   const TensorType &wholeType(const Parameter &parameter) const;
   /// The shape that files hold the whole of `parameter` in.

@@ -3,7 +3,8 @@
 #include "../Checkpoint/Plan.h"
 #include "../Json.h"
 #include "Breakdown.h"
-#include "Work.h"
+#include "Flops.h"
+#include "Traffic.h"
 
 #include <nlohmann/json.hpp>
 

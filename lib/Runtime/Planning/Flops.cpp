@@ -1,4 +1,4 @@
-#include "Work.h"
+#include "Flops.h"
 
 #include <nlohmann/json.hpp>
 
@@ -7,11 +7,6 @@
 
 namespace graft::runtime::planning {
 namespace {
-
-/// Whether a step calls the function. A program that can train is taken to do so.
-bool isInStep(const Program &program, FunctionKind kind) {
-  return (kind == FunctionKind::Evaluate) != program.canTrain();
-}
 
 /// Whether it is a product by weights of `[out, in]`.
 bool isLinear(const Instruction &instruction) {
@@ -45,7 +40,7 @@ public:
     const std::string &op = instruction.op;
     if (isLinear(instruction) || isMatmul(instruction))
       return 2 * countMatrixElements(instruction) * countTokens(instruction, isSelected);
-    if (op == "weight_grad")
+    if (op == "weight_grad" || op == "accumulate_weight_grad")
       return 2 * countElements(instruction.outputs.front()) * countTokens(instruction, isSelected);
     if (op == "attention" || op == "attention_grad")
       return (op == "attention" ? 2 : kAttentionGradProducts) * 2 * countPairs(instruction) *
@@ -103,57 +98,6 @@ private:
   const Rows &rows;
 };
 
-class TrafficCounter {
-public:
-  explicit TrafficCounter(const Program &program) : program(program) {}
-
-  void add(FunctionKind kind, const Function &function) {
-    using enum FunctionKind;
-    isOnceAStep = kind == Prepare || kind == Reduce || kind == Update;
-    for (const auto &[port, buffer] : function.ports)
-      if (port == Port::Output || port == Port::InputGradient)
-        add("pp", program.typeOf(buffer), 1);
-    for (const Instruction &instruction : function.instructions) {
-      if (instruction.op == "start")
-        addCollective(instruction);
-      else if (instruction.op == "offload" || instruction.op == "fetch")
-        add("offload", program.typeOf(instruction.outputs.front()), 1);
-    }
-  }
-
-  std::map<std::string, Traffic> traffic;
-
-private:
-  void add(const std::string &axis, const TensorType &type, double share) {
-    Traffic &sum = traffic[axis];
-    if (type.hasTokenDim())
-      sum.perToken += share * type.staticElements() * elementBytes(type.element) /
-                      (type.isTokenShard() ? program.mesh.tp : 1);
-    else
-      (isOnceAStep ? sum.perStep : sum.perMicroBatch) += share * type.bytes(0);
-  }
-
-  void addCollective(const Instruction &start) {
-    const nlohmann::json &attributes = *start.attributes;
-    const auto axis = attributes.at("axis").get<std::string>();
-    const auto kind = attributes.at("kind").get<std::string>();
-    const Mesh &mesh = program.mesh;
-    const std::map<std::string, int64_t> sizes = {
-        {"tp", mesh.tp}, {"pp", mesh.pp}, {"dp", mesh.dp}, {"all", mesh.ranks()}};
-    const double ranks =
-        attributes.contains("members") ? std::ssize(attributes.at("members")) : sizes.at(axis);
-    const double share = (kind == "all_reduce" ? 2 : 1) * (ranks - 1) / ranks;
-    for (size_t index = 0; index < start.inputs.size(); ++index) {
-      const BufferId whole =
-          kind == "all_gather" ? start.outputs[index] : start.inputs[index].value();
-      add(axis, program.typeOf(whole), share);
-    }
-  }
-
-  const Program &program;
-  bool isOnceAStep = false;
-};
-
 } // namespace
 
 Flops countFlops(const Program &program, int64_t rowTokens) {
@@ -163,7 +107,7 @@ Flops countFlops(const Program &program, int64_t rowTokens) {
   const FlopCounter counter(program, row);
   Flops flops;
   for (const auto &[id, function] : program.functions) {
-    if (!isInStep(program, id.kind))
+    if (!program.isInStep(id.kind))
       continue;
     double &pass = id.kind == FunctionKind::Backward ? flops.backward : flops.forward;
     for (const Instruction &instruction : function.instructions)
@@ -201,14 +145,6 @@ double NecessaryFlops::count(FunctionKind kind, const Instruction &instruction,
 bool NecessaryFlops::repeatsForward(const Instruction &instruction) const {
   return instruction.op == "attention" ||
          (isLinear(instruction) && !matmulModules.contains(instruction.location));
-}
-
-std::map<std::string, Traffic> countTraffic(const Program &program) {
-  TrafficCounter counter(program);
-  for (const auto &[id, function] : program.functions)
-    if (isInStep(program, id.kind))
-      counter.add(id.kind, function);
-  return std::move(counter.traffic);
 }
 
 } // namespace graft::runtime::planning

@@ -1,7 +1,7 @@
-// What a rank computes and sends in a step.
+// What a rank computes in a step.
 
-#ifndef GRAFT_LIB_RUNTIME_PLANNING_WORK_H
-#define GRAFT_LIB_RUNTIME_PLANNING_WORK_H
+#ifndef GRAFT_LIB_RUNTIME_PLANNING_FLOPS_H
+#define GRAFT_LIB_RUNTIME_PLANNING_FLOPS_H
 
 #include "graft/Runtime/Backend.h"
 #include "graft/Runtime/Program.h"
@@ -36,16 +36,6 @@ private:
   std::set<std::string_view> matmulModules;
 };
 
-/// Bytes, as a ring would send them.
-struct Traffic {
-  double perToken = 0;
-  double perMicroBatch = 0;
-  double perStep = 0;
-};
-
-/// By the axes' names in a program. Copies to and from offloaded memory are `offload`.
-std::map<std::string, Traffic> countTraffic(const Program &program);
-
 } // namespace graft::runtime::planning
 
-#endif // GRAFT_LIB_RUNTIME_PLANNING_WORK_H
+#endif // GRAFT_LIB_RUNTIME_PLANNING_FLOPS_H
