@@ -184,6 +184,10 @@ LogicalResult QuantizePass::run(ModuleOp module) {
     const WeightUses uses = findUses(reads, heads);
     Type element = chooseElement(uses);
     remark(uses, element);
+    if (head && !embeddings && !element && uses.isHead && uses.isEmbedding)
+      emitWarning(UnknownLoc::get(&getContext()))
+          << "the head is not quantized, since it shares its weight with the embedding; "
+             "quant-embeddings quantizes both";
     if (!element)
       continue;
     parameter.setTrainable(false);
