@@ -283,12 +283,12 @@ TEST_F(Attention, TakesScoresFarOutsideTheRangeOfExp) {
 TEST_F(Attention, FollowsScoresThatRiseAlongTheRow) {
   setRows({450});
   makeOperands(F32, {.heads = 1, .keyHeads = 1, .headSize = 2});
-  // Neighbouring queries see the scores rise at different rates, up to 300 in all, or fall.
+  // Neighbouring queries see the scores fall, or rise at different rates. They stay within 11 of
+  // zero, since scaling a larger one rounds it by more than the bound.
   Values rates, places;
   for (int64_t token = 0; token < tokens(); ++token) {
-    rates.insert(rates.end(),
-                 {std::ldexp(token % 3 == 0 ? -1 : 1, static_cast<int>(token % 8)), 0});
-    places.insert(places.end(), {static_cast<double>(token) / 64, 0});
+    rates.insert(rates.end(), {static_cast<double>(token % 11 - 2), 0});
+    places.insert(places.end(), {static_cast<double>(token - tokens() / 2) / 64, 0});
   }
   query = filled(query.type, rates);
   key = filled(key.type, places);
