@@ -39,7 +39,7 @@ bool ForTilesOp::isSumOverTokens(Value value) {
 
 static LogicalResult verifyInTiles(Operation *op) {
   bool takesSums = isa<AccumulateOp, YieldOp>(op);
-  if (!takesSums && !ForTilesOp::canRunInTiles(op))
+  if (!takesSums && !isa<AccumulateWeightGradOp>(op) && !ForTilesOp::canRunInTiles(op))
     return op->emitOpError() << "cannot run on a tile of the tokens";
   for (Value operand : op->getOperands()) {
     bool isInside = operand.getParentBlock() == op->getBlock();

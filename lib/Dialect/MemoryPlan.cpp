@@ -105,6 +105,8 @@ SmallVector<FlatSymbolRefAttr, 4> graft::getChangedSlots(Operation *op) {
     return {write.getSlotAttr()};
   if (auto accumulate = dyn_cast<AccumulateOp>(op))
     return {accumulate.getSlotAttr()};
+  if (auto accumulate = dyn_cast<AccumulateWeightGradOp>(op))
+    return {accumulate.getSlotAttr()};
   if (auto clear = dyn_cast<ClearOp>(op))
     return {clear.getSlotAttr()};
   if (auto adamw = dyn_cast<AdamWOp>(op))

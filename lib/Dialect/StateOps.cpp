@@ -79,6 +79,21 @@ LogicalResult AccumulateOp::verifySymbolUses(SymbolTableCollection &symbolTable)
   return verifyStore(*this, getValue(), getSlotAttr(), symbolTable);
 }
 
+LogicalResult AccumulateWeightGradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  auto state = resolve<StateOp>(*this, getSlotAttr(), symbolTable, "state");
+  if (!state)
+    return failure();
+  auto product =
+      RankedTensorType::get({getLhs().getType().getDimSize(1), getRhs().getType().getDimSize(1)},
+                            Float32Type::get(getContext()));
+  if (state.getType() == product)
+    return success();
+  InFlightDiagnostic error = emitOpError() << "adds " << product << ", but " << getSlotAttr()
+                                           << " holds " << state.getType();
+  error.attachNote(state.getLoc()) << "declared here";
+  return error;
+}
+
 LogicalResult ClearOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   return success(resolve<StateOp>(*this, getSlotAttr(), symbolTable, "state") != nullptr);
 }

@@ -8,6 +8,7 @@ add_library(GraftTransforms
   Costs.cpp
   DisableDropout.cpp
   Draw.cpp
+  FuseAccumulation.cpp
   FuseAdditions.cpp
   FuseLinearCrossEntropy.cpp
   FuseProducts.cpp

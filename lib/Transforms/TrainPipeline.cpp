@@ -115,6 +115,8 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
     passes.addPass(createSchedulePass());
   if (options.feedForwardTile != 0)
     passes.addPass(createTileFeedForwardPass({.tokens = options.feedForwardTile}));
+  if (options.train && options.fuseProducts)
+    passes.addPass(createFuseAccumulationPass());
   if (options.offloadActivations || options.offloadWeights)
     passes.addPass(createOffloadPass(
         {.activations = options.offloadActivations, .weights = options.offloadWeights}));

@@ -42,6 +42,13 @@ func.func @slots(%rate: tensor<f32>, %step: tensor<i32>) {
   return
 }
 
+// CHECK-LABEL: @product_into_a_slot
+func.func @product_into_a_slot(%dy: !table, %x: !x) {
+  // CHECK: graft.accumulate_weight_grad %arg0, %arg1 into @g : tensor<?x4xf32>, tensor<?x8xf32>
+  graft.accumulate_weight_grad %dy, %x into @g : !table, !x
+  return
+}
+
 // CHECK-LABEL: @elementwise
 func.func @elementwise(%x: !x, %w: !vector, %i: !indices, %rows: !graft.rows) {
   // CHECK: graft.add %arg0, %arg1 : (tensor<?x8xf32>, tensor<8xf32>) -> tensor<?x8xbf16>

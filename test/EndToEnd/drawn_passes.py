@@ -38,6 +38,7 @@ _PASSES = {
     "--canonicalize": 0.4,
     "--graft-schedule": 0.5,
     "--graft-tile-feed-forward=tokens=32": 0.5,
+    "--graft-fuse-accumulation": 0.5,
     "--graft-offload": 0.4,
     "--graft-plan-memory=token-capacity=80": 1,
 }

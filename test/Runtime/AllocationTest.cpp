@@ -70,7 +70,7 @@ public:
   }
   std::unique_ptr<Kernel> createKernel(const KernelRequest &request) override {
     std::unique_ptr<Kernel> kernel = backend->createKernel(request);
-    if (request.op == "linear" || request.op == "matmul" || request.op == "weight_grad")
+    if (request.op == "linear" || request.op == "matmul" || request.op.ends_with("weight_grad"))
       return std::make_unique<ProductKernel>(std::move(kernel));
     return kernel;
   }

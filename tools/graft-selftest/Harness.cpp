@@ -65,7 +65,8 @@ uint16_t encodeShort(ElementType type, double value) {
 
 /// oneDNN makes small allocations of its own.
 bool mayUseOneDnn(std::string_view op) {
-  return op.starts_with("linear") || op == "matmul" || op == "joint_product" || op == "weight_grad";
+  return op.starts_with("linear") || op == "matmul" || op == "joint_product" ||
+         op.ends_with("weight_grad");
 }
 
 double largestFinite(const Values &values) {

@@ -49,8 +49,15 @@ protected:
     Tensor rhs = random(type, {kT, columns});
     Tensor result = poisoned(F32, {rows, columns});
     run({"weight_grad", {lhs, rhs}, {result}});
-    EXPECT_TRUE(holds(result, (matrixOf(lhs).transposed() * matrixOf(rhs)).values))
-        << result.type.str() << " from " << tokens() << " tokens of " << nameOf(type);
+    SCOPED_TRACE(testing::Message()
+                 << result.type.str() << " from " << tokens() << " tokens of " << nameOf(type));
+    Values expected = (matrixOf(lhs).transposed() * matrixOf(rhs)).values;
+    EXPECT_TRUE(holds(result, expected));
+
+    Tensor state = random(F32, {rows, columns});
+    std::ranges::transform(expected, read(state), expected.begin(), std::plus());
+    run({"accumulate_weight_grad", {lhs, rhs}, {state}});
+    EXPECT_TRUE(holds(state, expected));
   }
 };
 

@@ -102,6 +102,21 @@ def Graft_AccumulateOp : Graft_StoreOp<"accumulate", "into", [MemRead, MemWrite]
   }];
 }
 
+def Graft_AccumulateWeightGradOp : Graft_Op<"accumulate_weight_grad",
+    [MemoryEffects<[MemRead, MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+     AllElementTypesMatch<["lhs", "rhs"]>]> {
+  let summary = "Adds lhsᵀ · rhs, summed over tokens, to an f32 state";
+  let description = [{
+    A `weight_grad` and its `accumulate`, with no buffer between them.
+
+    ```mlir
+    graft.accumulate_weight_grad %dy, %x into @w.gradient : tensor<?x16xbf16>, tensor<?x576xbf16>
+    ```
+  }];
+  let arguments = (ins Graft_Features:$lhs, Graft_Features:$rhs, FlatSymbolRefAttr:$slot);
+  let assemblyFormat = "$lhs `,` $rhs `into` $slot attr-dict `:` type($lhs) `,` type($rhs)";
+}
+
 def Graft_ClearOp : Graft_Op<"clear",
     [MemoryEffects<[MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "Fills a state with zeros";

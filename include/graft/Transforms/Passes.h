@@ -59,9 +59,10 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
                                   llvm::cl::init(PrecisionPassOptions().storedDtype)};
   Option<bool> fuseLoss{*this, "fuse-loss", Help("Join the head and the loss"),
                         llvm::cl::init(true)};
-  Option<bool> fuseProducts{*this, "fuse-products",
-                            Help("Join the products that share a result or an input"),
-                            llvm::cl::init(true)};
+  Option<bool> fuseProducts{
+      *this, "fuse-products",
+      Help("Join the products that share a result or an input, and let them add to gradients"),
+      llvm::cl::init(true)};
   Option<bool> rebuildInputs{*this, "rebuild-inputs",
                              Help("Compute the inputs of quantized linears again"),
                              llvm::cl::init(true)};

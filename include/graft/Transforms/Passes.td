@@ -390,6 +390,18 @@ def TileFeedForwardPass : Graft_Pass<"graft-tile-feed-forward"> {
   ];
 }
 
+def FuseAccumulationPass : Graft_Pass<"graft-fuse-accumulation"> {
+  let summary = "Lets products add weights' gradients straight to their states";
+  let description = [{
+    A `weight_grad` that is only accumulated becomes an `accumulate_weight_grad`. That saves a buffer
+    of the weight's size, and the sweeps over it, in every micro-batch. Terms of one state may be
+    added in another order.
+
+    Needs `graft-adamw` to have run. Runs after `graft-schedule` and `graft-tile-feed-forward`, which
+    do not move the new op.
+  }];
+}
+
 def OffloadPass : Graft_Pass<"graft-offload"> {
   let summary = "Keeps saved values and frozen weights off the device while they are idle";
   let description = [{

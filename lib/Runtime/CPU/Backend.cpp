@@ -17,6 +17,7 @@ struct Registration {
 
 constexpr auto kKernels = std::to_array<Registration>({
     {"accumulate", buildAccumulate},
+    {"accumulate_weight_grad", buildAccumulateWeightGrad},
     {"adamw", buildAdamW},
     {"add", buildAdd},
     {"attention", buildAttention},

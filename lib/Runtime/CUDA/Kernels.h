@@ -39,6 +39,7 @@ Launch buildLinear(KernelBuilder &builder);
 Launch buildMatmul(KernelBuilder &builder);
 Launch buildJointProduct(KernelBuilder &builder);
 Launch buildWeightGrad(KernelBuilder &builder);
+Launch buildAccumulateWeightGrad(KernelBuilder &builder);
 Launch buildSquaredNorms(KernelBuilder &builder);
 
 Launch buildQuantize(KernelBuilder &builder);

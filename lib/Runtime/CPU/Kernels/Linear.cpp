@@ -1,4 +1,4 @@
-// `linear`, `matmul` and `weight_grad`.
+// `linear`, `matmul`, and both forms of `weight_grad`.
 
 #include "Kernels.h"
 #include "Operands/Products.h"
@@ -22,19 +22,26 @@ static Launch buildProduct(KernelBuilder &builder, bool isLinear) {
   };
 }
 
+static Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
+  WeightGradOperands op = readWeightGrad(builder);
+  OuterProduct product = planOuterProduct(
+      builder, {op.lhs.type.element, op.lhs.dim(1), op.rhs.dim(1), builder.tokenCapacity()});
+  return [=](const Rows &rows, std::byte *workspace) {
+    product({rows.tokens(), Elements(op.lhs), Elements(op.rhs), op.result.as<float>(), accumulates},
+            workspace);
+  };
+}
+
 Launch buildLinear(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/true); }
 
 Launch buildMatmul(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/false); }
 
 Launch buildWeightGrad(KernelBuilder &builder) {
-  WeightGradOperands op = readWeightGrad(builder);
-  OuterProduct product = planOuterProduct(
-      builder, {op.lhs.type.element, op.lhs.dim(1), op.rhs.dim(1), builder.tokenCapacity()});
-  return [=](const Rows &rows, std::byte *workspace) {
-    product({rows.tokens(), Elements(op.lhs), Elements(op.rhs), op.result.as<float>(),
-             /*accumulates=*/false},
-            workspace);
-  };
+  return buildOuterProduct(builder, /*accumulates=*/false);
+}
+
+Launch buildAccumulateWeightGrad(KernelBuilder &builder) {
+  return buildOuterProduct(builder, /*accumulates=*/true);
 }
 
 } // namespace graft::runtime::cpu

@@ -1,4 +1,4 @@
-// `linear`, `matmul` and `weight_grad`.
+// `linear`, `matmul`, and both forms of `weight_grad`.
 
 #include "Linear.h"
 
@@ -55,19 +55,47 @@ void clearPadding(cudaStream_t stream, const Operand &factor, int64_t tokens) {
 }
 
 /// An adapter's gradient, whichever of the two factors has its rank.
-std::optional<Launch> planThinWeightGrad(Context &context, const WeightGradOperands &op) {
+std::optional<Launch> planThinWeightGrad(Context &context, const WeightGradOperands &op,
+                                         bool accumulates) {
   const bool isLhsWide = op.lhs.dim(1) >= op.rhs.dim(1);
   const Operand &wide = isLhsWide ? op.lhs : op.rhs;
   const Operand &thin = isLhsWide ? op.rhs : op.lhs;
   if (wide.type.element != ElementType::BF16 || !isThin(thin.dim(1), wide.dim(1)))
     return std::nullopt;
-  const ThinProduct product{{thin.data, thin.dim(1), false},
-                            Array(op.result),
-                            isLhsWide ? thin.dim(1) : 1,
-                            isLhsWide ? 1 : wide.dim(1)};
+  const ThinProduct product{.factor = {thin.data, thin.dim(1), false},
+                            .result = Array(op.result),
+                            .wideStride = isLhsWide ? thin.dim(1) : 1,
+                            .thinStride = isLhsWide ? 1 : wide.dim(1),
+                            .accumulates = accumulates};
   return [=, &context](const Rows &rows, std::byte *) {
     multiplyThin(context.getStream(), {wide.data, wide.dim(1), false}, rows.tokens(),
                  {&product, 1});
+  };
+}
+
+Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
+  const WeightGradOperands op = readWeightGrad(builder);
+  if (std::optional<Launch> thin = planThinWeightGrad(builder.context(), op, accumulates))
+    return *thin;
+  const GemmSpec spec{.form = GemmSpec::Form::Outer,
+                      .factorType = op.lhs.type.element,
+                      .resultType = ElementType::F32,
+                      .depth = op.lhs.dim(1),
+                      .columns = op.rhs.dim(1),
+                      .lhsStride = op.lhs.dim(1),
+                      .resultStride = op.rhs.dim(1)};
+  const Gemm gemm(builder, spec, builder.tokenCapacity(), Gemm::reserveScratch(builder));
+  return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {
+    if (rows.tokens() == 0) {
+      if (!accumulates)
+        clear(context.getStream(), op.result);
+      return;
+    }
+    clearPadding(context.getStream(), op.lhs, rows.tokens());
+    clearPadding(context.getStream(), op.rhs, rows.tokens());
+    gemm.run(rows.tokens(),
+             {op.lhs.data, op.rhs.data, op.result.data, accumulates ? op.result.data : nullptr},
+             workspace);
   };
 }
 
@@ -103,26 +131,11 @@ Launch buildLinear(KernelBuilder &builder) { return buildProduct(builder, /*isLi
 Launch buildMatmul(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/false); }
 
 Launch buildWeightGrad(KernelBuilder &builder) {
-  const WeightGradOperands op = readWeightGrad(builder);
-  if (std::optional<Launch> thin = planThinWeightGrad(builder.context(), op))
-    return *thin;
-  const GemmSpec spec{.form = GemmSpec::Form::Outer,
-                      .factorType = op.lhs.type.element,
-                      .resultType = ElementType::F32,
-                      .depth = op.lhs.dim(1),
-                      .columns = op.rhs.dim(1),
-                      .lhsStride = op.lhs.dim(1),
-                      .resultStride = op.rhs.dim(1)};
-  const Gemm gemm(builder, spec, builder.tokenCapacity(), Gemm::reserveScratch(builder));
-  return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {
-    if (rows.tokens() == 0) {
-      clear(context.getStream(), op.result);
-      return;
-    }
-    clearPadding(context.getStream(), op.lhs, rows.tokens());
-    clearPadding(context.getStream(), op.rhs, rows.tokens());
-    gemm.run(rows.tokens(), {op.lhs.data, op.rhs.data, op.result.data}, workspace);
-  };
+  return buildOuterProduct(builder, /*accumulates=*/false);
+}
+
+Launch buildAccumulateWeightGrad(KernelBuilder &builder) {
+  return buildOuterProduct(builder, /*accumulates=*/true);
 }
 
 } // namespace graft::runtime::cuda

@@ -114,10 +114,12 @@ __device__ __forceinline__ void finishStrip(const StripSums &sums, const Strip &
   float sum = 0;
   repeat<kWarps>([&](int part) { sum += shared.parts[part][row][column]; });
   const ThinProduct &product = strip.product;
-  if (firstIndex + row < wideWidth && strip.first + column < product.factor.width)
-    product.result.store((firstIndex + row) * product.wideStride +
-                             (strip.first + column) * product.thinStride,
-                         product.scale * sum);
+  if (firstIndex + row < wideWidth && strip.first + column < product.factor.width) {
+    const int64_t place =
+        (firstIndex + row) * product.wideStride + (strip.first + column) * product.thinStride;
+    sum *= product.scale;
+    product.result.store(place, product.accumulates ? product.result.load(place) + sum : sum);
+  }
   // The next strip writes there again.
   __syncthreads();
 }

@@ -23,6 +23,8 @@ struct ThinProduct {
   Array result;
   int64_t wideStride, thinStride;
   float scale = 1;
+  /// Whether that is added to what the result holds.
+  bool accumulates = false;
 };
 
 /// Whether a product of these sizes is thin, and all rows are made of whole packs.
