@@ -13,10 +13,8 @@ struct alignas(64) Configuration {
 
 void acquire() {
   static constexpr Configuration kConfiguration;
-  asm volatile("ldtilecfg %0" ::"m"(kConfiguration));
+  configureRegisters(kConfiguration);
 }
-
-void release() { asm volatile("tilerelease"); }
 
 } // namespace
 
@@ -27,7 +25,7 @@ void install(PairLoops &table) {
   table.collidingBytes = 1024;
   table.depthAtOnce = kBlockSide;
   table.acquire = acquire;
-  table.release = release;
+  table.release = releaseRegisters;
   installPacking(table);
   installPairProduct(table);
   installStrip(table);
