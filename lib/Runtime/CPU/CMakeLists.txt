@@ -68,6 +68,7 @@ set(vector_loops
   Simd/Rows.cpp)
 graft_add_instruction_set(baseline SOURCES ${vector_loops})
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
+  target_sources(GraftRuntimeCPU PRIVATE X86Features.cpp)
   set(avx512_flags -mfma -mavx512f -mavx512bw -mavx512dq -mavx512vl)
   graft_add_instruction_set(avx2 SOURCES ${vector_loops} FLAGS -mavx2 -mfma -mf16c)
   graft_add_instruction_set(avx512 SOURCES ${vector_loops} FLAGS ${avx512_flags})

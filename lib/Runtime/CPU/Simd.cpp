@@ -4,17 +4,12 @@
 
 #include "Gemm.h"
 #include "PairLoops.h"
+#include "X86Features.h"
 #include "graft/Runtime/Error.h"
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
-
-#ifdef __x86_64__
-#include <cpuid.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-#endif
 
 namespace graft::runtime::cpu {
 
@@ -33,18 +28,6 @@ void install(PairLoops &table);
 namespace amx {
 void install(PairLoops &table);
 } // namespace amx
-
-#ifdef __x86_64__
-/// Linux keeps the unit's registers only for a process that has asked for them.
-static bool enableAmx() {
-  constexpr unsigned kTilesAndBFloat16 = 1U << 24 | 1U << 22;
-  constexpr int kRequestPermission = 0x1023, kTileData = 18;
-  unsigned eax = 0, ebx = 0, ecx = 0, edx = 0;
-  return __get_cpuid_count(7, 0, &eax, &ebx, &ecx, &edx) &&
-         (edx & kTilesAndBFloat16) == kTilesAndBFloat16 &&
-         syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
-}
-#endif
 
 namespace {
 enum class Level : uint8_t { Baseline, Avx2, Avx512, Avx512BFloat16, Amx };
@@ -67,11 +50,7 @@ static Simd chooseTable() {
   [[maybe_unused]] const Level limit = readLimit();
   Simd table{};
 #ifdef __x86_64__
-  bool hasAvx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
-                 __builtin_cpu_supports("f16c");
-  bool hasAvx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512bw") &&
-                   __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
-  if (hasAvx512 && limit >= Level::Avx512) {
+  if (hasAvx512() && limit >= Level::Avx512) {
     avx512::install(table);
     if (limit >= Level::Avx512BFloat16 && hasBFloat16Products()) {
       static PairLoops loops{};
@@ -82,7 +61,7 @@ static Simd chooseTable() {
     }
     return table;
   }
-  if (hasAvx2 && limit >= Level::Avx2) {
+  if (hasAvx2() && limit >= Level::Avx2) {
     avx2::install(table);
     return table;
   }
