@@ -2,14 +2,21 @@ target_sources(graft-runtime-tests PRIVATE MachineTest.cpp SharedLoopTest.cpp)
 target_include_directories(graft-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime/CPU)
 target_link_libraries(graft-runtime-tests PRIVATE OpenMP::OpenMP_CXX)
 
-add_test(NAME cpu-kernels COMMAND graft-selftest --device cpu)
+add_executable(graft-if-simd graft-if-simd.cpp)
+graft_configure_target(graft-if-simd)
+target_link_libraries(graft-if-simd PRIVATE GraftRuntimeCPU)
+
+set(selftest $<TARGET_FILE:graft-selftest> --device cpu)
+add_test(NAME cpu-kernels COMMAND ${selftest})
 # A single thread has large products of its own.
-add_test(NAME cpu-kernels-avx2 COMMAND graft-selftest --device cpu --threads 1)
+add_test(NAME cpu-kernels-avx2 COMMAND graft-if-simd ${selftest} --threads 1)
 # Where the best is AMX, this is what other CPUs with bf16 instructions run.
-add_test(NAME cpu-kernels-avx512_bf16 COMMAND graft-selftest --device cpu)
+add_test(NAME cpu-kernels-avx512_bf16 COMMAND graft-if-simd ${selftest})
 # This leaves bf16 products to oneDNN.
-add_test(NAME cpu-kernels-avx512 COMMAND graft-selftest --device cpu)
-add_test(NAME cpu-kernels-baseline COMMAND graft-selftest --device cpu)
+add_test(NAME cpu-kernels-avx512 COMMAND graft-if-simd ${selftest})
+add_test(NAME cpu-kernels-baseline COMMAND ${selftest})
+set_tests_properties(cpu-kernels-avx2 cpu-kernels-avx512_bf16 cpu-kernels-avx512 PROPERTIES
+  SKIP_RETURN_CODE 77)
 foreach(simd avx512_bf16 avx512 avx2 baseline)
   add_test(NAME cpu-machine-${simd} COMMAND graft-runtime-tests --gtest_filter=CpuMachine.*)
 endforeach()
