@@ -17,6 +17,7 @@ _OPTIONS = {
 _TARGETS = (
     "graft-runtime-tests",
     "graft-selftest",
+    "graft-selftest-emulated",
     "graft-if-simd",
     "graft-collective-tests",
     "graft-strict-library",

@@ -28,3 +28,7 @@ set_tests_properties(cpu-kernels-avx2 cpu-machine-avx2 PROPERTIES
   ENVIRONMENT "GRAFT_SIMD=avx2;DNNL_MAX_CPU_ISA=AVX2")
 set_tests_properties(cpu-kernels-baseline cpu-machine-baseline PROPERTIES
   ENVIRONMENT "GRAFT_SIMD=baseline")
+
+if(TARGET GraftSimd_avx512)
+  add_subdirectory(StandIns)
+endif()
