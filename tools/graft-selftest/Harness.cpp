@@ -8,6 +8,13 @@
 #include <atomic>
 #include <cstdlib>
 
+#if __has_include(<sanitizer/asan_interface.h>)
+#include <sanitizer/asan_interface.h>
+#else
+#define ASAN_POISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#define ASAN_UNPOISON_MEMORY_REGION(start, bytes) ((void)(start), (void)(bytes))
+#endif
+
 static std::atomic<int64_t> allocationCount;
 
 void *operator new(size_t bytes) {
@@ -203,6 +210,16 @@ bool KernelTest::Allocation::areGuardsIntact() const {
          download<uint8_t>(memory.get() + kGuardBytes + bytes, kGuardBytes) == guard;
 }
 
+void KernelTest::fenceGuards(bool isFenced) const {
+  if (!subject().isCpu)
+    return;
+  for (const auto &[data, allocation] : allocations)
+    for (const std::byte *guard : {data - kGuardBytes, data + allocation.bytes}) {
+      ASAN_UNPOISON_MEMORY_REGION(guard, kGuardBytes);
+      ASAN_POISON_MEMORY_REGION(guard, isFenced ? kGuardBytes : 0);
+    }
+}
+
 Tensor KernelTest::poisoned(const TensorType &type) {
   return {type, allocateGuarded(type.bytes(capacity))};
 }
@@ -298,7 +315,14 @@ void KernelTest::run(const Instruction &instruction) {
   std::vector<std::vector<uint8_t>> before = contentsOfInputs();
   Tally::Line &line = tally().count(instruction.op, precisionOf(instruction));
   int64_t countBefore = allocationCount;
-  kernel->run(rows(), workspace);
+  fenceGuards(true);
+  try {
+    kernel->run(rows(), workspace);
+  } catch (...) {
+    fenceGuards(false);
+    throw;
+  }
+  fenceGuards(false);
   // A GPU's libraries allocate on the host as they please.
   bool allocated = subject().isCpu && allocationCount != countBefore;
   backend->synchronize();

@@ -122,6 +122,8 @@ private:
   };
 
   std::byte *allocateGuarded(int64_t bytes);
+  /// Has the address sanitizer report any access to a guard, even a read whose value goes unused.
+  void fenceGuards(bool isFenced) const;
 
   std::vector<uint64_t> randomKeys;
   /// By where the guarded bytes start.
