@@ -107,6 +107,29 @@ TEST_F(Head, EveryTermOfTheFusedLossHasItsGradient) {
   checkFused(F32, {.zLoss = 0.1}, {});
 }
 
+TEST_F(Head, AFrozenHeadWithALongVocabularyTakesEveryFormula) {
+  constexpr int64_t kLong = 3300;
+  setRows({4});
+  const Values labels = {0, -100, kLong - 1, 1600};
+  Tensor input = random(F32, {kT, kWidth});
+  Tensor weight = random(F32, {kLong, kWidth});
+  const Matrix weights = Matrix{kLong, kWidth, read(weight)}.transposed();
+  for (Formula formula : {Formula{.scale = -0.7}, {1.3, 2, 0, 0.05}, {.smoothing = 0.2}}) {
+    auto loss = [&](const Values &point) {
+      return Values{formula.lossOf(Matrix{tokens(), kWidth, point} * weights, labels)};
+    };
+    json attributes = formula.attributes();
+    attributes.update({{"chunk", 2}, {"wrt", {"input"}}});
+    std::vector<Tensor> results = {poisoned(F32, {}), poisoned(input.type)};
+    run({"linear_cross_entropy",
+         {input, weight, filled(I32, {kT}, labels)},
+         results,
+         attributes.dump()});
+    EXPECT_TRUE(holds(results[0], loss(read(input))));
+    EXPECT_TRUE(holds(results[1], differentiate(loss, read(input), {1})));
+  }
+}
+
 TEST_F(Head, TheUnfusedLossIsRegularizedToo) {
   setRows({3});
   Values labels = {36, -100, 0};
@@ -128,12 +151,13 @@ TEST_F(Head, TheUnfusedLossIsRegularizedToo) {
 }
 
 TEST_F(Head, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
-  constexpr int64_t kLong = 300;
-  // Each row's largest logits are those of the classes 20 and 290.
-  Values labels = {20, 290, 0, -100, 20};
+  constexpr int64_t kLong = 5000;
+  // Each row's largest logits are those of the classes 2020, 2090 and 4990. Until then, 20 leads.
+  Values labels = {2020, 2090, 4990, 20, 0, -100, 2020};
   setRows({std::ssize(labels)});
   Values row = randomValues(kLong);
-  row[20] = row[290] = 2;
+  row[20] = 1.5;
+  row[2020] = row[2090] = row[4990] = 2;
   Values rows;
   for (int64_t token = 0; token < tokens(); ++token)
     rows.insert(rows.end(), row.begin(), row.end());

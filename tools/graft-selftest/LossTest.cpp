@@ -81,6 +81,14 @@ protected:
     EXPECT_TRUE(
         holds(results[3], (Matrix{1, tokens(), Values(tokens(), 1)} * gradient).values, error));
 
+    results = {poisoned(F32, {}), poisoned(F32, {kT, width})};
+    run({"linear_cross_entropy",
+         {input, weight, labels, bias},
+         results,
+         attributes + R"(, "wrt": ["input"]})"});
+    EXPECT_TRUE(holds(results[0], {expected.loss}, error));
+    EXPECT_TRUE(holds(results[1], (gradient * weights).values, error));
+
     Tensor loss = poisoned(F32, {});
     run({"linear_cross_entropy", {input, weight, labels}, {loss}, attributes + "}"});
     logits = (inputs * weights.transposed()).values;
@@ -132,6 +140,51 @@ TEST_F(Loss, FusedMatchesTheReference) {
     for (ElementType weightType : {F32, BF16, NF4})
       for (auto [width, chunk] : {std::array{7, 5}, {37, 33}, {37, 1000}})
         checkFused(type, random(weightType, {101, width}, -0.4, 0.4), randomLabels(101), chunk);
+}
+
+TEST_F(Loss, FusedTakesALongVocabulary) {
+  constexpr int64_t kClasses = 3150;
+  setRows({9, 4});
+  for (auto [type, weightType] : {std::pair{F32, F32}, {F32, NF4}, {BF16, BF16}, {BF16, NF4}})
+    for (auto [width, chunk] : {std::array{7, 3}, {64, 16}})
+      checkFused(type, random(weightType, {kClasses, width}, -0.3, 0.3), randomLabels(kClasses),
+                 chunk);
+}
+
+TEST_F(Loss, FusedTakesLongRunsOfClassesWithoutWeight) {
+  constexpr int64_t kClasses = 5000, kWidth = 8;
+  setRows({2});
+  Values biases = randomValues(kClasses);
+  std::fill_n(biases.begin(), 1700, -HUGE_VAL);
+  std::fill_n(biases.begin() + 1700, 1700, -300);
+  Tensor input = random(F32, {kT, kWidth});
+  Tensor weight = random(F32, {kClasses, kWidth});
+  Tensor bias = filled(F32, {kClasses}, biases);
+  const Values labels = {4000, 2000};
+  const Matrix inputs{tokens(), kWidth, read(input)}, weights{kClasses, kWidth, read(weight)};
+  const Reference expected =
+      crossEntropy((inputs * weights.transposed() + read(bias)).values, labels, kClasses);
+  std::vector<Tensor> results = {poisoned(F32, {}), poisoned(input.type)};
+  run({"linear_cross_entropy",
+       {input, weight, filled(I32, {kT}, labels), bias},
+       results,
+       R"({"chunk": 2, "wrt": ["input"]})"});
+  EXPECT_TRUE(holds(results[0], {expected.loss}));
+  EXPECT_TRUE(holds(results[1], (Matrix{tokens(), kClasses, expected.gradient} * weights).values));
+}
+
+TEST_F(Loss, FusedKeepsTheSmallGradientOfALikelyLabel) {
+  setRows({1});
+  // The logits are exact in bf16, and the label's probability is 0.997.
+  Tensor input = filled(BF16, {kT, 2}, {1, 0});
+  Tensor weight = filled(BF16, {2, 2}, {6, 1, 0, -1});
+  Tensor gradient = poisoned(F32, {kT, 2});
+  run({"linear_cross_entropy",
+       {input, weight, filled(I32, {kT}, {0})},
+       {scalar(0), gradient},
+       R"({"chunk": 1, "wrt": ["input"]})"});
+  const Matrix slopes{1, 2, crossEntropy({6, 0}, {0}, 2).gradient};
+  EXPECT_TRUE(holds(gradient, (slopes * Matrix{2, 2, read(weight)}).values, 0x1p-6));
 }
 
 TEST_F(Loss, FusedTakesAnyBoundOnTheSupervisedTokens) {

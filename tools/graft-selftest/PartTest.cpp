@@ -255,6 +255,40 @@ TEST_F(SplitLoss, MatchesTheWholeWithLabelsOnTheEdges) {
     check(type, {0, 49, -100, 50, 51, 100, -100, 7, 8, 9, 10}, randomValues(kClasses), 3);
 }
 
+TEST_F(SplitLoss, AFrozenHeadMatchesTheWhole) {
+  constexpr int64_t kLong = 3400;
+  constexpr auto kLongParts = std::to_array<Interval>({{0, 1800}, {1800, 1}, {1801, 1599}});
+  setRows({7});
+  Tensor labels = filled(I32, {kT}, {0, 1799, -100, 1800, 1801, kLong - 1, 2000});
+  Tensor input = random(F32, {kT, kWidth});
+  Tensor weight = random(F32, {kLong, kWidth}, -0.4, 0.4);
+  auto frozen = [&](const Tensor &rows, json attributes) {
+    std::vector<Tensor> results = {poisoned(F32, {}), poisoned(input.type)};
+    attributes.update({{"chunk", 4}, {"wrt", {"input"}}});
+    run({"linear_cross_entropy", {input, rows, labels}, results, attributes.dump()});
+    return results;
+  };
+  const std::vector<Tensor> whole = frozen(weight, json::object());
+
+  ReplayedExchange exchange(kLongParts.size());
+  tensorGroup = &exchange;
+  auto runRank = [&](size_t rank) {
+    exchange.startRank(rank);
+    const Interval part = kLongParts[rank];
+    return frozen(cut(weight, 0, part), {{"first_index", part.first}, {"entries", kLong}});
+  };
+  for (size_t rank = 0; rank < kLongParts.size(); ++rank)
+    runRank(rank);
+  Values inputSums;
+  for (size_t rank = 0; rank < kLongParts.size(); ++rank) {
+    const std::vector<Tensor> results = runRank(rank);
+    EXPECT_TRUE(holds(results[0], read(whole[0])));
+    addPart(inputSums, input, 1, {0, kWidth}, results[1]);
+  }
+  tensorGroup = nullptr;
+  EXPECT_TRUE(holds(whole[1], inputSums));
+}
+
 TEST_F(SplitLoss, TakesPartsWithoutWeight) {
   Values biases = randomValues(kClasses);
   biases[50] = -std::numeric_limits<double>::infinity();

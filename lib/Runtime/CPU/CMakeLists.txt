@@ -11,6 +11,7 @@ add_library(GraftRuntimeCPU
   PanelSchedule.cpp
   PanelTile.cpp
   Products.cpp
+  RowMeasures.cpp
   SharedLoops.cpp
   Simd.cpp
   Softmax.cpp
@@ -21,6 +22,7 @@ add_library(GraftRuntimeCPU
   Kernels/Attention.cpp
   Kernels/AttentionGrad.cpp
   Kernels/AttentionTiles.cpp
+  Kernels/ChunkedHead.cpp
   Kernels/Copies.cpp
   Kernels/Elementwise.cpp
   Kernels/Embedding.cpp
@@ -35,7 +37,8 @@ add_library(GraftRuntimeCPU
   Kernels/Reductions.cpp
   Kernels/Rotary.cpp
   Kernels/Selection.cpp
-  Kernels/SquaredNorms.cpp)
+  Kernels/SquaredNorms.cpp
+  Kernels/StreamedHead.cpp)
 graft_configure_target(GraftRuntimeCPU)
 target_include_directories(GraftRuntimeCPU PRIVATE . ..)
 target_include_directories(GraftRuntimeCPU SYSTEM PRIVATE ${GRAFT_DNNL_INCLUDE_DIR})

@@ -114,7 +114,7 @@ private:
   Elements expand(const Tile &tile, std::byte *workspace) const {
     const Weight &weight = spec.weight;
     if (weight.isStoredAs(factorType))
-      return Elements(weight.stored);
+      return weight.elements();
     Elements expanded(factorType, tileBuffer.in(workspace));
     WeightReader reader(weight);
     int64_t start = tile.firstRow * weight.storedColumns();

@@ -3,15 +3,9 @@
 #ifndef GRAFT_LIB_RUNTIME_CPU_SOFTMAX_H
 #define GRAFT_LIB_RUNTIME_CPU_SOFTMAX_H
 
-#include "KernelBuilder.h"
-#include "Operands/Losses.h"
+#include "RowMeasures.h"
 
 namespace graft::runtime::cpu {
-
-struct TokenOutcome {
-  float loss;
-  bool isCorrect;
-};
 
 struct SoftmaxArguments {
   /// One for each row. A row with a negative label is not read, and gets zeros.
@@ -45,16 +39,14 @@ private:
   template <typename Body>
   void forEachSupervised(const SoftmaxArguments &arguments, std::byte *workspace,
                          const Body &body) const;
-  RowMeasure<double> measure(const float *logits, int32_t label, float *weights) const;
-  void finish(const SoftmaxArguments &arguments, const Row &row,
-              const RowMeasure<double> &whole) const;
+  Measure measure(const float *logits, int32_t label, float *weights) const;
+  void finish(const SoftmaxArguments &arguments, const Row &row, const Measure &whole) const;
 
   TablePart vocabulary;
   LossFormula formula;
-  /// Null unless the vocabulary is split.
-  Exchange *group;
   Scratch<float> logitBuffer, weightBuffer;
-  Scratch<RowMeasure<float>> mineBuffer, allBuffer;
+  /// Only for a split vocabulary.
+  std::optional<MeasureExchange> exchange;
 };
 
 /// Throws `InputError` for a label outside the vocabulary.

@@ -46,7 +46,7 @@ private:
     float *packed = weightBuffer.in(workspace);
     if (!weight.transposed) {
       if (weight.isStoredAs(ElementType::F32))
-        return weight.stored.as<float>();
+        return weight.elements().floats();
       reader.expand(0, depth * width, Elements(packed));
       return packed;
     }

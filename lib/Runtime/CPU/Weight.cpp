@@ -3,9 +3,12 @@
 namespace graft::runtime::cpu {
 
 WeightReader::WeightReader(const Weight &weight)
-    : stored(weight.stored), stride(weight.storedColumns()), inputType(weight.inputType) {
+    : stored(weight.stored), stride(weight.storedColumns()), inputType(weight.inputType),
+      origin(weight.rows.first * stride) {
   if (isQuantized(stored.type))
     quantized.emplace(weight.stored);
+  else
+    stored = weight.elements();
 }
 
 std::optional<StoredBlock> WeightReader::describe(int64_t first, int64_t rows, int64_t columns,
@@ -25,19 +28,19 @@ std::optional<StoredBlock> WeightReader::describeCodes(int64_t first, int64_t ro
                                                        float *scales) const {
   if (!quantized || columns % kColumnGroup != 0)
     return std::nullopt;
-  return quantized->describe(first, stride, rows, columns, scales);
+  return quantized->describe(origin + first, stride, rows, columns, scales);
 }
 
 void WeightReader::list(int64_t first, int64_t rows, int64_t columns, Lookahead &ahead) const {
   if (quantized)
-    quantized->list(first, stride, rows, columns, ahead);
+    quantized->list(origin + first, stride, rows, columns, ahead);
   else
     ahead.addRows(stored + first, rows, stride, columns);
 }
 
 void WeightReader::widen(int64_t first, int64_t count, float *values) const {
   if (quantized)
-    quantized->decode(first, count, values);
+    quantized->decode(origin + first, count, values);
   else
     (stored + first).widenTo(values, count);
 }

@@ -14,11 +14,16 @@ struct Weight {
   /// Whether it is stored as `[out, in]`, as a `linear` has it.
   bool transposed;
   ElementType inputType;
+  /// The stored rows that it is made of.
+  Span rows = {0, stored.type.shape[0]};
 
-  int64_t storedRows() const { return stored.type.shape[0]; }
+  int64_t storedRows() const { return rows.count; }
   int64_t storedColumns() const { return stored.type.shape[1]; }
   int64_t inputs() const { return transposed ? storedColumns() : storedRows(); }
   int64_t outputs() const { return transposed ? storedRows() : storedColumns(); }
+
+  /// Not for a quantized weight.
+  Elements elements() const { return Elements(stored) + rows.first * storedColumns(); }
 
   /// Whether the stored elements are already what a `WeightReader` would write as `type`.
   bool isStoredAs(ElementType type) const {
@@ -55,6 +60,8 @@ private:
   int64_t stride;
   ElementType inputType;
   std::optional<PackedReader> quantized;
+  /// Where the weight starts among the elements of `quantized`.
+  int64_t origin;
 };
 
 } // namespace graft::runtime::cpu
