@@ -53,6 +53,7 @@ private:
   LogicalResult run(ModuleOp module);
   FailureOr<Type> parseElement(ModuleOp module, StringRef name);
   LogicalResult readRules(ModuleOp module);
+  const FormatRule *findRule(const WeightUses &uses) const;
   Type chooseElement(const WeightUses &uses) const;
   void remark(const WeightUses &uses, Type element);
 
@@ -128,13 +129,19 @@ LogicalResult QuantizePass::readRules(ModuleOp module) {
   return success();
 }
 
+const FormatRule *QuantizePass::findRule(const WeightUses &uses) const {
+  for (const FormatRule &rule : rules)
+    if (llvm::any_of(uses.modules, [&](StringRef path) { return covers(rule.matcher, path); }))
+      return &rule;
+  return nullptr;
+}
+
 /// Null to leave the weight as it is.
 Type QuantizePass::chooseElement(const WeightUses &uses) const {
   if (uses.hasOtherUse || uses.modules.empty())
     return nullptr;
-  for (const FormatRule &rule : rules)
-    if (llvm::any_of(uses.modules, [&](StringRef path) { return covers(rule.matcher, path); }))
-      return rule.element;
+  if (const FormatRule *rule = findRule(uses))
+    return rule->element;
   if (uses.isEmbedding)
     return embeddings ? defaultElement : nullptr;
   return !uses.isHead || head ? defaultElement : nullptr;
@@ -184,7 +191,8 @@ LogicalResult QuantizePass::run(ModuleOp module) {
     const WeightUses uses = findUses(reads, heads);
     Type element = chooseElement(uses);
     remark(uses, element);
-    if (head && !embeddings && !element && uses.isHead && uses.isEmbedding)
+    const bool isTiedHead = uses.isHead && uses.isEmbedding && !uses.hasOtherUse;
+    if (isTiedHead && head && !embeddings && defaultElement && !findRule(uses))
       emitWarning(UnknownLoc::get(&getContext()))
           << "the head is not quantized, since it shares its weight with the embedding; "
              "quant-embeddings quantizes both";
