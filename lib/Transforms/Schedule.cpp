@@ -19,9 +19,9 @@ static bool canReorder(FuncOp function) {
   for (ReadOp read : function.getOps<ReadOp>())
     readSlots.insert(read.getSlotAttr());
   return llvm::all_of(function.front(), [&](Operation &op) {
-    auto accumulate = dyn_cast<AccumulateOp>(op);
-    return accumulate ? !readSlots.contains(accumulate.getSlotAttr())
-                      : getChangedSlots(&op).empty();
+    const bool adds = isa<AccumulateOp, AccumulateWeightGradOp>(op);
+    return llvm::all_of(getChangedSlots(&op),
+                        [&](Attribute slot) { return adds && !readSlots.contains(slot); });
   });
 }
 
