@@ -51,10 +51,9 @@ def Graft_LinearCrossEntropyOp : Graft_PureOp<"linear_cross_entropy", [
     The second product is the last of a low-rank adapter. `gain` is DoRA's, and `bypass` is what
     dropout keeps from DoRA. All three activations have one type.
 
-    Ignored tokens are dropped before the product, and the rest go through it `chunk` at a time.
-    While a chunk's logits exist, their gradient is formed over them and multiplied out. `wrt` names
-    the fp32 gradients of the loss that follow it in the results: those of some operands, in their
-    order.
+    Ignored tokens are dropped before the product. No more logits exist at once than `chunk` tokens
+    have, and their gradient is formed over them and multiplied out. `wrt` names the fp32 gradients
+    of the loss that follow it in the results: those of some operands, in their order.
 
     With `entries`, the static operands are the rows from `first_index` of a vocabulary of so many.
     The tensor-parallel ranks then trade five numbers a token. Each has the whole loss, and a term

@@ -75,7 +75,8 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
                                 llvm::cl::init(RecomputePassOptions().share)};
   Option<bool> rebuildAllInputs{*this, "rebuild-all-inputs",
                                 Help("Compute the inputs of all linears again")};
-  Option<int64_t> lossChunk{*this, "loss-chunk", Help("The tokens whose logits exist at once"),
+  Option<int64_t> lossChunk{*this, "loss-chunk",
+                            Help("Hold no more logits than so many tokens have"),
                             llvm::cl::init(FuseLinearCrossEntropyPassOptions().chunk)};
   Option<int64_t> feedForwardTile{
       *this, "feed-forward-tile",

@@ -135,7 +135,7 @@ def FuseLinearCrossEntropyPass : Graft_Pass<"graft-fuse-linear-cross-entropy"> {
     Runs before `graft-autodiff`, on an exported or a raised graph.
   }];
   let options = [
-    Option<"chunk", "chunk", "int64_t", "256", "The supervised tokens that go through at once">,
+    Option<"chunk", "chunk", "int64_t", "256", "Hold no more logits than so many tokens have">,
   ];
 }
 
@@ -397,8 +397,7 @@ def FuseAccumulationPass : Graft_Pass<"graft-fuse-accumulation"> {
     of the weight's size, and the sweeps over it, in every micro-batch. Terms of one state may be
     added in another order.
 
-    Needs `graft-adamw` to have run. Runs after `graft-schedule` and `graft-tile-feed-forward`, which
-    do not move the new op.
+    Needs `graft-adamw` to have run. Runs after `graft-tile-feed-forward`, which cannot tile the new op.
   }];
 }
 

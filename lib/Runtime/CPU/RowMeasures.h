@@ -23,9 +23,9 @@ struct TokenOutcome {
 const float *readLogits(const LossFormula &formula, Elements products, int64_t count,
                         float *buffer);
 
-/// Takes in the logits of some `classes`, which follow those that `measure` has. Writes their
-/// e^(logit - largest) unless `weights` is null; they may replace the logits. Returns what earlier
-/// weights must be multiplied by, to be relative to the same largest logit.
+/// Takes in the logits of some `classes`, which must come after those that `measure` has. Writes
+/// their e^(logit - largest) unless `weights` is null; they may replace the logits. Returns what
+/// earlier weights must be multiplied by, to be relative to the same largest logit.
 double extendMeasure(Measure &measure, const LossFormula &formula, Span classes, int32_t label,
                      const float *logits, float *weights);
 

@@ -342,7 +342,9 @@ class Options:
     ] = None
     loss_chunk: Annotated[
         int | None,
-        Spec("memory", kinds.or_auto(COUNT), "The tokens whose logits exist at once.", RUNNING),
+        Spec(
+            "memory", kinds.or_auto(COUNT), "Hold no more logits than so many tokens have.", RUNNING
+        ),
     ] = None
     feed_forward_tile: Annotated[
         int | None,

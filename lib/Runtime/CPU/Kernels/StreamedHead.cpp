@@ -11,20 +11,27 @@
 namespace graft::runtime::cpu {
 namespace {
 
-/// The classes in a slab: enough for a tile or two on each thread, and an odd number of cache
-/// lines, so that the logits of neighbouring tokens fall into different sets.
-int64_t chooseSlabClasses(int64_t threads) { return 512 * std::clamp<int64_t>(threads, 2, 8) + 32; }
+/// Enough for a tile or two on each thread. It is an odd number of cache lines, so that the logits
+/// of neighbouring tokens fall into different sets.
+constexpr int64_t slabClassesFor(int64_t threads) { return 512 * threads + 32; }
+
+constexpr int64_t kMinSlabClasses = slabClassesFor(2), kMaxSlabClasses = slabClassesFor(8);
 
 /// As many as make the expansion of the weight cheap, in no more room than a chunk would take.
 int64_t chooseTokens(const KernelBuilder &builder, const FusedLossOperands &op) {
   constexpr int64_t kEnough = 1024;
-  const int64_t ranks = op.vocabulary.isSplit ? builder.tensorGroup()->size() : 1;
+  // Not the type that this CPU multiplies in, which may differ among the ranks.
+  const int64_t bytes = elementBytes(op.base.input.type.element);
+  const auto tokenBytesWith = [&](int64_t logits) {
+    return logits * bytes + op.base.weight.dim(1) * (bytes + elementBytes(ElementType::F32));
+  };
   // Ranks must agree, though their parts and their threads may differ.
+  const int64_t ranks = op.vocabulary.isSplit ? builder.tensorGroup()->size() : 1;
   const int64_t classes = op.vocabulary.entries / ranks;
-  const int64_t slabClasses = std::min(chooseSlabClasses(INT32_MAX), classes);
-  const int64_t besideLogits = 2 * op.base.weight.dim(1);
-  const int64_t fitting = op.chunk * (classes + besideLogits) / (slabClasses + besideLogits);
-  return std::min({fitting, kEnough, builder.tokenCapacity()});
+  const int64_t fitting =
+      op.chunk * tokenBytesWith(classes) / tokenBytesWith(std::min(classes, kMaxSlabClasses));
+  const int64_t aligned = fitting / kTokenAlignment * kTokenAlignment;
+  return std::min({std::max(aligned, op.chunk), kEnough, builder.tokenCapacity()});
 }
 
 class StreamedHead {
@@ -32,7 +39,9 @@ public:
   StreamedHead(KernelBuilder &builder, const FusedLossOperands &op, int64_t maxTokens)
       : op(op), type(factorTypeFor(op.base.input.type.element)), width(op.base.weight.dim(1)),
         weight{op.base.weight, /*transposed=*/true, op.base.input.type.element}, reader(weight) {
-    const int64_t slabClasses = std::min(chooseSlabClasses(builder.threads()), op.vocabulary.rows);
+    const int64_t slabClasses =
+        std::min(std::clamp(slabClassesFor(builder.threads()), kMinSlabClasses, kMaxSlabClasses),
+                 op.vocabulary.rows);
     const int64_t paddedTokens = roundUp(maxTokens, kTokenAlignment);
     inputBuffer = builder.shared<std::byte>(paddedTokens * width * elementBytes(type));
     logitBuffer = builder.shared<std::byte>(paddedTokens * slabClasses * elementBytes(type));
@@ -120,9 +129,10 @@ private:
     float *sums = sumBuffer.in(workspace) + row * width;
     if (correction != 1)
       simd().scale(sums, static_cast<float>(correction), sums, width);
-    if (op.formula.softcap != 0)
-      simd().logitGradient({1, 0, 0, 1 / op.formula.softcap}, weights, logits, weights,
-                           classes.count);
+    if (const float cap = op.formula.softcap; cap != 0) {
+      const LogitSlope ofCap{.perWeight = 1, .uniform = 0, .atLabel = 0, .inverseCap = 1 / cap};
+      simd().logitGradient(ofCap, weights, logits, weights, classes.count);
+    }
     // Its probability less one is added at the end. Rounded apart, the two would not cancel.
     if (label >= classes.first && label < classes.end())
       weights[label - classes.first] = 0;

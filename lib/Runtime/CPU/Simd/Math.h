@@ -57,7 +57,7 @@ inline Floats exponential(Floats x) {
   return exponentialOfRest(doublings.restOf(x)) * powerOfTwo(half) * powerOfTwo(whole - half);
 }
 
-/// e^x for x up to about 0. Weights too small to matter become zeros, since subnormal numbers would
+/// e^x for x below 88. Weights too small to matter become zeros, since subnormal numbers would
 /// slow down the products that they go into.
 inline Floats softmaxWeight(Floats x) {
   const Doublings doublings(x);
