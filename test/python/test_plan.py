@@ -115,10 +115,14 @@ def test_a_gpu_is_planned_for_without_one(plan, cuda_toolkit):
 
 
 def test_lower_budgets_cost_more_work_and_offload_comes_last(plan, run):
-    fastest = plan()
-    smallest = int(re.search(r"--max-memory (\d+)MiB", run("--max-memory", "1MiB").err)[1]) * MIB
-    span = fastest["peak_memory_bytes"] - smallest
-    budgets = [smallest + round(share * span) for share in (1, 0.7, 0.4, 0.25, 0)]
+    def smallest_with(*options):
+        refusal = run("--max-memory", "1MiB", *options).err
+        return int(re.search(r"--max-memory (\d+)MiB", refusal)[1]) * MIB
+
+    fastest, smallest = plan(), smallest_with()
+    without_offload = smallest_with("--offload", "none")
+    span = fastest["peak_memory_bytes"] - without_offload
+    budgets = [without_offload + round(share * span) for share in (1, 0.6, 0.2, 0)] + [smallest]
     plans = [plan("--max-memory", budget) for budget in budgets]
     assert all(it["peak_memory_bytes"] <= it["budget_bytes"] for it in plans)
     assert plans[0]["settings"] == fastest["settings"]
