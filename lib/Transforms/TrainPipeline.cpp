@@ -27,6 +27,29 @@ static void addHook(OpPassManager &passes, const TrainPipelineHooks::Hook &hook)
     hook(passes);
 }
 
+/// Takes each rank's finished step to its memory plan.
+static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &options,
+                          const TrainPipelineHooks &hooks) {
+  // After recomputation, which would otherwise repeat a product only for the sum that it carries.
+  passes.addPass(createFuseAdditionsPass());
+  if (options.fuseProducts)
+    passes.addPass(createFuseProductsPass());
+  // Function by function, so that all threads work, each on what fits its cache.
+  OpPassManager &ranks = options.tp == 1 && options.pp == 1 ? passes : passes.nest<ModuleOp>();
+  addCleanup(ranks.nest<func::FuncOp>());
+  addHook(passes, hooks.beforeScheduling);
+  if (options.overlap)
+    passes.addPass(createSchedulePass());
+  if (options.feedForwardTile != 0)
+    passes.addPass(createTileFeedForwardPass({.tokens = options.feedForwardTile}));
+  if (options.train && options.fuseProducts)
+    passes.addPass(createFuseAccumulationPass());
+  if (options.offloadActivations || options.offloadWeights)
+    passes.addPass(createOffloadPass(
+        {.activations = options.offloadActivations, .weights = options.offloadWeights}));
+  passes.addPass(createPlanMemoryPass({.tokenCapacity = options.tokenCapacity}));
+}
+
 void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &options,
                         const TrainPipelineHooks &hooks) {
   passes.addPass(createRaisePass());
@@ -103,24 +126,7 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
                                     .maxGradNorm = options.maxGradNorm,
                                     .bucketBytes = options.bucketBytes}));
 
-  // After recomputation, which would otherwise repeat a product only for the sum that it carries.
-  passes.addPass(createFuseAdditionsPass());
-  if (options.fuseProducts)
-    passes.addPass(createFuseProductsPass());
-  // Function by function, so that all threads work, each on what fits its cache.
-  OpPassManager &ranks = options.tp == 1 && options.pp == 1 ? passes : passes.nest<ModuleOp>();
-  addCleanup(ranks.nest<func::FuncOp>());
-  addHook(passes, hooks.beforeScheduling);
-  if (options.overlap)
-    passes.addPass(createSchedulePass());
-  if (options.feedForwardTile != 0)
-    passes.addPass(createTileFeedForwardPass({.tokens = options.feedForwardTile}));
-  if (options.train && options.fuseProducts)
-    passes.addPass(createFuseAccumulationPass());
-  if (options.offloadActivations || options.offloadWeights)
-    passes.addPass(createOffloadPass(
-        {.activations = options.offloadActivations, .weights = options.offloadWeights}));
-  passes.addPass(createPlanMemoryPass({.tokenCapacity = options.tokenCapacity}));
+  addRankPasses(passes, options, hooks);
 }
 
 void registerPasses() {

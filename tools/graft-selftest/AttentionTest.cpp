@@ -288,7 +288,7 @@ TEST_F(Attention, FollowsScoresThatRiseAlongTheRow) {
   Values rates, places;
   for (int64_t token = 0; token < tokens(); ++token) {
     rates.insert(rates.end(), {static_cast<double>(token % 11 - 2), 0});
-    places.insert(places.end(), {static_cast<double>(token - tokens() / 2) / 64, 0});
+    places.insert(places.end(), {static_cast<double>(2 * token - tokens()) / 128, 0});
   }
   query = filled(query.type, rates);
   key = filled(key.type, places);
