@@ -143,7 +143,7 @@ TEST_F(Loss, FusedMatchesTheReference) {
 }
 
 TEST_F(Loss, FusedTakesALongVocabulary) {
-  constexpr int64_t kClasses = 3150;
+  constexpr int64_t kClasses = 8450;
   setRows({9, 4});
   for (auto [type, weightType] : {std::pair{F32, F32}, {F32, NF4}, {BF16, BF16}, {BF16, NF4}})
     for (auto [width, chunk] : {std::array{7, 3}, {64, 16}})

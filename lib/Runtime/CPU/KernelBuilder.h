@@ -4,6 +4,8 @@
 #include "Elements.h"
 #include "Operands/OperandReader.h"
 
+#include <utility>
+
 namespace graft::runtime::cpu {
 
 class PlanCache;
@@ -11,14 +13,20 @@ class PlanCache;
 /// What a kernel does when it runs.
 using Launch = std::function<void(const Rows &rows, std::byte *workspace)>;
 
+/// The end of the workspace has an area for each thread.
+struct ThreadAreas {
+  int64_t start = 0, stride = 0;
+};
+
 /// A part of the workspace.
 template <typename T> struct Scratch {
   int64_t offset = 0;
-  /// Zero if all threads share it.
-  int64_t threadStride = 0;
+  /// Null if all threads share it.
+  const ThreadAreas *areas = nullptr;
 
   T *in(std::byte *workspace) const {
-    return reinterpret_cast<T *>(workspace + offset + threadStride * omp_get_thread_num());
+    const int64_t area = areas ? areas->start + areas->stride * omp_get_thread_num() : 0;
+    return reinterpret_cast<T *>(workspace + area + offset);
   }
 };
 
@@ -28,21 +36,36 @@ public:
       : OperandReader(request), threadCount(threads), planCache(plans) {}
 
   template <typename T> Scratch<T> shared(int64_t count) {
-    return {reserve(count * static_cast<int64_t>(sizeof(T))), 0};
+    return {reserve(count * static_cast<int64_t>(sizeof(T))), nullptr};
   }
   template <typename T> Scratch<T> perThread(int64_t count) {
-    int64_t stride = roundUp(count * static_cast<int64_t>(sizeof(T)), kBufferAlignment);
-    return {reserve(stride * threadCount), stride};
+    const int64_t bytes = roundUp(count * static_cast<int64_t>(sizeof(T)), kBufferAlignment);
+    return {std::exchange(areaBytes, areaBytes + bytes), areas.get()};
+  }
+
+  /// As the reader's, and the threads' parts overlap too.
+  template <typename Items, typename Plan> void planInTurn(const Items &items, const Plan &plan) {
+    const int64_t start = areaBytes;
+    int64_t end = start;
+    OperandReader::planInTurn(items, [&](const auto &item) {
+      areaBytes = start;
+      plan(item);
+      end = std::max(end, areaBytes);
+    });
+    areaBytes = end;
   }
 
   int threads() const { return threadCount; }
   PlanCache &plans() const { return planCache; }
 
-  std::unique_ptr<Kernel> finish(Launch launch) const;
+  std::unique_ptr<Kernel> finish(Launch launch);
 
 private:
   int threadCount;
   PlanCache &planCache;
+  /// `finish` fills them in, and hands them to the kernel.
+  std::unique_ptr<ThreadAreas> areas = std::make_unique<ThreadAreas>();
+  int64_t areaBytes = 0;
 };
 
 } // namespace graft::runtime::cpu

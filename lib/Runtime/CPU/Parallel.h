@@ -9,6 +9,8 @@
 #include <omp.h>
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 
 namespace graft::runtime::cpu {
 
@@ -47,6 +49,38 @@ template <typename Body> void forEachTask(int64_t count, const Body &body) {
     body(task);
 }
 
+/// As `forEachTask`, but each thread starts on a run of its own, and then helps its neighbours. So
+/// successive ops mostly give the same tokens to the same core, in whose cache they lie.
+template <typename Body> void forEachLocalTask(int64_t count, const Body &body) {
+  constexpr int kMaxThreads = 128, kMaxHelped = 3;
+  const int threads = omp_get_max_threads();
+  if (count <= 1 || threads > kMaxThreads)
+    return forEachTask(count, body);
+
+  struct alignas(128) Run {
+    int64_t next, end;
+  };
+  std::array<Run, kMaxThreads> runs;
+  for (int thread = 0; thread < threads; ++thread) {
+    const Span own = partOf(count, thread, threads);
+    runs[thread] = {own.first, own.end()};
+  }
+#pragma omp parallel
+  if (omp_get_num_threads() == threads) {
+    for (int distance = 0; distance <= std::min(threads - 1, kMaxHelped); ++distance) {
+      Run &run = runs[(omp_get_thread_num() + distance) % threads];
+      const std::atomic_ref next(run.next);
+      for (int64_t task = next++; task < run.end; task = next++)
+        body(task);
+    }
+  } else {
+    // OpenMP may give fewer threads, which would leave runs without an owner.
+#pragma omp for schedule(dynamic) nowait
+    for (int64_t task = 0; task < count; ++task)
+      body(task);
+  }
+}
+
 /// Calls `body(first, length)` for each piece of at most `grain` items, on this thread.
 template <typename Body> void forEachPiece(int64_t count, int64_t grain, const Body &body) {
   for (int64_t first = 0; first < count; first += grain)
@@ -55,8 +89,9 @@ template <typename Body> void forEachPiece(int64_t count, int64_t grain, const B
 
 /// As `forEachPiece`, with each piece a task.
 template <typename Body> void forEachRange(int64_t count, int64_t grain, const Body &body) {
-  forEachTask(ceilDiv(count, grain),
-              [&](int64_t task) { body(task * grain, std::min(grain, count - task * grain)); });
+  forEachLocalTask(ceilDiv(count, grain), [&](int64_t task) {
+    body(task * grain, std::min(grain, count - task * grain));
+  });
 }
 
 /// Calls `body(row)` for each row, in tasks that suit rows of `width` elements.

@@ -17,6 +17,13 @@ constexpr int64_t slabClassesFor(int64_t threads) { return 512 * threads + 32; }
 
 constexpr int64_t kMinSlabClasses = slabClassesFor(2), kMaxSlabClasses = slabClassesFor(8);
 
+int64_t chooseClasses(ElementType factorType, int64_t threads) {
+  // Products of bf16 would finish a short slab before its logits had passed between the cores.
+  if (factorType == ElementType::BF16)
+    return kMaxSlabClasses;
+  return std::clamp(slabClassesFor(threads), kMinSlabClasses, kMaxSlabClasses);
+}
+
 /// As many as make the expansion of the weight cheap, in no more room than a chunk would take.
 int64_t chooseTokens(const KernelBuilder &builder, const FusedLossOperands &op) {
   constexpr int64_t kEnough = 1024;
@@ -40,8 +47,7 @@ public:
       : op(op), type(factorTypeFor(op.base.input.type.element)), width(op.base.weight.dim(1)),
         weight{op.base.weight, /*transposed=*/true, op.base.input.type.element}, reader(weight) {
     const int64_t slabClasses =
-        std::min(std::clamp(slabClassesFor(builder.threads()), kMinSlabClasses, kMaxSlabClasses),
-                 op.vocabulary.rows);
+        std::min(chooseClasses(type, builder.threads()), op.vocabulary.rows);
     const int64_t paddedTokens = roundUp(maxTokens, kTokenAlignment);
     inputBuffer = builder.shared<std::byte>(paddedTokens * width * elementBytes(type));
     logitBuffer = builder.shared<std::byte>(paddedTokens * slabClasses * elementBytes(type));
