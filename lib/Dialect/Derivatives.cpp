@@ -262,6 +262,7 @@ LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
       getValue(), getResult(), getLogsumexp(), getRows(), builder.getStrArrayAttr(names),
       getScale(), getWindow(), getProbability(), getSite(), getFirstHeadAttr(), getGroupAttr(),
       getSoftcapAttr());
+  backward.setRoundWeights(getRoundWeights());
   for (auto [operand, gradient] : llvm::zip(wanted, backward.getGradients()))
     adjoints.add(operand, gradient);
   return success();

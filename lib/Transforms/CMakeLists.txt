@@ -35,6 +35,7 @@ add_library(GraftTransforms
   ReportPrimitives.cpp
   SavedModules.cpp
   SavedValues.cpp
+  RoundAttention.cpp
   Schedule.cpp
   Segments.cpp
   ShardingChoice.cpp

@@ -90,6 +90,8 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
     passes.addPass(createRegularizeLossPass(
         {.labelSmoothing = options.labelSmoothing, .zLoss = options.zLoss}));
   passes.addPass(createPrecisionPass({.dtype = options.dtype, .storedDtype = options.storedDtype}));
+  if (options.roundAttention)
+    passes.addPass(createRoundAttentionPass());
   addCleanup(passes);
 
   // Tensor-parallel ranks hold shares of the tokens, which a selection would leave unequal.

@@ -26,7 +26,7 @@ _OPTIONS_OF_THE_SAME_NAME = (
     *("quant_embeddings", "quant_head"),
     *("label_smoothing", "z_loss", "weight_decay", "max_grad_norm", "disable_dropout"),
     *("fuse_loss", "fuse_products", "prune_tokens", "rebuild_inputs", "rebuild_all_inputs"),
-    *("loss_chunk", "recompute_share", "feed_forward_tile"),
+    *("round_attention", "loss_chunk", "recompute_share", "feed_forward_tile"),
 )
 _MESH_LIMIT = re.compile(r"(?:tp|pp \* pp-chunks) can be at most (\d+)")
 

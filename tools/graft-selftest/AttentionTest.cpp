@@ -12,12 +12,14 @@ struct Settings {
   double probability = 0;
   int site = 0;
   double softcap = 0;
+  bool roundsWeights = false;
   static constexpr double kScale = 0.375;
 
   std::string attributes(const std::string &more = "") const {
     return R"({"scale": 0.375, "window": )" + std::to_string(window) + R"(, "probability": )" +
            std::to_string(probability) + R"(, "site": )" + std::to_string(site) +
-           R"(, "softcap": )" + std::to_string(softcap) + more + "}";
+           R"(, "softcap": )" + std::to_string(softcap) +
+           (roundsWeights ? R"(, "round_weights": true)" : "") + more + "}";
   }
 };
 
@@ -147,12 +149,12 @@ protected:
     return result;
   }
 
-  /// Tensor cores take each term's weight, a probability or a score's gradient, rounded to bf16.
-  /// That moves the term by at most 2^-8 of itself, and the sum by at most 2^-8 of its mass. So any
-  /// value in that interval counts as exact.
+  /// Tensor cores take each term's weight, a probability or a score's gradient, rounded to bf16,
+  /// and `round_weights` lets a CPU do the same. That moves the term by at most 2^-8 of itself, and
+  /// the sum by at most 2^-8 of its mass. So any value in that interval counts as exact.
   testing::AssertionResult holdsSums(const Tensor &tensor, Values sums,
                                      const Values &masses) const {
-    if (tensor.type.element == BF16 && !subject().isCpu) {
+    if (tensor.type.element == BF16 && (!subject().isCpu || settings.roundsWeights)) {
       Values actual = read(tensor);
       for (size_t i = 0; i < sums.size(); ++i) {
         double reach = 0x1p-8 * masses[i];
@@ -247,6 +249,30 @@ TEST_F(Attention, TakesLongPackedRowsInBFloat16) {
   }
 }
 
+TEST_F(Attention, MayRoundTheWeights) {
+  // Rows and windows of odd lengths cut through pairs of tokens.
+  setRows({1, 203, 0, 64, 17, 130, 33, 2});
+  for (Settings chosen : {Settings{4, 2, 19},
+                          {3, 1, 64},
+                          {1, 1, 1},
+                          {1, 1, 80, 2},
+                          {2, 1, 128, 33},
+                          {1, 1, 132, 70},
+                          {.heads = 1, .keyHeads = 1, .headSize = 24, .softcap = 0.5}}) {
+    chosen.roundsWeights = true;
+    makeOperands(BF16, chosen);
+    check();
+  }
+}
+
+TEST_F(Attention, RoundsNoWeightsOfOtherTypes) {
+  setRows({70, 3});
+  for (ElementType type : {F32, F16}) {
+    makeOperands(type, {.heads = 2, .keyHeads = 1, .headSize = 24, .roundsWeights = true});
+    check();
+  }
+}
+
 TEST_F(Attention, CapsTheScores) {
   setRows({70, 3});
   for (ElementType type : {F32, BF16})
@@ -312,13 +338,21 @@ TEST_F(Attention, ARowGivesTheSameBitsAloneAndBetweenNaN) {
       results.push_back(read(tensor));
     return results;
   };
-  for (auto [type, probability] : {std::pair{F32, 0.25}, {BF16, 0.25}, {BF16, 0}}) {
-    setRows({70});
-    makeOperands(type, {.heads = 2, .keyHeads = 1, .headSize = 8, .probability = probability});
+  for (auto [type, probability, rounds, length] : {std::tuple{F32, 0.25, false, 70},
+                                                   {BF16, 0.25, false, 70},
+                                                   {BF16, 0, false, 70},
+                                                   {BF16, 0.25, true, 70},
+                                                   {BF16, 0, true, 71}}) {
+    setRows({length});
+    makeOperands(type, {.heads = 2,
+                        .keyHeads = 1,
+                        .headSize = 8,
+                        .probability = probability,
+                        .roundsWeights = rounds});
     std::vector<Values> alone = computeAll();
     std::array<Values, 4> operands = {read(query), read(key), read(value), read(gradient)};
 
-    setRows({11, 70, 2});
+    setRows({11, length, 2});
     size_t next = 0;
     for (Tensor *tensor : {&query, &key, &value, &gradient}) {
       Values &values = operands[next++];
@@ -329,7 +363,7 @@ TEST_F(Attention, ARowGivesTheSameBitsAloneAndBetweenNaN) {
     std::vector<Values> packed = computeAll();
     for (size_t i = 0; i < packed.size(); ++i) {
       EXPECT_TRUE(std::isnan(packed[i].front()));
-      auto start = packed[i].begin() + std::ssize(alone[i]) / 70 * 11;
+      auto start = packed[i].begin() + std::ssize(alone[i]) / length * 11;
       EXPECT_EQ(Values(start, start + std::ssize(alone[i])), alone[i]);
     }
   }
@@ -348,6 +382,9 @@ TEST_F(Attention, BothPassesDropTheSameProbabilities) {
     makeOperands(type, chosen);
     check(mask);
   }
+  chosen.roundsWeights = true;
+  makeOperands(BF16, chosen);
+  check(mask);
   chosen.site = 8;
   EXPECT_NE(revealMask(chosen), mask);
 }
@@ -377,15 +414,17 @@ TEST_F(Attention, DropsTheSameProbabilitiesOnEveryBackEnd) {
 }
 
 TEST_F(Attention, GivesOnlyTheGradientsThatAreNamed) {
-  makeOperands(BF16, {.heads = 2, .keyHeads = 1, .headSize = 8});
-  forward();
-  std::vector<Tensor> all = allGradients();
-  size_t next = 0;
-  for (const char *wrt : {R"(["query"])", R"(["key"])", R"(["value"])"}) {
-    const Tensor &expected = all[next++];
-    Tensor result = poisoned(expected.type);
-    run(backward(wrt, {result}));
-    EXPECT_EQ(read(result), read(expected));
+  for (bool rounds : {false, true}) {
+    makeOperands(BF16, {.heads = 2, .keyHeads = 1, .headSize = 8, .roundsWeights = rounds});
+    forward();
+    std::vector<Tensor> all = allGradients();
+    size_t next = 0;
+    for (const char *wrt : {R"(["query"])", R"(["key"])", R"(["value"])"}) {
+      const Tensor &expected = all[next++];
+      Tensor result = poisoned(expected.type);
+      run(backward(wrt, {result}));
+      EXPECT_EQ(read(result), read(expected));
+    }
   }
 }
 

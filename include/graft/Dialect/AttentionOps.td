@@ -42,7 +42,7 @@ defvar Graft_AttentionSettings = (ins Graft_FiniteAttr:$scale,
   DefaultValuedAttr<Graft_ProbabilityAttr, "0.0">:$probability,
   DefaultValuedAttr<Graft_IntAttr<0>, "0">:$site,
   OptionalAttr<Graft_IntAttr<0>>:$first_head, OptionalAttr<Graft_IntAttr<1>>:$group,
-  OptionalAttr<Graft_NonNegativeAttr>:$softcap);
+  OptionalAttr<Graft_NonNegativeAttr>:$softcap, UnitAttr:$round_weights);
 
 def Graft_AttentionOp : Graft_PureOp<"attention", [Graft_Differentiable, Graft_RandomOpInterface,
     Graft_ShardableWithOffset, Graft_ComputeTyped, AllTypesMatch<["query", "result"]>,
@@ -54,6 +54,9 @@ def Graft_AttentionOp : Graft_PureOp<"attention", [Graft_Differentiable, Graft_R
     A `softcap` other than 0 turns each scaled score into softcap * tanh(score / softcap).
     `probability` is that of dropout on the softmax. `logsumexp` is that of each query's scaled
     scores, in natural units; with it the backward pass needs no tokens-by-tokens matrix.
+
+    `round_weights` lets a bf16 kernel round the probabilities, and the scores' gradient, to bf16
+    before it multiplies by them. A GPU's tensor cores do so in any case.
 
     On a rank's part, the query heads are those from `first_head` of a whole in which `group` of
     them share a key-value head, and the key-value heads are the ones that they need.

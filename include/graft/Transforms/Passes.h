@@ -69,6 +69,9 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
   Option<bool> pruneTokens{*this, "prune-tokens",
                            Help("Drop unsupervised tokens after the last attention, unless tp > 1"),
                            llvm::cl::init(true)};
+  Option<bool> roundAttention{*this, "round-attention",
+                              Help("Let bf16 attention round its probabilities to bf16"),
+                              llvm::cl::init(true)};
   Option<bool> recompute{*this, "recompute", Help("Save one activation a block")};
   Option<double> recomputeShare{*this, "recompute-share",
                                 Help("With recompute, the share of the blocks"),

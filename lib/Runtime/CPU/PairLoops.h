@@ -37,6 +37,9 @@ struct SumEnding {
   int64_t strideBytes;
 };
 
+/// A strip of so many slices stays in the first-level cache of a CPU with a matrix unit.
+inline constexpr int64_t kMaxSlices = 22;
+
 /// A strip of at most `kBlockSide` tokens, times panels of pairs.
 struct PairStrip {
   int64_t rows, columns;
@@ -60,14 +63,20 @@ struct HalfBlock {
   int64_t strideBytes, rows, columns;
 };
 
+/// Rows of fp32. `columns` is a multiple of `kColumnGroup`.
+struct FloatBlock {
+  const float *start;
+  int64_t stride, rows, columns;
+};
+
 struct PairLoops {
-  /// Without one, a product of pairs takes as long as one of fp32 values.
   bool isMatrixUnit;
   /// The columns of a tile of panels that leaves room for activations in the second-level cache.
   int64_t tileColumns;
   /// The tokens whose product takes as long as expanding a weight does.
   int64_t expansionInTokens;
-  /// A strip's rows crowd each other out of the cache if they are a multiple of this apart.
+  /// A strip's rows crowd each other out of the cache if they are a multiple of this apart. Zero
+  /// if the loops do not count on their staying there.
   int64_t collidingBytes;
   /// A strip's product reads each slice up to a multiple of this.
   int64_t depthAtOnce;
@@ -89,10 +98,10 @@ struct PairLoops {
   /// Decodes 4-bit codes, whose blocks and phase are multiples of `kBlockSide`, to bf16.
   void (*expandNibbles)(const StoredBlock &block, std::byte *result, int64_t strideBytes);
 
-  /// These two work in place, on fp32 values that bf16 holds exactly. The first pairs every two
-  /// rows, and the second each value with itself.
-  void (*pairRows)(float *values, int64_t rows, int64_t columns);
-  void (*pairWithSelf)(float *values, int64_t count);
+  /// These two round to bf16, and write rows of pairs that are `stride` apart. The first pairs
+  /// every two rows, and a last odd one with zeros. The second pairs every two columns.
+  void (*pairRows)(const FloatBlock &block, float *pairs, int64_t stride);
+  void (*pairColumns)(const FloatBlock &block, float *pairs, int64_t stride);
 };
 
 /// The loops for factors of this type, or null if the CPU has none.

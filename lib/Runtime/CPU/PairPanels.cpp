@@ -6,8 +6,7 @@
 namespace graft::runtime::cpu {
 namespace {
 
-/// A strip of this depth stays in the first-level cache of a CPU with a matrix unit.
-constexpr int64_t kTileDepth = 22 * kBlockSide;
+constexpr int64_t kTileDepth = kMaxSlices * kBlockSide;
 
 struct Buffers {
   Scratch<float> tile, stage, bias, sums;
@@ -36,7 +35,7 @@ public:
   }
 
 private:
-  using Slices = std::array<StripSlice, kTileDepth / kBlockSide>;
+  using Slices = std::array<StripSlice, kMaxSlices>;
 
   void listStrip(int64_t token, Span steps, Lookahead &ahead) const {
     listOperands({token, kBlockSide}, steps, ahead);
@@ -75,8 +74,8 @@ private:
     sum.weights.forEachTerm(steps, [&](size_t term, Span own, int64_t offset) {
       const int64_t stride = sum.weights.depthOf(term);
       const Elements input = operands.inputs[term] + (rows.first * stride + own.first);
-      const bool staysInCache =
-          2 * stride % pairs.collidingBytes != 0 && stride % pairs.depthAtOnce == 0;
+      const bool collides = pairs.collidingBytes != 0 && 2 * stride % pairs.collidingBytes == 0;
+      const bool staysInCache = !collides && stride % pairs.depthAtOnce == 0;
       const bool isUsable = staysInCache || columns.count <= kBlockSide;
       forEachPiece(own.count, kBlockSide, [&](int64_t first, int64_t count) {
         StripSlice &slice = slices[(offset + first) / kBlockSide];

@@ -111,8 +111,6 @@ struct ScoreTile {
   int32_t window;
   /// The scores come without these. A cap of zero is none.
   float scale, softCap;
-  /// Whether weights leave as pairs of bf16, each of which adds up to 17 bits of its weight.
-  bool splitsWeights;
   DropoutRate dropout;
   /// Each query's random key, or null without dropout.
   const uint64_t *randomKeys;

@@ -15,7 +15,8 @@ static AttentionInputs readInputs(OperandReader &reader) {
       .window = reader.integer("window", 0),
       .scale = static_cast<float>(reader.real("scale", Range::Any)),
       .softCap = static_cast<float>(reader.real("softcap", Range::NonNegative, 0)),
-      .dropout = {reader.real("probability", Range::Probability, 0), reader.integer("site", 0)}};
+      .dropout = {reader.real("probability", Range::Probability, 0), reader.integer("site", 0)},
+      .roundsWeights = reader.flag("round_weights")};
   int64_t heads = settings.heads;
   int64_t keyHeads = settings.keyHeads;
   reader.requireType(key, {query.type.element, {kTokenDim, keyHeads, settings.headSize}});

@@ -20,6 +20,8 @@ struct AttentionSettings {
   /// Scaled scores become `softCap * tanh(score / softCap)`. Zero for none.
   float softCap;
   Dropout dropout;
+  /// Whether each term of a weighted sum may have its weight rounded to the operands' type.
+  bool roundsWeights;
 
   constexpr int64_t keyHeadOf(int64_t head) const {
     return (firstHead + head) / group - firstHead / group;

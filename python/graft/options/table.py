@@ -391,6 +391,10 @@ class Options:
     prune_tokens: Annotated[
         bool, Spec("hardware", FLAG, "Take every token through the last layer.", RUNNING)
     ] = True
+    round_attention: Annotated[
+        bool,
+        Spec("hardware", FLAG, "Keep bf16 attention's probabilities in fp32 on a CPU.", RUNNING),
+    ] = True
     cuda_graphs: Annotated[
         bool, Spec("hardware", FLAG, "Launch each kernel on a GPU by itself.", RUNNING)
     ] = True

@@ -12,8 +12,8 @@ class Attention {
 public:
   Attention(KernelBuilder &builder, const AttentionOperands &op)
       : tiles(builder, op, /*isGradient=*/false), result(op.result), logSumExp(op.logSumExp) {
-    for (Scratch<float> *buffer : {&byQueryBuffer, &queryBuffer, &outputBuffer})
-      *buffer = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
+    queryBuffer = builder.perThread<float>(tiles.factorWords());
+    outputBuffer = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
     shiftBuffer = builder.perThread<float>(tiles.tileWidth);
     totalBuffer = builder.perThread<float>(tiles.tileWidth);
   }
@@ -44,15 +44,13 @@ private:
 
   void attend(const Rows &rows, std::byte *workspace, const QueryTile &tile,
               std::optional<QueryTile> next) const {
-    const PairScope scope(tiles.pairs.dots);
+    const PairScope scope(tiles.pairs);
     int64_t headSize = tiles.headSize;
-    float *byQuery = byQueryBuffer.in(workspace);
     float *queries = queryBuffer.in(workspace);
     float *outputs = outputBuffer.in(workspace);
     float *shifts = shiftBuffer.in(workspace);
     float *totals = totalBuffer.in(workspace);
-    tiles.gather(tile, tiles.query, tiles.queryScale, byQuery, queries);
-    tiles.prepareForDots(queries);
+    tiles.gatherForDots(tile, tiles.query, queries, workspace);
     std::fill_n(outputs, headSize * tiles.tileWidth, 0.0F);
     std::fill_n(shifts, tiles.tileWidth, -INFINITY);
     std::fill_n(totals, tiles.tileWidth, 0.0F);
@@ -63,18 +61,19 @@ private:
       tiles.list(*next, tiles.query, ahead);
     auto addKeys = [&](const ScoreTile &scores, const HeadVectors &, const HeadVectors &values) {
       simd().weighScores(scores, shifts, totals, outputs, headSize);
-      tiles.addWeighted(scores, values, scores.scores, outputs, ahead);
+      tiles.addWeighted(scores, values, scores.scores, outputs, workspace, ahead);
     };
     tiles.forEachScoreTile(rows, workspace, tile, queries, ahead, addKeys);
 
-    tiles.scatter(tile, outputs, byQuery, result, [&](int64_t index) { return 1 / totals[index]; });
+    tiles.scatter(tile, outputs, result, workspace,
+                  [&](int64_t index) { return 1 / totals[index]; });
     for (int64_t index = 0; index < tile.count; ++index)
       logSumExp.as<float>()[tiles.vectorOf(tile, index)] = shifts[index] + std::log(totals[index]);
   }
 
   AttentionTiles tiles;
   Operand result, logSumExp;
-  Scratch<float> byQueryBuffer, queryBuffer, outputBuffer, shiftBuffer, totalBuffer;
+  Scratch<float> queryBuffer, outputBuffer, shiftBuffer, totalBuffer;
 };
 
 } // namespace

@@ -27,13 +27,14 @@ public:
     queryGradient = op.queryGradient;
     keyGradient = {op.keyGradient, builder.shared<float>(op.keyGradient ? sumElements : 0)};
     valueGradient = {op.valueGradient, builder.shared<float>(op.valueGradient ? sumElements : 0)};
-    for (Scratch<float> *buffer : {&queriesByQuery, &queriesByFeature, &gradientsByQuery,
-                                   &gradientsByFeature, &resultsByFeature})
-      *buffer = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
+    for (Scratch<float> *buffer :
+         {&queriesByQuery, &queriesByFeature, &gradientsByQuery, &gradientsByFeature})
+      *buffer = builder.perThread<float>(tiles.factorWords());
+    resultsByFeature = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
     scoreGradientBuffer = builder.perThread<float>(tiles.keyTile * tiles.tileWidth);
     shiftBuffer = builder.perThread<float>(tiles.tileWidth);
     deltaBuffer = builder.perThread<float>(tiles.tileWidth);
-    vectorBuffer = builder.perThread<float>(tiles.headSize);
+    vectorBuffer = builder.perThread<float>(2 * tiles.headSize);
   }
 
   void operator()(const Rows &rows, std::byte *workspace) const {
@@ -42,7 +43,7 @@ public:
     forEachTask(rows.count() * rowTasks,
                 [&](int64_t task) { runShare(rows, workspace, task / rowTasks, task % rowTasks); });
     forEachRow(rows.tokens(), rowTasks * tiles.headSize, [&](int64_t token) {
-      addShares(workspace, keyGradient, tiles.scoreScale, token);
+      addShares(workspace, keyGradient, tiles.scale, token);
       addShares(workspace, valueGradient, /*factor=*/1, token);
     });
   }
@@ -56,7 +57,7 @@ private:
 
   /// `slot` counts the shares of all key heads.
   void runShare(const Rows &rows, std::byte *workspace, int64_t row, int64_t slot) const {
-    const PairScope scope(tiles.pairs.dots);
+    const PairScope scope(tiles.pairs);
     auto startSums = [&](const SharedGradient &shared) -> float * {
       if (!shared.result)
         return nullptr;
@@ -90,13 +91,11 @@ private:
     float *gradients = gradientsByQuery.in(workspace);
     float *results = resultsByFeature.in(workspace);
     float *scoreGradients = scoreGradientBuffer.in(workspace);
-    tiles.gather(tile, tiles.query, tiles.queryScale, queries, queriesByFeature.in(workspace));
-    tiles.gather(tile, gradient, 1, gradients, gradientsByFeature.in(workspace));
+    tiles.gatherForDots(tile, tiles.query, queriesByFeature.in(workspace), workspace);
+    tiles.gatherForDots(tile, gradient, gradientsByFeature.in(workspace), workspace);
+    tiles.gatherForSums(tile, tiles.query, queries);
+    tiles.gatherForSums(tile, gradient, gradients);
     gatherStatistics(workspace, tile);
-    tiles.prepareForDots(queriesByFeature.in(workspace));
-    tiles.prepareForDots(gradientsByFeature.in(workspace));
-    tiles.prepareForSums(queries);
-    tiles.prepareForSums(gradients);
     std::fill_n(results, tiles.headSize * tiles.tileWidth, 0.0F);
 
     auto addKeys = [&](const ScoreTile &scores, const HeadVectors &keys,
@@ -106,16 +105,18 @@ private:
                              scoreGradients);
       int64_t offset = scores.firstKey * tiles.headSize;
       if (valueSums)
-        tiles.addOverQueries(tile, scores, scores.scores, gradients, valueSums + offset, ahead);
+        tiles.addOverQueries(tile, scores, scores.scores, gradients, valueSums + offset, workspace,
+                             ahead);
       if (keySums)
-        tiles.addOverQueries(tile, scores, scoreGradients, queries, keySums + offset, ahead);
+        tiles.addOverQueries(tile, scores, scoreGradients, queries, keySums + offset, workspace,
+                             ahead);
       if (queryGradient)
-        tiles.addWeighted(scores, keys, scoreGradients, results, ahead);
+        tiles.addWeighted(scores, keys, scoreGradients, results, workspace, ahead);
     };
     tiles.forEachScoreTile(rows, workspace, tile, queriesByFeature.in(workspace), ahead, addKeys);
 
     if (queryGradient)
-      tiles.scatter(tile, results, queries, queryGradient, [&](int64_t) { return tiles.scale; });
+      tiles.scatter(tile, results, queryGradient, workspace, [&](int64_t) { return tiles.scale; });
   }
 
   void gatherStatistics(std::byte *workspace, const QueryTile &tile) const {
@@ -123,12 +124,14 @@ private:
     float *deltas = deltaBuffer.in(workspace);
     std::fill_n(shifts, tiles.tileWidth, 0.0F);
     std::fill_n(deltas, tiles.tileWidth, 0.0F);
+    float *buffer = vectorBuffer.in(workspace);
+    const int64_t size = tiles.headSize;
     for (int64_t index = 0; index < tile.count; ++index) {
-      shifts[index] = logSumExp.as<float>()[tiles.vectorOf(tile, index)];
-      const float *outputs = (Elements(output) + tiles.vectorOf(tile, index) * tiles.headSize)
-                                 .read(tiles.headSize, vectorBuffer.in(workspace));
-      const float *gradients = gradientsByQuery.in(workspace) + index * tiles.headSize;
-      deltas[index] = static_cast<float>(simd().dot(outputs, gradients, tiles.headSize));
+      const int64_t vector = tiles.vectorOf(tile, index);
+      shifts[index] = logSumExp.as<float>()[vector];
+      const float *outputs = (Elements(output) + vector * size).read(size, buffer);
+      const float *gradients = (Elements(gradient) + vector * size).read(size, buffer + size);
+      deltas[index] = static_cast<float>(simd().dot(outputs, gradients, size));
     }
   }
 

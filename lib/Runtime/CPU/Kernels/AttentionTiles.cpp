@@ -1,43 +1,45 @@
 #include "Kernels/AttentionTiles.h"
 
-#include <cmath>
-
 namespace graft::runtime::cpu {
 
-/// With any tile of queries, these give a tile of keys that is whole register blocks.
-static constexpr int64_t kFloatTileScores = 48 * 64, kPairKeyTile = 2 * kBlockSide;
-
-static bool isPowerOfTwo(float value) {
-  int exponent = 0;
-  return std::frexp(value, &exponent) == 0.5F;
+/// With any tile of queries, this is whole register blocks.
+static int64_t chooseKeyTile(const PairLoops *pairs) {
+  constexpr int64_t kFloatTileScores = 48 * 64, kPairKeys = 144;
+  if (!pairs)
+    return kFloatTileScores / simd().queryTile;
+  return pairs->isMatrixUnit ? 4 * kBlockSide : kPairKeys;
 }
 
 AttentionTiles::AttentionTiles(KernelBuilder &builder, const AttentionInputs &inputs,
                                bool isGradient)
-    : AttentionSettings(inputs.settings), query(inputs.query), pairs(query.type.element),
-      tileWidth(simd().queryTile),
-      keyTile(pairs.sums ? kPairKeyTile : kFloatTileScores / tileWidth),
-      queryScale(pairs.dots && !isPowerOfTwo(scale) ? 1 : scale),
-      scoreScale(queryScale == scale ? 1 : scale), capacity(builder.tokenCapacity()),
-      multiplyDots(pairs.dots ? pairs.dots->multiply : simd().multiply),
-      multiplySums(pairs.sums ? pairs.sums->multiply : simd().multiply),
-      packedKeys(builder, inputs.key, {.dots = true, .sums = isGradient}),
-      packedValues(builder, inputs.value, {.dots = isGradient, .sums = !isGradient}) {
+    : AttentionSettings(inputs.settings), query(inputs.query),
+      pairs(roundsWeights ? pairLoopsFor(query.type.element) : nullptr),
+      tileWidth(simd().queryTile), keyTile(chooseKeyTile(pairs)), capacity(builder.tokenCapacity()),
+      multiply(pairs ? pairs->multiply : simd().multiply),
+      packedKeys(builder, inputs.key, pairs, {.dots = true, .sums = isGradient}),
+      packedValues(builder, inputs.value, pairs, {.dots = isGradient, .sums = !isGradient}) {
   // Without a window, even the columns past the end of a row are in range.
   if (window == 0)
     window = capacity + tileWidth;
 
   scoreBuffer = builder.perThread<float>(keyTile * tileWidth);
+  stageBuffer = builder.perThread<float>(tileWidth * headSize);
+  weightPairBuffer = builder.perThread<float>(pairs ? keyTile * tileWidth / 2 : 0);
   randomKeyBuffer = builder.perThread<uint64_t>(tileWidth);
 }
 
 void AttentionTiles::packKeysAndValues(const Rows &rows, std::byte *workspace) const {
   requireWholeRows(rows);
   constexpr int64_t kTokens = PackedHeads::kTokensAtOnce;
-  forEachRow(ceilDiv(rows.tokens(), kTokens), kTokens * keyHeads * headSize, [&](int64_t piece) {
-    Span tokens{piece * kTokens, std::min(kTokens, rows.tokens() - piece * kTokens)};
-    packedKeys.pack(tokens, workspace);
-    packedValues.pack(tokens, workspace);
+  // Each piece of a row is packed at its first token.
+  forEachRow(rows.tokens(), keyHeads * headSize, [&](int64_t token) {
+    const auto rowEnd = std::ranges::upper_bound(rows.offsets, token);
+    const int64_t rowStart = rowEnd[-1];
+    if ((token - rowStart) % kTokens != 0)
+      return;
+    const Span places{token - rowStart, std::min<int64_t>(kTokens, *rowEnd - token)};
+    packedKeys.pack(rowStart, places, workspace);
+    packedValues.pack(rowStart, places, workspace);
   });
 }
 
@@ -45,80 +47,98 @@ QueryTile AttentionTiles::tileAt(const Rows &rows, int64_t row, int64_t head, in
   const int64_t length = rows.offsets[row + 1] - rows.offsets[row];
   // A short tile wastes least as a row's first, which sees the fewest keys. On the matrix unit,
   // that would leave every later tile a part of a register of keys.
-  const int64_t lack = pairs.sums ? 0 : roundUp(length, tileWidth) - length;
+  const int64_t lack = pairs && pairs->isMatrixUnit ? 0 : roundUp(length, tileWidth) - length;
   const int64_t first = std::max<int64_t>(index * tileWidth - lack, 0);
   const int64_t end = std::min((index + 1) * tileWidth - lack, length);
   return {row, head, rows.offsets[row], first, end - first};
 }
 
-void AttentionTiles::gather(const QueryTile &tile, const Operand &source, float factor,
-                            float *byQuery, float *byFeature) const {
-  for (int64_t index = 0; index < tile.count; ++index) {
-    float *vector = byQuery + index * headSize;
-    simd().scale((Elements(source) + vectorOf(tile, index) * headSize).read(headSize, vector),
-                 factor, vector, headSize);
-  }
-  std::fill(byQuery + tile.count * headSize, byQuery + tileWidth * headSize, 0.0F);
-  simd().transpose(byQuery, headSize, byFeature, tileWidth, tileWidth, headSize);
+void AttentionTiles::gatherForDots(const QueryTile &tile, const Operand &source, float *byFeature,
+                                   std::byte *workspace) const {
+  const int64_t words = wordsOf(headSize);
+  float *stage = stageBuffer.in(workspace);
+  copyAsWords(Elements(source) + vectorOf(tile, 0) * headSize, heads * headSize, tile.count,
+              headSize, pairs != nullptr, stage);
+  std::fill(stage + tile.count * words, stage + tileWidth * words, 0.0F);
+  simd().transpose(stage, words, byFeature, tileWidth, tileWidth, words);
 }
 
-void AttentionTiles::prepareForDots(float *byFeature) const {
-  if (pairs.dots)
-    pairs.dots->pairRows(byFeature, headSize, tileWidth);
-}
-
-void AttentionTiles::prepareForSums(float *byQuery) const {
-  if (pairs.sums)
-    pairs.sums->pairWithSelf(byQuery, tileWidth * headSize);
+void AttentionTiles::gatherForSums(const QueryTile &tile, const Operand &source,
+                                   float *byQuery) const {
+  const Elements vectors = Elements(source) + vectorOf(tile, 0) * headSize;
+  const int64_t stride = heads * headSize;
+  if (!pairs)
+    return copyAsWords(vectors, stride, tile.count, headSize, /*asPairs=*/false, byQuery);
+  const int64_t rowWords = roundUp(headSize, kRegisterSide);
+  forEachPiece(tile.count, kBlockSide, [&](int64_t first, int64_t count) {
+    pairs->interleaveRows({(vectors + first * stride).data, 2 * stride, count, headSize},
+                          byQuery + first / 2 * rowWords, rowWords, kRegisterSide);
+  });
 }
 
 void AttentionTiles::dotWithQueries(const ScoreTile &scores, const HeadVectors &vectors,
                                     const float *byFeature, float *result, Lookahead &ahead) const {
-  multiplyDots({.rows = scores.keys,
-                .columns = scores.endColumn - scores.firstColumn,
-                .depth = vectors.dotWords,
-                .lhs = vectors.forDots,
-                .lhsRowStride = vectors.dotWords,
-                .lhsDepthStride = 1,
-                .rhs = byFeature + scores.firstColumn,
-                .rhsStride = tileWidth,
-                .addend = nullptr,
-                .result = result + scores.firstColumn,
-                .resultStride = tileWidth,
-                .fetches = ahead.fetches()});
+  multiply({.rows = scores.keys,
+            .columns = scores.endColumn - scores.firstColumn,
+            .depth = wordsOf(headSize),
+            .lhs = vectors.forDots,
+            .lhsRowStride = wordsOf(headSize),
+            .lhsDepthStride = 1,
+            .rhs = byFeature + scores.firstColumn,
+            .rhsStride = tileWidth,
+            .addend = nullptr,
+            .result = result + scores.firstColumn,
+            .resultStride = tileWidth,
+            .fetches = ahead.fetches()});
 }
 
 void AttentionTiles::addWeighted(const ScoreTile &scores, const HeadVectors &vectors,
-                                 const float *weights, float *byFeature, Lookahead &ahead) const {
-  multiplySums({.rows = headSize,
-                .columns = scores.endColumn - scores.firstColumn,
-                .depth = scores.keys,
-                .lhs = vectors.forSums,
-                .lhsRowStride = vectors.featureStride,
-                .lhsDepthStride = vectors.tokenStride,
-                .rhs = weights + scores.firstColumn,
-                .rhsStride = tileWidth,
-                .addend = byFeature + scores.firstColumn,
-                .result = byFeature + scores.firstColumn,
-                .resultStride = tileWidth,
-                .fetches = ahead.fetches()});
+                                 const float *weights, float *byFeature, std::byte *workspace,
+                                 Lookahead &ahead) const {
+  const int64_t columns = scores.endColumn - scores.firstColumn;
+  const float *words = weights + scores.firstColumn;
+  if (pairs) {
+    float *rounded = weightPairBuffer.in(workspace);
+    pairs->pairRows({words, tileWidth, scores.keys, columns}, rounded, tileWidth);
+    words = rounded;
+  }
+  multiply({.rows = headSize,
+            .columns = columns,
+            .depth = wordsOf(scores.keys),
+            .lhs = vectors.forSums,
+            .lhsRowStride = vectors.featureStride,
+            .lhsDepthStride = vectors.tokenStride,
+            .rhs = words,
+            .rhsStride = tileWidth,
+            .addend = byFeature + scores.firstColumn,
+            .result = byFeature + scores.firstColumn,
+            .resultStride = tileWidth,
+            .fetches = ahead.fetches()});
 }
 
 void AttentionTiles::addOverQueries(const QueryTile &tile, const ScoreTile &scores,
                                     const float *weights, const float *byQuery, float *sums,
-                                    Lookahead &ahead) const {
-  multiplySums({.rows = scores.keys,
-                .columns = headSize,
-                .depth = tile.count - scores.firstColumn,
-                .lhs = weights + scores.firstColumn,
-                .lhsRowStride = tileWidth,
-                .lhsDepthStride = 1,
-                .rhs = byQuery + scores.firstColumn * headSize,
-                .rhsStride = headSize,
-                .addend = sums,
-                .result = sums,
-                .resultStride = headSize,
-                .fetches = ahead.fetches()});
+                                    std::byte *workspace, Lookahead &ahead) const {
+  const float *words = weights + scores.firstColumn;
+  if (pairs) {
+    float *rounded = weightPairBuffer.in(workspace);
+    pairs->pairColumns({words, tileWidth, scores.keys, scores.endColumn - scores.firstColumn},
+                       rounded, wordsOf(tileWidth));
+    words = rounded;
+  }
+  const int64_t rowWords = pairs ? roundUp(headSize, kRegisterSide) : headSize;
+  multiply({.rows = scores.keys,
+            .columns = headSize,
+            .depth = wordsOf(tile.count - scores.firstColumn),
+            .lhs = words,
+            .lhsRowStride = wordsOf(tileWidth),
+            .lhsDepthStride = 1,
+            .rhs = byQuery + wordsOf(scores.firstColumn) * rowWords,
+            .rhsStride = rowWords,
+            .addend = sums,
+            .result = sums,
+            .resultStride = headSize,
+            .fetches = ahead.fetches()});
 }
 
 const uint64_t *AttentionTiles::deriveRandomKeys(const Rows &rows, std::byte *workspace,

@@ -4,9 +4,8 @@
 // tokens-by-tokens matrix exists. Scores are held transposed, a row for each key. Then only the
 // queries need transposing, once for all their keys, and the softmax runs down the columns.
 //
-// With bf16 products, the same buffers hold pairs for the dots. On the matrix unit they do for the
-// weighted sums too: a weight is split into two bf16 values and meets a value that is paired with
-// itself, so it keeps 17 bits where plain rounding would keep 8.
+// The factors of their products are words. Those are pairs of bf16 where the CPU multiplies such,
+// and the weights may be rounded. Otherwise they are fp32.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_KERNELS_ATTENTIONTILES_H
 #define GRAFT_LIB_RUNTIME_CPU_KERNELS_ATTENTIONTILES_H
@@ -40,23 +39,23 @@ public:
   int64_t vectorOf(const QueryTile &tile, int64_t index) const {
     return (tile.rowStart + tile.first + index) * heads + tile.head;
   }
-  /// Gathers the tile's part of `source` times `factor`, both with a row for each query and
-  /// transposed. The queries that it lacks are zeros.
-  void gather(const QueryTile &tile, const Operand &source, float factor, float *byQuery,
-              float *byFeature) const;
-  /// Makes what `gather` gave a factor of products: by feature for dots, by query for sums.
-  void prepareForDots(float *byFeature) const;
-  void prepareForSums(float *byQuery) const;
+  /// These gather the tile's part of `source` as a factor: with a column for each query, or with a
+  /// row for each query or pair of them. The queries that the tile lacks are zeros.
+  void gatherForDots(const QueryTile &tile, const Operand &source, float *byFeature,
+                     std::byte *workspace) const;
+  void gatherForSums(const QueryTile &tile, const Operand &source, float *byQuery) const;
+  /// The room that either needs.
+  int64_t factorWords() const { return wordsOf(tileWidth) * roundUp(headSize, kRegisterSide); }
   /// Lists the tile's part of a tensor that is shaped as the queries.
   void list(const QueryTile &tile, const Operand &tensor, Lookahead &ahead) const {
     ahead.addRows(Elements(tensor) + vectorOf(tile, 0) * headSize, tile.count, heads * headSize,
                   headSize);
   }
-  /// The way back from `gather`, through the buffer `byQuery`, with each query times
-  /// `factorOf(index)`.
+  /// Writes fp32 sums with a column for each query, each times `factorOf(index)`.
   template <typename Factor>
-  void scatter(const QueryTile &tile, const float *byFeature, float *byQuery, const Operand &result,
-               const Factor &factorOf) const {
+  void scatter(const QueryTile &tile, const float *byFeature, const Operand &result,
+               std::byte *workspace, const Factor &factorOf) const {
+    float *byQuery = stageBuffer.in(workspace);
     simd().transpose(byFeature, tileWidth, byQuery, headSize, headSize, tile.count);
     for (int64_t index = 0; index < tile.count; ++index, byQuery += headSize) {
       Elements vector = Elements(result) + vectorOf(tile, index) * headSize;
@@ -70,14 +69,15 @@ public:
                       float *result, Lookahead &ahead) const;
   /// byFeature[:, query] += the sum over keys of vectors[key, :] * weights[key, query]
   void addWeighted(const ScoreTile &scores, const HeadVectors &vectors, const float *weights,
-                   float *byFeature, Lookahead &ahead) const;
+                   float *byFeature, std::byte *workspace, Lookahead &ahead) const;
 
   /// sums[key, :] += the sum over queries of weights[key, query] * byQuery[query, :]
   void addOverQueries(const QueryTile &tile, const ScoreTile &scores, const float *weights,
-                      const float *byQuery, float *sums, Lookahead &ahead) const;
+                      const float *byQuery, float *sums, std::byte *workspace,
+                      Lookahead &ahead) const;
 
   /// Calls `body(scores, keys, values)` for each tile of keys that `tile` sees. `queries` are
-  /// times `queryScale`, and prepared for dots.
+  /// gathered for dots.
   template <typename Body>
   void forEachScoreTile(const Rows &rows, std::byte *workspace, const QueryTile &tile,
                         const float *queries, Lookahead &ahead, const Body &body) const {
@@ -91,21 +91,23 @@ public:
                          .firstKey = static_cast<int32_t>(start + offset),
                          .firstQuery = static_cast<int32_t>(tile.first),
                          .window = static_cast<int32_t>(window),
-                         .scale = scoreScale,
+                         .scale = scale,
                          .softCap = softCap,
-                         .splitsWeights = pairs.sums != nullptr,
                          .dropout = dropout.rate,
                          .randomKeys = randomKeys};
-        int64_t head = keyHeadOf(tile.head), token = tile.rowStart + scores.firstKey;
-        HeadVectors keys = packedKeys.at(head, token, workspace);
+        int64_t head = keyHeadOf(tile.head);
+        HeadVectors keys = packedKeys.at(head, tile.rowStart, scores.firstKey, workspace);
         dotWithQueries(scores, keys, queries, scores.scores, ahead);
-        body(scores, keys, packedValues.at(head, token, workspace));
+        body(scores, keys, packedValues.at(head, tile.rowStart, scores.firstKey, workspace));
       });
     };
-    // The first half of the queries cannot see the last keys.
-    int64_t half = std::min(roundUp(tileWidth / 2, kColumnGroup), tile.count);
-    takeKeys(std::max<int64_t>(0, tile.first - window + 1), tile.first + half, 0);
-    takeKeys(tile.first + half, tile.first + tile.count, half);
+    // The first half of the queries cannot see the last keys. Tiles of keys start at whole pairs.
+    const int64_t half = std::min(roundUp(tileWidth / 2, kColumnGroup), tile.count);
+    const int64_t start = std::max<int64_t>(0, tile.first - window + 1) / 2 * 2;
+    const int64_t end = tile.first + tile.count;
+    const int64_t middle = std::min(roundUp(tile.first + half, 2), end);
+    takeKeys(start, middle, 0);
+    takeKeys(middle, end, half);
   }
 
   /// Where a token's vector lies in a tensor of `[heads, capacity, head size]`.
@@ -114,22 +116,21 @@ public:
   }
 
   Operand query;
-  AttentionPairs pairs;
+  /// Null if the words are fp32.
+  const PairLoops *pairs;
   /// The queries and the keys in a full tile.
   int64_t tileWidth, keyTile;
-  /// One is the scale and the other 1. Only a power of two leaves queries exact in bf16.
-  float queryScale, scoreScale;
 
 private:
+  int64_t wordsOf(int64_t values) const { return pairs ? ceilDiv(values, 2) : values; }
   /// Null without dropout.
   const uint64_t *deriveRandomKeys(const Rows &rows, std::byte *workspace,
                                    const QueryTile &tile) const;
 
   int64_t capacity;
-  void (*multiplyDots)(const TileProduct &);
-  void (*multiplySums)(const TileProduct &);
+  void (*multiply)(const TileProduct &);
   PackedHeads packedKeys, packedValues;
-  Scratch<float> scoreBuffer;
+  Scratch<float> scoreBuffer, stageBuffer, weightPairBuffer;
   Scratch<uint64_t> randomKeyBuffer;
 };
 

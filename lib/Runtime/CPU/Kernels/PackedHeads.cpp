@@ -2,56 +2,60 @@
 
 namespace graft::runtime::cpu {
 
-PackedHeads::PackedHeads(KernelBuilder &builder, const Operand &source, Uses uses)
-    : source(source), pairs(source.type.element),
-      hasRows((uses.dots && !pairs.dots) || (uses.sums && !pairs.sums)),
-      hasPairs(uses.dots && pairs.dots), hasColumns(uses.sums && pairs.sums), heads(source.dim(1)),
-      headSize(source.dim(2)), capacity(builder.tokenCapacity()), pairWords(ceilDiv(headSize, 2)),
-      // An odd number of cache lines, so that the rows fall into different sets.
-      columnStride(roundUp(capacity, 2 * kRegisterSide) + kRegisterSide) {
+PackedHeads::PackedHeads(KernelBuilder &builder, const Operand &source, const PairLoops *pairs,
+                         Uses uses)
+    : source(source), pairs(pairs), hasRows(uses.dots || !pairs), hasColumns(uses.sums && pairs),
+      heads(source.dim(1)), headSize(source.dim(2)), capacity(builder.tokenCapacity()),
+      rowWords(pairs ? ceilDiv(headSize, 2) : headSize),
+      // An odd number of cache lines, so that the features fall into different sets.
+      columnStride(roundUp(capacity, 2 * kRegisterSide) + kRegisterSide),
+      stageStride(roundUp(headSize, kRegisterSide)) {
   if (hasRows)
-    rowBuffer = builder.shared<float>(heads * capacity * headSize);
-  if (hasPairs)
-    pairBuffer = builder.shared<float>(heads * capacity * pairWords);
+    rowBuffer = builder.shared<float>(heads * capacity * rowWords);
   if (hasColumns) {
     columnBuffer = builder.shared<float>(heads * headSize * columnStride);
-    stageBuffer = builder.perThread<float>(kTokensAtOnce * headSize);
+    stageBuffer = builder.perThread<float>(kTokensAtOnce / 2 * stageStride);
   }
 }
 
-void PackedHeads::pack(Span tokens, std::byte *workspace) const {
+void PackedHeads::pack(int64_t rowStart, Span places, std::byte *workspace) const {
+  const int64_t token = rowStart + places.first, stride = heads * headSize;
   for (int64_t head = 0; head < heads; ++head) {
-    for (int64_t token = tokens.first; token < tokens.end(); ++token) {
-      if (hasRows)
-        vectorOf(head, token).widenTo(rowOf(head, token, workspace), headSize);
-      if (hasPairs) {
-        float *row = pairsOf(head, token, workspace);
-        // A head of odd size leaves half of the last pair.
-        row[pairWords - 1] = 0;
-        std::memcpy(row, vectorOf(head, token).data, 2 * headSize);
-      }
+    const Elements vectors = vectorOf(head, token);
+    if (hasRows)
+      copyAsWords(vectors, stride, places.count, headSize, pairs != nullptr,
+                  rowOf(head, token, workspace));
+    if (hasColumns) {
+      float *stage = stageBuffer.in(workspace);
+      pairs->interleaveRows({vectors.data, 2 * stride, places.count, headSize}, stage, stageStride,
+                            kRegisterSide);
+      simd().transpose(stage, stageStride, columnOf(head, rowStart, places.first, workspace),
+                       columnStride, ceilDiv(places.count, 2), headSize);
     }
-    if (hasColumns)
-      packColumns(head, tokens, workspace);
   }
 }
 
-void PackedHeads::packColumns(int64_t head, Span tokens, std::byte *workspace) const {
-  float *stage = stageBuffer.in(workspace);
-  for (int64_t index = 0; index < tokens.count; ++index)
-    vectorOf(head, tokens.first + index).widenTo(stage + index * headSize, headSize);
-  pairs.sums->pairWithSelf(stage, tokens.count * headSize);
-  simd().transpose(stage, headSize, columnOf(head, tokens.first, workspace), columnStride,
-                   tokens.count, headSize);
+HeadVectors PackedHeads::at(int64_t head, int64_t rowStart, int64_t place,
+                            std::byte *workspace) const {
+  const float *rows = hasRows ? rowOf(head, rowStart + place, workspace) : nullptr;
+  if (hasColumns)
+    return {rows, columnOf(head, rowStart, place, workspace), columnStride, 1};
+  return {rows, rows, 1, rowWords};
 }
 
-HeadVectors PackedHeads::at(int64_t head, int64_t token, std::byte *workspace) const {
-  const float *rows = hasRows ? rowOf(head, token, workspace) : nullptr;
-  return {.forDots = hasPairs ? pairsOf(head, token, workspace) : rows,
-          .dotWords = hasPairs ? pairWords : headSize,
-          .forSums = hasColumns ? columnOf(head, token, workspace) : rows,
-          .featureStride = hasColumns ? columnStride : 1,
-          .tokenStride = hasColumns ? 1 : headSize};
+void copyAsWords(Elements vectors, int64_t stride, int64_t count, int64_t size, bool asPairs,
+                 float *words) {
+  const int64_t rowWords = asPairs ? ceilDiv(size, 2) : size;
+  for (int64_t index = 0; index < count; ++index, words += rowWords) {
+    const Elements vector = vectors + index * stride;
+    if (asPairs) {
+      // An odd size leaves half of the last pair.
+      words[rowWords - 1] = 0;
+      std::memcpy(words, vector.data, 2 * size);
+    } else {
+      vector.widenTo(words, size);
+    }
+  }
 }
 
 } // namespace graft::runtime::cpu

@@ -8,20 +8,11 @@
 
 namespace graft::runtime::cpu {
 
-/// The loops for both kinds of attention's products, or null for those that are in fp32.
-struct AttentionPairs {
-  explicit AttentionPairs(ElementType type)
-      : dots(pairLoopsFor(type)), sums(dots && dots->isMatrixUnit ? dots : nullptr) {}
-
-  const PairLoops *dots, *sums;
-};
-
-/// One head's vectors from some token on. In fp32, both views are of the same memory.
+/// One head's vectors from some token on, as words: fp32 values, or pairs of bf16.
 struct HeadVectors {
-  /// For dots with queries: a row of `dotWords` for each token.
+  /// For dots with queries: a row for each token.
   const float *forDots;
-  int64_t dotWords;
-  /// For weighted sums over the tokens.
+  /// For weighted sums over the tokens. A pair has one feature of two tokens.
   const float *forSums;
   int64_t featureStride, tokenStride;
 };
@@ -32,37 +23,38 @@ public:
     bool dots, sums;
   };
 
-  static constexpr int64_t kTokensAtOnce = kRegisterSide;
+  static constexpr int64_t kTokensAtOnce = kBlockSide;
 
-  PackedHeads(KernelBuilder &builder, const Operand &source, Uses uses);
+  /// Without `pairs`, the words are fp32.
+  PackedHeads(KernelBuilder &builder, const Operand &source, const PairLoops *pairs, Uses uses);
 
-  /// Takes at most `kTokensAtOnce`.
-  void pack(Span tokens, std::byte *workspace) const;
-  HeadVectors at(int64_t head, int64_t token, std::byte *workspace) const;
+  /// These count places from the token that a row starts at, so no pair has tokens of two rows.
+  /// With pairs, the first place must be even.
+  void pack(int64_t rowStart, Span places, std::byte *workspace) const;
+  HeadVectors at(int64_t head, int64_t rowStart, int64_t place, std::byte *workspace) const;
 
 private:
-  void packColumns(int64_t head, Span tokens, std::byte *workspace) const;
   Elements vectorOf(int64_t head, int64_t token) const {
     return source + (token * heads + head) * headSize;
   }
-  float *pairsOf(int64_t head, int64_t token, std::byte *workspace) const {
-    return pairBuffer.in(workspace) + (head * capacity + token) * pairWords;
-  }
   float *rowOf(int64_t head, int64_t token, std::byte *workspace) const {
-    return rowBuffer.in(workspace) + (head * capacity + token) * headSize;
+    return rowBuffer.in(workspace) + (head * capacity + token) * rowWords;
   }
-  float *columnOf(int64_t head, int64_t token, std::byte *workspace) const {
-    return columnBuffer.in(workspace) + head * headSize * columnStride + token;
+  float *columnOf(int64_t head, int64_t rowStart, int64_t place, std::byte *workspace) const {
+    return columnBuffer.in(workspace) + head * headSize * columnStride + rowStart + place / 2;
   }
 
   Elements source;
-  AttentionPairs pairs;
-  /// A row of fp32 for each token, a row of pairs for each token, and a row for each feature with
-  /// each value paired with itself.
-  bool hasRows, hasPairs, hasColumns;
-  int64_t heads, headSize, capacity, pairWords, columnStride;
-  Scratch<float> rowBuffer, pairBuffer, columnBuffer, stageBuffer;
+  const PairLoops *pairs;
+  /// Rows are tokens. Only sums of pairs need columns.
+  bool hasRows, hasColumns;
+  int64_t heads, headSize, capacity, rowWords, columnStride, stageStride;
+  Scratch<float> rowBuffer, columnBuffer, stageBuffer;
 };
+
+/// Copies `count` vectors that are `stride` apart to dense rows of words, which are pairs or fp32.
+void copyAsWords(Elements vectors, int64_t stride, int64_t count, int64_t size, bool asPairs,
+                 float *words);
 
 } // namespace graft::runtime::cpu
 

@@ -5,8 +5,6 @@
 namespace graft::runtime::cpu::GRAFT_ISA {
 namespace {
 
-constexpr uint32_t kHighHalf = 0xffff0000;
-
 /// Up to `kBlockSide` values, with zeros for those outside the block.
 __m512i loadHalves(const HalfBlock &block, int64_t row, int64_t column) {
   if (row >= block.rows)
@@ -62,20 +60,28 @@ void expandNibbles(const StoredBlock &given, std::byte *result, int64_t strideBy
   }
 }
 
-void pairRows(float *values, int64_t rows, int64_t columns) {
-  for (int64_t row = 0; row < rows; row += 2)
-    forEachVector(columns, [=](auto at) {
-      const Bits even = bitsOf(at.load(values + row * columns));
-      const Bits odd = row + 1 < rows ? bitsOf(at.load(values + (row + 1) * columns)) : Bits{};
-      at.store(values + row / 2 * columns, fromBits((even >> 16) | (odd & kHighHalf)));
-    });
+void pairRows(const FloatBlock &given, float *pairs, int64_t stride) {
+  const FloatBlock block = given;
+  const auto sources =
+      __builtin_bit_cast(__m512i, laneIndices() | ((laneIndices() + int32_t{kRegisterSide}) << 16));
+  for (int64_t row = 0; row < block.rows; row += 2, pairs += stride) {
+    const float *even = block.start + row * block.stride;
+    for (int64_t column = 0; column < block.columns; column += kLanes) {
+      const Floats odd = row + 1 < block.rows ? load(even + block.stride + column) : Floats{};
+      _mm512_storeu_si512(pairs + column,
+                          _mm512_permutexvar_epi16(sources, narrowBoth(load(even + column), odd)));
+    }
+  }
 }
 
-void pairWithSelf(float *values, int64_t count) {
-  forEachVector(count, [=](auto at) {
-    const Bits bits = bitsOf(at.load(values));
-    at.store(values, fromBits((bits >> 16) | (bits & kHighHalf)));
-  });
+void pairColumns(const FloatBlock &given, float *pairs, int64_t stride) {
+  const FloatBlock block = given;
+  for (int64_t row = 0; row < block.rows; ++row, pairs += stride)
+    for (int64_t column = 0; column < block.columns; column += 2 * kLanes) {
+      const float *low = block.start + row * block.stride + column;
+      const Floats high = column + kLanes < block.columns ? load(low + kLanes) : Floats{};
+      _mm512_storeu_si512(pairs + column / 2, narrowBoth(load(low), high));
+    }
 }
 
 } // namespace
@@ -85,7 +91,7 @@ void installPacking(PairLoops &table) {
   table.interleaveRows = interleaveRows;
   table.expandNibbles = expandNibbles;
   table.pairRows = pairRows;
-  table.pairWithSelf = pairWithSelf;
+  table.pairColumns = pairColumns;
 }
 
 } // namespace graft::runtime::cpu::GRAFT_ISA

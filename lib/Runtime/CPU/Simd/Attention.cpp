@@ -11,17 +11,9 @@ constexpr float kShiftSlack = 3;
 
 bool isAnySet(Ints mask) { return sumOfLanes(mask ? splat(1) : Floats{}) != 0; }
 
-/// The high half is the weight, rounded, and the low half is what that leaves.
-Floats splitIntoPairs(Floats weights) {
-  const Bits bits = bitsOf(weights);
-  // NOLINTNEXTLINE(misc-redundant-expression): this finds NaN, which a carry could turn into zero.
-  const Bits high = (weights != weights ? bits : bits + 0x8000) & 0xffff0000U;
-  return fromBits(high | ((bitsOf(weights - fromBits(high)) + 0x8000) >> 16));
-}
-
 /// The queries in one vector of a tile's columns. Most tiles neither mask nor drop anything, and
 /// their loops are compiled without those steps.
-template <bool IsPlain, bool SplitsWeights> class Queries {
+template <bool IsPlain> class Queries {
 public:
   Queries(const ScoreTile &tile, int64_t column)
       : places(laneIndices() + static_cast<int32_t>(tile.firstQuery + column)), rate(tile.dropout),
@@ -48,10 +40,6 @@ public:
     return values * dropoutFactors(rate, keyLow, keyHigh, indices);
   }
 
-  static Floats asFactors(Floats weights) {
-    return SplitsWeights ? splitIntoPairs(weights) : weights;
-  }
-
 private:
   Ints places;
   Bits keyLow{}, keyHigh{};
@@ -62,48 +50,38 @@ private:
 };
 
 /// Calls `body(column, queries)` for each vector of the tile's columns.
-template <bool SplitsWeights, typename Body>
-[[gnu::flatten]] void forEachQueries(const ScoreTile &tile, Body body) {
+template <typename Body> [[gnu::flatten]] void forEachQueries(const ScoreTile &tile, Body body) {
   for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
     const int64_t nearest = tile.firstQuery + column - (tile.firstKey + tile.keys - 1);
     const int64_t farthest = tile.firstQuery + column + kLanes - 1 - tile.firstKey;
     if (nearest >= 0 && farthest < tile.window && !tile.randomKeys)
-      body(column, Queries<true, SplitsWeights>(tile, column));
+      body(column, Queries<true>(tile, column));
     else
-      body(column, Queries<false, SplitsWeights>(tile, column));
+      body(column, Queries<false>(tile, column));
   }
 }
 
-template <typename Body> void forEachQueries(const ScoreTile &tile, Body body) {
-  if (tile.splitsWeights)
-    forEachQueries<true>(tile, body);
-  else
-    forEachQueries<false>(tile, body);
-}
-
-void scaleAndCapScores(const ScoreTile &tile) {
-  const auto change = [&](auto function) {
-    for (int64_t key = 0; key < tile.keys; ++key)
-      for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
-        float *scores = tile.scores + key * kQueryTile + column;
-        store(scores, function(load(scores)));
-      }
-  };
+/// Scales and caps the scores if they have a cap. Returns the scale that they still lack.
+float capScores(const ScoreTile &tile) {
   const float scale = tile.scale, cap = tile.softCap;
-  if (cap != 0)
-    change([=](Floats scores) { return cap * hyperbolicTangent(scores * scale / cap); });
-  else if (scale != 1)
-    change([=](Floats scores) { return scores * scale; });
+  if (cap == 0)
+    return scale;
+  for (int64_t key = 0; key < tile.keys; ++key)
+    for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
+      float *scores = tile.scores + key * kQueryTile + column;
+      store(scores, cap * hyperbolicTangent(load(scores) * scale / cap));
+    }
+  return 1;
 }
 
 void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *outputs,
                  int64_t headSize) {
-  scaleAndCapScores(tile);
+  const float scale = capScores(tile);
   forEachQueries(tile, [=](int64_t column, const auto queries) {
     const int64_t keys = tile.keys;
     float *scores = tile.scores + column;
     const auto scoresOf = [=](int64_t key) {
-      return queries.masked(key, load(scores + key * kQueryTile));
+      return queries.masked(key, load(scores + key * kQueryTile) * scale);
     };
 
     // Two chains, so that each comparison need not wait for the last.
@@ -124,7 +102,7 @@ void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *out
     for (int64_t key = 0; key < keys; ++key) {
       const Floats weights = softmaxWeight(scoresOf(key) - shift);
       total += weights;
-      store(scores + key * kQueryTile, queries.asFactors(queries.droppedOut(key, weights)));
+      store(scores + key * kQueryTile, queries.droppedOut(key, weights));
     }
 
     const Floats correction = softmaxWeight(previous - shift);
@@ -141,21 +119,21 @@ void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *out
 
 void weighScoresGrad(const ScoreTile &tile, const float *logSumExp, const float *deltas,
                      float *gradients) {
-  scaleAndCapScores(tile);
+  const float scale = capScores(tile);
   forEachQueries(tile, [=](int64_t column, const auto queries) {
     const Floats shift = load(logSumExp + column), delta = load(deltas + column);
 #pragma GCC unroll 2
     for (int64_t key = 0; key < tile.keys; ++key) {
       const Whole at{key * kQueryTile + column};
-      const Floats scores = at.load(tile.scores);
+      const Floats scores = at.load(tile.scores) * scale;
       const Floats probabilities = softmaxWeight(queries.masked(key, scores) - shift);
-      at.store(tile.scores, queries.asFactors(queries.droppedOut(key, probabilities)));
+      at.store(tile.scores, queries.droppedOut(key, probabilities));
       Floats slopes = probabilities * (queries.droppedOut(key, at.load(gradients)) - delta);
       if (tile.softCap != 0) {
         const Floats tangents = scores / tile.softCap;
         slopes *= 1 - tangents * tangents;
       }
-      at.store(gradients, queries.asFactors(slopes));
+      at.store(gradients, slopes);
     }
   });
 }

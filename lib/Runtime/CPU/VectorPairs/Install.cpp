@@ -6,7 +6,6 @@ namespace graft::runtime::cpu::GRAFT_ISA {
 void install(PairLoops &table) {
   table.tileColumns = 384;
   table.expansionInTokens = 32;
-  table.collidingBytes = 4096;
   table.multiply = [](const TileProduct &product) {
     multiplyRows<PairFactors, kBlockRows>(product, 0);
   };

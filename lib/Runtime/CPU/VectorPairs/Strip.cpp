@@ -11,24 +11,50 @@ constexpr int kRows = 8;
 /// Half of a slice, which is all that an adapter of rank 16 fills.
 constexpr int kPairsAtOnce = kRegisterSide / 2;
 
-/// The sums of `kRows` rows and one or two panels, in registers.
+/// Steps of the depth that follow each other in memory, in units of `kPairsAtOnce`.
+struct Run {
+  const std::byte *values;
+  int64_t strideBytes, units;
+};
+
+/// The sums of `kRows` rows and one or two panels, in registers. With one panel, alternate steps
+/// have sums of their own, since half as many would wait for each other.
 template <int Panels> class Block {
 public:
-  void add(const std::byte *lhs, int64_t strideBytes, const float *panel, int64_t panelWords) {
+  /// The second panel is `panelWords` after the first.
+  void add(const Run &run, int64_t firstRow, const float *panel, int64_t panelWords,
+           Fetches *fetches) {
+    int64_t stride = run.strideBytes;
+    const std::byte *first = run.values + firstRow * stride;
+    const std::byte *fourth = first + 3 * stride, *seventh = fourth + 3 * stride;
+    const float *second = panel + panelWords;
+#pragma GCC unroll 1
+    for (int64_t unit = 0; unit < run.units; ++unit) {
+      if (unit % 2 == 0)
+        fetchSome(fetches);
 #pragma GCC unroll 8
-    for (int pair = 0; pair < kPairsAtOnce; ++pair) {
-      Floats columns[Panels];
-#pragma GCC unroll 2
-      for (int index = 0; index < Panels; ++index)
-        columns[index] = load(panel + index * panelWords + pair * kLanes);
+      for (int pair = 0; pair < kPairsAtOnce; ++pair) {
+        // Or the compiler gives every address a register, and spills them.
+        asm("" : "+r"(first), "+r"(fourth), "+r"(seventh), "+r"(stride));
+        const std::byte *const starts[] = {first, fourth, seventh};
+        const Floats columns[] = {load(panel + pair * kLanes),
+                                  Panels == 2 ? load(second + pair * kLanes) : Floats{}};
 #pragma GCC unroll 8
-      for (int row = 0; row < kRows; ++row) {
-        const Floats factor =
-            fromBits(Bits{} + loadAs<uint32_t>(lhs + row * strideBytes + pair * kWordBytes));
+        for (int row = 0; row < kRows; ++row) {
+          const std::byte *word = starts[row / 3] + row % 3 * stride + pair * kWordBytes;
+          const Floats factor = fromBits(Bits{} + loadAs<uint32_t>(word));
 #pragma GCC unroll 2
-        for (int index = 0; index < Panels; ++index)
-          sums[row][index] = PairFactors::addProduct(sums[row][index], factor, columns[index]);
+          for (int index = 0; index < Panels; ++index) {
+            Floats &sum = sums[row][Panels == 2 ? index : pair % 2];
+            sum = PairFactors::addProduct(sum, factor, columns[index]);
+          }
+        }
       }
+      first += kPairsAtOnce * kWordBytes;
+      fourth += kPairsAtOnce * kWordBytes;
+      seventh += kPairsAtOnce * kWordBytes;
+      panel += kPairsAtOnce * kLanes;
+      second += kPairsAtOnce * kLanes;
     }
   }
 
@@ -44,7 +70,8 @@ private:
 };
 
 template <int Panels>
-[[gnu::flatten, gnu::noinline]] void multiplyBlock(const PairStrip &strip, int64_t firstRow,
+[[gnu::flatten, gnu::noinline]] void multiplyBlock(const PairStrip &strip, const Run *runs,
+                                                   const Run *runsEnd, int64_t firstRow,
                                                    int64_t column) {
   float *partial = strip.sums + (column + firstRow) * kBlockSide;
   if (strip.continues || !strip.ending)
@@ -54,15 +81,13 @@ template <int Panels>
   Block<Panels> block;
   const int64_t panelWords = strip.sliceCount * kRegisterWords;
   const float *panel = strip.panels + column / kRegisterSide * panelWords;
-  for (int64_t index = 0; index < strip.sliceCount; ++index, panel += kRegisterWords) {
-    const StripSlice &slice = strip.slices[index];
-    const std::byte *lhs = slice.values + firstRow * slice.strideBytes;
-    fetchSome(strip.fetches);
-#pragma GCC unroll 1
-    for (int64_t pair = 0; 2 * pair < slice.depth; pair += kPairsAtOnce)
-      block.add(lhs + pair * kWordBytes, slice.strideBytes, panel + pair * kLanes, panelWords);
+  for (const Run *run = runs; run != runsEnd; ++run) {
+    block.add(*run, firstRow, panel, Panels == 2 ? panelWords : 0, strip.fetches);
+    panel += (run->units + 1) / 2 * kRegisterWords;
   }
 
+  if (Panels == 1)
+    block.forEachRow([](int64_t, Floats &even, Floats odd) { even += odd; });
   if (strip.continues)
     block.forEachRow([&](int64_t row, Floats &low, Floats &high) {
       low += load(partial + row * kBlockSide);
@@ -80,16 +105,34 @@ template <int Panels>
   });
 }
 
+/// Returns the end of the runs.
+Run *joinSlices(const PairStrip &strip, Run *runs) {
+  constexpr int64_t kUnitBytes = kPairsAtOnce * kWordBytes;
+  Run *end = runs;
+  for (int64_t index = 0; index < strip.sliceCount; ++index) {
+    const StripSlice &slice = strip.slices[index];
+    const bool follows = end != runs && end[-1].units % 2 == 0 &&
+                         slice.values == end[-1].values + end[-1].units * kUnitBytes &&
+                         slice.strideBytes == end[-1].strideBytes;
+    if (!follows)
+      *end++ = {slice.values, slice.strideBytes, 0};
+    end[-1].units += slice.depth > 2 * kPairsAtOnce ? 2 : 1;
+  }
+  return end;
+}
+
 void multiplyStrip(const PairStrip &strip) {
+  Run runs[kMaxSlices];
+  const Run *runsEnd = joinSlices(strip, runs);
   const int64_t blocks =
       (strip.rows + kRows - 1) / kRows * ((strip.columns + kBlockSide - 1) / kBlockSide);
   spreadFetches(*strip.fetches, blocks * strip.sliceCount);
   for (int64_t row = 0; row < strip.rows; row += kRows)
     for (int64_t column = 0; column < strip.columns; column += kBlockSide) {
       if (strip.columns - column > kRegisterSide)
-        multiplyBlock<2>(strip, row, column);
+        multiplyBlock<2>(strip, runs, runsEnd, row, column);
       else
-        multiplyBlock<1>(strip, row, column);
+        multiplyBlock<1>(strip, runs, runsEnd, row, column);
     }
 }
 

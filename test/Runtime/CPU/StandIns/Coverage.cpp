@@ -28,9 +28,7 @@ class Coverage : public testing::Environment {
     watch<&PairLoops::interleaveRows>("interleaveRows");
     watch<&PairLoops::expandNibbles>("expandNibbles");
     watch<&PairLoops::pairRows>("pairRows");
-    // Only attention on the matrix unit uses it.
-    if (table->isMatrixUnit)
-      watch<&PairLoops::pairWithSelf>("pairWithSelf");
+    watch<&PairLoops::pairColumns>("pairColumns");
   }
 
   void TearDown() override {
