@@ -17,7 +17,8 @@ add_library(GraftRuntimeCPU
   Softmax.cpp
   StackedSums.cpp
   StridedView.cpp
-  ThinProducts.cpp
+  ThinOuterProduct.cpp
+  ThinWeightProduct.cpp
   Weight.cpp
   Kernels/Attention.cpp
   Kernels/AttentionGrad.cpp

@@ -51,7 +51,15 @@ using OuterProduct = std::function<void(const OuterProductOperands &, std::byte 
 WeightProduct planWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec);
 OuterProduct planOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec);
 
-/// For adapters' matrices. These return nothing unless one side is thin.
+/// Whether one side is as narrow as an adapter's rank.
+inline bool isThin(int64_t rows, int64_t columns) {
+  constexpr int64_t kMaxNarrow = 32;
+  // Beyond this the weight no longer stays in cache.
+  constexpr int64_t kMaxElements = int64_t{1} << 20;
+  return std::min(rows, columns) <= kMaxNarrow && rows * columns <= kMaxElements;
+}
+
+/// These return nothing unless the matrix is thin.
 WeightProduct planThinWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec);
 OuterProduct planThinOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec);
 

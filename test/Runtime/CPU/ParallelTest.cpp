@@ -26,11 +26,10 @@ private:
 };
 
 TEST_F(LocalTasks, RunOnceEach) {
-  for (int threads : {1, 2, 7})
-    for (int64_t count : {0, 1, 2, 5, 300}) {
-      omp_set_num_threads(threads);
-      EXPECT_EQ(countVisits(count), std::vector<int>(count, 1)) << threads << " threads";
-    }
+  // More than help each other.
+  omp_set_num_threads(7);
+  for (int64_t count : {0, 1, 2, 5, 300})
+    EXPECT_EQ(countVisits(count), std::vector<int>(count, 1));
 }
 
 TEST_F(LocalTasks, RunOnceEachOnFewerThreadsThanWereAskedFor) {

@@ -1,91 +1,11 @@
-// Products with one side as narrow as an adapter's rank. They do little arithmetic for the memory
-// that they touch, so they pass over the activations once, a few tokens at a time, and pack nothing
-// but the weight.
+// The gradient of a thin weight. It does little arithmetic for the memory that it touches, so it
+// passes over the activations once, a few tokens at a time.
 
 #include "PairLoops.h"
 #include "Products.h"
 
 namespace graft::runtime::cpu {
 namespace {
-
-bool isThin(int64_t rows, int64_t columns) {
-  constexpr int64_t kMaxNarrow = 32;
-  // Beyond this the weight no longer stays in cache.
-  constexpr int64_t kMaxElements = int64_t{1} << 20;
-  return std::min(rows, columns) <= kMaxNarrow && rows * columns <= kMaxElements;
-}
-
-/// A task is a few register blocks of tokens.
-class ThinWeightProduct {
-public:
-  ThinWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec)
-      : spec(spec), depth(spec.weight.inputs()), width(spec.weight.outputs()),
-        weightBuffer(builder.shared<float>(depth * width)),
-        storedBuffer(builder.perThread<float>(kPackedRows * spec.weight.storedColumns())),
-        inputBuffer(builder.perThread<float>(kBlockTokens * depth)),
-        sumBuffer(builder.perThread<float>(kBlockTokens * width)) {}
-
-  void operator()(const WeightProductOperands &operands, std::byte *workspace) const {
-    const float *weights = packWeight(workspace);
-    forEachRange(operands.tokens, kTaskTokens, [&](int64_t start, int64_t length) {
-      forEachPiece(length, kBlockTokens, [&](int64_t offset, int64_t count) {
-        multiplyBlock(operands, weights, start + offset, count, workspace);
-      });
-    });
-  }
-
-private:
-  static constexpr int64_t kBlockTokens = 6;
-  static constexpr int64_t kTaskTokens = 8 * kBlockTokens;
-  static constexpr int64_t kPackedRows = 16;
-
-  /// As fp32 `[in, out]`.
-  const float *packWeight(std::byte *workspace) const {
-    const Weight &weight = spec.weight;
-    WeightReader reader(weight);
-    float *packed = weightBuffer.in(workspace);
-    if (!weight.transposed) {
-      if (weight.isStoredAs(ElementType::F32))
-        return weight.elements().floats();
-      reader.expand(0, depth * width, Elements(packed));
-      return packed;
-    }
-    forEachPiece(width, kPackedRows, [&](int64_t first, int64_t count) {
-      float *stored = storedBuffer.in(workspace);
-      reader.expand(first * depth, count * depth, Elements(stored));
-      simd().transpose(stored, depth, packed + first, width, count, depth);
-    });
-    return packed;
-  }
-
-  void multiplyBlock(const WeightProductOperands &operands, const float *weights, int64_t first,
-                     int64_t count, std::byte *workspace) const {
-    Elements result = operands.result + first * width;
-    float *sums = result.target(sumBuffer.in(workspace));
-    const float *addend = sums;
-    if (spec.bias)
-      startSums(spec, operands.addend, first, count, Elements(sums));
-    else
-      addend = (operands.addend + first * width).read(count * width, sums);
-    simd().multiply(
-        {.rows = count,
-         .columns = width,
-         .depth = depth,
-         .lhs = (operands.input + first * depth).read(count * depth, inputBuffer.in(workspace)),
-         .lhsRowStride = depth,
-         .lhsDepthStride = 1,
-         .rhs = weights,
-         .rhsStride = width,
-         .addend = addend,
-         .result = sums,
-         .resultStride = width});
-    result.write(sums, count * width);
-  }
-
-  WeightProductSpec spec;
-  int64_t depth, width;
-  Scratch<float> weightBuffer, storedBuffer, inputBuffer, sumBuffer;
-};
 
 /// A task sums some columns over a share of the tokens as `[narrow, wide]`, so that vectors run
 /// along the wide operand's rows. It sums in its thread's own memory, and hands the sums over once.
@@ -126,21 +46,8 @@ public:
         std::copy_n(sums + row * sumStride, columns.count,
                     shared + (share * narrow + row) * wide + columns.first);
     });
-    if (shares == 1)
-      return;
-    // The shares are added in order.
-    const int64_t grain =
-        std::min(roundUp(ceilDiv(wide, omp_get_max_threads()), kColumnGroup), sumStride);
-    forEachRange(wide, grain, [&](int64_t first, int64_t count) {
-      float *sums = sumBuffer.in(workspace);
-      for (int64_t row = 0; row < narrow; ++row) {
-        std::copy_n(shared + row * wide + first, count, sums + row * sumStride);
-        for (int64_t share = 1; share < shares; ++share)
-          addTo(sums + row * sumStride, Elements(shared + (share * narrow + row) * wide + first),
-                count);
-      }
-      deliver(operands, sums, {first, count}, workspace);
-    });
+    if (shares > 1)
+      addShares(operands, shares, workspace);
   }
 
 private:
@@ -227,6 +134,23 @@ private:
     }
   }
 
+  /// In order, so that the bits do not depend on the threads.
+  void addShares(const OuterProductOperands &operands, int64_t shares, std::byte *workspace) const {
+    float *shared = shareBuffer.in(workspace);
+    const int64_t grain =
+        std::min(roundUp(ceilDiv(wide, omp_get_max_threads()), kColumnGroup), sumStride);
+    forEachRange(wide, grain, [&](int64_t first, int64_t count) {
+      float *sums = sumBuffer.in(workspace);
+      for (int64_t row = 0; row < narrow; ++row) {
+        std::copy_n(shared + row * wide + first, count, sums + row * sumStride);
+        for (int64_t share = 1; share < shares; ++share)
+          addTo(sums + row * sumStride, Elements(shared + (share * narrow + row) * wide + first),
+                count);
+      }
+      deliver(operands, sums, {first, count}, workspace);
+    });
+  }
+
   /// Gives the sums the result's layout.
   void deliver(const OuterProductOperands &operands, float *sums, Span columns,
                std::byte *workspace) const {
@@ -257,12 +181,6 @@ private:
 };
 
 } // namespace
-
-WeightProduct planThinWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec) {
-  if (!isThin(spec.weight.inputs(), spec.weight.outputs()))
-    return nullptr;
-  return ThinWeightProduct(builder, spec);
-}
 
 OuterProduct planThinOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec) {
   if (!isThin(spec.lhsWidth, spec.rhsWidth))
