@@ -33,9 +33,9 @@ add_library(GraftTransforms
   Recompute.cpp
   RegularizeLoss.cpp
   ReportPrimitives.cpp
+  RoundAttention.cpp
   SavedModules.cpp
   SavedValues.cpp
-  RoundAttention.cpp
   Schedule.cpp
   Segments.cpp
   ShardingChoice.cpp

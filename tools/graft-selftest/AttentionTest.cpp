@@ -306,6 +306,20 @@ TEST_F(Attention, TakesScoresFarOutsideTheRangeOfExp) {
   EXPECT_TRUE(holds(logSumExp, expected.logSumExp));
 }
 
+TEST_F(Attention, TakesAHugeScoreThatScalingRounds) {
+  // A GPU's exponent is a fused product, which such a score takes out of range.
+  if (!subject().isCpu)
+    return;
+  setRows({200});
+  makeOperands(F32, {.heads = 1, .keyHeads = 1, .headSize = 1});
+  query = filled(query.type, Values(tokens(), 0x1p20));
+  Values keys(tokens());
+  keys[0] = 0x1.fffffap19;
+  key = filled(key.type, keys);
+  forward();
+  EXPECT_TRUE(holds(output, Values(tokens(), read(value)[0])));
+}
+
 TEST_F(Attention, FollowsScoresThatRiseAlongTheRow) {
   setRows({450});
   makeOperands(F32, {.heads = 1, .keyHeads = 1, .headSize = 2});

@@ -193,8 +193,8 @@ def RoundAttentionPass : Graft_Pass<"graft-round-attention"> {
   let summary = "Lets bf16 attention take all of its products in bf16";
   let description = [{
     Sets `round_weights` on each bf16 `attention` and `attention_grad`. A CPU with bf16 instructions
-    then multiplies by the probabilities twice as fast. That moves a weighted sum by at most 2⁻⁸ of
-    the sum of its terms' magnitudes.
+    then uses them for all of attention's products, which are otherwise in fp32. That moves a weighted
+    sum by at most 2⁻⁸ of the sum of its terms' magnitudes.
 
     Runs after `graft-precision`.
   }];

@@ -37,8 +37,8 @@ struct SumEnding {
   int64_t strideBytes;
 };
 
-/// A strip of so many slices stays in the first-level cache of a CPU with a matrix unit.
-inline constexpr int64_t kMaxSlices = 22;
+/// The slices of the deepest tile that any loops ask for.
+inline constexpr int64_t kMaxSlices = 66;
 
 /// A strip of at most `kBlockSide` tokens, times panels of pairs.
 struct PairStrip {
@@ -69,10 +69,18 @@ struct FloatBlock {
   int64_t stride, rows, columns;
 };
 
+/// A tile of panels must leave room for activations in the second-level cache.
+struct TileLimits {
+  /// A sum of up to `wholeDepth` steps is one tile, and so has no partial sums to carry. A deeper
+  /// one is cut into tiles of at most `cutDepth`.
+  int64_t wholeDepth, cutDepth;
+  /// A tile is about `values` large, as far as these bounds on its columns allow.
+  int64_t values, minColumns, maxColumns;
+};
+
 struct PairLoops {
   bool isMatrixUnit;
-  /// The columns of a tile of panels that leaves room for activations in the second-level cache.
-  int64_t tileColumns;
+  TileLimits tile;
   /// The tokens whose product takes as long as expanding a weight does.
   int64_t expansionInTokens;
   /// A strip's rows crowd each other out of the cache if they are a multiple of this apart. Zero
@@ -99,7 +107,8 @@ struct PairLoops {
   void (*expandNibbles)(const StoredBlock &block, std::byte *result, int64_t strideBytes);
 
   /// These two round to bf16, and write rows of pairs that are `stride` apart. The first pairs
-  /// every two rows, and a last odd one with zeros. The second pairs every two columns.
+  /// every two rows, and a last odd one with zeros. The second pairs every two columns, and fills
+  /// whole vectors with zeros.
   void (*pairRows)(const FloatBlock &block, float *pairs, int64_t stride);
   void (*pairColumns)(const FloatBlock &block, float *pairs, int64_t stride);
 };

@@ -6,7 +6,20 @@
 namespace graft::runtime::cpu {
 namespace {
 
-constexpr int64_t kTileDepth = kMaxSlices * kBlockSide;
+struct TileShape {
+  int64_t depth, columns;
+};
+
+/// For the deepest of the sums.
+TileShape chooseTile(const std::vector<SumSpec> &specs, const TileLimits &limits) {
+  int64_t whole = 0;
+  for (const SumSpec &spec : specs)
+    whole = std::max(whole, StackedWeights(spec.weights, kBlockSide).depth());
+  const int64_t tiles = whole <= limits.wholeDepth ? 1 : ceilDiv(whole, limits.cutDepth);
+  const int64_t depth = roundUp(ceilDiv(whole, tiles), kBlockSide);
+  const int64_t columns = limits.values / depth / kBlockSide * kBlockSide;
+  return {depth, std::clamp(columns, limits.minColumns, limits.maxColumns)};
+}
 
 struct Buffers {
   Scratch<float> tile, stage, bias, sums;
@@ -101,8 +114,9 @@ PanelProduct planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &
                             int64_t maxTokens) {
   static_assert(kTokenAlignment % kBlockSide == 0, "a strip may read the padding rows");
   const PairLoops *pairs = pairLoopsFor(ElementType::BF16);
-  const StackedSums sums(specs, {kBlockSide, kBlockSide, kTileDepth},
-                         {kBlockSide, kBlockSide, pairs->tileColumns, pairs->expansionInTokens},
+  const TileShape tile = chooseTile(specs, pairs->tile);
+  const StackedSums sums(specs, {kBlockSide, kBlockSide, tile.depth},
+                         {kBlockSide, kBlockSide, tile.columns, pairs->expansionInTokens},
                          maxTokens, builder.threads());
   const int64_t depth = sums.maxTileDepth(), columns = sums.blockColumns();
   const int64_t sumRows = sums.cutsDepth() ? sums.blockTokens() : kBlockSide;

@@ -49,10 +49,10 @@ template <typename Body> void forEachTask(int64_t count, const Body &body) {
     body(task);
 }
 
-/// As `forEachTask`, but each thread starts on a run of its own, and then helps its neighbours. So
+/// As `forEachTask`, but each thread starts on a run of its own, and then helps the others. So
 /// successive ops mostly give the same tokens to the same core, in whose cache they lie.
 template <typename Body> void forEachLocalTask(int64_t count, const Body &body) {
-  constexpr int kMaxThreads = 128, kMaxHelped = 3;
+  constexpr int kMaxThreads = 128;
   const int threads = omp_get_max_threads();
   if (count <= 1 || threads > kMaxThreads)
     return forEachTask(count, body);
@@ -67,9 +67,12 @@ template <typename Body> void forEachLocalTask(int64_t count, const Body &body) 
   }
 #pragma omp parallel
   if (omp_get_num_threads() == threads) {
-    for (int distance = 0; distance <= std::min(threads - 1, kMaxHelped); ++distance) {
+    for (int distance = 0; distance < threads; ++distance) {
       Run &run = runs[(omp_get_thread_num() + distance) % threads];
       const std::atomic_ref next(run.next);
+      // Reading first leaves a finished run's cache line shared.
+      if (next >= run.end)
+        continue;
       for (int64_t task = next++; task < run.end; task = next++)
         body(task);
     }

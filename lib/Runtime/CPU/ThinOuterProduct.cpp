@@ -37,9 +37,8 @@ public:
     forEachLocalTask(shares * columnTasks, [&](int64_t task) {
       const int64_t share = task / columnTasks, start = share * shareTokens;
       const Span columns = columnsOf(task % columnTasks);
-      float *sums = sumBuffer.in(workspace);
-      sumShare(operands, {start, std::min(shareTokens, operands.tokens - start)}, columns,
-               workspace);
+      float *sums = sumShare(operands, {start, std::min(shareTokens, operands.tokens - start)},
+                             columns, workspace);
       if (shares == 1)
         return deliver(operands, sums, columns, workspace);
       for (int64_t row = 0; row < narrow; ++row)
@@ -64,13 +63,15 @@ private:
     return {first, std::min(groups.end() * kColumnGroup, wide) - first};
   }
 
-  void sumShare(const OuterProductOperands &operands, Span tokens, Span columns,
-                std::byte *workspace) const {
+  /// Returns the sums, which are in this thread's area.
+  float *sumShare(const OuterProductOperands &operands, Span tokens, Span columns,
+                  std::byte *workspace) const {
     const PairScope scope(pairs);
     forEachPiece(tokens.count, blockTokens, [&](int64_t offset, int64_t count) {
       addBlock(operands, {tokens.first + offset, count}, columns, offset == 0,
                offset + count == tokens.count, workspace);
     });
+    return sumBuffer.in(workspace);
   }
 
   void addBlock(const OuterProductOperands &operands, Span tokens, Span columns, bool isFirst,
@@ -134,7 +135,7 @@ private:
     }
   }
 
-  /// In order, so that the bits do not depend on the threads.
+  /// In order, so that every run gives the same bits.
   void addShares(const OuterProductOperands &operands, int64_t shares, std::byte *workspace) const {
     float *shared = shareBuffer.in(workspace);
     const int64_t grain =

@@ -393,7 +393,7 @@ class Options:
     ] = True
     round_attention: Annotated[
         bool,
-        Spec("hardware", FLAG, "Keep bf16 attention's probabilities in fp32 on a CPU.", RUNNING),
+        Spec("hardware", FLAG, "Take bf16 attention's products in fp32 on a CPU.", RUNNING),
     ] = True
     cuda_graphs: Annotated[
         bool, Spec("hardware", FLAG, "Launch each kernel on a GPU by itself.", RUNNING)

@@ -15,6 +15,9 @@ add_test(NAME cpu-kernels-avx512_bf16 COMMAND graft-if-simd ${selftest})
 # This leaves bf16 products to oneDNN.
 add_test(NAME cpu-kernels-avx512 COMMAND graft-if-simd ${selftest})
 add_test(NAME cpu-kernels-baseline COMMAND ${selftest})
+# Work is divided by the thread count, and seven divides nothing evenly.
+add_test(NAME cpu-kernels-seven-threads COMMAND ${selftest} --threads 7)
+set_tests_properties(cpu-kernels-seven-threads PROPERTIES ENVIRONMENT OMP_WAIT_POLICY=passive)
 set_tests_properties(cpu-kernels-avx2 cpu-kernels-avx512_bf16 cpu-kernels-avx512 PROPERTIES
   SKIP_RETURN_CODE 77)
 foreach(simd avx512_bf16 avx512 avx2 baseline)

@@ -26,7 +26,6 @@ private:
 };
 
 TEST_F(LocalTasks, RunOnceEach) {
-  // More than help each other.
   omp_set_num_threads(7);
   for (int64_t count : {0, 1, 2, 5, 300})
     EXPECT_EQ(countVisits(count), std::vector<int>(count, 1));
@@ -40,11 +39,17 @@ TEST_F(LocalTasks, RunOnceEachOnFewerThreadsThanWereAskedFor) {
 
 TEST_F(LocalTasks, GoToANeighbourWhileTheirThreadIsBusy) {
   constexpr int64_t kTasks = 10;
+  omp_set_dynamic(0);
   omp_set_num_threads(2);
+  if (omp_get_thread_limit() < 2)
+    GTEST_SKIP() << "OpenMP gives only one thread";
+  std::atomic<bool> hasStarted = false;
   std::atomic<int64_t> finished = 0;
   std::vector<int> threadOf(kTasks);
   forEachLocalTask(kTasks, [&](int64_t task) {
-    while (task == 0 && finished < kTasks - 1)
+    if (task == 0)
+      hasStarted = true;
+    while (task == 0 ? finished < kTasks - 1 : !hasStarted)
       std::this_thread::yield();
     threadOf[task] = omp_get_thread_num();
     ++finished;

@@ -20,7 +20,13 @@ void acquire() {
 
 void install(PairLoops &table) {
   table.isMatrixUnit = true;
-  table.tileColumns = 512;
+  // A strip of this depth stays in the first-level cache.
+  constexpr int64_t kDepth = 22 * kBlockSide;
+  table.tile = {.wholeDepth = kDepth,
+                .cutDepth = kDepth,
+                .values = kDepth * 512,
+                .minColumns = 512,
+                .maxColumns = 512};
   table.expansionInTokens = 96;
   table.collidingBytes = 1024;
   table.depthAtOnce = kBlockSide;

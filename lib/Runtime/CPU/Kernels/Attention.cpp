@@ -24,9 +24,8 @@ public:
     for (int64_t row = 0; row < rows.count(); ++row)
       tileCount += tiles.tilesIn(rows, row);
     int64_t tasks = tileCount * tiles.heads;
-    forEachTask(tasks, [&](int64_t task) {
-      // If the threads take turns, this is the thread's next task.
-      int64_t next = task + omp_get_num_threads();
+    forEachLocalTask(tasks, [&](int64_t task) {
+      int64_t next = task + 1;
       attend(rows, workspace, tileOfTask(rows, task),
              next < tasks ? std::optional(tileOfTask(rows, next)) : std::nullopt);
     });

@@ -40,8 +40,9 @@ public:
   void operator()(const Rows &rows, std::byte *workspace) const {
     tiles.packKeysAndValues(rows, workspace);
     int64_t rowTasks = tiles.keyHeads * shares;
-    forEachTask(rows.count() * rowTasks,
-                [&](int64_t task) { runShare(rows, workspace, task / rowTasks, task % rowTasks); });
+    forEachLocalTask(rows.count() * rowTasks, [&](int64_t task) {
+      runShare(rows, workspace, task / rowTasks, task % rowTasks);
+    });
     forEachRow(rows.tokens(), rowTasks * tiles.headSize, [&](int64_t token) {
       addShares(workspace, keyGradient, tiles.scale, token);
       addShares(workspace, valueGradient, /*factor=*/1, token);

@@ -61,22 +61,30 @@ template <typename Body> [[gnu::flatten]] void forEachQueries(const ScoreTile &t
   }
 }
 
-/// Scales and caps the scores if they have a cap. Returns the scale that they still lack.
-float capScores(const ScoreTile &tile) {
+/// Caps and scales the scores, and returns the scale that they still lack. That is a power of two:
+/// any other product would differ between the loops that round it and those that fuse it.
+float adjustScores(const ScoreTile &tile) {
+  const auto change = [&](auto function) {
+    for (int64_t key = 0; key < tile.keys; ++key)
+      for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
+        float *scores = tile.scores + key * kQueryTile + column;
+        store(scores, function(load(scores)));
+      }
+  };
+  constexpr uint32_t kFraction = 0x7fffff;
   const float scale = tile.scale, cap = tile.softCap;
-  if (cap == 0)
+  if (cap != 0)
+    change([=](Floats scores) { return cap * hyperbolicTangent(scores * scale / cap); });
+  else if ((__builtin_bit_cast(uint32_t, scale) & kFraction) != 0)
+    change([=](Floats scores) { return scores * scale; });
+  else
     return scale;
-  for (int64_t key = 0; key < tile.keys; ++key)
-    for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
-      float *scores = tile.scores + key * kQueryTile + column;
-      store(scores, cap * hyperbolicTangent(load(scores) * scale / cap));
-    }
   return 1;
 }
 
 void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *outputs,
                  int64_t headSize) {
-  const float scale = capScores(tile);
+  const float scale = adjustScores(tile);
   forEachQueries(tile, [=](int64_t column, const auto queries) {
     const int64_t keys = tile.keys;
     float *scores = tile.scores + column;
@@ -85,10 +93,11 @@ void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *out
     };
 
     // Two chains, so that each comparison need not wait for the last.
-    Floats even = splat(-kInfinity), odd = even;
-    for (int64_t key = 0; key < keys; key += 2) {
+    Floats even = splat(-kInfinity), odd = greater(scoresOf(keys - 1), even);
+#pragma GCC unroll 2
+    for (int64_t key = 0; key + 1 < keys; key += 2) {
       even = greater(scoresOf(key), even);
-      odd = greater(scoresOf(lesser(key + 1, keys - 1)), odd);
+      odd = greater(scoresOf(key + 1), odd);
     }
     const Floats largest = greater(even, odd), previous = load(shifts + column);
     const Ints rises = largest > previous + kShiftSlack;
@@ -119,7 +128,7 @@ void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *out
 
 void weighScoresGrad(const ScoreTile &tile, const float *logSumExp, const float *deltas,
                      float *gradients) {
-  const float scale = capScores(tile);
+  const float scale = adjustScores(tile);
   forEachQueries(tile, [=](int64_t column, const auto queries) {
     const Floats shift = load(logSumExp + column), delta = load(deltas + column);
 #pragma GCC unroll 2

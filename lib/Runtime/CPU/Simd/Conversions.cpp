@@ -9,8 +9,8 @@ namespace {
 
 constexpr uint32_t kFloatInfinity = 0x7f800000;
 constexpr uint32_t kHalfInfinity = 0x7c00;
-/// Kernels widen a piece and then compute on it. Meanwhile the next piece can be on its way.
-constexpr int64_t kWideningLead = 4096;
+/// Kernels widen a piece, compute on it and narrow it. Meanwhile the next piece can be on its way.
+constexpr int64_t kFetchLead = 4096;
 
 Floats fromBFloat16(Bits bits) { return fromBits(bits << 16); }
 
@@ -56,7 +56,7 @@ Bits toHalf(Floats values) {
 template <Floats (*Decode)(Bits)>
 void widenShorts(const std::byte *source, float *result, int64_t count) {
   forEachVector(count, [=](auto at) {
-    __builtin_prefetch(source + 2 * at.first + kWideningLead);
+    __builtin_prefetch(source + 2 * at.first + kFetchLead);
     Shorts shorts{};
     std::memcpy(&shorts, source + 2 * at.first, 2 * at.count);
     at.store(result, Decode(extend(shorts)));
@@ -75,7 +75,7 @@ void narrowToShorts(const float *source, std::byte *result, int64_t count) {
 void narrowToBFloat16(const float *source, std::byte *result, int64_t count) {
   int64_t done = 0;
   for (; done + 2 * kLanes <= count; done += 2 * kLanes) {
-    __builtin_prefetch(result + 2 * done + kWideningLead, 1);
+    __builtin_prefetch(result + 2 * done + kFetchLead, 1);
     auto both = highHalves(roundToBFloat16(load(source + done)),
                            roundToBFloat16(load(source + done + kLanes)),
                            std::make_integer_sequence<int, 2 * kLanes>());

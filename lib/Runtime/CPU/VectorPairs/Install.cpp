@@ -4,7 +4,11 @@
 namespace graft::runtime::cpu::GRAFT_ISA {
 
 void install(PairLoops &table) {
-  table.tileColumns = 384;
+  table.tile = {.wholeDepth = kMaxSlices * kBlockSide,
+                .cutDepth = 1600,
+                .values = int64_t{1600} * 128,
+                .minColumns = 128,
+                .maxColumns = 384};
   table.expansionInTokens = 32;
   table.multiply = [](const TileProduct &product) {
     multiplyRows<PairFactors, kBlockRows>(product, 0);
