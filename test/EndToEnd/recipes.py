@@ -97,6 +97,7 @@ class Recipe:
     shuffle: bool = _option(False)
     seed: int = _option(42)
     fuse_loss: bool = _option(True, changes_result=False)
+    round_attention: bool | None = _option(None, changes_result=False)
     gradient_checkpointing: bool | None = _option(None, changes_result=False)
     recompute_share: float | None = _option(None, changes_result=False)
     rebuild_all_inputs: bool | None = _option(None, changes_result=False)

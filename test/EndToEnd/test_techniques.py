@@ -21,6 +21,7 @@ TECHNIQUES = {
     "bf16": BF16,
     "nf4-recomputed-unfused-micro": NF4 | RECOMPUTED | UNFUSED | MICRO_BATCHES,
     "bf16-unfused": BF16 | UNFUSED,
+    "bf16-unrounded-attention": BF16 | {"round_attention": False},
     "bf16-nf4": BF16 | NF4,
     "bf16-nf4-recomputed-micro": BF16 | NF4 | RECOMPUTED | MICRO_BATCHES,
 }
