@@ -143,12 +143,14 @@ TEST_F(Loss, FusedMatchesTheReference) {
 }
 
 TEST_F(Loss, FusedTakesALongVocabulary) {
-  constexpr int64_t kClasses = 8450;
   setRows({9, 4});
-  for (auto [type, weightType] : {std::pair{F32, F32}, {F32, NF4}, {BF16, BF16}, {BF16, NF4}})
+  for (auto [type, weightType] : {std::pair{F32, F32}, {F32, NF4}, {BF16, BF16}, {BF16, NF4}}) {
+    // Three of the CPU's slabs, which are longer with bf16 products.
+    const int64_t classes = type == BF16 && subject().hasBFloat16 ? 8450 : 3150;
     for (auto [width, chunk] : {std::array{7, 3}, {64, 16}})
-      checkFused(type, random(weightType, {kClasses, width}, -0.3, 0.3), randomLabels(kClasses),
+      checkFused(type, random(weightType, {classes, width}, -0.3, 0.3), randomLabels(classes),
                  chunk);
+  }
 }
 
 TEST_F(Loss, FusedTakesLongRunsOfClassesWithoutWeight) {
