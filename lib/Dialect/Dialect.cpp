@@ -20,6 +20,25 @@ using namespace graft;
 #define GET_TYPEDEF_CLASSES
 #include "graft/Dialect/Types.cpp.inc"
 
+static ParseResult parseAxis(OpAsmParser &parser, IntegerAttr &attribute) {
+  SMLoc loc = parser.getCurrentLocation();
+  SmallVector<StringRef> factors;
+  do {
+    if (parser.parseKeyword(&factors.emplace_back()))
+      return failure();
+  } while (succeeded(parser.parseOptionalStar()));
+  std::string name = llvm::join(factors, "*");
+  std::optional<Axis> axis = symbolizeAxis(name);
+  if (!axis)
+    return parser.emitError(loc) << "'" << name << "' is not an axis of the mesh";
+  attribute = parser.getBuilder().getI32IntegerAttr(static_cast<int32_t>(*axis));
+  return success();
+}
+
+static void printAxis(OpAsmPrinter &printer, StartOp start, IntegerAttr) {
+  printer << stringifyAxis(start.getAxis());
+}
+
 #define GET_OP_CLASSES
 #include "graft/Dialect/Ops.cpp.inc"
 

@@ -23,33 +23,37 @@ LogicalResult ShardTokensOp::verify() {
 WaitOp StartOp::getWait() { return cast<WaitOp>(*getTransfer().user_begin()); }
 StartOp WaitOp::getStart() { return getTransfer().getDefiningOp<StartOp>(); }
 
-static int64_t getAxisSize(StartOp start) {
-  Mesh mesh = getMesh(start);
-  if (start.getAxis() == Axis::All)
-    return mesh.ranks();
-  if (start.getAxis() == Axis::Tensor)
-    return mesh.tp;
-  return start.getAxis() == Axis::Pipeline ? mesh.pp : mesh.dp;
-}
-
 int64_t StartOp::countRanks() {
-  DenseI64ArrayAttr members = getMembersAttr();
-  return members ? members.size() : getAxisSize(*this);
+  Mesh mesh = getMesh(*this);
+  DenseI64ArrayAttr stages = getStagesAttr();
+  return stages ? stages.size() * mesh.sizeOf(getAxis() - Axis::Pipeline) : mesh.sizeOf(getAxis());
 }
 
 int64_t StartOp::getStagingBytes(int64_t tokenCapacity) {
   int64_t ranks = countRanks();
-  int64_t partBytes = 0;
+  int64_t bytes = 0;
   for (auto [input, output] : llvm::zip(getInputs(), getWait().getOutputs())) {
-    RankedTensorType type = tensorTypeOf(getKind() == Collective::ReduceScatter ? output : input);
+    RankedTensorType part = tensorTypeOf(getKind() == Collective::ReduceScatter ? output : input);
+    bool isPerToken = hasTokenDim(part);
     if (getKind() == Collective::AllReduce) {
-      int64_t tokens = hasTokenDim(type) ? roundUp(tokenCapacity, kTokenAlignment) : 1;
-      type = type.clone({ceilDiv(countStaticElements(type.getShape()) * tokens, ranks)});
+      int64_t tokens = isPerToken ? roundUp(tokenCapacity, kTokenAlignment) : 1;
+      part = part.clone({ceilDiv(countStaticElements(part.getShape()) * tokens, ranks)});
     }
-    partBytes += getBufferBytes(type, tokenCapacity);
+    int64_t partBytes = getBufferBytes(part, tokenCapacity);
+    bool packs = !isPerToken && isPacked(std::ssize(getInputs()), ranks, partBytes);
+    bytes += graft::getStagingBytes(getKind() != Collective::AllGather, packs, ranks, partBytes);
   }
-  return graft::getStagingBytes(getKind() != Collective::AllGather, std::ssize(getInputs()), ranks,
-                                partBytes);
+  return bytes;
+}
+
+int64_t WaitOp::getOutputBytes(unsigned index, int64_t tokenCapacity) {
+  StartOp start = getStart();
+  RankedTensorType type = tensorTypeOf(getResult(index));
+  if (start.getKind() == Collective::AllGather && !hasTokenDim(type)) {
+    RankedTensorType part = tensorTypeOf(start.getInputs()[index]);
+    type = part.clone({start.countRanks(), part.getNumElements()});
+  }
+  return getBufferBytes(type, tokenCapacity);
 }
 
 LogicalResult StartOp::verify() {
@@ -58,10 +62,12 @@ LogicalResult StartOp::verify() {
   if (!getTransfer().hasOneUse() || !isa<WaitOp>(*getTransfer().user_begin()) ||
       getWait()->getBlock() != (*this)->getBlock())
     return emitOpError() << "needs exactly one wait, in its block";
+  if (getStages() && !includes(getAxis(), Axis::Pipeline))
+    return emitOpError() << "can have stages only if its axis includes pp";
   int64_t previous = -1;
-  for (int64_t member : getMembers().value_or(ArrayRef<int64_t>()))
-    if (member <= std::exchange(previous, member) || member >= getAxisSize(*this))
-      return emitOpError() << "needs ascending members below " << getAxisSize(*this);
+  for (int64_t stage : getStages().value_or(ArrayRef<int64_t>()))
+    if (stage <= std::exchange(previous, stage) || stage >= getMesh(*this).pp)
+      return emitOpError() << "needs ascending stages below " << getMesh(*this).pp;
   if (countRanks() < 2)
     return emitOpError() << "needs at least two ranks along " << stringifyAxis(getAxis());
   return success();

@@ -66,23 +66,20 @@ CollectiveSimulation::CollectiveSimulation(ArrayRef<ModuleOp> ranks, StringRef f
     SmallVector<Operation *> &queue = queues.emplace_back();
     if (FuncOp body = findFunction(rank, function))
       for (Operation &op : llvm::reverse(body.front()))
-        if (getCommunicationAxis(&op).value_or(Axis::Data) != Axis::Data)
+        if (involvesOtherModules(&op))
           queue.push_back(&op);
   }
 }
 
 SmallVector<int64_t> CollectiveSimulation::getGroup(Operation *op, int64_t rank) const {
   auto start = dyn_cast<StartOp>(op);
-  std::optional<ArrayRef<int64_t>> members = start ? start.getMembers() : std::nullopt;
-  auto isMember = [&](int64_t index) { return !members || llvm::is_contained(*members, index); };
-
-  std::optional<Axis> axis = getCommunicationAxis(op);
-  MeshPosition own = positions[rank];
+  std::optional<ArrayRef<int64_t>> stages = start ? start.getStages() : std::nullopt;
+  Axis axis = getCommunicationAxis(op).value_or(Axis::None);
+  Mesh mesh = getMesh(op);
   SmallVector<int64_t> group;
   for (int64_t peer = 0; peer < std::ssize(ranks); ++peer) {
-    MeshPosition other = positions[peer];
-    if (axis == Axis::All || (axis == Axis::Tensor && other.pp == own.pp && isMember(other.tp)) ||
-        (axis == Axis::Pipeline && other.tp == own.tp && isMember(other.pp)))
+    if (mesh.differOnlyAlong(axis, positions[rank], positions[peer]) &&
+        (!stages || llvm::is_contained(*stages, positions[peer].pp)))
       group.push_back(peer);
   }
   return group;
@@ -105,7 +102,8 @@ LogicalResult CollectiveSimulation::run() {
         continue;
       SmallVector<int64_t> group = getGroup(getNext(rank), rank);
       if (!llvm::is_contained(group, rank))
-        return getNext(rank)->emitOpError() << "is issued by a rank that is not among its members";
+        return getNext(rank)->emitOpError()
+               << "is issued by a rank that is not in one of its stages";
       for (int64_t peer : group)
         queues[peer].pop_back();
       hasMoved = true;
@@ -137,7 +135,7 @@ static LogicalResult verifyCollectives(const Mesh &mesh, ArrayRef<ModuleOp> rank
       // Stages work on different micro-batches at any time.
       for (StartOp start : function.getOps<StartOp>())
         if (mesh.pp > 1 && runsForEachMicroBatch(function) &&
-            (start.getAxis() == Axis::Pipeline || start.getAxis() == Axis::All))
+            includes(start.getAxis(), Axis::Pipeline))
           return start.emitOpError() << "spans stages, which @" << function.getName()
                                      << " can reach only through its ports";
     }
@@ -210,7 +208,8 @@ static LogicalResult verifyPart(ParameterOp parameter, const Mesh &mesh, int64_t
   if (!isPending(split) && fitsRanks(split, mesh.tp) &&
       getLocalType(whole, tensorIndex) == gathered &&
       (!parameter.getGathered() ||
-       (gathered.getRank() > 0 && getDataParallelShard(gathered, mesh.dp) == parameter.getType())))
+       (gathered.getRank() > 0 &&
+        getDataParallelShard(gathered, mesh.dpShards()) == parameter.getType())))
     return success();
   return parameter.emitOpError() << "is not this rank's part of " << whole;
 }

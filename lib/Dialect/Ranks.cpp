@@ -9,28 +9,35 @@ static constexpr StringLiteral kStage = GraftDialect::StageAttrHelper::getNameSt
 static constexpr StringLiteral kTensorIndex = GraftDialect::TpIndexAttrHelper::getNameStr();
 
 LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t tp, int64_t pp,
-                               int64_t dp, int64_t chunks) {
+                               int64_t dp, int64_t chunks, int64_t dpReplicas, bool) {
   for (auto [name, size] :
        {std::pair("tp", tp), std::pair("pp", pp), std::pair("dp", dp), std::pair("chunks", chunks)})
     if (size < 1 || size > kMaxAxisSize)
       return emitError() << name << " must be from 1 to " << kMaxAxisSize << ", not " << size;
   if (chunks > 1 && pp == 1)
     return emitError() << "only a pipeline of several stages can have chunks";
+  if (dpReplicas < 1 || dp % dpReplicas != 0)
+    return emitError() << "dp_replicas must divide dp";
   return success();
 }
 
 Mesh graft::getMesh(Operation *op) {
   for (; op; op = op->getParentOp())
     if (auto mesh = dyn_cast_or_null<MeshAttr>(op->getDiscardableAttr(kMeshAttr)))
-      return {
-          .tp = mesh.getTp(), .pp = mesh.getPp(), .dp = mesh.getDp(), .chunks = mesh.getChunks()};
+      return {.tp = mesh.getTp(),
+              .pp = mesh.getPp(),
+              .dp = mesh.getDp(),
+              .chunks = mesh.getChunks(),
+              .dpReplicas = mesh.getDpReplicas(),
+              .dualBatch = mesh.getDualBatch()};
   return {};
 }
 
 LogicalResult graft::setMesh(ModuleOp module, const Mesh &mesh) {
   MLIRContext *context = module.getContext();
-  auto attribute = MeshAttr::getChecked([&] { return emitError(UnknownLoc::get(context)); },
-                                        context, mesh.tp, mesh.pp, mesh.dp, mesh.chunks);
+  auto attribute =
+      MeshAttr::getChecked([&] { return emitError(UnknownLoc::get(context)); }, context, mesh.tp,
+                           mesh.pp, mesh.dp, mesh.chunks, mesh.dpReplicas, mesh.dualBatch);
   if (attribute && mesh.ranks() > 1)
     module->setDiscardableAttr(kMeshAttr, attribute);
   return success(attribute != nullptr);
@@ -80,4 +87,8 @@ std::optional<Axis> graft::getCommunicationAxis(Operation *op) {
     return start.getAxis();
   auto loss = dyn_cast<LinearCrossEntropyOp>(op);
   return loss && loss.getEntries() ? std::optional(Axis::Tensor) : std::nullopt;
+}
+
+bool graft::involvesOtherModules(Operation *op) {
+  return !includes(Axis::Data, getCommunicationAxis(op).value_or(Axis::None));
 }

@@ -150,6 +150,8 @@ int64_t graft::getTokenRoom(Value value, int64_t tokenCapacity) {
 int64_t graft::getOwnedBytes(Value owner, int64_t tokenCapacity) {
   if (auto start = owner.getDefiningOp<StartOp>())
     return start.getStagingBytes(tokenCapacity);
+  if (auto wait = owner.getDefiningOp<WaitOp>())
+    return wait.getOutputBytes(cast<OpResult>(owner).getResultNumber(), tokenCapacity);
   return getBufferBytes(tensorTypeOf(owner), getTokenRoom(owner, tokenCapacity));
 }
 

@@ -46,7 +46,7 @@ void forEachRow(const Box &box, const Shape &wholeShape, const Shape &bufferShap
 
 } // namespace
 
-std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataIndex) {
+std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataShard) {
   const Parameter &parameter = part.parameter;
   const Shape shape = atLeastVector(parameter.gathered.value_or(part.bufferType).shape);
   const Box all{Shape(shape.size()), Shape(shape.size()), shape};
@@ -69,7 +69,7 @@ std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataIndex) {
     return boxes;
 
   const int64_t rows = atLeastVector(part.bufferType.shape).front();
-  const Interval held{dataIndex * rows, (dataIndex + 1) * rows};
+  const Interval held{dataShard * rows, (dataShard + 1) * rows};
   std::vector<Box> clipped;
   for (Box &box : boxes)
     if (clip(box, box.bufferOffsets, 0, held)) {

@@ -55,12 +55,16 @@ int64_t Packer::pack(std::span<const int64_t> rows, uint64_t key) {
   microBatches = 0;
   for (int64_t rank = 0; rank < mesh.dp; ++rank) {
     const std::span<Placement> dealt = placementsOf(rank);
-    microBatches = std::max(
-        {microBatches, packTightly(dealt), std::min(std::ssize(dealt), countToFillPipeline(mesh))});
+    // A micro-batch without a partner would wait for each of its collectives.
+    const int64_t atOnce = mesh.microBatchesAtOnce();
+    const int64_t wanted =
+        atOnce * std::max(ceilDiv(packTightly(dealt), atOnce), countToFillPipeline(mesh));
+    microBatches = std::max(microBatches, std::min(std::ssize(dealt), wanted));
   }
-  // Ranks and stages wait for each other at every micro-batch, so those should be of one size.
+  // Ranks, stages and the two of a pair wait for each other, so micro-batches should be of one
+  // size.
   const std::span<Placement> own = placementsOf(dataIndex);
-  if (mesh.dp * mesh.pp > 1 && !packEvenly(own))
+  if ((mesh.dp * mesh.pp > 1 || mesh.dualBatch) && !packEvenly(own))
     packTightly(own);
   std::ranges::sort(own);
   return microBatches;

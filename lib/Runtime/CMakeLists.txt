@@ -19,9 +19,11 @@ add_library(GraftRuntime
   Conversion/Shards.cpp
   Cut.cpp
   Dataset.cpp
+  Execution.cpp
   Executor.cpp
   File.cpp
   Gathering.cpp
+  Groups.cpp
   JobLoader.cpp
   JobRunner.cpp
   Json.cpp

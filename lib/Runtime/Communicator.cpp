@@ -12,12 +12,17 @@ int64_t CollectiveRequest::partBytes(const CollectiveOperand &operand, int64_t t
   return elements * elementBytes(operand.element);
 }
 
+bool CollectiveRequest::isPacked(const CollectiveOperand &operand) const {
+  return !operand.perToken &&
+         graft::isPacked(std::ssize(operands), std::ssize(ranks), partBytes(operand, 0));
+}
+
 int64_t CollectiveRequest::stagingBytes() const {
   int64_t bytes = 0;
   for (const CollectiveOperand &operand : operands)
-    bytes += roundUp(partBytes(operand, tokenCapacity), kBufferAlignment);
-  return getStagingBytes(kind != CollectiveKind::AllGather, std::ssize(operands), std::ssize(ranks),
-                         bytes);
+    bytes += getStagingBytes(kind != CollectiveKind::AllGather, isPacked(operand),
+                             std::ssize(ranks), partBytes(operand, tokenCapacity));
+  return bytes;
 }
 
 } // namespace graft::runtime

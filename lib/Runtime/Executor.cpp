@@ -1,6 +1,9 @@
+// Sets a rank up: its memory and its kernels. Execution.cpp runs them.
+
 #include "graft/Runtime/Executor.h"
 
 #include "ErrorPlace.h"
+#include "Groups.h"
 #include "MeshInstructions.h"
 #include "OffloadInstructions.h"
 #include "TileLoop.h"
@@ -10,19 +13,10 @@
 namespace graft::runtime {
 namespace {
 
-using Clock = ExecutionListener::Clock;
-
 /// Replaying fewer launches than this would save nothing.
 constexpr size_t kMinStretch = 4;
 /// A communicator is heard only between stretches, and keeps the host from running far ahead.
 constexpr size_t kMaxStretchOnMesh = 32;
-
-/// Such as `linear at h.0.mlp.c_fc (forward, instruction 7)`.
-std::string describe(const Function &function, size_t index) {
-  const Instruction &instruction = function.instructions[index];
-  return instruction.op + (instruction.location.empty() ? "" : " at " + instruction.location) +
-         " (" + function.name + ", instruction " + std::to_string(index) + ")";
-}
 
 Backend::Memory allocate(Backend &backend, int64_t bytes, std::string_view purpose) {
   try {
@@ -58,12 +52,6 @@ void checkInside(const Program &program, BufferId buffer, int64_t offsetBytes, i
   if (offsetBytes < 0 || bytes > program.bytesOf(buffer) - offsetBytes)
     throw InputError(program.path, ": a copy of ", bytes, " bytes at ", offsetBytes,
                      " goes outside buffer ", buffer);
-}
-
-Port portOf(const PipelineTransfer &transfer) {
-  if (transfer.pass.backward)
-    return transfer.sends ? Port::InputGradient : Port::OutputGradient;
-  return transfer.sends ? Port::Output : Port::Input;
 }
 
 } // namespace
@@ -136,26 +124,6 @@ void Executor::fetchBytes(BufferId buffer, int64_t offsetBytes, std::span<std::b
     backend.copyToHost(bytes, addressOf(buffer) + offsetBytes);
 }
 
-void Executor::prepare() { callIfPresent(FunctionKind::Prepare); }
-
-void Executor::evaluate(MicroBatches &batches) {
-  runPipeline(FunctionKind::Evaluate, batches, /*lossScale=*/0);
-}
-
-void Executor::forwardAndBackward(MicroBatches &batches, float lossScale) {
-  runPipeline(FunctionKind::Forward, batches, lossScale);
-}
-
-void Executor::reduce() { callIfPresent(FunctionKind::Reduce); }
-
-void Executor::update(float learningRate, int32_t updateNumber) {
-  Instance &instance = instances.at(FunctionKind::Update).front();
-  setArgument<float>(instance, Port::LearningRate, {&learningRate, 1});
-  setArgument<int32_t>(instance, Port::Step, {&updateNumber, 1});
-  call(instance, {});
-  metrics.setGradNorm(addressOf(instance, Port::GradNorm));
-}
-
 void Executor::finish() {
   backend.synchronize();
   activations.reset();
@@ -193,7 +161,7 @@ void Executor::placePieces(const PipelineSchedule &schedule,
   int64_t end = 0;
   int64_t offloadedEnd = program.offloadedWeightBytes;
   for (int64_t chunk = 0; chunk < program.mesh.chunks; ++chunk)
-    for (int64_t slot = 0; slot < schedule.slotsOf(chunk); ++slot) {
+    for (int64_t slot = 0; slot < program.countAreas(schedule, chunk); ++slot) {
       const int64_t offsetBytes = roundUp(end, kBufferAlignment);
       const int64_t offloadedOffsetBytes = roundUp(offloadedEnd, kBufferAlignment);
       offloadedEnd = offloadedOffsetBytes + program.offloadedActivationBytes;
@@ -225,7 +193,7 @@ KernelRequest Executor::makeRequest(const Instruction &instruction,
 
 void Executor::createKernels(Instance &instance) {
   const Function &function = *instance.function;
-  MeshInstructions meshInstructions(program, backend, communicator, shard);
+  MeshInstructions meshInstructions(program, function, backend, communicator, shard);
   OffloadInstructions offloadInstructions(
       program, offloaded.get(), shard,
       {activations.get() + instance.areaOffsetBytes, instance.offloadedOffsetBytes});
@@ -237,7 +205,7 @@ void Executor::createKernels(Instance &instance) {
     if (std::unique_ptr<Kernel> kernel = offloadInstructions.createKernel(instruction))
       return {std::move(kernel)};
     KernelRequest request = makeRequest(instruction, instance);
-    if (std::unique_ptr<Kernel> kernel = meshInstructions.createKernel(request))
+    if (std::unique_ptr<Kernel> kernel = meshInstructions.createKernel(instruction, request))
       return {std::move(kernel)};
     const bool onShard = hideShards(request, program.mesh.tp);
     // Unless they share the tokens out, the tensor-parallel ranks would all count the same.
@@ -257,12 +225,17 @@ void Executor::createKernels(Instance &instance) {
         offloadInstructions.finish();
       }
     } catch (...) {
-      rethrowAt(program.path, ": ", describe(function, instance.launches.size()));
+      rethrowAt(program.path, ": ", function.describeInstruction(instance.launches.size()));
     }
     workspaceBytes = std::max(workspaceBytes, launch.kernel->workspaceBytes());
     instance.launches.push_back(std::move(launch));
+    // Every tensor-parallel rank has the same such starts, so all interleave a pair alike.
+    if (program.mesh.dualBatch && instruction.op == "start" &&
+        findGroup(instruction, program).axis == Axis::Tensor)
+      instance.turnEnds.push_back(instance.launches.size());
     world.noteProgress();
   }
+  instance.turnEnds.push_back(instance.launches.size());
 }
 
 void Executor::createStretches(Instance &instance) {
@@ -283,16 +256,14 @@ void Executor::createStretches(Instance &instance) {
 
 void Executor::createTransfers(Instance &instance) {
   for (const auto &[port, buffer] : instance.function->ports) {
-    const bool facesNext = port == Port::Output || port == Port::OutputGradient;
-    if (!facesNext && port != Port::Input && port != Port::InputGradient)
+    const std::optional<int64_t> peer = findPeer(port, program);
+    if (!peer)
       continue;
     if (communicator == nullptr)
       throw Error("a pipeline needs a communicator");
-    MeshPosition peer = program.position;
-    peer.pp = (peer.pp + (facesNext ? 1 : program.mesh.pp - 1)) % program.mesh.pp;
     instance.transfers[port] = communicator->createTransfer(
         {.sends = port == Port::Output || port == Port::InputGradient,
-         .peer = program.mesh.rankOf(peer),
+         .peer = *peer,
          .data = addressOf(buffer, instance.areaOffsetBytes),
          .maxBytes = program.bytesOf(buffer),
          .ranks = ranksAlong(Axis::Pipeline, program.mesh, program.position)});
@@ -313,142 +284,6 @@ std::byte *Executor::addressOf(BufferId buffer, int64_t areaOffsetBytes) const {
 
 std::byte *Executor::addressOf(const Instance &instance, Port port) const {
   return addressOf(instance.function->ports.at(port), instance.areaOffsetBytes);
-}
-
-template <typename T>
-void Executor::setArgument(const Instance &instance, Port port, std::span<const T> values) {
-  backend.copyToDevice(addressOf(instance, port), std::as_bytes(values));
-}
-
-void Executor::launch(Instance &instance, size_t index, const Rows &rows, const Rows &shardRows) {
-  // Instructions on selected tokens do not ask where rows start, so they are given a single one.
-  const std::array<int64_t, 2> selectedOffsets = {0, rows.selectedTokens()};
-  const std::array<uint64_t, 1> selectedKeys = {0};
-  const Rows selectedRows{selectedOffsets, selectedKeys};
-  const Rows &unsharded = instance.function->instructions[index].selected ? selectedRows : rows;
-  const Launch &entry = instance.launches[index];
-  try {
-    entry.kernel->run(entry.onShard ? shardRows : unsharded, workspace.get());
-  } catch (...) {
-    rethrowAt(describe(*instance.function, index));
-  }
-}
-
-void Executor::finishLaunch(const Instance &instance, size_t index) {
-  try {
-    if (communicator != nullptr)
-      communicator->progress();
-    if (listener != nullptr)
-      backend.synchronize();
-  } catch (...) {
-    rethrowAt(describe(*instance.function, index));
-  }
-  world.noteProgress();
-}
-
-void Executor::call(Instance &instance, const Rows &rows) {
-  const Rows shardRows = shard.cut(rows);
-  if (listener != nullptr) {
-    callTimed(instance, rows, shardRows);
-    return;
-  }
-  size_t next = 0;
-  const auto launchUpTo = [&](size_t end) {
-    for (; next < end; ++next) {
-      launch(instance, next, rows, shardRows);
-      finishLaunch(instance, next);
-    }
-  };
-  for (const Stretch &stretch : replays ? std::span(instance.stretches) : std::span<Stretch>()) {
-    launchUpTo(stretch.begin);
-    const auto launchAll = [&] {
-      for (size_t index = stretch.begin; index < stretch.end; ++index)
-        launch(instance, index, rows, shardRows);
-    };
-    // By reference, since a copy would allocate.
-    stretch.replayer->run(instance.launches[next].onShard ? shardRows : rows, std::cref(launchAll));
-    for (; next < stretch.end; ++next)
-      finishLaunch(instance, next);
-  }
-  launchUpTo(instance.launches.size());
-}
-
-void Executor::callTimed(Instance &instance, const Rows &rows, const Rows &shardRows) {
-  const Function &function = *instance.function;
-  backend.synchronize();
-  const Clock::time_point callStart = Clock::now();
-  for (size_t index = 0; index < instance.launches.size(); ++index) {
-    const Clock::time_point start = Clock::now();
-    launch(instance, index, rows, shardRows);
-    finishLaunch(instance, index);
-    listener->onInstruction(instance.kind, function.instructions[index], rows,
-                            {start, Clock::now()});
-  }
-  listener->onCall(function, rows, {callStart, Clock::now()});
-}
-
-void Executor::callIfPresent(FunctionKind kind) {
-  if (const auto found = instances.find(kind); found != instances.end())
-    call(found->second.front(), {});
-}
-
-void Executor::runPipeline(FunctionKind forwardKind, MicroBatches &batches, float lossScale) {
-  const auto instanceOf = [&](const PipelinePass &pass) -> Instance & {
-    const FunctionKind kind = pass.backward ? FunctionKind::Backward : forwardKind;
-    return instances.at({kind, pass.chunk})[pass.slot];
-  };
-  const auto waitFor = [&](const PipelineAction &action) {
-    for (const PipelineTransfer &transfer : action.transfers())
-      instanceOf(transfer.pass).transfers.at(portOf(transfer))->wait();
-  };
-  const PipelineSchedule &schedule =
-      forwardKind == FunctionKind::Forward ? trainingSchedule : evaluationSchedule;
-  schedule.forEachAction(batches.count(), [&](const PipelineAction &action) {
-    const PipelinePass &pass = action.pass;
-    switch (action.kind) {
-    case PipelineAction::Kind::Call:
-      if (pass.backward)
-        runBackward(instanceOf(pass), batches.rowsOf(pass.microBatch), lossScale);
-      else
-        runForward(instanceOf(pass), batches.read(pass.microBatch));
-      break;
-    case PipelineAction::Kind::Start:
-      communicator->beginGroup();
-      for (const PipelineTransfer &transfer : action.transfers())
-        startTransfer(instanceOf(transfer.pass), portOf(transfer),
-                      batches.rowsOf(transfer.pass.microBatch).tokens());
-      communicator->endGroup();
-      // This cannot deadlock, since both ends start a transfer after the same tick.
-      if (!overlapsTransfers)
-        waitFor(action);
-      break;
-    case PipelineAction::Kind::Wait:
-      if (overlapsTransfers)
-        waitFor(action);
-      break;
-    }
-  });
-}
-
-void Executor::runForward(Instance &instance, const MicroBatch &batch) {
-  setArgument(instance, Port::Tokens, batch.tokens);
-  setArgument(instance, Port::Positions, batch.positions);
-  setArgument(instance, Port::Labels, batch.labels);
-  call(instance, batch.rows);
-  // Copied now, since the backward pass may reuse its buffer.
-  if (instance.function->ports.contains(Port::Loss))
-    metrics.addLoss(addressOf(instance, Port::Loss));
-}
-
-void Executor::runBackward(Instance &instance, const Rows &rows, float lossScale) {
-  if (instance.function->ports.contains(Port::LossScale))
-    setArgument<float>(instance, Port::LossScale, {&lossScale, 1});
-  call(instance, rows);
-}
-
-void Executor::startTransfer(Instance &instance, Port port, int64_t tokens) {
-  const TensorType &type = program.typeOf(instance.function->ports.at(port));
-  instance.transfers.at(port)->start(shard.countBytes(type, tokens));
 }
 
 } // namespace graft::runtime

@@ -34,7 +34,7 @@ std::vector<std::byte> gather(const Executor &executor, const WholeParameter &wh
       const int64_t rank = mesh.rankOf({.tp = part.tensorIndex, .pp = part.stage, .dp = dataIndex});
       const std::vector<std::byte> bytes =
           fetchFrom(executor, rank, bufferOf(part.parameter, held), part.bufferType);
-      if (!assembler.add(findBoxes(part, dataIndex), part.bufferType.shape, bytes))
+      if (!assembler.add(findBoxes(part, mesh.shardOf(dataIndex)), part.bufferType.shape, bytes))
         throw Error("the ranks' copies of ", held == Held::Gradient ? "the gradient of " : "",
                     whole.common().name, " differ, first on rank ", rank);
     }

@@ -1,12 +1,12 @@
 #include "MeshInstructions.h"
 
 #include "ActionKernel.h"
+#include "Groups.h"
 #include "Json.h"
 
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <set>
 
 namespace graft::runtime {
 namespace {
@@ -21,20 +21,6 @@ bool isShardOf(const TensorType &part, const TensorType &whole) {
   TensorType expected = part;
   expected.shape.front() = kTokenDim;
   return whole == expected;
-}
-
-std::vector<int64_t> parseGroup(const JsonValue &attributes, Axis axis, const Program &program) {
-  std::vector<int64_t> along = ranksAlong(axis, program.mesh, program.position);
-  const std::optional<JsonValue> members = attributes.find("members");
-  if (!members)
-    return along;
-  std::set<int64_t> ranks;
-  for (const JsonValue &member : members->items())
-    if (!ranks.insert(along[member.asInteger(0, std::ssize(along) - 1)]).second)
-      member.fail("it is listed twice");
-  if (!ranks.contains(program.mesh.rankOf(program.position)))
-    members->fail("this rank is not among them");
-  return {ranks.begin(), ranks.end()};
 }
 
 /// Whether the ranks' `part`s, end to end, make `whole`.
@@ -72,20 +58,37 @@ CollectiveOperand makeOperand(const Tensor &input, const Tensor &output,
           whole.staticElements(), part.staticElements()};
 }
 
-void checkOutputsApart(const KernelRequest &request, const Program &program) {
+/// A transport may write a gather's parts whole, so its output needs room past its end.
+void addRoomForParts(const Instruction &start, const CollectiveRequest &collective,
+                     const Program &program, const Function &function,
+                     std::vector<Tensor> &outputs) {
+  for (size_t index = 0; index < collective.operands.size(); ++index) {
+    const CollectiveOperand &operand = collective.operands[index];
+    const int64_t bytes = std::ssize(collective.ranks) * collective.partBytes(operand, 0);
+    const Buffer &buffer = program.buffers[start.outputs[index]];
+    if (bytes <= program.bytesOf(buffer))
+      continue;
+    if (buffer.arena != Arena::Activations || buffer.offsetBytes + bytes > function.activationBytes)
+      throw InputError("output ", index, " needs room for ", bytes, " bytes in the activations");
+    outputs[index].type = {ElementType::U8, {bytes}};
+  }
+}
+
+void checkOutputsApart(const KernelRequest &request, std::span<const Tensor> outputs,
+                       const Program &program) {
   const auto overlap = [&](const Tensor &lhs, const Tensor &rhs) {
     const auto endOf = [&](const Tensor &tensor) {
       return tensor.data + tensor.type.bytes(program.capacityOf(tensor.type));
     };
     return std::less()(lhs.data, endOf(rhs)) && std::less()(rhs.data, endOf(lhs));
   };
-  for (size_t index = 0; index < request.outputs.size(); ++index) {
-    const Tensor &output = request.outputs[index];
+  for (size_t index = 0; index < outputs.size(); ++index) {
+    const Tensor &output = outputs[index];
     const auto meetsOutput = [&](const std::optional<Tensor> &other) {
       return other && overlap(output, *other);
     };
     if (std::ranges::any_of(request.inputs, meetsOutput) ||
-        std::ranges::any_of(std::span(request.outputs).first(index),
+        std::ranges::any_of(outputs.first(index),
                             [&](const Tensor &other) { return overlap(output, other); }))
       throw InputError("output ", index, " overlaps another operand");
   }
@@ -93,21 +96,10 @@ void checkOutputsApart(const KernelRequest &request, const Program &program) {
 
 } // namespace
 
-std::vector<int64_t> ranksAlong(Axis axis, const Mesh &mesh, const MeshPosition &position) {
-  std::vector<int64_t> ranks;
-  for (int64_t rank = 0; rank < mesh.ranks(); ++rank) {
-    const MeshPosition other = mesh.positionOf(rank);
-    if (axis == Axis::All || ((axis == Axis::Tensor || other.tp == position.tp) &&
-                              (axis == Axis::Pipeline || other.pp == position.pp) &&
-                              (axis == Axis::Data || other.dp == position.dp)))
-      ranks.push_back(rank);
-  }
-  return ranks;
-}
-
-std::unique_ptr<Kernel> MeshInstructions::createKernel(const KernelRequest &request) {
+std::unique_ptr<Kernel> MeshInstructions::createKernel(const Instruction &instruction,
+                                                       const KernelRequest &request) {
   if (request.op == "start")
-    return createStart(request);
+    return createStart(instruction, request);
   if (request.op == "wait")
     return createWait(request);
   if (request.op == "shard_tokens")
@@ -120,19 +112,20 @@ void MeshInstructions::finish() const {
     throw InputError("collective ", inFlight.begin()->first, " is never waited for");
 }
 
-std::unique_ptr<Kernel> MeshInstructions::createStart(const KernelRequest &request) {
+std::unique_ptr<Kernel> MeshInstructions::createStart(const Instruction &instruction,
+                                                      const KernelRequest &request) {
   if (communicator == nullptr)
     throw InputError("a collective needs a mesh");
   const JsonValue attributes = attributesOf(request);
-  attributes.allowOnlyKeys({"kind", "axis", "members", "id"});
+  attributes.allowOnlyKeys({"kind", "axis", "stages", "id"});
   CollectiveRequest collective;
   collective.kind = attributes.at("kind").asChoice<CollectiveKind>(
       {{"all_gather", CollectiveKind::AllGather},
        {"reduce_scatter", CollectiveKind::ReduceScatter},
        {"all_reduce", CollectiveKind::AllReduce}});
-  collective.axis = attributes.at("axis").asChoice<Axis>(
-      {{"tp", Axis::Tensor}, {"pp", Axis::Pipeline}, {"dp", Axis::Data}, {"all", Axis::All}});
-  collective.ranks = parseGroup(attributes, collective.axis, program);
+  Group group = findGroup(instruction, program);
+  collective.axis = group.axis;
+  collective.ranks = std::move(group.ranks);
   collective.tokenCapacity = program.tokenCapacity;
 
   const size_t count = request.inputs.size();
@@ -151,7 +144,10 @@ std::unique_ptr<Kernel> MeshInstructions::createStart(const KernelRequest &reque
     throw InputError("it needs ", collective.stagingBytes(), " bytes of staging, but has ",
                      stagingBytes);
   collective.staging = isStaged ? request.outputs.back().data : nullptr;
-  checkOutputsApart(request, program);
+  std::vector<Tensor> outputs = request.outputs;
+  if (collective.kind == CollectiveKind::AllGather)
+    addRoomForParts(instruction, collective, program, function, outputs);
+  checkOutputsApart(request, outputs, program);
 
   std::unique_ptr<Collective> created = communicator->createCollective(collective);
   const int64_t id = attributes.at("id").asInteger(0);
@@ -172,7 +168,7 @@ std::unique_ptr<Kernel> MeshInstructions::createShardTokens(const KernelRequest 
   const std::optional<Tensor> input = request.inputs.size() == 1 ? request.inputs[0] : std::nullopt;
   if (!input || request.outputs.size() != 1 || !isShardOf(request.outputs[0].type, input->type))
     throw InputError("expected one input of all tokens, and its shard as the output");
-  checkOutputsApart(request, program);
+  checkOutputsApart(request, request.outputs, program);
   const int64_t tokenBytes = input->type.staticElements() * elementBytes(input->type.element);
   return kernelOf([&backend = backend, &shard = shard, source = input->data,
                    destination = request.outputs[0].data, tokenBytes](int64_t tokens) {

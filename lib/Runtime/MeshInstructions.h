@@ -8,29 +8,29 @@
 
 namespace graft::runtime {
 
-/// The processes that differ from `position` only along `axis`, in ascending order.
-std::vector<int64_t> ranksAlong(Axis axis, const Mesh &mesh, const MeshPosition &position);
-
 /// Makes the kernels of one function, in its order, since a `wait` needs its `start`.
 class MeshInstructions {
 public:
   /// All must outlive the kernels. `communicator` is null on a single device.
-  MeshInstructions(const Program &program, Backend &backend, Communicator *communicator,
-                   const TokenShard &shard)
-      : program(program), backend(backend), communicator(communicator), shard(shard) {}
+  MeshInstructions(const Program &program, const Function &function, Backend &backend,
+                   Communicator *communicator, const TokenShard &shard)
+      : program(program), function(function), backend(backend), communicator(communicator),
+        shard(shard) {}
 
   /// Null for another op. Unlike a back end's, the request keeps its shards' `kTokenShardDim`.
   /// Throws `InputError`.
-  std::unique_ptr<Kernel> createKernel(const KernelRequest &request);
+  std::unique_ptr<Kernel> createKernel(const Instruction &instruction,
+                                       const KernelRequest &request);
   /// Throws `InputError` if a collective is still in flight.
   void finish() const;
 
 private:
-  std::unique_ptr<Kernel> createStart(const KernelRequest &request);
+  std::unique_ptr<Kernel> createStart(const Instruction &instruction, const KernelRequest &request);
   std::unique_ptr<Kernel> createWait(const KernelRequest &request);
   std::unique_ptr<Kernel> createShardTokens(const KernelRequest &request) const;
 
   const Program &program;
+  const Function &function;
   Backend &backend;
   Communicator *communicator;
   const TokenShard &shard;

@@ -17,6 +17,12 @@ std::vector<int64_t> WholeParameter::storedShape() const {
   return shapeInFiles(common(), type.shape);
 }
 
+std::string Function::describeInstruction(size_t index) const {
+  const Instruction &instruction = instructions[index];
+  return instruction.op + (instruction.location.empty() ? "" : " at " + instruction.location) +
+         " (" + name + ", instruction " + std::to_string(index) + ")";
+}
+
 const TensorType &Program::wholeType(const Parameter &parameter) const {
   if (parameter.whole)
     return *parameter.whole;

@@ -12,7 +12,7 @@
 namespace graft::runtime {
 namespace {
 
-constexpr int64_t kVersion = 1;
+constexpr int64_t kVersion = 2;
 /// An offset below this, plus the size of any tensor, fits in 64 bits.
 constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
 constexpr int64_t kMaxQuantizationBlock = 4096;
@@ -146,14 +146,17 @@ Split parseSplit(const JsonValue &json, const TensorType &whole) {
 }
 
 Mesh parseMesh(const JsonValue &json) {
-  json.allowOnlyKeys({"tp", "pp", "dp", "chunks"});
+  json.allowOnlyKeys({"tp", "pp", "dp", "chunks", "dp_replicas", "dual_batch"});
   const auto size = [&](std::string_view key) {
     const std::optional<JsonValue> value = json.find(key);
     return value ? value->asInteger(1, kMaxAxisSize) : 1;
   };
-  const Mesh mesh{size("tp"), size("pp"), size("dp"), size("chunks")};
+  const Mesh mesh{size("tp"),     size("pp"),          size("dp"),
+                  size("chunks"), size("dp_replicas"), optionalFlag(json, "dual_batch")};
   if (mesh.chunks > 1 && mesh.pp == 1)
     json.fail("chunks need a pipeline");
+  if (mesh.dp % mesh.dpReplicas != 0)
+    json.fail("dp_replicas must divide dp");
   return mesh;
 }
 
@@ -373,7 +376,7 @@ private:
     if (const auto gathered = json.find("gathered")) {
       parameter.gathered = parseStaticType(*gathered);
       if (!areRowsOf(buffer, *parameter.gathered))
-        gathered->fail(program.mesh.dp, " buffers of ", buffer.str(), " do not make ",
+        gathered->fail(program.mesh.dpShards(), " buffers of ", buffer.str(), " do not make ",
                        parameter.gathered->str());
     }
     if (!json.find("whole") && !json.find("split"))
@@ -398,7 +401,7 @@ private:
   }
 
   bool areRowsOf(const TensorType &buffer, const TensorType &gathered) const {
-    const int64_t rows = buffer.shape.empty() ? 0 : buffer.shape.front() * program.mesh.dp;
+    const int64_t rows = buffer.shape.empty() ? 0 : buffer.shape.front() * program.mesh.dpShards();
     if (isQuantized(gathered.element))
       return buffer.element == ElementType::U8 && buffer.rank() == 1 && rows >= gathered.bytes(0);
     if (gathered.shape.empty())
@@ -535,8 +538,9 @@ private:
 void checkFormat(const JsonValue &json) {
   if (const auto format = json.find("format"); !format || format->asString() != "graft-program")
     json.fail("not a Graft program: its format is not \"graft-program\"");
-  if (const int64_t version = json.at("version").asInteger(1); version > kVersion)
-    json.fail("the program has version ", version, ", but this runtime reads up to ", kVersion);
+  if (const int64_t version = json.at("version").asInteger(1); version != kVersion)
+    json.fail("the program has version ", version, ", but this runtime reads version ", kVersion,
+              "; make it again with `graft compile`, or with graft-opt and graft-translate");
 }
 
 std::vector<JsonValue> findRankPrograms(const JsonValue &json, const Mesh &mesh) {

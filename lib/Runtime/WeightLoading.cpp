@@ -16,7 +16,7 @@ void loadFloats(Executor &executor, const Parameter &parameter, ParameterSource 
   if (parameter.gathered) {
     const int64_t rows = rowsOf(program.typeOf(parameter.buffer));
     const int64_t allRows = rowsOf(*parameter.gathered);
-    const int64_t first = std::min(program.position.dp * rows, allRows);
+    const int64_t first = std::min(program.dataShard() * rows, allRows);
     source.keepOnly({0, {{first, std::min(first + rows, allRows)}}});
   }
   executor.store(parameter.buffer, source.reader());
@@ -25,7 +25,7 @@ void loadFloats(Executor &executor, const Parameter &parameter, ParameterSource 
 void loadQuantized(Executor &executor, const Parameter &parameter, PackedSource &whole) {
   const Program &program = executor.getProgram();
   const int64_t size = program.bytesOf(parameter.buffer);
-  const int64_t first = parameter.gathered ? program.position.dp * size : 0;
+  const int64_t first = parameter.gathered ? program.dataShard() * size : 0;
   const QuantizedPart part{.split = parameter.split,
                            .type = parameter.gathered.value_or(program.typeOf(parameter.buffer)),
                            .bytes = {first, first + size}};
@@ -64,7 +64,7 @@ void initializeMagnitudes(Executor &executor, const WeightSources &sources) {
     std::vector<std::byte> norms = executor.fetch(parameter.state.at(kWeightNorm));
     const TensorType &type = program.typeOf(parameter.buffer);
     const int64_t bytes = type.staticElements() * elementBytes(type.element);
-    const int64_t first = parameter.gathered ? program.position.dp * bytes : 0;
+    const int64_t first = parameter.gathered ? program.dataShard() * bytes : 0;
     // ZeRO's last shards may reach past the end.
     norms.resize(first + bytes);
     executor.storeBytes(parameter.buffer, 0, std::span(norms).subspan(first));

@@ -16,7 +16,7 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static constexpr int64_t kProgramVersion = 1;
+static constexpr int64_t kProgramVersion = 2;
 static constexpr int64_t kTokenExtent = -1;
 static constexpr int64_t kTokenShareExtent = -2;
 
@@ -62,7 +62,7 @@ static std::optional<Json> toJson(NamedAttribute attribute) {
   if (attribute.getName() == "kind")
     return stringifyCollective(cast<CollectiveAttr>(value).getValue());
   if (attribute.getName() == "axis")
-    return stringifyAxis(cast<AxisAttr>(value).getValue());
+    return StringRef(stringifyAxis(static_cast<Axis>(cast<IntegerAttr>(value).getInt())));
   return toJson(value);
 }
 
@@ -427,7 +427,12 @@ static std::optional<JsonObject> translateMesh(const Mesh &mesh, ArrayRef<Module
   };
   if (failed(forEachInParallel(ranks.front()->getContext(), ranks.size(), translate)))
     return std::nullopt;
-  JsonObject sizes{{"tp", mesh.tp}, {"pp", mesh.pp}, {"dp", mesh.dp}, {"chunks", mesh.chunks}};
+  JsonObject sizes{{"tp", mesh.tp},
+                   {"pp", mesh.pp},
+                   {"dp", mesh.dp},
+                   {"chunks", mesh.chunks},
+                   {"dp_replicas", mesh.dpReplicas},
+                   {"dual_batch", mesh.dualBatch}};
   JsonList list;
   for (Json &program : programs)
     list.add(std::move(program));

@@ -18,13 +18,24 @@ struct Term {
   ShardingAttr overlapping = nullptr;
 };
 
+/// The ranks that hold copies of a term.
+struct Replicas {
+  Axis axis = Axis::None;
+  /// Empty unless the axis includes `pp`.
+  std::vector<int64_t> stages = {};
+
+  auto operator<=>(const Replicas &) const = default;
+};
+
 class ReduceBuilder {
 public:
   ReduceBuilder(ImplicitLocOpBuilder &builder, int64_t tensorIndex, int64_t bucketBytes)
       : builder(builder), tensorIndex(tensorIndex), bucketBytes(bucketBytes) {}
 
-  void scatter(const SmallVector<std::pair<StateOp, StateOp>> &partialsAndGradients);
-  void sum(const SmallVector<Term> &terms, Axis axis, DenseI64ArrayAttr members = nullptr);
+  void scatter(const SmallVector<std::pair<StateOp, StateOp>> &partialsAndGradients, Axis axis);
+  /// Sets a term's indices aside, so that a sum of its whole gradient leaves them as they are now.
+  void setAside(Term term) { asideByGradient[term.gradient] = read(term); }
+  void sum(const SmallVector<Term> &terms, const Replicas &replicas);
 
 private:
   Value read(Term term);
@@ -33,6 +44,7 @@ private:
   ImplicitLocOpBuilder &builder;
   int64_t tensorIndex;
   int64_t bucketBytes;
+  DenseMap<StateOp, Value> asideByGradient;
 };
 
 } // namespace
@@ -48,6 +60,8 @@ static Type getTermType(Term term) {
 }
 
 Value ReduceBuilder::read(Term term) {
+  if (Value aside = asideByGradient.lookup(term.gradient); aside && term.overlapping)
+    return aside;
   Value gradient = buildRead(builder, term.gradient);
   if (!term.overlapping)
     return gradient;
@@ -72,17 +86,20 @@ void ReduceBuilder::write(Term term, Value sum) {
   WriteOp::create(builder, sum, term.gradient.getSymName());
 }
 
-void ReduceBuilder::sum(const SmallVector<Term> &terms, Axis axis, DenseI64ArrayAttr members) {
+void ReduceBuilder::sum(const SmallVector<Term> &terms, const Replicas &replicas) {
+  DenseI64ArrayAttr stages =
+      replicas.stages.empty() ? nullptr : builder.getDenseI64ArrayAttr(replicas.stages);
   for (const SmallVector<Term> &bucket : formBuckets(terms, bucketBytes, getTermType)) {
     SmallVector<Value> values = llvm::map_to_vector(bucket, [&](Term term) { return read(term); });
-    ResultRange sums = buildCollective(builder, Collective::AllReduce, axis, values,
-                                       ValueRange(values).getTypes(), members);
+    ResultRange sums = buildCollective(builder, Collective::AllReduce, replicas.axis, values,
+                                       ValueRange(values).getTypes(), stages);
     for (auto [term, total] : llvm::zip(bucket, sums))
       write(term, total);
   }
 }
 
-void ReduceBuilder::scatter(const SmallVector<std::pair<StateOp, StateOp>> &partialsAndGradients) {
+void ReduceBuilder::scatter(const SmallVector<std::pair<StateOp, StateOp>> &partialsAndGradients,
+                            Axis axis) {
   auto getType = [](std::pair<StateOp, StateOp> states) { return states.first.getType(); };
   for (auto &bucket : formBuckets(partialsAndGradients, bucketBytes, getType)) {
     SmallVector<Value> values;
@@ -91,8 +108,7 @@ void ReduceBuilder::scatter(const SmallVector<std::pair<StateOp, StateOp>> &part
       values.push_back(buildRead(builder, partial));
       types.push_back(gradient.getType());
     }
-    ResultRange shards =
-        buildCollective(builder, Collective::ReduceScatter, Axis::Data, values, types);
+    ResultRange shards = buildCollective(builder, Collective::ReduceScatter, axis, values, types);
     for (auto [states, shard] : llvm::zip(bucket, shards)) {
       WriteOp::create(builder, shard, states.second.getSymName());
       ClearOp::create(builder, states.first.getSymName());
@@ -100,46 +116,70 @@ void ReduceBuilder::scatter(const SmallVector<std::pair<StateOp, StateOp>> &part
   }
 }
 
+/// Whether a tensor-parallel rank has indices that no other has.
+static bool holdsIndicesAlone(ShardingAttr split, int64_t tensorIndex) {
+  return split && !(getParts(split)[tensorIndex] - findShared(getParts(split))).empty();
+}
+
+/// Those along `dp` and `pp`, which have all of this rank's part of the parameter.
+static Replicas findReplicas(ParameterOp parameter, const Mesh &mesh) {
+  Replicas replicas;
+  if (mesh.dp > 1 && !parameter.getGathered())
+    replicas.axis = Axis::Data;
+  else if (mesh.dpReplicas > 1)
+    replicas.axis = Axis::DataReplica;
+  if (std::optional<ArrayRef<int64_t>> stages = parameter.getStages())
+    replicas = {.axis = replicas.axis | Axis::Pipeline, .stages = stages->vec()};
+  return replicas;
+}
+
+// Each element is summed once, by all ranks that hold it. Summing one axis after another would
+// leave the last sum to several groups, and a library may order each group's sum differently.
 LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients,
                                int64_t bucketBytes) {
   auto module = cast<ModuleOp>(symbols.getOp());
   Mesh mesh = getMesh(module);
+  int64_t tensorIndex = getPosition(module).tp;
   DenseMap<ParameterOp, StateOp> partials;
   for (StateOp state : module.getOps<StateOp>())
     if (state.getRole() == Role::PartialGradient)
       partials[getParameterOf(state, symbols)] = state;
 
   SmallVector<std::pair<StateOp, StateOp>> toScatter;
-  SmallVector<Term> overData;
-  SmallVector<Term> overTensor;
-  // Sorted, so that all stages take the groups in one order.
-  std::map<std::vector<int64_t>, SmallVector<Term>> overStages;
+  SmallVector<Term> toSetAside;
+  // Sorted, so that all ranks take the groups in one order, and sum a whole gradient before the
+  // indices that more ranks hold.
+  std::map<Replicas, SmallVector<Term>> toSum;
   for (StateOp gradient : gradients) {
     ParameterOp parameter = getParameterOf(gradient, symbols);
     if (StateOp partial = partials.lookup(parameter))
       toScatter.emplace_back(partial, gradient);
-    if (mesh.dp > 1 && !parameter.getGathered())
-      overData.push_back({gradient});
+    Replicas replicas = findReplicas(parameter, mesh);
     ShardingAttr split = shardingOf(parameter.getWholeType());
-    if (mesh.tp > 1 && isPending(getShardingOfTerms(module.getContext(), split)))
-      overTensor.push_back({gradient, split});
-    if (std::optional<ArrayRef<int64_t>> stages = parameter.getStages())
-      overStages[stages->vec()].push_back({gradient});
+    bool isShared = mesh.tp > 1 && isPending(getShardingOfTerms(module.getContext(), split));
+    if (isShared)
+      toSum[{.axis = replicas.axis | Axis::Tensor, .stages = replicas.stages}].push_back(
+          {gradient, split});
+    if (replicas.axis == Axis::None || (isShared && !holdsIndicesAlone(split, tensorIndex)))
+      continue;
+    toSum[replicas].push_back({gradient});
+    if (isShared)
+      toSetAside.push_back({gradient, split});
   }
-  if (toScatter.empty() && overData.empty() && overTensor.empty() && overStages.empty())
+  if (toScatter.empty() && toSum.empty())
     return success();
 
   func::FuncOp reduce = addFunction(symbols, kReduce, {}, {});
   if (!reduce)
     return failure();
   auto builder = ImplicitLocOpBuilder::atBlockEnd(reduce.getLoc(), &reduce.front());
-  ReduceBuilder reductions(builder, getPosition(module).tp, bucketBytes);
+  ReduceBuilder reductions(builder, tensorIndex, bucketBytes);
   // Scattering first leaves less for the other axes to sum.
-  reductions.scatter(toScatter);
-  reductions.sum(overData, Axis::Data);
-  reductions.sum(overTensor, Axis::Tensor);
-  for (auto &[stages, terms] : overStages)
-    reductions.sum(terms, Axis::Pipeline, builder.getDenseI64ArrayAttr(stages));
+  reductions.scatter(toScatter, mesh.getShardAxis());
+  for (Term term : toSetAside)
+    reductions.setAside(term);
+  for (auto &[replicas, terms] : toSum)
+    reductions.sum(terms, replicas);
   func::ReturnOp::create(builder);
   return success();
 }
@@ -189,8 +229,8 @@ Value graft::buildGradientNorm(ImplicitLocOpBuilder &builder, const SymbolTable 
     Value term = buildScaled(builder, MulOp::create(builder, scalar, norm, norm), share);
     squares = squares ? AddOp::create(builder, scalar, squares, term) : term;
   };
-  addSquares(shards, 1);
-  // Data-parallel ranks run one program, so each counts a share of what they all have.
+  // Data-parallel ranks run one program, so each counts a share of what several of them have.
+  addSquares(shards, 1 / static_cast<double>(mesh.dpReplicas));
   addSquares(replicas, 1 / static_cast<double>(mesh.dp));
   if (!squares)
     squares = buildScalar(builder, 0);

@@ -25,11 +25,9 @@ static bool canReorder(FuncOp function) {
   });
 }
 
-/// Whether ranks with other modules take part, so that the op must keep its place among such ops.
-static bool involvesOtherModules(Operation *op) {
-  if (auto wait = dyn_cast<WaitOp>(op))
-    op = wait.getStart();
-  return getCommunicationAxis(op).value_or(Axis::Data) != Axis::Data;
+static bool keepsItsPlace(Operation *op) {
+  auto wait = dyn_cast<WaitOp>(op);
+  return involvesOtherModules(wait ? wait.getStart() : op);
 }
 
 /// Puts off all that `start` does not need, since the collective before it, until it is under way.
@@ -42,7 +40,7 @@ static void startEarly(StartOp start) {
   };
   require(start);
   Operation *op = start->getPrevNode();
-  while (op && !involvesOtherModules(op)) {
+  while (op && !keepsItsPlace(op)) {
     Operation *previous = op->getPrevNode();
     if (needed.contains(op))
       require(op);
@@ -78,7 +76,7 @@ static void waitLate(WaitOp wait) {
 }
 
 static bool gathersSlots(StartOp start) {
-  return start.getAxis() == Axis::Data && start.getKind() == Collective::AllGather &&
+  return includes(Axis::Data, start.getAxis()) && start.getKind() == Collective::AllGather &&
          llvm::all_of(start.getInputs(), [](Value value) { return value.getDefiningOp<ReadOp>(); });
 }
 
@@ -120,8 +118,14 @@ static void schedule(FuncOp function) {
 namespace {
 
 struct SchedulePass : graft::impl::SchedulePassBase<SchedulePass> {
+  using Base::Base;
+
   void runOnOperation() override {
     if (failed(localize(getOperation())) || failed(verifyRanks(getOperation())))
+      return signalPassFailure();
+    Mesh mesh = getMesh(getOperation());
+    mesh.dualBatch = dualBatch && mesh.tp > 1;
+    if (failed(setMesh(getOperation(), mesh)))
       return signalPassFailure();
     parallelForEach(&getContext(), getRankModules(getOperation()), [](ModuleOp rank) {
       for (FuncOp function : rank.getOps<FuncOp>())

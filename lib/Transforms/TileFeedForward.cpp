@@ -20,11 +20,6 @@ static bool isActivation(Operation *op) {
          hasTokenDim(op->getResult(0).getType());
 }
 
-/// Data-parallel ranks run one program, so only the others can disagree about an order.
-static bool meetsOtherPrograms(Operation *op) {
-  return getCommunicationAxis(op).value_or(Axis::Data) != Axis::Data;
-}
-
 static bool isProduct(Operation *op) {
   return isa<LinearOp, MatmulOp, JointProductOp, WeightGradOp>(op);
 }
@@ -89,7 +84,7 @@ static std::optional<Group> formGroup(const Ops &ops, bool mayReorderCollectives
       if (dependents.contains(producer))
         dependents.insert(&op);
     });
-    if (!mayReorderCollectives && meetsOtherPrograms(&op)) {
+    if (!mayReorderCollectives && involvesOtherModules(&op)) {
       delaysCollective |= dependents.contains(&op);
       if (delaysCollective)
         dependents.insert(&op);
@@ -183,12 +178,12 @@ static SmallVector<int64_t> predictCollectiveOrder(FuncOp function, int64_t toke
   OwningOpRef<FuncOp> copy = function.clone();
   DenseMap<Operation *, int64_t> places;
   for (Operation &op : copy->front())
-    if (meetsOtherPrograms(&op))
+    if (involvesOtherModules(&op))
       places.try_emplace(&op, places.size());
   tileFunction(*copy, tokens, /*mayReorderCollectives=*/true, [](Location, bool) {});
   SmallVector<int64_t> order;
   for (Operation &op : copy->front())
-    if (meetsOtherPrograms(&op))
+    if (involvesOtherModules(&op))
       order.push_back(places.at(&op));
   return order;
 }

@@ -39,7 +39,7 @@ static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &opt
   addCleanup(ranks.nest<func::FuncOp>());
   addHook(passes, hooks.beforeScheduling);
   if (options.overlap)
-    passes.addPass(createSchedulePass());
+    passes.addPass(createSchedulePass({.dualBatch = options.dualBatch}));
   if (options.feedForwardTile != 0)
     passes.addPass(createTileFeedForwardPass({.tokens = options.feedForwardTile}));
   if (options.train && options.fuseProducts)
@@ -122,6 +122,7 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
   passes.addPass(createZeroPass({.dp = options.dp,
                                  .level = options.zero,
                                  .patterns = options.zeroPattern,
+                                 .shardSize = options.dpShardSize,
                                  .bucketBytes = options.bucketBytes}));
   if (options.train)
     passes.addPass(createAdamWPass({.weightDecay = options.weightDecay,

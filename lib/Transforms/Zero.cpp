@@ -28,8 +28,9 @@ struct Gather {
 /// Shards the slots of one rank's module over the data-parallel ranks.
 class Sharder {
 public:
-  Sharder(ModuleOp module, int64_t ranks, int64_t bucketBytes)
-      : module(module), symbols(module), ranks(ranks), bucketBytes(bucketBytes) {}
+  Sharder(ModuleOp module, const Mesh &mesh, int64_t bucketBytes)
+      : module(module), symbols(module), ranks(mesh.dpShards()), axis(mesh.getShardAxis()),
+        bucketBytes(bucketBytes) {}
 
   void run(const llvm::StringMap<int64_t> &requestedLevels);
 
@@ -49,6 +50,7 @@ private:
   ModuleOp module;
   SymbolTable symbols;
   int64_t ranks;
+  Axis axis;
   int64_t bucketBytes;
   /// Only those above 0.
   DenseMap<ParameterOp, int64_t> levels;
@@ -90,7 +92,7 @@ ResultRange Sharder::buildGathers(ImplicitLocOpBuilder &builder, ArrayRef<Gather
     shards.push_back(buildRead(builder, gather.slot));
     types.push_back(gather.type);
   }
-  return buildCollective(builder, Collective::AllGather, Axis::Data, shards, types);
+  return buildCollective(builder, Collective::AllGather, axis, shards, types);
 }
 
 static Type getGatherType(const Gather &gather) { return gather.type; }
@@ -201,8 +203,7 @@ void Sharder::scatterGradients(FuncOp function) {
       types.push_back(getDataParallelShard(getType(accumulate), ranks));
     }
     ImplicitLocOpBuilder builder(bucket.back()->getLoc(), bucket.back());
-    ResultRange shards =
-        buildCollective(builder, Collective::ReduceScatter, Axis::Data, terms, types);
+    ResultRange shards = buildCollective(builder, Collective::ReduceScatter, axis, terms, types);
     for (auto [accumulate, shard] : llvm::zip(bucket, shards))
       AccumulateOp::create(builder, accumulate->getLoc(), shard,
                            AccumulateOp(accumulate).getSlot());
@@ -259,12 +260,15 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
     for (ModuleOp rank : getRankModules(module))
       if (failed(verifyFunctions(rank, getArgument())))
         return failure();
+    if (shardSize < 0 || (shardSize > 0 && dp % shardSize != 0))
+      return emitModuleError(module) << "the shard size must divide dp, which is " << dp.getValue();
     mesh.dp = dp;
+    mesh.dpReplicas = shardSize > 0 ? dp / shardSize : 1;
     if (failed(setMesh(module, mesh)))
       return failure();
     return forEachRank(module, [&](ModuleOp rank) {
-      if (dp > 1)
-        Sharder(rank, dp, bucketBytes).run(*levels);
+      if (mesh.dpShards() > 1)
+        Sharder(rank, mesh, bucketBytes).run(*levels);
       return success();
     });
   }

@@ -54,8 +54,8 @@ module attributes {graft.mesh = #graft.mesh<dp = 2>} {
 
 module attributes {graft.mesh = #graft.mesh<pp = 3>} {
   func.func @f(%x: tensor<8xf32>) {
-    // expected-error @+1 {{needs ascending members below 3}}
-    %0 = graft.start all_reduce over pp %x {members = array<i64: 0, 3>} : tensor<8xf32>
+    // expected-error @+1 {{needs ascending stages below 3}}
+    %0 = graft.start all_reduce over pp %x {stages = array<i64: 0, 3>} : tensor<8xf32>
     %1 = graft.wait %0 : tensor<8xf32>
     return
   }

@@ -41,6 +41,8 @@ private:
         const int64_t whole = operand.wholeBytes(tokens);
         touch(operand.input, request.kind == CollectiveKind::AllGather ? part : whole);
         touch(operand.output, request.kind == CollectiveKind::ReduceScatter ? part : whole);
+        if (request.kind == CollectiveKind::AllGather)
+          touch(operand.output, std::ssize(request.ranks) * part);
       }
       touch(request.staging, request.stagingBytes());
     }

@@ -26,7 +26,7 @@ json instruction(const std::string &op, const std::vector<size_t> &inputs,
 void addSum(json &program, json &function, const std::string &axis, int64_t ranks,
             const std::vector<size_t> &inputs, std::vector<size_t> outputs) {
   const int64_t tensors = std::ssize(inputs);
-  const int64_t bytes = getStagingBytes(true, tensors, ranks, tensors * kBufferAlignment);
+  const int64_t bytes = tensors * getStagingBytes(true, tensors > 1, ranks, kBufferAlignment);
   outputs.push_back(addActivation(program, "u8", {bytes}, bytes));
   json &instructions = function["instructions"];
   instructions.push_back(
@@ -40,7 +40,7 @@ json meshOf(const json &mesh, std::vector<json> ranks) {
   for (json &rank : ranks)
     for (const char *key : {"format", "version", "linear_modules"})
       rank.erase(key);
-  return {{"format", "graft-program"}, {"version", 1}, {"mesh", mesh}, {"ranks", ranks}};
+  return {{"format", "graft-program"}, {"version", 2}, {"mesh", mesh}, {"ranks", ranks}};
 }
 
 json withReduction(json bigram, int64_t dp) {

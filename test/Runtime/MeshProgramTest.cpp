@@ -97,6 +97,7 @@ TEST_F(MeshProgramTest, RefusesAnotherNumberOfRanks) {
   EXPECT_THAT([&] { load(programJson, 0, 2); }, isRefused("for 1 rank "));
   EXPECT_THAT(loadingWith(data, "/mesh/tp", "2"), isRefused("expected 2 programs, found 1"));
   EXPECT_THAT(loadingWith(data, "/mesh/chunks", "2"), isRefused("chunks need a pipeline"));
+  EXPECT_THAT(loadingWith(data, "/mesh/dp_replicas", "3"), isRefused("must divide dp"));
 }
 
 TEST_F(MeshProgramTest, RefusesPartsThatDoNotMakeTheWhole) {
@@ -134,7 +135,10 @@ TEST_F(MeshProgramTest, RefusesMalformedCollectives) {
   EXPECT_THAT(loadingWith(data, start + "outputs", "[19, 18]"), isRefused("bytes of staging"));
   EXPECT_THAT(loadingWith(data, start + "outputs/0", "3"), isRefused("overlaps"));
   EXPECT_THAT(loadingWith(data, start + "inputs/0", "7"), isRefused("8x2xf32 can't give 2x4xf32"));
-  EXPECT_THAT(loadingWith(data, start + "attributes/members", "[1]"), isRefused("not among them"));
+  EXPECT_THAT(loadingWith(data, start + "attributes/axis", R"("tp*dp")"), isRefused("not an axis"));
+  EXPECT_THAT(
+      loadingWith(pipeline, "/ranks/0/functions/update/instructions/1/attributes/stages", "[1]"),
+      isRefused("not among them"));
   EXPECT_THAT(loadingWith(data, start + "attributes/id", "1"), isRefused("0 is not in flight"));
   EXPECT_THAT(
       loading(data, R"([{"op": "remove", "path": "/ranks/0/functions/reduce/instructions/1"}])"),

@@ -76,7 +76,7 @@ protected:
   }
 
   void setMesh(const json &mesh, const std::vector<json> &ranks) {
-    programJson = {{"format", "graft-program"}, {"version", 1}, {"mesh", mesh}, {"ranks", ranks}};
+    programJson = {{"format", "graft-program"}, {"version", 2}, {"mesh", mesh}, {"ranks", ranks}};
   }
 
   Bytes load(int64_t rank, int64_t ranks) {

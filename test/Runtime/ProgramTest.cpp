@@ -66,7 +66,8 @@ TEST_F(ProgramTest, RefusesOtherFormats) {
   EXPECT_THAT(loadingWith("/novel", "{}"), isRefused("unknown key 'novel'"));
   // The version explains the unknown key, so it comes first.
   programJson["novel"] = 1;
-  EXPECT_THAT(loadingWith("/version", "2"), isRefused("version 2"));
+  EXPECT_THAT(loadingWith("/version", "3"), isRefused("version 3"));
+  EXPECT_THAT(loadingWith("/version", "1"), isRefused("make it again with `graft compile`"));
 }
 
 TEST_F(ProgramTest, RefusesMalformedJson) {

@@ -26,7 +26,7 @@
 // CHECK-NEXT:   {"buffer":0,"keys":["a","b"],"name":"w","state":{},"trainable":false,"transposed":true}
 // CHECK-NEXT:   {"buffer":1,"init_bound":0.5,"keys":["table"],"name":"table"
 // CHECK:      "token_capacity": 8
-// CHECK:      "version": 1
+// CHECK:      "version": 2
 // CHECK:      "vocabulary": 8
 
 !x = tensor<?x8xbf16>

@@ -1,6 +1,9 @@
 import json
+import subprocess
+from pathlib import Path
 
 import pytest
+from graft.processes import find_tool
 from tiny_tokenizer import VOCABULARY, write_tokenizer
 
 
@@ -47,6 +50,21 @@ def gpt2(tmp_path_factory):
         eos_token_id=1,
     )
     return _save_model(config, tmp_path_factory.mktemp("gpt2"))
+
+
+@pytest.fixture(scope="session")
+def frozen_program(tmp_path_factory):
+    """Today's program of the first form of exported IR, as the frozen runs were made with."""
+    graph = Path(__file__).parent / "frozen" / "export-v1" / "model.mlir"
+    folder = tmp_path_factory.mktemp("frozen")
+    step, program = folder / "step.mlir", folder / "program.json"
+    pipeline = "--graft-train-pipeline=lora-r=6 lora-alpha=9 quant=nf4 token-capacity=32"
+    for tool, *arguments in (
+        ("graft-opt", graph, pipeline, "-o", step),
+        ("graft-translate", "--graft-to-program", step, "-o", program),
+    ):
+        subprocess.run([find_tool(tool), *arguments], check=True)
+    return program
 
 
 def _save_model(config, folder):

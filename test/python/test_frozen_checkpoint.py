@@ -14,7 +14,6 @@ from graft.runtime import run_job
 FROZEN = Path(__file__).parent / "frozen"
 INPUTS = FROZEN / "tiny-llama"
 JOB = {
-    "program": FROZEN / "program-v1" / "program.json",
     "model": INPUTS,
     "train_rows": INPUTS / "rows.safetensors",
     "global_batch_size": 3,
@@ -25,12 +24,12 @@ JOB = {
 }
 
 
-def test_a_checkpoint_of_version_1_still_resumes(tmp_path):
+def test_a_checkpoint_of_version_1_still_resumes(frozen_program, tmp_path):
     checkpoint = FROZEN / "checkpoint-v1"
     assert checkpoints.verify(checkpoint)["version"] == 1
     events = []
     settings = {"folder": tmp_path, "resume": checkpoint}
-    run_job(JOB | {"checkpoints": settings}, tmp_path, events.append)
+    run_job(JOB | {"program": frozen_program, "checkpoints": settings}, tmp_path, events.append)
     steps = [event for event in events if event["event"] == "step"]
     expected = json.loads((INPUTS / "expected.json").read_text())
     assert [step["loss"] for step in steps] == pytest.approx(expected["loss"][1:], rel=1e-4)

@@ -7,19 +7,17 @@ bitsandbytes with the settings below.
 
 import json
 import shutil
-import subprocess
 from pathlib import Path
 
 import pytest
 from graft import api
+from graft.errors import InputError
 from graft.export_cache import GIVEN_GRAPH
 from graft.mpirun import Launch
-from graft.processes import find_tool
 from graft.runtime import run_job
 
 FROZEN = Path(__file__).parent / "frozen"
 INPUTS = FROZEN / "tiny-llama"
-PIPELINE = "lora-r=6 lora-alpha=9 quant=nf4 token-capacity=32"
 
 
 def assert_trains_as_recorded(program, folder, ranks=1):
@@ -42,27 +40,14 @@ def assert_trains_as_recorded(program, folder, ranks=1):
     assert [step["grad_norm"] for step in steps] == pytest.approx(expected["grad_norm"], rel=1e-3)
 
 
-def test_a_program_of_version_1_still_runs(tmp_path):
-    program = FROZEN / "program-v1" / "program.json"
-    assert json.loads(program.read_text())["version"] == 1
-    assert_trains_as_recorded(program, tmp_path)
+@pytest.mark.parametrize(("name", "ranks"), [("program-v1", 1), ("mesh-program-v1", 8)])
+def test_an_old_program_is_refused_with_the_command_that_makes_it(tmp_path, name, ranks):
+    with pytest.raises(InputError, match=r"version 1.*make it again with `graft compile`"):
+        assert_trains_as_recorded(FROZEN / name / "program.json", tmp_path, ranks)
 
 
-def test_a_mesh_program_of_version_1_still_runs(tmp_path):
-    program = FROZEN / "mesh-program-v1" / "program.json"
-    assert json.loads(program.read_text())["version"] == 1
-    assert_trains_as_recorded(program, tmp_path, ranks=8)
-
-
-def test_the_first_form_of_exported_ir_still_compiles(tmp_path):
-    graph = FROZEN / "export-v1" / "model.mlir"
-    step, program = tmp_path / "step.mlir", tmp_path / "program.json"
-    for tool, *arguments in (
-        ("graft-opt", graph, f"--graft-train-pipeline={PIPELINE}", "-o", step),
-        ("graft-translate", "--graft-to-program", step, "-o", program),
-    ):
-        subprocess.run([find_tool(tool), *arguments], check=True)
-    assert_trains_as_recorded(program, tmp_path)
+def test_the_first_form_of_exported_ir_still_compiles(frozen_program, tmp_path):
+    assert_trains_as_recorded(frozen_program, tmp_path)
 
 
 def test_a_quantized_model_of_version_1_still_loads(jsonl, tmp_path):

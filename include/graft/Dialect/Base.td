@@ -57,8 +57,12 @@ def Graft_Role : Graft_Enum<"Role", "what a state holds for its parameter",
     ["Gradient", "ExpAvg", "ExpAvgSq", "ComputeCopy", "PartialGradient", "GatheredCopy",
      "WeightNorm"]>;
 
-def Graft_Axis : Graft_Enum<"Axis", "an axis of the mesh, or all of it",
-    ["tp", "pp", "dp", "all"], ["Tensor", "Pipeline", "Data", "All"]>;
+def Graft_Axis : ConfinedAttr<I32Attr, [IntMinValue<1>, IntMaxValue<15>]> {
+  let summary = "an axis of the mesh, or a product of axes";
+  let returnType = "::graft::Axis";
+  let convertFromStorage = "static_cast<::graft::Axis>($_self.getInt())";
+  let constBuilderCall = "$_builder.getI32IntegerAttr(static_cast<int32_t>($0))";
+}
 
 def Graft_Collective : Graft_Enum<"Collective", "a kind of collective",
     ["all_gather", "reduce_scatter", "all_reduce"], ["AllGather", "ReduceScatter", "AllReduce"]>;
@@ -84,6 +88,11 @@ def Graft_MeshAttr : AttrDef<Graft_Dialect, "Mesh"> {
     Ranks along `tp` share the tensors of a micro-batch, those along `pp` hold `chunks` pieces of
     the model each, and those along `dp` take different rows.
 
+    ZeRO keeps `dp_replicas` copies of what it shards. That makes `dp` a product of two axes:
+    neighbours along `dp_shard` share out a copy, and ranks along `dp_replica` hold the same shard.
+    With `dual_batch`, the runtime runs micro-batches in pairs, which take turns at each
+    tensor-parallel collective.
+
     ```mlir
     module attributes {graft.mesh = #graft.mesh<tp = 2, dp = 4>} {}
     ```
@@ -92,7 +101,9 @@ def Graft_MeshAttr : AttrDef<Graft_Dialect, "Mesh"> {
     DefaultValuedParameter<"int64_t", "1">:$tp,
     DefaultValuedParameter<"int64_t", "1">:$pp,
     DefaultValuedParameter<"int64_t", "1">:$dp,
-    DefaultValuedParameter<"int64_t", "1">:$chunks
+    DefaultValuedParameter<"int64_t", "1">:$chunks,
+    DefaultValuedParameter<"int64_t", "1">:$dp_replicas,
+    DefaultValuedParameter<"bool", "false">:$dual_batch
   );
   let assemblyFormat = "`<` struct(params) `>`";
   let genVerifyDecl = 1;

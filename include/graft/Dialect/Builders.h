@@ -38,13 +38,13 @@ inline mlir::Value buildZeros(mlir::ImplicitLocOpBuilder &builder, mlir::RankedT
   return builder.createOrFold<BroadcastOp>(type, zero);
 }
 
-/// Starts a collective and waits for it at once. No `members` means the whole axis.
+/// Starts a collective and waits for it at once. No `stages` means the whole axis.
 inline mlir::ResultRange buildCollective(mlir::ImplicitLocOpBuilder &builder, Collective kind,
                                          Axis axis, mlir::ValueRange inputs,
                                          mlir::TypeRange outputs,
-                                         mlir::DenseI64ArrayAttr members = nullptr) {
+                                         mlir::DenseI64ArrayAttr stages = nullptr) {
   mlir::Value transfer =
-      StartOp::create(builder, builder.getType<TransferType>(), kind, axis, inputs, members);
+      StartOp::create(builder, builder.getType<TransferType>(), kind, axis, inputs, stages);
   return WaitOp::create(builder, outputs, transfer).getOutputs();
 }
 

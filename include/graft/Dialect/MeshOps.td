@@ -37,8 +37,10 @@ def Graft_ShardTokensOp : Graft_PureOp<"shard_tokens",
 def Graft_StartOp : Graft_Op<"start"> {
   let summary = "Starts a collective on a bucket of tensors";
   let description = [{
-    The ranks along `axis` take part, or only the `members` among them. Parts are shares of the
-    tokens, equally many rows with zeros past the end, or the bytes of a quantized tensor.
+    The ranks along `axis` take part, or only those of them in the given `stages`. The axis is `tp`,
+    `pp`, `dp`, `dp_shard`, `dp_replica` or `all`, or a product in the order of `pp*dp*tp`. Parts
+    are shares of the tokens, equally many rows with zeros past the end, or the bytes of a quantized
+    tensor.
 
     | `kind` | each output is |
     |---|---|
@@ -51,9 +53,9 @@ def Graft_StartOp : Graft_Op<"start"> {
     ```
   }];
   let arguments = (ins Graft_Collective:$kind, Graft_Axis:$axis,
-    Variadic<Graft_Transferable>:$inputs, OptionalAttr<DenseI64ArrayAttr>:$members);
+    Variadic<Graft_Transferable>:$inputs, OptionalAttr<DenseI64ArrayAttr>:$stages);
   let results = (outs Graft_TransferType:$transfer);
-  let assemblyFormat = "$kind `over` $axis $inputs attr-dict `:` type($inputs)";
+  let assemblyFormat = "$kind `over` custom<Axis>($axis) $inputs attr-dict `:` type($inputs)";
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::graft::WaitOp getWait();
@@ -80,5 +82,7 @@ def Graft_WaitOp : Graft_Op<"wait"> {
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::graft::StartOp getStart();
+    /// The size of an output's buffer. That of a gather has room for every rank's part whole.
+    int64_t getOutputBytes(unsigned index, int64_t tokenCapacity);
   }];
 }

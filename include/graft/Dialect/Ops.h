@@ -5,6 +5,7 @@
 
 #include "graft/Dialect/Dialect.h"
 #include "graft/Dialect/Shapes.h"
+#include "graft/Support/Axis.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"

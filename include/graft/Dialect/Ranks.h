@@ -37,6 +37,9 @@ PieceName parsePieceName(llvm::StringRef name);
 
 /// The axis along which a `start`, or a loss on part of the vocabulary, involves other ranks.
 std::optional<Axis> getCommunicationAxis(mlir::Operation *op);
+/// Whether ranks with other modules take part in the op, so that all must issue such ops in one
+/// order. Data-parallel ranks share a module.
+bool involvesOtherModules(mlir::Operation *op);
 
 /// Requires a module for each rank, in order, whose parameters say consistently what they hold.
 mlir::LogicalResult verifyRankModules(mlir::ModuleOp module);

@@ -19,9 +19,9 @@ struct Box {
   bool operator==(const Box &) const = default;
 };
 
-/// What data-parallel rank `dataIndex` holds of a float parameter, and so of its gradient and
+/// What data-parallel rank `dataShard` holds of a float parameter, and so of its gradient and
 /// moments. ZeRO's padding is in no box.
-std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataIndex);
+std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataShard);
 
 class TensorAssembler {
 public:

@@ -5,16 +5,16 @@
 
 #include "graft/Runtime/Backend.h"
 #include "graft/Runtime/World.h"
+#include "graft/Support/Axis.h"
 #include "graft/Support/Layout.h"
 
 namespace graft::runtime {
 
-enum class Axis : uint8_t { Tensor, Pipeline, Data, All };
-
 enum class CollectiveKind : uint8_t { AllGather, ReduceScatter, AllReduce };
 
 /// One tensor of a bucket, as a flat array that is cut into a part for each rank. The last parts
-/// may reach past its end.
+/// may reach past its end. An all-gather's output has room for all parts whole, as has any tensor
+/// with a token dim, and what lies there past the end is undefined.
 struct CollectiveOperand {
   /// `U8` in an all-gather, which only moves bytes, and else `F32` or `BF16`.
   ElementType element = ElementType::U8;
@@ -43,6 +43,8 @@ struct CollectiveRequest {
   std::byte *staging = nullptr;
 
   int64_t partBytes(const CollectiveOperand &operand, int64_t tokens) const;
+  /// Whether the staging buffer has room to pack it with the other small operands.
+  bool isPacked(const CollectiveOperand &operand) const;
   int64_t stagingBytes() const;
 };
 

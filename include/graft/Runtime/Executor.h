@@ -30,7 +30,7 @@ public:
   /// `rows` are those of the whole micro-batch, also for an instruction on a part of it.
   virtual void onInstruction(FunctionKind kind, const Instruction &instruction, const Rows &rows,
                              Period period) = 0;
-  /// Follows the function's instructions.
+  /// Follows the function's instructions, or under dual-batch overlap those of each turn.
   virtual void onCall(const Function &function, const Rows &rows, Period period) = 0;
 };
 
@@ -115,6 +115,8 @@ private:
     std::vector<Launch> launches{};
     /// In order. They need not cover the launches.
     std::vector<Stretch> stretches{};
+    /// The launches at which it gives way to the other micro-batch of a pair, and then its end.
+    std::vector<size_t> turnEnds{};
     /// For the ports that join it to other pieces.
     std::map<Port, std::unique_ptr<Transfer>> transfers{};
   };
@@ -135,14 +137,17 @@ private:
   void launch(Instance &instance, size_t index, const Rows &rows, const Rows &shardRows);
   /// All that follows a launch and can't be replayed with it.
   void finishLaunch(const Instance &instance, size_t index);
-  void call(Instance &instance, const Rows &rows);
-  void callTimed(Instance &instance, const Rows &rows, const Rows &shardRows);
+  /// Both run the launches from `begin` up to `end`.
+  void call(Instance &instance, const Rows &rows, size_t begin, size_t end);
+  void callTimed(Instance &instance, const Rows &rows, size_t begin, size_t end);
+  /// For a function that takes no micro-batch.
+  void call(Instance &instance) { call(instance, {}, 0, instance.launches.size()); }
   void callIfPresent(FunctionKind kind);
 
   /// `forwardKind` is `Forward` or `Evaluate`.
   void runPipeline(FunctionKind forwardKind, MicroBatches &batches, float lossScale);
-  void runForward(Instance &instance, const MicroBatch &batch);
-  void runBackward(Instance &instance, const Rows &rows, float lossScale);
+  /// Runs `slots[i]` on the micro-batch `first + i`. Several take turns.
+  void runPass(std::span<Instance> slots, MicroBatches &batches, int64_t first, float lossScale);
   void startTransfer(Instance &instance, Port port, int64_t tokens);
 
   const Program &program;
@@ -164,7 +169,7 @@ private:
   int64_t offloadedBytes = 0;
   bool overlapsTransfers = true;
   int64_t workspaceBytes = 0;
-  /// One for each slot.
+  /// One for each micro-batch in flight.
   std::map<FunctionId, std::vector<Instance>> instances;
   bool replays = true;
   ExecutionListener *listener = nullptr;

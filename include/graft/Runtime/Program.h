@@ -161,6 +161,9 @@ struct Function {
   std::vector<Instruction> instructions;
   /// The size of the area that its activations' offsets count from.
   int64_t activationBytes = 0;
+
+  /// Such as `linear at h.0.mlp.c_fc (forward, instruction 7)`.
+  std::string describeInstruction(size_t index) const;
 };
 
 /// What one rank runs. A single device is a mesh of one rank.
@@ -187,6 +190,8 @@ struct Program {
   int64_t firstPieceWithGradient = 0;
 
   const TensorType &typeOf(BufferId buffer) const { return buffers[buffer].type; }
+  /// Which of ZeRO's shards this rank holds.
+  int64_t dataShard() const { return mesh.shardOf(position.dp); }
   /// The most tokens that a buffer of `type` holds.
   int64_t capacityOf(const TensorType &type) const {
     return type.isTokenShard() ? tokenCapacity / mesh.tp : tokenCapacity;
@@ -197,6 +202,10 @@ struct Program {
   int64_t bytesOf(BufferId buffer) const { return bytesOf(buffers[buffer]); }
   PipelineSchedule getSchedule(bool training) const {
     return {{mesh.pp, mesh.chunks, training, firstPieceWithGradient}, position.pp};
+  }
+  /// The micro-batches that are in flight in one piece, each in an area of its own.
+  int64_t countAreas(const PipelineSchedule &schedule, int64_t chunk) const {
+    return schedule.slotsOf(chunk) * mesh.microBatchesAtOnce();
   }
   bool canTrain() const { return functions.contains(FunctionKind::Update); }
   /// Whether a step calls the function. A program that can train is taken to do so.

@@ -26,13 +26,19 @@ constexpr int64_t roundUp(int64_t value, int64_t multiple) {
   return ceilDiv(value, multiple) * multiple;
 }
 
-/// The bytes of the staging buffer that a collective among `ranks` may use from its start to its
-/// wait. `partBytes` sums, over its `tensors`, the aligned size of one rank's part: the input of an
-/// all-gather, the output of a reduce-scatter, or ceil(elements / ranks) of an all-reduce.
-constexpr int64_t getStagingBytes(bool reduces, int64_t tensors, int64_t ranks, int64_t partBytes) {
-  // One area receives the parts to be summed, and one packs a bucket into a message for each peer.
-  const int64_t areas = tensors > 1 ? 2 : (reduces ? 1 : 0);
-  return areas * ranks * partBytes;
+/// Whether a tensor without a token dim is small enough that a collective on `tensors` of them
+/// may copy it, so as to send it along with the others. `partBytes` is one rank's part: the input
+/// of an all-gather, the output of a reduce-scatter, or ceil(elements / ranks) of an all-reduce.
+constexpr bool isPacked(int64_t tensors, int64_t ranks, int64_t partBytes) {
+  constexpr int64_t kMaxPackedBytes = int64_t{1} << 20;
+  return tensors > 1 && ranks * roundUp(partBytes, kBufferAlignment) <= kMaxPackedBytes;
+}
+
+/// What one tensor adds to the staging buffer that a collective may use from its start to its wait.
+constexpr int64_t getStagingBytes(bool reduces, bool isPacked, int64_t ranks, int64_t partBytes) {
+  // One area receives the parts to be summed, and one packs small tensors into a single message.
+  const int64_t areas = (reduces ? 1 : 0) + (isPacked ? 1 : 0);
+  return areas * ranks * roundUp(partBytes, kBufferAlignment);
 }
 
 } // namespace graft

@@ -101,10 +101,15 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
   Option<int64_t> dp{*this, "dp", Help("Data-parallel ranks"), llvm::cl::init(1)};
   Option<int64_t> zero{*this, "zero", Help("The ZeRO level, from 0 to 3"), llvm::cl::init(0)};
   Option<std::string> zeroPattern{*this, "zero-pattern", Help("Other levels for some modules")};
+  Option<int64_t> dpShardSize{*this, "dp-shard-size",
+                              Help("The ranks that share out one copy under ZeRO, or 0 for all")};
   Option<int64_t> bucketBytes{*this, "bucket-bytes", Help("The size of a bucket of tensors"),
                               llvm::cl::init(ZeroPassOptions().bucketBytes)};
   Option<bool> overlap{*this, "overlap", Help("Compute while collectives are under way"),
                        llvm::cl::init(true)};
+  Option<bool> dualBatch{
+      *this, "dual-batch",
+      Help("With overlap and tp, run two micro-batches of token-capacity at once")};
 };
 
 /// Places in the pipeline for other passes. Each may be empty.

@@ -260,6 +260,9 @@ def PartitionPass : Graft_Pass<"graft-partition"> {
     2. Every other op works on a share of the tokens, on pending terms or on whole tensors, whichever
        needs the least communication, and then the least work.
 
+    An adapter's matrix that stays whole is then multiplied with each rank's share of the tokens,
+    so that only a tensor as wide as the adapter's rank is gathered or scattered for it.
+
     To annotate, give a parameter or an op (for its first result) the attribute `graft.sharding`.
 
     Runs after `graft-autodiff`, if that runs, and before the other passes that use a mesh.
@@ -303,11 +306,15 @@ def ZeroPass : Graft_Pass<"graft-zero"> {
     | 0 | Nothing | `@reduce` sums gradients. |
     | 1 | Master weights and optimizer state | `@reduce` scatters gradients; `@prepare` gathers weights. |
     | 2 | Gradients too | `@backward` scatters them instead. |
-    | 3 | All weights too, even frozen and quantized ones | Each use gathers them, packed. |
+    | 3 | All weights too, even frozen and quantized ones | Each block gathers its weights in one collective, packed. |
 
     `patterns` sets other levels, as `PATTERN=LEVEL;...`. A pattern is read as the `targets` of
     `graft-lora` are, and covers all below the modules that it matches. Later ones win. A scalar, and
     a trainable parameter whose tensor-parallel parts overlap, stay at level 0.
+
+    With a `shard-size` below `dp`, each group of so many neighbours shares out a copy of its own,
+    as in hybrid-sharded FSDP. Those collectives stay inside a group, and `@reduce` sums each shard's
+    gradient over the groups.
 
     Runs after `graft-pipeline` and `graft-hoist-casts`, if those run, and before `graft-adamw`.
   }];
@@ -315,6 +322,7 @@ def ZeroPass : Graft_Pass<"graft-zero"> {
     Option<"dp", "dp", "int64_t", "2", "The ranks">,
     Option<"level", "level", "int64_t", "1", "The ZeRO level, from 0 to 3">,
     Option<"patterns", "patterns", "std::string", "", "Other levels for some modules">,
+    Option<"shardSize", "shard-size", "int64_t", "0", "The ranks that share out a copy, or 0 for all">,
     Graft_BucketBytes,
   ];
 }
@@ -323,11 +331,19 @@ def SchedulePass : Graft_Pass<"graft-schedule"> {
   let summary = "Moves starts early and waits late, so that communication runs under other work";
   let description = [{
     What a tensor-parallel collective does not need, such as the gradients of weights, is put off
-    until it has started. A scatter of gradients is awaited when the next one is ready. Weights are
-    gathered one bucket ahead.
+    until it has started, and two of a kind that are ready together become one. A scatter of
+    gradients is awaited when the next one is ready. Weights are gathered one block ahead.
+
+    In a forward pass, nearly all that follows a tensor-parallel collective needs it. `dual-batch`
+    marks the mesh so that the runtime fills those waits with a second micro-batch, which takes
+    activations of its own.
 
     Runs after the other passes that use a mesh, and after the fusions.
   }];
+  let options = [
+    Option<"dualBatch", "dual-batch", "bool", "false",
+           "Run micro-batches in pairs, if there are tensor-parallel ranks">,
+  ];
 }
 
 def HoistCastsPass : Graft_Pass<"graft-hoist-casts"> {

@@ -27,7 +27,7 @@ std::vector<Holding> findHoldings(const WholeParameter &whole, const Mesh &mesh)
   std::vector<Holding> holdings;
   for (const ParameterPart &part : whole.parts)
     for (int64_t dataIndex = 0; dataIndex < mesh.dp; ++dataIndex)
-      for (const Box &box : findBoxes(part, dataIndex))
+      for (const Box &box : findBoxes(part, mesh.shardOf(dataIndex)))
         holdings.push_back({{.tp = part.tensorIndex, .pp = part.stage, .dp = dataIndex},
                             &part,
                             {box.wholeOffsets, box.sizes},

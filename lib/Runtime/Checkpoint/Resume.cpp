@@ -27,7 +27,7 @@ std::string findFault(World &world, const std::function<void()> &action) {
 void loadTensor(Reader &reader, Executor &executor, const ParameterPart &part,
                 std::string_view role) {
   const std::string tensor = getTensorName(part.parameter.name, role);
-  const std::vector<Box> boxes = findBoxes(part, executor.getProgram().position.dp);
+  const std::vector<Box> boxes = findBoxes(part, executor.getProgram().dataShard());
   const Rectangle buffer = Rectangle::allOf(part.bufferType.shape);
   const int64_t step = std::max<int64_t>(1, kTransferBytes / kFloatBytes / buffer.rowElements());
   std::vector<float> values;

@@ -11,9 +11,9 @@ namespace graft::runtime::mpi {
 namespace {
 
 constexpr int kFirstTag = static_cast<int>(Tag::FirstCollective);
-constexpr int kAxes = 4;
+constexpr int kAxes = static_cast<int>(Axis::All) + 1;
 constexpr int kPhases = 2;
-/// A bucket's parts up to this size share one message. Larger ones are not worth copying.
+/// Only parts up to this size share one message. Larger ones are not worth a core's copy.
 constexpr int64_t kMaxPackedBytes = 16384;
 
 /// The standard promises only 32,767, and transports differ.
@@ -72,7 +72,7 @@ private:
     for (const bool packing : {true, false}) {
       for (const CollectiveOperand &operand : request.operands) {
         const int64_t bytes = request.partBytes(operand, request.tokenCapacity);
-        if (packing != (request.operands.size() > 1 && bytes <= kMaxPackedBytes))
+        if (packing != (request.isPacked(operand) && bytes <= kMaxPackedBytes))
           continue;
         slots.push_back({&operand, packing, stretchBytes});
         stretchBytes += roundUp(bytes, kBufferAlignment);
@@ -80,11 +80,14 @@ private:
       if (packing)
         packedBytes = stretchBytes;
     }
+    // A gather receives the other parts in their places.
+    if (request.kind == CollectiveKind::AllGather)
+      stretchBytes = packedBytes;
   }
 
   int64_t rankOf(int64_t member) const { return request.ranks[member]; }
   std::byte *inbox(int64_t member) const { return request.staging + member * stretchBytes; }
-  std::byte *outbox(int64_t member) const { return inbox(size + member); }
+  std::byte *outbox(int64_t member) const { return inbox(size) + member * packedBytes; }
 
   /// Each starts with its neighbour, so that all do not write to the first at once.
   template <typename Visitor> void forEachPeer(Visitor visit) const {
@@ -147,13 +150,13 @@ private:
     isGathering = true;
     for (const Slot &slot : slots)
       if (slot.isPacked)
-        std::copy_n(ownPart(slot), partOf(slot, own).bytes, outbox(own) + slot.offsetBytes);
+        std::copy_n(ownPart(slot), partOf(slot, own).bytes, inbox(own) + slot.offsetBytes);
     forEachPeer([&](int64_t peer) {
       for (const Slot &slot : slots)
         if (!slot.isPacked)
           messages.send(rankOf(peer), tags[peer] + 1, ownPart(slot), partOf(slot, own).bytes);
       if (packedBytes != 0)
-        messages.send(rankOf(peer), tags[peer] + 1, outbox(own), packedBytes);
+        messages.send(rankOf(peer), tags[peer] + 1, inbox(own), packedBytes);
     });
     if (request.kind == CollectiveKind::AllGather)
       for (const Slot &slot : slots)

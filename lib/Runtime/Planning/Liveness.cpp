@@ -151,7 +151,7 @@ BusiestPhase tracePieces(const Program &program, const std::vector<FunctionKind>
     functions.reserve(kinds.size());
     for (const FunctionKind kind : kinds)
       functions.push_back(&program.functions.at({kind, chunk}));
-    addPiece(phase, Tracer(program).trace(functions), schedule.slotsOf(chunk));
+    addPiece(phase, Tracer(program).trace(functions), program.countAreas(schedule, chunk));
   }
   return phase;
 }

@@ -1,5 +1,7 @@
 #include "Traffic.h"
 
+#include "../Groups.h"
+
 #include <nlohmann/json.hpp>
 
 namespace graft::runtime::planning {
@@ -36,14 +38,10 @@ private:
   }
 
   void addCollective(const Instruction &start) {
-    const nlohmann::json &attributes = *start.attributes;
-    const auto axis = attributes.at("axis").get<std::string>();
-    const auto kind = attributes.at("kind").get<std::string>();
-    const Mesh &mesh = program.mesh;
-    const std::map<std::string, int64_t> sizes = {
-        {"tp", mesh.tp}, {"pp", mesh.pp}, {"dp", mesh.dp}, {"all", mesh.ranks()}};
-    const double ranks =
-        attributes.contains("members") ? std::ssize(attributes.at("members")) : sizes.at(axis);
+    const Group group = findGroup(start, program);
+    const std::string axis = stringifyAxis(group.axis);
+    const auto kind = start.attributes->at("kind").get<std::string>();
+    const double ranks = std::ssize(group.ranks);
     const double share = (kind == "all_reduce" ? 2 : 1) * (ranks - 1) / ranks;
     for (size_t index = 0; index < start.inputs.size(); ++index) {
       const BufferId whole =
