@@ -6,7 +6,7 @@
 namespace graft {
 
 /// Groups items, in order, into buckets of about `bucketBytes`, so that small tensors share a
-/// collective. An item that large goes alone, since a bucket has to be copied to be sent.
+/// collective. An item that large goes alone.
 /// `getType` gives an item's static tensor type.
 template <typename Item, typename GetType>
 llvm::SmallVector<llvm::SmallVector<Item>> formBuckets(const llvm::SmallVector<Item> &items,

@@ -33,12 +33,14 @@ add_library(GraftTransforms
   Recompute.cpp
   RegularizeLoss.cpp
   ReportPrimitives.cpp
+  ReshardBuckets.cpp
   RoundAttention.cpp
   SavedModules.cpp
   SavedValues.cpp
   Schedule.cpp
   Segments.cpp
   ShardingChoice.cpp
+  SplitAdapters.cpp
   SplitPropagation.cpp
   StepModule.cpp
   TargetMatcher.cpp

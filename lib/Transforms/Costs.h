@@ -16,6 +16,9 @@ double countFlopsPerToken(mlir::Operation *op);
 /// The elements for each token. A static tensor's are spread over a typical micro-batch.
 double countElementsPerToken(mlir::Value value);
 
+/// Whether a matrix with these sides is as narrow as an adapter's.
+constexpr bool isSkinny(int64_t narrow, int64_t wide) { return 4 * narrow <= wide; }
+
 } // namespace graft
 
 #endif // GRAFT_LIB_TRANSFORMS_COSTS_H

@@ -1,3 +1,4 @@
+#include "Costs.h"
 #include "Localize.h"
 #include "ProductSums.h"
 #include "Remarks.h"
@@ -85,6 +86,10 @@ static std::optional<SmallVector<Operation *>> findOpsToPutOff(Operation *first,
   return llvm::to_vector(llvm::drop_begin(waiting));
 }
 
+static int64_t widthOf(const ProductSums &product) {
+  return shapeOf(product.sums.front().result).back();
+}
+
 /// Puts one op for both in the place of `second`, unless they cannot be joined.
 static bool join(Operation *first, Operation *second) {
   std::optional<ProductSums> product = ProductSums::of(first);
@@ -93,6 +98,10 @@ static bool join(Operation *first, Operation *second) {
   // adapters, and that layer from those that have one.
   if (product->transposed != other->transposed ||
       product->modules.empty() != other->modules.empty())
+    return false;
+  // A backward pass has no modules, so there the widths tell an adapter from its layer.
+  auto [narrower, wider] = std::minmax({widthOf(*product), widthOf(*other)});
+  if (product->modules.empty() && isSkinny(narrower, wider))
     return false;
   std::optional<SmallVector<Operation *>> putOff = findOpsToPutOff(first, second);
   if (!putOff)

@@ -1,6 +1,7 @@
 #include "Localize.h"
 
 #include "Assembly.h"
+#include "ReshardBuckets.h"
 #include "StepModule.h"
 
 #include "graft/Dialect/ParallelRanks.h"
@@ -20,19 +21,32 @@ using func::FuncOp;
 
 namespace {
 
-/// Builds one rank's version of a reshard.
+/// Builds one rank's version of a reshard, in the steps before and after its collective.
 class ReshardLowering {
 public:
-  ReshardLowering(ImplicitLocOpBuilder &builder, Type type, int64_t rank)
-      : builder(builder), whole(withSharding(type, nullptr)), rank(rank) {}
+  ReshardLowering(ImplicitLocOpBuilder &builder, ReshardOp reshard, int64_t rank)
+      : builder(builder), whole(withSharding(reshard.getType(), nullptr)),
+        source(shardingOf(reshard.getInput())), target(shardingOf(reshard.getType())),
+        collective(findCollective(source, target)), rank(rank) {}
 
-  Value lower(Value value, ShardingAttr from, ShardingAttr to);
+  std::optional<Collective> getCollective() const { return collective; }
+  Value buildSent(Value input);
+  Type getReceivedType() const { return withSharding(whole, getReached()); }
+  /// Without a collective, `received` is the input.
+  Value buildResult(Value received) { return lowerLocally(received, getReached(), target); }
 
 private:
+  ShardingAttr getReached() const {
+    if (!collective)
+      return source;
+    return collective == Collective::ReduceScatter ? target : nullptr;
+  }
   Value lowerLocally(Value value, ShardingAttr from, ShardingAttr to);
 
   ImplicitLocOpBuilder &builder;
   RankedTensorType whole;
+  ShardingAttr source, target;
+  std::optional<Collective> collective;
   int64_t rank;
 };
 
@@ -58,20 +72,32 @@ Value ReshardLowering::lowerLocally(Value value, ShardingAttr from, ShardingAttr
                   HeldPart{.value = value, .held = partOf(from), .offered = offered});
 }
 
-Value ReshardLowering::lower(Value value, ShardingAttr from, ShardingAttr to) {
-  std::optional<Collective> collective = findCollective(from, to);
-  if (!collective)
-    return lowerLocally(value, from, to);
+Value ReshardLowering::buildSent(Value input) {
+  if (!collective || collective == Collective::AllGather)
+    return input;
   // Parts of a dim can be uneven, so they travel as terms with zeros around them.
-  if (collective != Collective::AllGather)
-    value = lowerLocally(value, from, getPendingSharding(builder.getContext()));
-  ShardingAttr reached = collective == Collective::ReduceScatter ? to : nullptr;
-  Type type = withSharding(whole, reached);
-  value = buildCollective(builder, *collective, Axis::Tensor, value, type).front();
-  return lowerLocally(value, reached, to);
+  return lowerLocally(input, source, getPendingSharding(builder.getContext()));
 }
 
-static void localizeFunction(FuncOp function, int64_t rank, ImplicitLocOpBuilder &builder) {
+static void lowerBucket(const ReshardBucket &bucket, int64_t rank, ImplicitLocOpBuilder &builder,
+                        IRMapping &values) {
+  builder.setLoc(bucket.front()->getLoc());
+  SmallVector<ReshardLowering, 4> lowerings;
+  SmallVector<Value> tensors;
+  SmallVector<Type> types;
+  for (ReshardOp reshard : bucket) {
+    ReshardLowering &lowering = lowerings.emplace_back(builder, reshard, rank);
+    tensors.push_back(lowering.buildSent(values.lookup(reshard.getInput())));
+    types.push_back(lowering.getReceivedType());
+  }
+  if (std::optional<Collective> collective = lowerings.front().getCollective())
+    tensors = buildCollective(builder, *collective, Axis::Tensor, tensors, types);
+  for (auto [reshard, lowering, tensor] : llvm::zip(bucket, lowerings, tensors))
+    values.map(reshard->getResult(0), lowering.buildResult(tensor));
+}
+
+static void localizeFunction(FuncOp function, const ReshardBuckets &buckets, int64_t rank,
+                             ImplicitLocOpBuilder &builder) {
   auto localTypes = [&](TypeRange types) {
     return llvm::map_to_vector(types, [&](Type type) { return getLocalType(type, rank); });
   };
@@ -84,12 +110,9 @@ static void localizeFunction(FuncOp function, int64_t rank, ImplicitLocOpBuilder
   values.map(function.getArguments(), local.getArguments());
 
   for (Operation &op : function.front()) {
-    if (auto reshard = dyn_cast<ReshardOp>(op)) {
-      builder.setLoc(op.getLoc());
-      values.map(reshard.getResult(),
-                 ReshardLowering(builder, reshard.getType(), rank)
-                     .lower(values.lookup(reshard.getInput()), shardingOf(reshard.getInput()),
-                            shardingOf(reshard.getType())));
+    if (isa<ReshardOp>(op)) {
+      if (auto bucket = buckets.find(&op); bucket != buckets.end())
+        lowerBucket(bucket->second, rank, builder, values);
       continue;
     }
     Operation *copy = builder.clone(op, values);
@@ -100,7 +123,8 @@ static void localizeFunction(FuncOp function, int64_t rank, ImplicitLocOpBuilder
   }
 }
 
-static ModuleOp localizeStage(ModuleOp stage, bool isPipelined, int64_t rank) {
+static ModuleOp localizeStage(ModuleOp stage, const ReshardBuckets &buckets, bool isPipelined,
+                              int64_t rank) {
   std::string name = "tp" + std::to_string(rank);
   int64_t stageIndex = getPosition(stage).pp;
   if (isPipelined)
@@ -112,7 +136,7 @@ static ModuleOp localizeStage(ModuleOp stage, bool isPipelined, int64_t rank) {
   auto builder = ImplicitLocOpBuilder::atBlockEnd(stage.getLoc(), local.getBody());
   for (Operation &op : *stage.getBody()) {
     if (auto function = dyn_cast<FuncOp>(op)) {
-      localizeFunction(function, rank, builder);
+      localizeFunction(function, buckets, rank, builder);
       continue;
     }
     Operation *copy = builder.clone(op);
@@ -178,10 +202,16 @@ LogicalResult graft::localize(ModuleOp module) {
                                [&](size_t index) { return verifyStage(stages[index], mesh.tp); })))
     return failure();
 
+  ReshardBuckets buckets;
+  for (ModuleOp stage : stages)
+    for (FuncOp function : stage.getOps<FuncOp>())
+      bucketReshards(function, buckets);
+
   SmallVector<ModuleOp> ranks(stages.size() * mesh.tp);
   parallelFor(module.getContext(), 0, ranks.size(), [&](size_t index) {
     auto position = static_cast<int64_t>(index);
-    ranks[index] = localizeStage(stages[position / mesh.tp], mesh.pp > 1, position % mesh.tp);
+    ranks[index] =
+        localizeStage(stages[position / mesh.tp], buckets, mesh.pp > 1, position % mesh.tp);
   });
   replaceBody(module, ranks);
   return success();

@@ -1,5 +1,6 @@
 #include "Localize.h"
 #include "Placement.h"
+#include "ProductSums.h"
 #include "StepModule.h"
 
 #include "graft/Support/Layout.h"
@@ -40,12 +41,64 @@ static SmallVector<Allocation> mergeInPlace(const Timeline &timeline, int64_t to
   return allocations;
 }
 
+/// The first weights of the sums of `product`, if one collective gathers them and they are
+/// multiplied with one input. End to end, they are then a single matrix.
+static SmallVector<Value> findStackedWeights(JointProductOp product) {
+  std::optional<ProductSums> parts = ProductSums::of(product);
+  if (!parts || !parts->transposed)
+    return {};
+  const ProductSum &first = parts->sums.front();
+  auto gather = first.weights.front().getDefiningOp<WaitOp>();
+  SmallVector<Value> weights;
+  for (const ProductSum &sum : parts->sums) {
+    Value weight = sum.weights.front();
+    if (!gather || weight.getDefiningOp() != gather || sum.inputs.front() != first.inputs.front() ||
+        llvm::is_contained(weights, weight))
+      return {};
+    weights.push_back(weight);
+  }
+  return weights;
+}
+
+/// Joins the allocations of each stack of weights. Returns where in its allocation each one lies.
+static DenseMap<Value, int64_t> stackWeights(const Timeline &timeline,
+                                             SmallVector<Allocation> &allocations) {
+  DenseMap<Value, Allocation *> allocationOf;
+  for (Allocation &allocation : allocations)
+    allocationOf[allocation.owners.front()] = &allocation;
+
+  DenseMap<Value, int64_t> offsets;
+  auto isFree = [&](Value weight) {
+    return allocationOf.contains(weight) && !offsets.contains(weight);
+  };
+  for (func::FuncOp function : timeline.getFunctions())
+    function.walk([&](JointProductOp product) {
+      SmallVector<Value> weights = findStackedWeights(product);
+      if (weights.size() < 2 || !llvm::all_of(weights, isFree))
+        return;
+      Allocation &stack = *allocationOf.at(weights.front());
+      offsets[weights.front()] = 0;
+      for (Value weight : llvm::drop_begin(weights)) {
+        Allocation &part = *allocationOf.at(weight);
+        for (Value owner : std::exchange(part.owners, {})) {
+          stack.owners.push_back(owner);
+          offsets[owner] = stack.bytes;
+        }
+        stack.bytes += part.bytes;
+        stack.lifetime.last = std::max(stack.lifetime.last, part.lifetime.last);
+      }
+    });
+  llvm::erase_if(allocations, [](const Allocation &it) { return it.owners.empty(); });
+  return offsets;
+}
+
 static int64_t planActivations(const Timeline &timeline, int64_t tokenCapacity, bool isOffloaded) {
   SmallVector<Allocation> allocations = mergeInPlace(timeline, tokenCapacity, isOffloaded);
+  DenseMap<Value, int64_t> offsetsInStack = stackWeights(timeline, allocations);
   int64_t arenaBytes = assignOffsets(allocations);
   for (const Allocation &allocation : allocations)
     for (Value owner : allocation.owners)
-      setActivationOffset(owner, allocation.offsetBytes);
+      setActivationOffset(owner, allocation.offsetBytes + offsetsInStack.lookup(owner));
   return arenaBytes;
 }
 

@@ -22,6 +22,9 @@ static bool isAdapterStep(Operation *op) {
     return !linear.getModule() && !linear.getAddend();
   if (auto scaling = dyn_cast<MulOp>(op))
     return getScalarConstant(scaling.getRhs()).has_value();
+  // What is as narrow as an adapter costs less to keep than to gather again.
+  if (auto reshard = dyn_cast<ReshardOp>(op))
+    return !reshard.getBucketed();
   return isa<DropoutOp>(op) || onlyMoves(op);
 }
 

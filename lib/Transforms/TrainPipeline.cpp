@@ -104,8 +104,10 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
   addHook(passes, hooks.afterAutodiff);
   if (options.stopAfterAutodiff)
     return;
-  if (options.tp != 1)
+  if (options.tp != 1) {
     passes.addPass(createPartitionPass({.tp = options.tp}));
+    passes.addPass(createSplitAdaptersPass());
+  }
   // After partitioning, so that a block's gathers are repeated instead of saved.
   if (options.train && options.recompute)
     passes.addPass(createRecomputePass(

@@ -1,3 +1,4 @@
+#include "Blocks.h"
 #include "Buckets.h"
 #include "Localize.h"
 #include "StepModule.h"
@@ -23,6 +24,26 @@ struct Gather {
   SlotOpInterface slot;
   Type type;
   SmallVector<OpOperand *, 2> uses = {};
+  /// The model's block that its first use is in.
+  int64_t block = 0;
+};
+
+/// The block of each op that uses a weight.
+class BlockNumbers {
+public:
+  /// Takes the module before any gather is added.
+  explicit BlockNumbers(ModuleOp module);
+
+  int64_t lookUp(OpOperand &use) const {
+    auto known = ofOp.find(use.getOwner());
+    return known != ofOp.end() ? known->second
+                               : ofSlot.lookup(use.get().getDefiningOp<ReadOp>().getSlotAttr());
+  }
+
+private:
+  /// A backward pass has no blocks of its own, so it goes by where the forward pass uses a slot.
+  DenseMap<Operation *, int64_t> ofOp;
+  DenseMap<Attribute, int64_t> ofSlot;
 };
 
 /// Shards the slots of one rank's module over the data-parallel ranks.
@@ -42,7 +63,7 @@ private:
   bool needsGather(OpOperand &use) const;
   void shardSlots(const llvm::StringMap<int64_t> &requestedLevels);
   ResultRange buildGathers(ImplicitLocOpBuilder &builder, ArrayRef<Gather> bucket);
-  void gatherAtUses(FuncOp function);
+  void gatherAtUses(FuncOp function, const BlockNumbers &blocks);
   void readGatheredCopies(FuncOp function);
   void fillGatheredCopies();
   void scatterGradients(FuncOp function);
@@ -60,6 +81,45 @@ private:
 };
 
 } // namespace
+
+BlockNumbers::BlockNumbers(ModuleOp module) {
+  int64_t block = 0;
+  for (FuncOp function : module.getOps<FuncOp>()) {
+    StringRef name = parsePieceName(function.getName()).function;
+    if (name != kForward && name != kEvaluate)
+      continue;
+    Blocks blocks = findBlocks(function);
+    for (Operation &op : function.front()) {
+      ofOp[&op] = block;
+      for (Value operand : op.getOperands())
+        if (auto read = operand.getDefiningOp<ReadOp>(); read && name == kForward)
+          ofSlot[read.getSlotAttr()] = block;
+      for (Value result : op.getResults())
+        block += blocks.inputs.contains(result) || result == blocks.headInput ? 1 : 0;
+    }
+  }
+}
+
+/// A bucket for each block, in order. Blocks that are smaller than `bucketBytes` share one.
+static SmallVector<SmallVector<Gather>> bucketByBlock(ArrayRef<Gather> gathers,
+                                                      int64_t bucketBytes) {
+  SmallVector<SmallVector<Gather>> buckets;
+  DenseSet<Operation *> slots;
+  int64_t bytes = 0;
+  for (const Gather &gather : gathers) {
+    // A weight that several blocks share comes again.
+    if (buckets.empty() || slots.contains(gather.slot) ||
+        (bytes >= bucketBytes && gather.block != buckets.back().back().block)) {
+      buckets.emplace_back();
+      slots.clear();
+      bytes = 0;
+    }
+    buckets.back().push_back(gather);
+    slots.insert(gather.slot);
+    bytes += getBufferBytes(cast<RankedTensorType>(gather.type), /*tokenCapacity=*/0);
+  }
+  return buckets;
+}
 
 static bool canShard(ParameterOp parameter, int64_t level) {
   if (parameter.getTensorType().getRank() == 0)
@@ -110,7 +170,7 @@ bool Sharder::needsGather(OpOperand &use) const {
   return level > 0 && (!write || getLevel(write.getSlotAttr()) == 0);
 }
 
-void Sharder::gatherAtUses(FuncOp function) {
+void Sharder::gatherAtUses(FuncOp function, const BlockNumbers &blocks) {
   struct LastUse {
     size_t gather;
     int64_t attentions;
@@ -127,15 +187,18 @@ void Sharder::gatherAtUses(FuncOp function) {
       auto [last, isNew] = lastUses.try_emplace(read.getSlotAttr());
       if (isNew || attentions - last->second.attentions > kAttentionsPerGather) {
         last->second = {.gather = gathers.size(), .attentions = attentions};
-        gathers.push_back(
-            {.slot = symbols.lookup<SlotOpInterface>(read.getSlot()), .type = read.getType()});
+        gathers.push_back({.slot = symbols.lookup<SlotOpInterface>(read.getSlot()),
+                           .type = read.getType(),
+                           .block = blocks.lookUp(use)});
       }
       gathers[last->second.gather].uses.push_back(&use);
     }
   }
 
   SmallVector<ReadOp> oldReads(function.getOps<ReadOp>());
-  for (const SmallVector<Gather> &bucket : formBuckets(gathers, bucketBytes, getGatherType)) {
+  for (const SmallVector<Gather> &bucket : function.getName() == kPrepare
+                                               ? formBuckets(gathers, bucketBytes, getGatherType)
+                                               : bucketByBlock(gathers, bucketBytes)) {
     Operation *firstUser = bucket.front().uses.front()->getOwner();
     ImplicitLocOpBuilder builder(firstUser->getLoc(), firstUser);
     for (auto [gather, whole] : llvm::zip(bucket, buildGathers(builder, bucket)))
@@ -213,9 +276,10 @@ void Sharder::scatterGradients(FuncOp function) {
 }
 
 void Sharder::run(const llvm::StringMap<int64_t> &requestedLevels) {
+  BlockNumbers blocks(module);
   shardSlots(requestedLevels);
   for (FuncOp function : llvm::to_vector(module.getOps<FuncOp>())) {
-    gatherAtUses(function);
+    gatherAtUses(function, blocks);
     if (function.getName() == kPrepare)
       continue;
     readGatheredCopies(function);

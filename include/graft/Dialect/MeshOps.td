@@ -5,14 +5,15 @@ def Graft_ReshardOp : Graft_PureOp<"reshard",
   let summary = "The same tensor under another sharding";
   let description = [{
     It is pure, so it can be shared, removed and recomputed. `graft-localize` turns it into slices
-    and at most one collective.
+    and at most one collective. `bucketed` says that the tensor is too narrow to be worth a
+    collective of its own, so that it should share a neighbour's.
 
     ```mlir
     %y = graft.reshard %x
         : (tensor<?x8xf32, #graft.sharding<tp pending>>) -> tensor<?x8xf32, #graft.sharding<tp tokens / 2>>
     ```
   }];
-  let arguments = (ins Graft_Tensor:$input);
+  let arguments = (ins Graft_Tensor:$input, UnitAttr:$bucketed);
   let results = (outs Graft_Tensor:$result);
   let assemblyFormat = Graft_Typed<"$input">.format;
   let hasFolder = 1;

@@ -260,9 +260,6 @@ def PartitionPass : Graft_Pass<"graft-partition"> {
     2. Every other op works on a share of the tokens, on pending terms or on whole tensors, whichever
        needs the least communication, and then the least work.
 
-    An adapter's matrix that stays whole is then multiplied with each rank's share of the tokens,
-    so that only a tensor as wide as the adapter's rank is gathered or scattered for it.
-
     To annotate, give a parameter or an op (for its first result) the attribute `graft.sharding`.
 
     Runs after `graft-autodiff`, if that runs, and before the other passes that use a mesh.
@@ -270,6 +267,21 @@ def PartitionPass : Graft_Pass<"graft-partition"> {
   let options = [
     Option<"tp", "tp", "int64_t", "2", "The ranks, up to the number of query heads">,
   ];
+}
+
+def SplitAdaptersPass : Graft_Pass<"graft-split-adapters"> {
+  let summary = "Runs the adapters' skinny matmuls on each rank's share of the tokens";
+  let description = [{
+    One matrix of an adapter is split with its layer. The other stays whole, and after
+    `graft-partition` every rank multiplies all tokens by it. This moves those matmuls, their dropout
+    and their weight gradients to the sequence-parallel side of the layer's collective.
+
+    Only a tensor as wide as the adapter's rank then has to be gathered or scattered for them. Its
+    `reshard` is `bucketed`, so that it travels with the layer's own. A matrix counts as skinny if one
+    side is at most a quarter of the other.
+
+    Runs after `graft-partition`, and before `graft-recompute` and the passes that make ranks.
+  }];
 }
 
 def PipelinePass : Graft_Pass<"graft-pipeline"> {
@@ -293,6 +305,7 @@ def LocalizePass : Graft_Pass<"graft-localize"> {
   let summary = "Makes a module for each tensor-parallel rank, with the shapes of its parts";
   let description = [{
     A `reshard` becomes slices and at most one collective, as a `start` followed by its `wait`.
+    One that is `bucketed` shares the collective before or after it, where it can.
     Shardings that an op's rule does not allow are an error. The passes that work on ranks do this
     first if it has not been done.
   }];
@@ -331,8 +344,8 @@ def SchedulePass : Graft_Pass<"graft-schedule"> {
   let summary = "Moves starts early and waits late, so that communication runs under other work";
   let description = [{
     What a tensor-parallel collective does not need, such as the gradients of weights, is put off
-    until it has started, and two of a kind that are ready together become one. A scatter of
-    gradients is awaited when the next one is ready. Weights are gathered one block ahead.
+    until it has started. A scatter of gradients is awaited when the next one is ready. Weights are
+    gathered one block ahead.
 
     In a forward pass, nearly all that follows a tensor-parallel collective needs it. `dual-batch`
     marks the mesh so that the runtime fills those waits with a second micro-batch, which takes
