@@ -24,16 +24,40 @@ def micro_batches_to_fill(mesh: Mesh) -> int:
     return mesh.pp * math.ceil(_MICRO_BATCHES_A_STAGE / mesh.chunks) if mesh.pp > 1 else 1
 
 
+def micro_batches_at_once(options: Options) -> int:
+    return 2 if options.dual_batch and options.tp > 1 else 1
+
+
+def program_capacity(options: Options) -> int | None:
+    """The tokens of one micro-batch. Under dual-batch overlap, two share the option's."""
+    tokens = options.micro_batch_tokens
+    return None if tokens is None else tokens // micro_batches_at_once(options)
+
+
+def least_capacity(options: Options, longest: int) -> int:
+    """Rows cannot be cut."""
+    return longest * micro_batches_at_once(options)
+
+
+def runs_dual_batch(options: Options, capacity: int, longest: int) -> bool:
+    if options.dual_batch is not None:
+        return options.dual_batch and options.tp > 1
+    # The CPU's cores do the communication themselves, so there is nothing to hide.
+    has_use = options.device == "cuda" and options.tp > 1 and options.overlap
+    return has_use and capacity >= 2 * longest and options.global_batch_size > options.dp
+
+
 def longest_row(options: Options, data: Sequence[Statistics], limits: Limits) -> int:
     if data:
         return max(statistics.longest for statistics in data)
-    bounds = (options.max_length, limits.max_positions, options.micro_batch_tokens)
+    bounds = (options.max_length, limits.max_positions, program_capacity(options))
     return min(bound for bound in bounds if bound)
 
 
 def _preferred_capacity(options: Options) -> int:
     if options.device == "cuda":
-        return _PREFERRED_GPU_CAPACITY
+        # A rank then has as much work and as many activations as a single GPU.
+        return _PREFERRED_GPU_CAPACITY * options.tp
     is_lean = options.quant != "none" or options.gradient_checkpointing
     return _PREFERRED_LEAN_CAPACITY if is_lean else _PREFERRED_CAPACITY
 
@@ -48,19 +72,21 @@ def token_capacity(
     rows_a_rank = math.ceil(options.global_batch_size / options.dp)
     longest = longest_row(options, data, limits)
     largest_step = data[0].most_tokens_in(rows_a_rank) if data else longest * rows_a_rank
+    least = least_capacity(options, longest)
 
     if options.micro_batch_tokens is None:
         if earlier and earlier.micro_batch_tokens and earlier.max_memory == options.max_memory:
-            return max(longest, earlier.micro_batch_tokens)
+            return max(least, earlier.micro_batch_tokens)
         micro_batches = micro_batches_to_fill(Mesh.of(options))
         return max(
-            longest, min(_preferred_capacity(options), math.ceil(largest_step / micro_batches))
+            least, min(_preferred_capacity(options), math.ceil(largest_step / micro_batches))
         )
-    if data and options.micro_batch_tokens < longest:
+    if data and options.micro_batch_tokens < least:
         name = max(data, key=lambda statistics: statistics.longest).name
+        halved = ", of which --dual-batch gives a row half" if least > longest else ""
         raise InputError(
-            f"--micro-batch-tokens is {options.micro_batch_tokens}, but the longest row of {name} "
-            f"has {longest} tokens; raise it, or lower --max-length"
+            f"--micro-batch-tokens is {options.micro_batch_tokens}{halved}, but the longest row "
+            f"of {name} has {longest} tokens; raise it, or lower --max-length"
         )
     return options.micro_batch_tokens
 

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from graft.batches import program_capacity
 from graft.diagnostics import Diagnostic, parse_diagnostics, report, texts_of
 from graft.errors import InputError
 from graft.files import read_text
-from graft.mesh import Mesh, MeshLimits, describe_alternatives
+from graft.mesh import Mesh, MeshLimits, describe_alternatives, zero_shards
 from graft.options import Options
 from graft.options.table import MAX_AXIS_SIZE
 from graft.processes import failure, find_tool, run_to_end
@@ -86,7 +87,7 @@ def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str
         "lora-targets": options.lora_target_modules,
         "stored-dtype": stored_dtype,
         "recompute": options.gradient_checkpointing,
-        "token-capacity": options.micro_batch_tokens,
+        "token-capacity": program_capacity(options),
     }
     for name in _OPTIONS_OF_THE_SAME_NAME:
         settings[name.replace("_", "-")] = getattr(options, name)
@@ -102,7 +103,8 @@ def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str
     if mesh.ranks > 1:
         settings |= {"tp": mesh.tp, "pp": mesh.pp, "pp-chunks": mesh.chunks, "dp": mesh.dp}
         settings |= {"zero": options.zero, "overlap": options.overlap}
-        settings["zero-pattern"] = options.zero_pattern
+        settings |= {"zero-pattern": options.zero_pattern, "dp-shard-size": zero_shards(options)}
+        settings["dual-batch"] = options.dual_batch
     return " ".join(
         f"{key}={_spelled(value)}" for key, value in settings.items() if value is not None
     )

@@ -36,8 +36,18 @@ def ranks_of(options: Options) -> int:
     return options.devices or Mesh.of(options).ranks
 
 
+def zero_shards(options: Options) -> int:
+    """The data-parallel ranks that share out one copy of what ZeRO shards."""
+    return math.gcd(options.dp, options.dp_shard_size or options.dp)
+
+
 def describe_mesh(options: Options) -> str:
-    return f"{Mesh.of(options)} --zero {options.zero}" if options.zero else str(Mesh.of(options))
+    words = [str(Mesh.of(options))]
+    if options.zero:
+        words.append(f"--zero {options.zero}")
+    if zero_shards(options) < options.dp:
+        words.append(f"--dp-shard-size {zero_shards(options)}")
+    return " ".join(words)
 
 
 def describe_ranks(options: Options) -> str:
@@ -85,6 +95,10 @@ def warn_of_idle_settings(options: Options, *, train: bool) -> None:
     """They are no errors, so that one run file serves meshes of every size."""
     if options.dp == 1 and (options.zero > 0 or options.zero_pattern):
         warn("ZeRO shards over the data-parallel ranks, so it does nothing without --dp")
+    if options.dp_shard_size and options.zero == 0 and not options.zero_pattern:
+        warn("--dp-shard-size does nothing without --zero")
+    if options.tp == 1 and options.dual_batch:
+        warn("--dual-batch does nothing without --tp")
     if options.pp == 1 and options.pp_chunks > 1:
         warn("the interleaved schedule does nothing without --pp")
     if train and options.dp > options.global_batch_size:

@@ -177,6 +177,10 @@ def _check_devices(values: Values) -> None:
     if devices % ranks != 0 or (len(axes) == 3 and devices != ranks):
         mesh = " ".join(f"--{name} {values[name]}" for name in axes)
         raise InputError(f"--devices {devices} cannot be divided as {mesh}")
+    # With --devices, the mesh that is chosen has a --dp that fits.
+    dp, shards = values.get("dp", devices // _model_ranks(values)), values.get("dp_shard_size", 1)
+    if dp > 1 and dp % shards != 0:
+        raise InputError(f"--dp-shard-size {shards} must divide the {dp} data-parallel ranks")
 
 
 def _check_full_finetune(values: Values) -> None:
@@ -205,6 +209,8 @@ def _check_combinations(values: Values) -> None:
         raise InputError(f"{flag_of(min(held_out))} needs --data")
     if values.get("rebuild_all_inputs") and not values.get("rebuild_inputs", True):
         raise InputError("--rebuild-all-inputs cannot go with --no-rebuild-inputs")
+    if values.get("dual_batch") and not values.get("overlap", True):
+        raise InputError("--dual-batch cannot go with --no-overlap")
     if "eval_steps" in values and not values.keys() & {"eval_data", "eval_share"}:
         raise InputError("--eval-steps needs --eval-data or --eval-share")
     if {"eval_data", "eval_share"} <= values.keys():

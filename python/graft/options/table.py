@@ -230,8 +230,8 @@ class Options:
             "batches",
             kinds.or_auto(kinds.integer(2)),
             "The most tokens computed at once, at least the longest row; auto is up to 1024, or "
-            "512 with --quant or --gradient-checkpointing, or 4096 on a GPU, and less where that "
-            "fills a pipeline or fits the memory.",
+            "512 with --quant or --gradient-checkpointing, or 4096 times --tp on a GPU, and less "
+            "where that fills a pipeline or fits the memory.",
             RUNNING,
         ),
     ] = None
@@ -463,9 +463,29 @@ class Options:
             RUNNING,
         ),
     ] = None
+    dp_shard_size: Annotated[
+        int | None,
+        Spec(
+            "mesh",
+            AXIS_SIZE,
+            "ZeRO shards within groups of so many data-parallel ranks, such as a machine's, and "
+            "each group holds a copy; by default over all of --dp.",
+            RUNNING,
+        ),
+    ] = None
     overlap: Annotated[
         bool, Spec("mesh", FLAG, "Wait for collectives and transfers as they start.", RUNNING)
     ] = True
+    dual_batch: Annotated[
+        bool | None,
+        Spec(
+            "mesh",
+            FLAG,
+            "With --tp, run --micro-batch-tokens as two halves, each computing while the other "
+            "communicates; by default on GPUs, where a half holds the longest row.",
+            RUNNING,
+        ),
+    ] = None
     hostfile: Annotated[
         Path | None, Spec("mesh", FILE, "Run on the machines in this Open MPI host file.", RUNNING)
     ] = None

@@ -4,8 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graft.batches import micro_batches_to_fill
-from graft.mesh import Mesh
+from graft.batches import micro_batches_at_once, micro_batches_to_fill
+from graft.mesh import Mesh, zero_shards
 from graft.options import Options
 from graft.planning.needs import Traffic, Work
 
@@ -45,9 +45,11 @@ class Step:
         assert options.micro_batch_tokens is not None
         mesh = Mesh.of(options)
         rows = math.ceil(options.global_batch_size / mesh.dp)
-        rows_at_once = max(options.micro_batch_tokens // row_tokens, 1)
-        micro_batches = max(math.ceil(rows / rows_at_once), min(rows, micro_batches_to_fill(mesh)))
-        bubble = (mesh.pp - 1) / (micro_batches * mesh.chunks + mesh.pp - 1)
+        at_once = micro_batches_at_once(options)
+        rows_a_batch = max(options.micro_batch_tokens // at_once // row_tokens, 1)
+        rounds = max(math.ceil(rows / (at_once * rows_a_batch)), micro_batches_to_fill(mesh))
+        micro_batches = min(rows, at_once * rounds)
+        bubble = (mesh.pp - 1) / (math.ceil(micro_batches / at_once) * mesh.chunks + mesh.pp - 1)
         return Step(rows * row_tokens, micro_batches, bubble)
 
     def bytes_of(self, traffic: Traffic) -> int:
@@ -81,12 +83,14 @@ def _computing(options: Options, work: Work, step: Step) -> float:
 def _sending(options: Options, work: Work, step: Step) -> float:
     hardware, mesh = _HARDWARE[options.device], Mesh.of(options)
     # Ranks are numbered along tp first, then dp, then pp.
-    spans = {"tp": mesh.tp, "dp": mesh.tp * mesh.dp}
+    spans = {"tp": mesh.tp, "dp_shard": mesh.tp * zero_shards(options)}
+    spans |= dict.fromkeys(("dp", "dp_replica"), mesh.tp * mesh.dp)
 
     def rate(axis: str) -> float:
         if axis == "offload":
             return hardware.offloaded_bytes
-        is_local = spans.get(axis, mesh.ranks) <= hardware.ranks_a_node
+        # A product of axes names the outermost first.
+        is_local = spans.get(axis.partition("*")[0], mesh.ranks) <= hardware.ranks_a_node
         return hardware.bytes_within_node if is_local else hardware.bytes_between_nodes
 
     return sum(step.bytes_of(traffic) / rate(axis) for axis, traffic in work.traffic.items())

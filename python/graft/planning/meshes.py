@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from graft.errors import InputError
-from graft.mesh import Mesh
+from graft.mesh import Mesh, zero_shards
 from graft.options import Options
 from graft.planning.cost import step_seconds
 from graft.planning.needs import Flops, RankNeeds, Shape, Traffic, Work
@@ -46,7 +46,7 @@ class Meshes:
         """An even share of the weights and their state. No rank gets by on less."""
         memory = self._alone.memory
         return memory["libraries"] + sum(
-            memory[part] / (mesh.tp * mesh.pp * (mesh.dp if mesh.zero >= level else 1))
+            memory[part] / (mesh.tp * mesh.pp * (zero_shards(mesh) if mesh.zero >= level else 1))
             for part, level in _SHARDED_FROM.items()
         )
 
@@ -59,6 +59,8 @@ def _possible_meshes(options: Options, shape: Shape) -> Iterator[Options]:
             dp, rest = divmod(options.devices, tp * pp)
             sizes = {"tp": tp, "pp": pp, "dp": dp}
             if rest or any(getattr(options, it) != sizes[it] for it in options.given & set(sizes)):
+                continue
+            if dp > 1 and dp % (options.dp_shard_size or 1) != 0:
                 continue
             for zero in [options.zero] if "zero" in options.given or dp == 1 else range(4):
                 yield replace(options, tp=tp, pp=pp, dp=dp, zero=zero)
@@ -81,14 +83,20 @@ def _scale_work(needs: RankNeeds, options: Options) -> Work:
     around_blocks = _COLLECTIVES_A_PASS * passes * blocks * token_bytes * (1 - 1 / mesh.tp)
     between_stages = 2 * mesh.chunks * token_bytes / mesh.tp if mesh.pp > 1 else 0
 
-    sent_share = share * (1 - 1 / mesh.dp)
-    gradients = needs.memory["gradients"] * sent_share
-    weights = (needs.memory["weights"] + needs.memory["adapters"]) * sent_share
-    replicas = {
+    shards = zero_shards(options) if options.zero else 1
+    gradients = needs.memory["gradients"] * share * (1 - 1 / shards)
+    weights = (needs.memory["weights"] + needs.memory["adapters"]) * share * (1 - 1 / shards)
+    among_shards = {
         2: Traffic(per_micro_batch=gradients, per_step=gradients),
         3: Traffic(per_micro_batch=gradients + 2 * weights),
     }.get(options.zero, Traffic(per_step=2 * gradients))
+    among_replicas = 2 * needs.memory["gradients"] * share / shards * (1 - shards / mesh.dp)
     return Work(
         Flops(flops.forward * share, flops.backward * share, loss),
-        {"tp": Traffic(around_blocks), "pp": Traffic(between_stages), "dp": replicas},
+        {
+            "tp": Traffic(around_blocks),
+            "pp": Traffic(between_stages),
+            "dp_shard": among_shards,
+            "dp_replica": Traffic(per_step=among_replicas),
+        },
     )

@@ -67,7 +67,7 @@ class Search:
         best, best_seconds = leanest, math.inf
         for capacity, chunk in product(choices.capacities, choices.loss_chunks):
             savings = choices.savings(capacity, offload)
-            ladder = [Settings(capacity, chunk, saving, offload) for saving in savings]
+            ladder = [choices.settings(capacity, chunk, saving, offload) for saving in savings]
             if found := self._first_fitting([it for it in ladder if seconds(it) < best_seconds]):
                 best, best_seconds = found, seconds(found)
         return best

@@ -5,6 +5,7 @@ An option that the user set has one entry.
 
 from dataclasses import dataclass, replace
 
+from graft.batches import least_capacity, runs_dual_batch
 from graft.console import warn
 from graft.options import Options
 from graft.planning.task import Task
@@ -39,6 +40,7 @@ class Settings:
     loss_chunk: int
     saving: Saving
     offload: str
+    dual_batch: bool
 
     def applied_to(self, options: Options) -> Options:
         return replace(
@@ -50,6 +52,7 @@ class Settings:
             recompute_share=self.saving.recompute_share,
             feed_forward_tile=self.saving.tile,
             offload=self.offload,
+            dual_batch=self.dual_batch,
         )
 
 
@@ -58,14 +61,20 @@ class Choices:
     task: Task
     options: Options
 
+    def settings(self, capacity: int, loss_chunk: int, saving: Saving, offload: str) -> Settings:
+        dual_batch = runs_dual_batch(self.options, capacity, self.task.longest_row(self.options))
+        return Settings(capacity, loss_chunk, saving, offload, dual_batch)
+
     @property
     def fastest(self) -> Settings:
         capacity, offload = self.capacities[0], self.offloads[0]
-        return Settings(capacity, self.loss_chunks[0], self.savings(capacity, offload)[0], offload)
+        return self.settings(
+            capacity, self.loss_chunks[0], self.savings(capacity, offload)[0], offload
+        )
 
     def leanest(self, offload: str) -> Settings:
         capacity = self.capacities[-1]
-        return Settings(
+        return self.settings(
             capacity, self.loss_chunks[-1], self.savings(capacity, offload)[-1], offload
         )
 
@@ -73,9 +82,9 @@ class Choices:
     def capacities(self) -> list[int]:
         """Halves, down to the longest row, which cannot be cut."""
         capacities = [self.task.preferred_capacity(self.options)]
-        longest = self.task.longest_row(self.options)
-        while self.options.micro_batch_tokens is None and capacities[-1] > longest:
-            capacities.append(max(capacities[-1] // 2, longest))
+        least = least_capacity(self.options, self.task.longest_row(self.options))
+        while self.options.micro_batch_tokens is None and capacities[-1] > least:
+            capacities.append(max(capacities[-1] // 2, least))
         return capacities
 
     @property
@@ -138,6 +147,8 @@ def warn_of_idle_savings(options: Options, *, train: bool) -> None:
 def describe_settings(options: Options) -> str:
     """The options that ask for these settings."""
     words = [f"--micro-batch-tokens {options.micro_batch_tokens}"]
+    if options.dual_batch:
+        words.append("--dual-batch")
     if options.fuse_loss:
         words.append(f"--loss-chunk {options.loss_chunk}")
     if options.rebuild_all_inputs:
