@@ -92,3 +92,28 @@ func.func @f(%table: tensor<6x2xf32>, %tokens: tensor<?xi32>) {
       : (tensor<6x2xf32>, tensor<?xi32>) -> tensor<?x2xf32>
   return
 }
+
+// -----
+
+module attributes {graft.mesh = #graft.mesh<tp = 2, dp = 2>} {
+  func.func @f(%x: tensor<8xf32>) {
+    // expected-error @+1 {{'tp*dp' is not an axis of the mesh}}
+    %0 = graft.start all_reduce over tp*dp %x : tensor<8xf32>
+  }
+}
+
+// -----
+
+module attributes {graft.mesh = #graft.mesh<pp = 2, dp = 2>} {
+  func.func @f(%x: tensor<8xf32>) {
+    // expected-error @+1 {{can have stages only if its axis includes pp}}
+    %0 = graft.start all_reduce over dp %x {stages = array<i64: 0, 1>} : tensor<8xf32>
+    %1 = graft.wait %0 : tensor<8xf32>
+    return
+  }
+}
+
+// -----
+
+// expected-error @+1 {{dp_replicas must divide dp}}
+module attributes {graft.mesh = #graft.mesh<dp = 4, dp_replicas = 3>} {}

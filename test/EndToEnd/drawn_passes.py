@@ -25,6 +25,7 @@ _PASSES = {
     "--graft-prune-tokens": 0.4,
     "--graft-autodiff": 1,
     "--graft-partition=tp=2": 0.08,
+    "--graft-split-adapters": 0.5,
     "--graft-recompute=last-feed-forward": 0.4,
     "--graft-recompute=share=0.5": 0.2,
     "--graft-rebuild-inputs=all-linears": 0.4,
@@ -36,7 +37,7 @@ _PASSES = {
     "--graft-fuse-additions": 0.5,
     "--graft-fuse-products": 0.5,
     "--canonicalize": 0.4,
-    "--graft-schedule": 0.5,
+    "--graft-schedule=dual-batch": 0.5,
     "--graft-tile-feed-forward=tokens=32": 0.5,
     "--graft-fuse-accumulation": 0.5,
     "--graft-offload": 0.4,
@@ -66,7 +67,7 @@ def _disordered(draw, passes):
     passes = list(passes)
     for move in range(3):
         if kind := draw(f"change {move}", None, "move", "repeat", plain=0.3):
-            source = draw(f"change {move} of", *range(24)) % len(passes)
+            source = draw(f"change {move} of", *range(len(_PASSES))) % len(passes)
             target = max(source + draw(f"change {move} by", 1, -1, 2, -2, 4, -4, 9, -9), 0)
             passes.insert(target, passes.pop(source) if kind == "move" else passes[source])
     return passes
@@ -82,7 +83,7 @@ def _tool(*command, text=None):
 
 def _compile(draw, graph, passes):
     """The IR is printed and parsed again between two of the passes."""
-    cut = draw("printed after", *range(24)) % len(passes)
+    cut = draw("printed after", *range(len(_PASSES))) % len(passes)
     text = _tool(find_tool("graft-opt"), *passes[:cut], text=graph.text)
     try:
         text = _tool(find_tool("graft-opt"), *passes[cut:], text=text)

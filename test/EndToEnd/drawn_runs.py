@@ -127,11 +127,21 @@ def _mesh(draw, model, label):
     mesh = {axis: draw(f"{label} {axis}", 1, 2, 3, plain=0.4) for axis in ("tp", "pp", "dp")}
     if mesh["tp"] * mesh["pp"] * mesh["dp"] > _MOST_RANKS:
         mesh = {axis: min(size, 2) for axis, size in mesh.items()}
+    # The smallest mesh with both shards and replicas has four data-parallel ranks.
+    is_hybrid = (
+        mesh["dp"] > 1 and mesh["tp"] * mesh["pp"] <= 2 and draw.flag(f"{label} hybrid", 0.3)
+    )
+    overlap = not draw.flag(f"{label} without overlap", 0.15)
+    is_dual = mesh["tp"] > 1 and overlap and draw.flag(f"{label} dual batch", 0.4)
+    mesh |= {"dp": 4} if is_hybrid else {}
+    mesh |= {"micro_batch_tokens": None} if is_dual else {}
     may_interleave = 1 < mesh["pp"] <= (layers + 1) // 2
     return mesh | {
         "pp_chunks": draw(f"{label} chunks", 1, 2) if may_interleave else 1,
         "zero": draw(f"{label} zero", 0, 1, 2, 3) if mesh["dp"] > 1 else 0,
-        "overlap": not draw.flag(f"{label} without overlap", 0.15),
+        "dp_shard_size": 2 if is_hybrid else None,
+        "overlap": overlap,
+        "dual_batch": is_dual or None,
     }
 
 
@@ -143,8 +153,8 @@ def draw_recipe(draw, *, has_gpus):
     on_gpus = has_gpus and draw.flag("gpus", 0.1)
     # With only two tokens, queries and keys have no gradient, and Adam would magnify its noise.
     rows = _rows(draw, (9, 3, 17) if on_gpus else (9, 3, 31, 33, 70))
-    settings = _adapter(draw, family) | _objective(draw) | _mesh(draw, model, "mesh")
-    settings |= _savings(draw, max(len(row.input_ids) for row in rows))
+    settings = _adapter(draw, family) | _objective(draw)
+    settings |= _savings(draw, max(len(row.input_ids) for row in rows)) | _mesh(draw, model, "mesh")
     settings |= _format(draw) if settings["targets"] else {}
     device = "cuda" if on_gpus else "cpu"
     return Recipe(model, rows, max_steps=STEPS, device=device, threads=1, **settings)
@@ -229,6 +239,8 @@ def _techniques(recipe, *, resumes):
         "pp": recipe.pp > 1,
         "dp": recipe.dp > 1,
         "ZeRO": recipe.zero,
+        "hybrid ZeRO": recipe.zero and recipe.dp_shard_size,
+        "dual batch": recipe.dual_batch,
         "CUDA": recipe.device == "cuda",
         "resume": resumes,
     }

@@ -45,6 +45,18 @@ MESHES = {
     },
     "2x2x2-zero1": {"tp": 2, "pp": 2, "dp": 2, "zero": 1},
     "2x2x2-zero3-interleaved": {"tp": 2, "pp": 2, "dp": 2, "zero": 3, "pp_chunks": 2},
+    "dp4-hybrid-zero1": {"dp": 4, "zero": 1, "dp_shard_size": 2},
+    "tp2-dp4-hybrid-zero3": {"tp": 2, "dp": 4, "zero": 3, "dp_shard_size": 2},
+    # Each of a pair then has room for the longest row.
+    "tp3-dual-batch": {"tp": 3, "dual_batch": True, "micro_batch_tokens": 181},
+    "2x2x2-zero3-dual-batch": {
+        "tp": 2,
+        "pp": 2,
+        "dp": 2,
+        "zero": 3,
+        "dual_batch": True,
+        "micro_batch_tokens": 181,
+    },
 }
 
 METHODS = {"lora": {}, "qlora": {"quant": "nf4"}, "full": {"targets": None}}

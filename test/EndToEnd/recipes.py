@@ -114,6 +114,8 @@ class Recipe:
     dp: int = _option(1, changes_result=False)
     zero: int = _option(0, changes_result=False)
     zero_pattern: str | None = _option(None, changes_result=False)
+    dp_shard_size: int | None = _option(None, changes_result=False)
+    dual_batch: bool | None = _option(None, changes_result=False)
     overlap: bool = _option(True, changes_result=False)
     # A mesh that deadlocks should fail its test, and not hold up the others for ten minutes.
     timeout: int = _option(60, changes_result=False)

@@ -128,6 +128,13 @@ TEST_F(PackerTest, APipelineGetsEnoughEvenMicroBatches) {
   EXPECT_EQ(deal({3, 2, 4}, 40, {.pp = 2}), (std::vector<Indices>{{4, 3, 2}}));
 }
 
+TEST_F(PackerTest, DualBatchGetsEvenPairsAsFarAsThereAreRows) {
+  const Mesh dual{.tp = 2, .dualBatch = true};
+  EXPECT_EQ(deal({4, 3, 2, 1}, 40, dual), (std::vector<Indices>{{5, 5}}));
+  EXPECT_EQ(deal(Indices(12, 1), 4, dual), (std::vector<Indices>{Indices(4, 3)}));
+  EXPECT_EQ(deal({4, 4, 4}, 4, dual), (std::vector<Indices>{{4, 4, 4}}));
+}
+
 TEST_F(PackerTest, RowsThatOnlyFitTightlyStillFit) {
   EXPECT_EQ(deal({6, 6, 6, 6, 4, 4, 4, 4, 4, 4}, 12, {.pp = 2, .chunks = 2}),
             (std::vector<Indices>{Indices(4, 12)}));

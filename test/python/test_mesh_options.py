@@ -1,10 +1,11 @@
 """What the options for meshes mean, short of starting one."""
 
 import pytest
-from graft.batches import token_capacity
+from graft.batches import runs_dual_batch, token_capacity
 from graft.cli.arguments import split_arguments
 from graft.compiler import pipeline_options
 from graft.data import Row, Statistics
+from graft.errors import InputError
 from graft.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
 from graft.model import Limits
 from graft.options import resolve_options
@@ -58,6 +59,9 @@ def test_trls_device_is_a_data_parallel_rank():
         ("--pp-schedule 1f1b --pp-chunks 2", "is the interleaved schedule"),
         ("--pp-schedule interleaved --pp-chunks 1", "is the 1f1b schedule"),
         ("--dp 4096 --pp 4096", "--hostfile"),
+        ("--dp 6 --dp-shard-size 4", "--dp-shard-size 4 must divide the 6"),
+        ("--devices 12 --tp 2 --dp-shard-size 4", "--dp-shard-size 4 must divide the 6"),
+        ("--tp 2 --dual-batch --no-overlap", "cannot go with --no-overlap"),
         ("--dp 2 --hostfile absent", "cannot read absent"),
         ("--dp 2 --hostfile /dev/null", "names no host"),
         ("--full-finetune --quant nf4", "quantized weights are frozen"),
@@ -74,6 +78,8 @@ def test_bad_options(graft, arguments, cause):
     [
         ("--zero 2", "without --dp"),
         ("--pp-schedule interleaved", "without --pp"),
+        ("--dp 4 --dp-shard-size 2", "without --zero"),
+        ("--dual-batch", "without --tp"),
         ("--dp 9", "some ranks get none"),
     ],
 )
@@ -100,6 +106,37 @@ def test_automatic_micro_batches_fill_a_pipeline(mesh, expected):
         statistics.keep(Row([1] * length, [1] * length), truncated=False)
     options = parse(f"--global-batch-size 32 {mesh}")
     assert token_capacity(options, [statistics], Limits()) == expected
+
+
+@pytest.mark.parametrize(
+    ("arguments", "tokens", "is_dual"),
+    [
+        ("--device cuda", 4096, False),
+        ("--device cuda --tp 8", 32768, True),
+        ("--device cuda --tp 8 --no-dual-batch", 32768, False),
+        ("--device cuda --tp 8 --no-overlap", 32768, False),
+        ("--device cuda --tp 8 --global-batch-size 1", 3000, False),
+        ("--device cuda --tp 8 --micro-batch-tokens 5999", 5999, False),
+        ("--device cpu --tp 8", 3000, False),
+        ("--device cpu --tp 8 --dual-batch", 6000, True),
+    ],
+)
+def test_tensor_parallel_gpus_take_more_tokens_in_two_halves(arguments, tokens, is_dual):
+    statistics = Statistics("rows.jsonl", 3000)
+    for _ in range(64):
+        statistics.keep(Row([1] * 3000, [1] * 3000), truncated=False)
+    batch = "" if "batch-size" in arguments else "--global-batch-size 64"
+    options = parse(f"{batch} {arguments}")
+    assert token_capacity(options, [statistics], Limits()) == tokens
+    assert runs_dual_batch(options, tokens, 3000) == is_dual
+
+
+def test_each_half_of_a_dual_batch_must_hold_the_longest_row():
+    statistics = Statistics("rows.jsonl", 1024)
+    statistics.keep(Row([1] * 60, [1] * 60), truncated=False)
+    options = parse("--tp 2 --dual-batch --micro-batch-tokens 119")
+    with pytest.raises(InputError, match="--dual-batch gives a row half"):
+        token_capacity(options, [statistics], Limits())
 
 
 @pytest.mark.parametrize(
