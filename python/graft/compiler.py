@@ -103,7 +103,8 @@ def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str
     if mesh.ranks > 1:
         settings |= {"tp": mesh.tp, "pp": mesh.pp, "pp-chunks": mesh.chunks, "dp": mesh.dp}
         settings |= {"zero": options.zero, "overlap": options.overlap}
-        settings |= {"zero-pattern": options.zero_pattern, "dp-shard-size": zero_shards(options)}
+        settings["zero-pattern"] = options.zero_pattern
+        settings["dp-shard-size"] = options.dp_shard_size and zero_shards(options)
         settings["dual-batch"] = options.dual_batch
     return " ".join(
         f"{key}={_spelled(value)}" for key, value in settings.items() if value is not None
