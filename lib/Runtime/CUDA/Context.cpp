@@ -31,16 +31,27 @@ int readAttribute(cudaDeviceAttr attribute, int device) {
   return value;
 }
 
-HopperUse chooseHopperUse(int device) {
-  const char *variable = std::getenv("GRAFT_HOPPER_KERNELS");
-  // They must be asked for until they have passed on a GPU: a fault in their barriers hangs it.
-  const std::string_view setting = variable != nullptr && *variable != '\0' ? variable : "never";
-  if (setting != "auto" && setting != "never" && setting != "always")
-    throw InputError("GRAFT_HOPPER_KERNELS is '", setting, "', not auto, never or always");
-  // Later GPUs have other instructions in their place.
-  if (setting == "never" || readAttribute(cudaDevAttrComputeCapabilityMajor, device) != 9)
+HopperUse readHopperUse(const char *variable, HopperUse otherwise) {
+  const char *text = std::getenv(variable);
+  const std::string_view setting = text != nullptr ? text : "";
+  if (setting.empty())
+    return otherwise;
+  if (setting == "never")
     return HopperUse::Never;
-  return setting == "always" ? HopperUse::Always : HopperUse::WhereFaster;
+  if (setting == "auto")
+    return HopperUse::WhereFaster;
+  if (setting == "always")
+    return HopperUse::Always;
+  throw InputError(variable, " is '", setting, "', not auto, never or always");
+}
+
+HopperKernels chooseHopperKernels(int device) {
+  // They must be asked for until they have passed on a GPU: a fault in their barriers hangs it.
+  const HopperUse both = readHopperUse("GRAFT_HOPPER_KERNELS", HopperUse::Never);
+  const HopperKernels wanted{.attention = readHopperUse("GRAFT_HOPPER_ATTENTION", both),
+                             .matmul = readHopperUse("GRAFT_HOPPER_MATMUL", both)};
+  // Later GPUs have other instructions in their place.
+  return readAttribute(cudaDevAttrComputeCapabilityMajor, device) == 9 ? wanted : HopperKernels{};
 }
 
 } // namespace
@@ -48,7 +59,7 @@ HopperUse chooseHopperUse(int device) {
 Context::Context(int device) {
   check(cudaSetDevice(device), "cudaSetDevice");
   multiprocessors = readAttribute(cudaDevAttrMultiProcessorCount, device);
-  hopperUse = chooseHopperUse(device);
+  hopperKernels = chooseHopperKernels(device);
   stream = createStream();
   drained = createEvent();
   ring = allocatePinned(std::ssize(segments) * kSegmentBytes);

@@ -36,6 +36,11 @@ public:
 /// When to run the kernels that only compute capability 9.0 has.
 enum class HopperUse : uint8_t { Never, WhereFaster, Always };
 
+struct HopperKernels {
+  HopperUse attention = HopperUse::Never;
+  HopperUse matmul = HopperUse::Never;
+};
+
 class Context {
 public:
   /// Makes `device` the calling thread's.
@@ -45,7 +50,7 @@ public:
 
   bool hasDevice() const { return stream != nullptr; }
   int getMultiprocessors() const { return multiprocessors; }
-  HopperUse getHopperUse() const { return hopperUse; }
+  HopperKernels getHopperKernels() const { return hopperKernels; }
   /// The device memory that it keeps for itself.
   int64_t getOwnBytes() const;
 
@@ -95,7 +100,7 @@ private:
   void waitForStream();
 
   int multiprocessors = 0;
-  HopperUse hopperUse = HopperUse::Never;
+  HopperKernels hopperKernels;
   Stream stream;
   Event drained;
   DeviceBytes fault;

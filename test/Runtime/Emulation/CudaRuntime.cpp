@@ -88,7 +88,7 @@ int findAttribute(cudaDeviceAttr attribute) {
   case cudaDevAttrComputeCapabilityMinor:
     return computeCapability() % 10;
   case cudaDevAttrMultiProcessorCount:
-    return kMultiprocessors;
+    return multiprocessorCount();
   case cudaDevAttrMaxThreadsPerBlock:
     return kMaxBlockThreads;
   case cudaDevAttrMaxSharedMemoryPerBlock:
@@ -271,7 +271,7 @@ cudaError_t cudaGetDeviceProperties(cudaDeviceProp *prop, int device) {
     prop->minor = findAttribute(cudaDevAttrComputeCapabilityMinor);
     prop->totalGlobalMem = deviceBytes();
     prop->warpSize = kLanes;
-    prop->multiProcessorCount = kMultiprocessors;
+    prop->multiProcessorCount = multiprocessorCount();
     prop->maxThreadsPerBlock = kMaxBlockThreads;
     prop->sharedMemPerBlock = kMaxPlainSharedBytes;
     prop->sharedMemPerBlockOptin = maxSharedBytes();

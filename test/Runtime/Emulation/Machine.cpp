@@ -37,6 +37,13 @@ size_t deviceBytes() { return static_cast<size_t>(readSetting("GRAFT_EMULATED_ME
 int computeCapability() { return static_cast<int>(readSetting("GRAFT_EMULATED_SM", 80)); }
 double deadlockSeconds() { return readSetting("GRAFT_EMULATED_DEADLOCK_SECONDS", 120); }
 
+int multiprocessorCount() {
+  const auto count = static_cast<int>(readSetting("GRAFT_EMULATED_MULTIPROCESSORS", 4));
+  require(count >= kMaxClusterBlocks, "GRAFT_EMULATED_MULTIPROCESSORS is ", count,
+          ", but a cluster needs ", kMaxClusterBlocks);
+  return count;
+}
+
 int &currentDevice() {
   thread_local int device = 0;
   return device;

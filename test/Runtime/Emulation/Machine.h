@@ -10,8 +10,7 @@
 
 namespace graft::runtime::cuda::emulation {
 
-// The limits of sm_80, with few multiprocessors so that loops over a grid go round.
-inline constexpr int kMultiprocessors = 4;
+// The limits of sm_80.
 inline constexpr int kMaxBlockThreads = 1024;
 inline constexpr int kMaxPlainSharedBytes = 48 << 10;
 inline constexpr int kMaxHopperSharedBytes = 227 << 10;
@@ -22,6 +21,8 @@ int deviceCount();
 /// Among the machine's GPUs, the first that this process sees. It only decides their UUIDs.
 int firstDevice();
 size_t deviceBytes();
+/// Few by default, so that persistent kernels go round their loops on small inputs.
+int multiprocessorCount();
 /// As in `sm_80`. From 90 on there are clusters, and more shared memory.
 int computeCapability();
 inline bool isHopperOrNewer() { return computeCapability() >= 90; }

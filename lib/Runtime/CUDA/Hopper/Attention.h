@@ -11,7 +11,7 @@ using attention::AttentionLaunch;
 
 inline bool takes(const attention::Problem &problem, const Context &context) {
   // The scale goes in after the mask and the maxima, so it must keep the scores' order.
-  return context.getHopperUse() != HopperUse::Never && problem.onTensorCores &&
+  return context.getHopperKernels().attention != HopperUse::Never && problem.onTensorCores &&
          problem.movesChunks && problem.headSize <= 128 && problem.cap == 0 &&
          !problem.dropout.isOn() && problem.dotFactor >= std::numeric_limits<float>::min();
 }

@@ -70,7 +70,8 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
       weights = planWeights(builder, op);
   });
   Context &context = builder.context();
-  if (context.getHopperUse() == HopperUse::Never)
+  const HopperUse use = context.getHopperKernels().matmul;
+  if (use == HopperUse::Never)
     return library;
   products.prepare();
   // cuBLASLt takes a plain product in one pass too, and has more tiles to choose from.
@@ -78,7 +79,7 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
   return [=, &context](const Rows &rows, std::byte *workspace) mutable {
     const bool isFaster =
         savesPasses && products.efficiency(rows.tokens(), context) >= kLeastEfficiency;
-    if (!isFaster && context.getHopperUse() != HopperUse::Always)
+    if (!isFaster && use != HopperUse::Always)
       return library(rows, workspace);
     for (size_t index = 0; index < weights.size(); ++index)
       products.terms[index].weight = weights[index].expand(workspace);
