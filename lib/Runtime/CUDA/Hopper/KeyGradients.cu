@@ -1,16 +1,18 @@
 // dV = Pᵀ · dO and dK = dSᵀ · Q on warpgroups. `Kernels/AttentionGrad.cu` has the mathematics.
 //
-// A block owns a tile of keys, and walks the queries of every head in their group. Its scores are
-// transposed, a row for each key. Earlier tiles have more queries, and start first.
+// A block owns a tile of keys, and walks its part of the queries of every head in their group. Its
+// scores are transposed, a row for each key.
 
 #include "Hopper/Attention.h"
 #include "Hopper/AttentionMaps.h"
 #include "Kernels/AttentionScores.h"
+#include "Kernels/KeyGradientParts.h"
 
 namespace graft::runtime::cuda::hopper {
 namespace {
 
 using attention::QueryFacts;
+using KeyBlock = attention::KeyBlock<kBlockRows>;
 
 constexpr int kStepQueries = 64;
 constexpr int kStages = 3;
@@ -41,14 +43,10 @@ template <int Width> struct Shared {
 /// Calls `body(head, first)` with the place in its row of each step's first query.
 template <typename Body>
 __device__ __forceinline__ void forEachStep(const attention::Problem &problem,
-                                            const attention::Tile &tile, int keyHead,
-                                            const Body &body) {
-  const int endHead = problem.firstHeadOf(keyHead + 1);
-  const int end = min(tile.first + kBlockRows - 1 + problem.window, tile.rowLength);
-  for (int head = problem.firstHeadOf(keyHead); head < endHead; ++head)
+                                            const KeyBlock &block, const Body &body) {
 #pragma unroll 1
-    for (int first = tile.first; first < end; first += kStepQueries)
-      body(head, first);
+  for (auto steps = block.findSteps<kStepQueries>(problem); steps.left > 0; steps.advance())
+    body(steps.head, steps.first);
 }
 
 template <int Width>
@@ -82,10 +80,10 @@ template <int Width>
 __global__ void __launch_bounds__(kThreads, 1)
     sumKeyGradients(const __grid_constant__ Arguments arguments) {
   const attention::Problem &problem = arguments.problem;
-  const auto keyHead = static_cast<int>(blockIdx.x % problem.key.count);
-  const auto tile = attention::findTile<kBlockRows>(problem.rows, blockIdx.x / problem.key.count);
-  if (tile.isEmpty())
+  const KeyBlock block(problem, blockIdx.x);
+  if (block.isIdle())
     return;
+  const attention::Tile &tile = block.tile;
   Shared<Width> &shared = *sharedMemory<Shared<Width>>();
   if (threadIdx.x == 0) {
     shared.stepBarriers.init();
@@ -93,13 +91,13 @@ __global__ void __launch_bounds__(kThreads, 1)
   }
   __syncthreads();
 
-  const RowRange owned = rowsOf(tile, keyHead);
+  const RowRange owned = rowsOf(tile, block.keyHead);
   Steps<Width> steps(shared.steps, shared.stepBarriers);
   const auto load = [&] {
     arriveExpecting(shared.ownedFilled, sizeof(shared.keys) + sizeof(shared.values));
     shared.keys.load(arguments.key, owned, 0, shared.ownedFilled);
     shared.values.load(arguments.value, owned, 0, shared.ownedFilled);
-    forEachStep(problem, tile, keyHead, [&](int head, int first) {
+    forEachStep(problem, block, [&](int head, int first) {
       const RowRange rows = rowsOf(tile.from(first), head);
       steps.fill(sizeof(Step<Width>), [&](Step<Width> &step, Barrier &at) {
         step.queries.load(arguments.query, rows, 0, at);
@@ -111,7 +109,7 @@ __global__ void __launch_bounds__(kThreads, 1)
   playRoles(load, [&](Worker worker) {
     Sums<Width> keySums{}, valueSums{};
     awaitPhase(shared.ownedFilled, 0);
-    forEachStep(problem, tile, keyHead, [&](int, int first) {
+    forEachStep(problem, block, [&](int, int first) {
       addStep(problem, worker, shared, steps.take(), {first, tile.first + worker.firstRow()},
               keySums, valueSums);
       // The facts need no fence: the products that were waited for could not start without them.
@@ -119,6 +117,11 @@ __global__ void __launch_bounds__(kThreads, 1)
     });
 
     keySums.forEach([&](float &sum, int, int) { sum *= problem.scale; });
+    if (block.isSplit()) {
+      block.storePart(problem, keySums, problem.keyPartialSums, worker.firstRow());
+      block.storePart(problem, valueSums, problem.valuePartialSums, worker.firstRow());
+      return;
+    }
     SumWriter writer(shared.staging, worker);
     if (problem.keyGradient.data)
       writer.write(keySums, arguments.keyGradient, owned);
@@ -135,10 +138,9 @@ template <int Width> AttentionLaunch prepare(Context &context) {
   allowSharedBytes(sumKeyGradients<Width>, sizeof(Shared<Width>));
   return [&context](const attention::Problem &problem, const Rows &rows) {
     const RowTensor facts{problem.facts, rows.tokens(), kChunkColumns, problem.query.count};
-    launch(sumKeyGradients<Width>,
-           {attention::countSlots<kBlockRows>(rows) * problem.key.count, kThreads,
-            sizeof(Shared<Width>)},
-           context.getStream(),
+    const unsigned blocks =
+        attention::countSlots<kBlockRows>(rows) * problem.key.count * problem.maxKeyParts;
+    launch(sumKeyGradients<Width>, {blocks, kThreads, sizeof(Shared<Width>)}, context.getStream(),
            {mapHeads<kBlockRows>(problem, problem.key, rows),
             mapHeads<kBlockRows>(problem, problem.value, rows),
             mapHeads<kStepQueries>(problem, problem.query, rows),

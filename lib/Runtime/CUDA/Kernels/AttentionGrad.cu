@@ -3,11 +3,14 @@
 //   dS = P * (dO · Vᵀ - rowsum(dO * O)),   dV = Pᵀ · dO,   dK = dSᵀ · Q,   dQ = dS · K
 //
 // One kernel's blocks own queries and sum dQ. Another's own keys, and sum dK and dV over all query
-// heads of their group. Both compute dS, which is the price of having no atomic sums.
+// heads of their group, or over a part of those queries. Both compute dS, which is the price of
+// having no atomic sums.
 
 #include "Hopper/Attention.h"
 #include "Kernels.h"
 #include "Kernels/AttentionTiles.h"
+#include "Kernels/KeyGradientParts.h"
+#include "Threads.h"
 
 namespace graft::runtime::cuda {
 namespace attention {
@@ -137,41 +140,39 @@ template <typename T> struct KeyShared {
   QueryFacts facts[2][T::kStep];
 };
 
-/// Its scores are transposed, a row for each key. Earlier tiles have more queries, and start first.
+/// Its scores are transposed, a row for each key.
 template <typename T>
 __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem problem) {
   constexpr int kSlice = T::kWidth < kMaxSlice ? T::kWidth : kMaxSlice;
   constexpr int kSlices = T::kWidth / kSlice;
   int firstFeature = static_cast<int>(blockIdx.x % kSlices) * kSlice;
-  auto keyHead = static_cast<int>(blockIdx.x / kSlices % problem.key.count);
-  Tile tile = findTile<T::kOwned>(problem.rows, blockIdx.x / kSlices / problem.key.count);
-  if (tile.isEmpty())
+  const KeyBlock<T::kOwned> block(problem, blockIdx.x / kSlices);
+  if (block.isIdle())
     return;
+  const Tile &tile = block.tile;
   KeyShared<T> &shared = *sharedMemory<KeyShared<T>>();
-  T::template load<T::kOwned>(problem, shared.keys, problem.key, tile, keyHead);
-  T::template load<T::kOwned>(problem, shared.values, problem.value, tile, keyHead);
-
-  int head = problem.firstHeadOf(keyHead);
-  int endHead = problem.firstHeadOf(keyHead + 1);
-  Tile next = tile;
-  int end = min(tile.first + T::kOwned - 1 + problem.window, tile.rowLength);
+  QuerySteps<T::kStep> next = block.template findSteps<T::kStep>(problem);
   auto loadNext = [&](int stage) {
-    T::template load<T::kStep>(problem, shared.queries[stage], problem.query, next, head);
-    T::template load<T::kStep>(problem, shared.gradients[stage], problem.gradient, next, head);
-    loadFacts(problem, shared.facts[stage], next, head);
+    const Tile queries = tile.from(next.first);
+    T::template load<T::kStep>(problem, shared.queries[stage], problem.query, queries, next.head);
+    T::template load<T::kStep>(problem, shared.gradients[stage], problem.gradient, queries,
+                               next.head);
+    loadFacts(problem, shared.facts[stage], queries, next.head);
   };
+  // Only a step waits for loads.
+  if (next.left > 0) {
+    T::template load<T::kOwned>(problem, shared.keys, problem.key, tile, block.keyHead);
+    T::template load<T::kOwned>(problem, shared.values, problem.value, tile, block.keyHead);
+    loadNext(0);
+  }
 
+  const int firstKey = warp() * T::kWarpRows;
   WarpMatrix<T::kWarpRows, kSlice> keySums{}, valueSums{};
-  loadNext(0);
-  for (int stage = 0; head < endHead; stage ^= 1) {
-    Pairs<T::kWarpRows, T::kStep, false> pairs{next.first, tile.first + warp() * T::kWarpRows};
-    next.first += T::kStep;
-    if (next.first >= end) {
-      next.first = tile.first;
-      ++head;
-    }
+  for (int stage = 0; next.left > 0; stage ^= 1) {
+    Pairs<T::kWarpRows, T::kStep, false> pairs{next.first, tile.first + firstKey};
+    next.advance();
     awaitLoads();
-    if (head < endHead)
+    if (next.left > 0)
       loadNext(stage ^ 1);
     if (!pairs.seesAny(problem, tile.rowLength))
       continue;
@@ -188,10 +189,42 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem proble
   }
 
   keySums.forEach([&](float &sum, int, int) { sum *= problem.scale; });
+  if (block.isSplit()) {
+    block.storePart(problem, keySums, problem.keyPartialSums, firstKey, firstFeature);
+    block.storePart(problem, valueSums, problem.valuePartialSums, firstKey, firstFeature);
+    return;
+  }
   if (problem.keyGradient.data)
-    T::store(problem, keySums, shared.keys, problem.keyGradient, tile, keyHead, firstFeature);
+    T::store(problem, keySums, shared.keys, problem.keyGradient, tile, block.keyHead, firstFeature);
   if (problem.valueGradient.data)
-    T::store(problem, valueSums, shared.values, problem.valueGradient, tile, keyHead, firstFeature);
+    T::store(problem, valueSums, shared.values, problem.valueGradient, tile, block.keyHead,
+             firstFeature);
+}
+
+/// Adds up the partial sums of dK and dV, in order. A thread takes one pack of a key's features.
+__global__ void addKeyParts(Problem problem, int64_t tokens) {
+  const Place place = myPlace(tokens * problem.key.count, problem.headSize);
+  if (place.count == 0)
+    return;
+  const int64_t token = place.row / problem.key.count;
+  const auto keyHead = static_cast<int>(place.row % problem.key.count);
+  const int64_t *bounds = problem.rows.offsets + findRow(problem.rows, token);
+  const int parts = countParts(problem, static_cast<int>(bounds[1] - bounds[0]));
+  if (parts == 1)
+    return;
+  const auto add = [&](Array partialSums, Array result) {
+    Pack sums{};
+    for (int part = 0; part < parts; ++part) {
+      const Pack terms = partialSums.loadPack(
+          offsetOfPart(problem, token, keyHead, part) + place.column, place.count);
+      sums = makePack([&](int index) { return sums.values[index] + terms.values[index]; });
+    }
+    result.storePack(place.row * problem.headSize + place.column, place.count, sums);
+  };
+  if (problem.keyGradient.data)
+    add(Array(problem.keyPartialSums), problem.keyGradient.elements());
+  if (problem.valueGradient.data)
+    add(Array(problem.valuePartialSums), problem.valueGradient.elements());
 }
 
 AttentionLaunch chooseQueryKernel(const Problem &problem, Context &context) {
@@ -208,18 +241,27 @@ AttentionLaunch chooseKeyKernel(const Problem &problem, Context &context) {
   if (hopper::takes(problem, context))
     return hopper::prepareKeyGradients(context, problem.headSize);
   const auto slices = static_cast<int>(ceilDiv(problem.headSize, kMaxSlice));
+  const int blocksPerTile = problem.key.count * problem.maxKeyParts * slices;
   return chooseTiling<Tiling<TensorCoreProducts<64>, 4, 16, 64>,
                       Tiling<TensorCoreProducts<128>, 4, 16, 32>,
                       Tiling<TensorCoreProducts<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
-    return prepareTiled<T, KeyShared<T>>(sumKeyGradients<T>, problem.key.count * slices, context);
+    return prepareTiled<T, KeyShared<T>>(sumKeyGradients<T>, blocksPerTile, context);
   });
+}
+
+Problem describeWithParts(KernelBuilder &builder) {
+  Problem problem = describeAttentionGrad(builder);
+  problem.maxKeyParts = countParts(problem, static_cast<int>(builder.tokenCapacity()));
+  return problem;
 }
 
 class Gradients {
 public:
   explicit Gradients(KernelBuilder &builder)
-      : context(builder.context()), problem(describeAttentionGrad(builder)),
+      : context(builder.context()), problem(describeWithParts(builder)),
         facts(builder.scratch<QueryFacts>(builder.tokenCapacity() * problem.query.count)),
+        keyPartialSums(reservePartialSums(builder, problem.keyGradient)),
+        valuePartialSums(reservePartialSums(builder, problem.valueGradient)),
         queryKernel(chooseQueryKernel(problem, context)),
         keyKernel(chooseKeyKernel(problem, context)) {}
 
@@ -228,6 +270,10 @@ public:
       return;
     Problem current = problem.on(rows, context);
     current.facts = facts.in(workspace);
+    if (keyPartialSums)
+      current.keyPartialSums = keyPartialSums->in(workspace);
+    if (valuePartialSums)
+      current.valuePartialSums = valuePartialSums->in(workspace);
     cudaStream_t stream = context.getStream();
 
     int64_t queries = rows.tokens() * problem.query.count;
@@ -237,12 +283,23 @@ public:
       queryKernel(current, rows);
     if (problem.keyGradient.data || problem.valueGradient.data)
       keyKernel(current, rows);
+    if (keyPartialSums || valuePartialSums)
+      launch(addKeyParts, overPacks(rows.tokens() * problem.key.count, problem.headSize), stream,
+             current, rows.tokens());
   }
 
 private:
+  std::optional<Scratch<float>> reservePartialSums(KernelBuilder &builder,
+                                                   const Heads &gradient) const {
+    if (gradient.data == nullptr || problem.maxKeyParts == 1)
+      return std::nullopt;
+    return builder.scratch<float>(offsetOfPart(problem, builder.tokenCapacity(), 0, 0));
+  }
+
   Context &context;
   Problem problem;
   Scratch<QueryFacts> facts;
+  std::optional<Scratch<float>> keyPartialSums, valuePartialSums;
   AttentionLaunch queryKernel, keyKernel;
 };
 

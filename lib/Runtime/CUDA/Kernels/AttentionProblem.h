@@ -34,6 +34,10 @@ struct Problem {
   float *logSumExp = nullptr;
   Heads gradient, queryGradient, keyGradient, valueGradient;
   QueryFacts *facts = nullptr;
+  /// The partial sums of dK and dV, as `KeyGradientParts.h` lays them out, and the most parts that
+  /// a sequence can have. Null for an absent gradient, or if no sequence can be split.
+  float *keyPartialSums = nullptr, *valuePartialSums = nullptr;
+  int maxKeyParts = 1;
   DeviceRows rows = {};
 
   /// Whether all tensors of heads are bf16.
