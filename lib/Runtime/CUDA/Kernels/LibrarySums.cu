@@ -1,5 +1,6 @@
 // The first terms of all sums, if they have one input, are a single product by their stacked
-// weights. Each further term then adds to its sum as it is written.
+// weights, provided that stacking costs no copy. Each further term then adds to its sum as it is
+// written.
 
 #include "LibrarySums.h"
 
@@ -56,11 +57,19 @@ bool isStoredStacked(const JointProductOperands &op) {
   return true;
 }
 
+/// Whether all first weights are expanded into the workspace anyway, so that they can go side by
+/// side. Copying one only to stack it would take longer than the single GEMM saves.
+bool areAllExpanded(const JointProductOperands &op) {
+  return std::ranges::all_of(op.sums, [&](const ProductSumOperands &sum) {
+    return sum.terms.front().weight.type.element != op.type;
+  });
+}
+
 class LibrarySums {
 public:
   LibrarySums(KernelBuilder &builder, const JointProductOperands &op)
       : op(op), gemmScratch(Gemm::reserveScratch(builder)) {
-    if (sharesFirstInput(op))
+    if (sharesFirstInput(op) && (isStoredStacked(op) || areAllExpanded(op)))
       planStack(builder);
     int64_t firstColumn = 0;
     builder.planInTurn(op.sums, [&](const ProductSumOperands &sum) {
