@@ -39,10 +39,12 @@ Launch planThin(KernelBuilder &builder, const JointProductOperands &op) {
     products.push_back({{nullptr, width, op.transposed}, Array(sum.result), width, 1, sum.scale});
   }
   return [products, weights = planWeights(builder, op), input = op.sums.front().terms.front().input,
+          partialSums = reserveThinPartialSums(builder),
           &context = builder.context()](const Rows &rows, std::byte *workspace) mutable {
     for (size_t index = 0; index < products.size(); ++index)
       products[index].factor.data = weights[index].expand(workspace);
-    multiplyThin(context.getStream(), {input.data, rows.tokens(), true}, input.dim(1), products);
+    multiplyThin(context.getStream(), {input.data, rows.tokens(), true}, input.dim(1), products,
+                 partialSums.in(workspace));
   };
 }
 

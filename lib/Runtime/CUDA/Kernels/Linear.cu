@@ -55,7 +55,7 @@ void clearPadding(cudaStream_t stream, const Operand &factor, int64_t tokens) {
 }
 
 /// An adapter's gradient, whichever of the two factors has its rank.
-std::optional<Launch> planThinWeightGrad(Context &context, const WeightGradOperands &op,
+std::optional<Launch> planThinWeightGrad(KernelBuilder &builder, const WeightGradOperands &op,
                                          bool accumulates) {
   const bool isLhsWide = op.lhs.dim(1) >= op.rhs.dim(1);
   const Operand &wide = isLhsWide ? op.lhs : op.rhs;
@@ -67,15 +67,16 @@ std::optional<Launch> planThinWeightGrad(Context &context, const WeightGradOpera
                             .wideStride = isLhsWide ? thin.dim(1) : 1,
                             .thinStride = isLhsWide ? 1 : wide.dim(1),
                             .accumulates = accumulates};
-  return [=, &context](const Rows &rows, std::byte *) {
-    multiplyThin(context.getStream(), {wide.data, wide.dim(1), false}, rows.tokens(),
-                 {&product, 1});
+  const Scratch<float> partialSums = reserveThinPartialSums(builder);
+  return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {
+    multiplyThin(context.getStream(), {wide.data, wide.dim(1), false}, rows.tokens(), {&product, 1},
+                 partialSums.in(workspace));
   };
 }
 
 Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
   const WeightGradOperands op = readWeightGrad(builder);
-  if (std::optional<Launch> thin = planThinWeightGrad(builder.context(), op, accumulates))
+  if (std::optional<Launch> thin = planThinWeightGrad(builder, op, accumulates))
     return *thin;
   const GemmSpec spec{.form = GemmSpec::Form::Outer,
                       .factorType = op.lhs.type.element,

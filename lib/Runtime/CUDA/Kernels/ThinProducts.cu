@@ -1,4 +1,6 @@
-// A block takes 32 of the wide factor's width over the whole depth, which its warps share out.
+// Each thread block computes 32 of the result's wide side, and its warps split the depth. Where
+// that gives too few blocks, several split the depth too (split-K), and a second kernel adds their
+// fp32 partial sums in order.
 //
 // Factors go straight from device memory to the tensor cores. Those want a lane to hold scattered
 // pairs, but any order of the depth gives the same product if both factors keep to it, and any
@@ -8,11 +10,12 @@
 
 #include "CUDA/TensorCore.h"
 #include "CUDA/WarpMatrix.h"
+#include "SkinnyGemmSplit.h"
 
 namespace graft::runtime::cuda {
 namespace {
 
-constexpr int kWideWidth = 32;
+constexpr int kWideWidth = SkinnyGemmSplit::kTileWidth;
 /// Of a strip, which is a part of a thin factor.
 constexpr int kStripWidth = 16;
 constexpr int kMaxStrips = 3;
@@ -20,6 +23,9 @@ constexpr int kMaxThinWidth = 64;
 constexpr int kWarps = 16;
 constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kSlabDepth = kQuad * kPackElements;
+constexpr int kMaxSlabs = 2;
+static_assert(kWarps * kMaxSlabs * kSlabDepth == SkinnyGemmSplit::kStepDepth);
+static_assert(kThreads == kWideWidth * kStripWidth, "a thread finishes one element of a strip");
 
 struct Strip {
   ThinProduct product;
@@ -97,10 +103,17 @@ struct Shared {
   float parts[kWarps][kWideWidth][kStripWidth];
 };
 
-/// Adds up the warps' sums, in order. A thread takes one element of the result.
-__device__ __forceinline__ void finishStrip(const StripSums &sums, const Strip &strip,
-                                            int64_t firstIndex, int64_t wideWidth) {
-  static_assert(kThreads == kWideWidth * kStripWidth);
+/// The calling thread's element of the block's tile of a strip.
+__device__ __forceinline__ int myRow() { return static_cast<int>(threadIdx.x / kStripWidth); }
+__device__ __forceinline__ int myColumn() { return static_cast<int>(threadIdx.x % kStripWidth); }
+
+/// Where that element lies in partial sums of `[parts, tiles, kMaxStrips, kThreads]`.
+__device__ __forceinline__ unsigned myPartialSum(unsigned part, int strip) {
+  return ((part * gridDim.x + blockIdx.x) * kMaxStrips + strip) * kThreads + threadIdx.x;
+}
+
+/// Adds up the warps' sums in order, and gives the calling thread's element.
+__device__ __forceinline__ float addWarps(const StripSums &sums) {
   Shared &shared = *sharedMemory<Shared>();
   const int firstRow = lane() / kQuad * 4;
   const int firstColumn = lane() % kQuad * 4;
@@ -109,29 +122,36 @@ __device__ __forceinline__ void finishStrip(const StripSums &sums, const Strip &
         sums.at[i][0][0], sums.at[i][1][0], sums.at[i][0][1], sums.at[i][1][1]};
   });
   __syncthreads();
-  const auto row = static_cast<int>(threadIdx.x / kStripWidth);
-  const auto column = static_cast<int>(threadIdx.x % kStripWidth);
   float sum = 0;
-  repeat<kWarps>([&](int part) { sum += shared.parts[part][row][column]; });
-  const ThinProduct &product = strip.product;
-  if (firstIndex + row < wideWidth && strip.first + column < product.factor.width) {
-    const int64_t place =
-        (firstIndex + row) * product.wideStride + (strip.first + column) * product.thinStride;
-    sum *= product.scale;
-    product.result.store(place, product.accumulates ? product.result.load(place) + sum : sum);
-  }
+  repeat<kWarps>([&](int part) { sum += shared.parts[part][myRow()][myColumn()]; });
   // The next strip writes there again.
   __syncthreads();
+  return sum;
 }
 
+__device__ __forceinline__ void storeResult(float sum, const Strip &strip, int64_t wideWidth) {
+  const ThinProduct &product = strip.product;
+  const int64_t wideIndex = int64_t{blockIdx.x} * kWideWidth + myRow();
+  const int thinIndex = strip.first + myColumn();
+  if (wideIndex >= wideWidth || thinIndex >= product.factor.width)
+    return;
+  const int64_t place = wideIndex * product.wideStride + thinIndex * product.thinStride;
+  sum *= product.scale;
+  product.result.store(place, product.accumulates ? product.result.load(place) + sum : sum);
+}
+
+/// The grid is `[tiles, parts]`.
 template <bool IsWideWidthMajor, bool IsThinWidthMajor, int Count>
 __global__ void __launch_bounds__(kThreads, 1)
-    multiplyStrips(ThinFactor wide, int64_t depth, Strips strips) {
+    multiplyStrips(ThinFactor wide, int64_t depth, int64_t partDepth, Strips strips,
+                   float *partialSums) {
   // A warp reads as many at once as its registers hold, to keep enough loads under way.
-  constexpr int kSlabs = Count > 1 && !IsThinWidthMajor ? 1 : 2;
+  constexpr int kSlabs = Count > 1 && !IsThinWidthMajor ? 1 : kMaxSlabs;
   const int64_t firstIndex = int64_t{blockIdx.x} * kWideWidth;
+  const int64_t begin = blockIdx.y * partDepth;
+  const int64_t end = std::min(begin + partDepth, depth);
   StripSums sums[Count] = {};
-  for (int64_t start = int64_t{warp()} * kSlabs * kSlabDepth; start < depth;
+  for (int64_t start = begin + int64_t{warp()} * kSlabs * kSlabDepth; start < end;
        start += int64_t{kWarps} * kSlabs * kSlabDepth) {
     WideFragment wides[kSlabs];
     repeat<kSlabs>([&](int slab) {
@@ -148,8 +168,23 @@ __global__ void __launch_bounds__(kThreads, 1)
       repeat<kSlabs>([&](int slab) { sums[index].add(wides[slab], thins[slab]); });
     });
   }
-  repeat<Count>(
-      [&](int index) { finishStrip(sums[index], strips.at[index], firstIndex, wide.width); });
+  repeat<Count>([&](int index) {
+    const float sum = addWarps(sums[index]);
+    if (gridDim.y > 1)
+      partialSums[myPartialSum(blockIdx.y, index)] = sum;
+    else
+      storeResult(sum, strips.at[index], wide.width);
+  });
+}
+
+/// The grid is `[tiles, strips]`.
+__global__ void __launch_bounds__(kThreads)
+    addParts(const float *partialSums, unsigned parts, Strips strips, int64_t wideWidth) {
+  const auto strip = static_cast<int>(blockIdx.y);
+  float sum = 0;
+  for (unsigned part = 0; part < parts; ++part)
+    sum += partialSums[myPartialSum(part, strip)];
+  storeResult(sum, strips.at[strip], wideWidth);
 }
 
 template <int Count> auto chooseKernel(const ThinFactor &wide, const ThinFactor &thin) {
@@ -165,16 +200,26 @@ bool isThin(int64_t thinWidth, int64_t wideRowLength) {
          wideRowLength % kPackElements == 0;
 }
 
+Scratch<float> reserveThinPartialSums(KernelBuilder &builder) {
+  return builder.scratch<float>(int64_t{SkinnyGemmSplit::kMaxSplitBlocks} * kMaxStrips * kThreads);
+}
+
 void multiplyThin(cudaStream_t stream, const ThinFactor &wide, int64_t depth,
-                  std::span<const ThinProduct> products) {
+                  std::span<const ThinProduct> products, float *partialSums) {
   const ThinFactor &thin = products.front().factor;
   const std::array kernels = {chooseKernel<1>(wide, thin), chooseKernel<2>(wide, thin),
                               chooseKernel<kMaxStrips>(wide, thin)};
-  const auto blocks = static_cast<unsigned>(ceilDiv(wide.width, kWideWidth));
+  const SkinnyGemmSplit split = splitSkinnyGemm(wide.width, depth);
+  const auto tiles = static_cast<unsigned>(split.tiles);
+  const auto parts = static_cast<unsigned>(split.parts);
   Strips strips{};
-  int count = 0;
+  unsigned count = 0;
   const auto flush = [&] {
-    launch(kernels[count - 1], {blocks, kThreads, sizeof(Shared)}, stream, wide, depth, strips);
+    launch(kernels[count - 1], {dim3(tiles, parts), kThreads, sizeof(Shared)}, stream, wide, depth,
+           split.partDepth, strips, partialSums);
+    if (parts > 1)
+      launch(addParts, {dim3(tiles, count), kThreads}, stream, partialSums, parts, strips,
+             wide.width);
     count = 0;
   };
   for (const ThinProduct &product : products)

@@ -5,6 +5,7 @@
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_THINPRODUCTS_H
 
 #include "CUDA/Elements.h"
+#include "CUDA/KernelBuilder.h"
 
 #include <span>
 
@@ -30,10 +31,13 @@ struct ThinProduct {
 /// Whether a product of these sizes is thin, and all rows are made of whole packs.
 bool isThin(int64_t thinWidth, int64_t wideRowLength);
 
+/// Room for the partial sums of any `multiplyThin`.
+Scratch<float> reserveThinPartialSums(KernelBuilder &builder);
+
 /// Up to three products of rank 16 read `wide` once. All their factors must be laid out alike, and
 /// be depth-major if `wide` is.
 void multiplyThin(cudaStream_t stream, const ThinFactor &wide, int64_t depth,
-                  std::span<const ThinProduct> products);
+                  std::span<const ThinProduct> products, float *partialSums);
 
 } // namespace graft::runtime::cuda
 
