@@ -13,12 +13,19 @@ struct Settings {
   int site = 0;
   double softcap = 0;
   bool roundsWeights = false;
+  /// As on a tensor-parallel rank. A group of zero shares the key heads evenly.
+  int64_t firstHead = 0, group = 0;
   static constexpr double kScale = 0.375;
+
+  int64_t keyHeadOf(int64_t head) const {
+    return group == 0 ? head / (heads / keyHeads) : (firstHead + head) / group - firstHead / group;
+  }
 
   std::string attributes(const std::string &more = "") const {
     return R"({"scale": 0.375, "window": )" + std::to_string(window) + R"(, "probability": )" +
            std::to_string(probability) + R"(, "site": )" + std::to_string(site) +
-           R"(, "softcap": )" + std::to_string(softcap) +
+           R"(, "softcap": )" + std::to_string(softcap) + R"(, "first_head": )" +
+           std::to_string(firstHead) + R"(, "group": )" + std::to_string(group) +
            (roundsWeights ? R"(, "round_weights": true)" : "") + more + "}";
   }
 };
@@ -75,8 +82,7 @@ private:
         settings.window > 0 ? std::max(rowStart, token - settings.window + 1) : rowStart;
     int64_t at = (token * settings.heads + head) * settings.headSize;
     auto keyAt = [&](int64_t other) {
-      int64_t keyHead = head / (settings.heads / settings.keyHeads);
-      return (other * settings.keyHeads + keyHead) * settings.headSize;
+      return (other * settings.keyHeads + settings.keyHeadOf(head)) * settings.headSize;
     };
     auto factorOf = [&](int64_t other) { return mask.empty() ? 1 : mask[at + other - rowStart]; };
 
@@ -152,26 +158,29 @@ protected:
   /// Tensor cores take each term's weight, a probability or a score's gradient, rounded to bf16,
   /// and `round_weights` lets a CPU do the same. That moves the term by at most 2^-8 of itself, and
   /// the sum by at most 2^-8 of its mass. So any value in that interval counts as exact.
-  testing::AssertionResult holdsSums(const Tensor &tensor, Values sums,
-                                     const Values &masses) const {
-    if (tensor.type.element == BF16 && (!subject().isCpu || settings.roundsWeights)) {
-      Values actual = read(tensor);
-      for (size_t i = 0; i < sums.size(); ++i) {
-        double reach = 0x1p-8 * masses[i];
-        sums[i] = std::fmin(std::fmax(actual[i], sums[i] - reach), sums[i] + reach);
-      }
-    }
-    return holds(tensor, sums);
+  testing::AssertionResult holdsSums(const Tensor &tensor, const Values &sums,
+                                     Values masses) const {
+    if (tensor.type.element != BF16 || (subject().isCpu && !settings.roundsWeights))
+      return holds(tensor, sums);
+    for (double &mass : masses)
+      mass *= unitRoundoff(BF16);
+    return holds(tensor, nearestWithin(read(tensor), sums, masses));
   }
 
-  void check(const Values &mask = {}) {
-    SCOPED_TRACE(query.type.str() + settings.attributes());
+  /// Runs and checks the forward pass, and gives what the backward pass should then find.
+  Reference checkForward(const Values &mask = {}) {
     forward();
     Reference expected = reference(mask);
     expected.savedOutput = read(output);
     expected.compute();
     EXPECT_TRUE(holdsSums(output, expected.output, expected.outputMass));
     EXPECT_TRUE(holds(logSumExp, expected.logSumExp));
+    return expected;
+  }
+
+  void check(const Values &mask = {}) {
+    SCOPED_TRACE(query.type.str() + settings.attributes());
+    Reference expected = checkForward(mask);
     std::vector<Tensor> results = allGradients();
     EXPECT_TRUE(holdsSums(results[0], expected.queryGradient, expected.queryMass));
     EXPECT_TRUE(holdsSums(results[1], expected.keyGradient, expected.keyMass));
@@ -247,6 +256,58 @@ TEST_F(Attention, TakesLongPackedRowsInBFloat16) {
     makeOperands(BF16, chosen);
     check();
   }
+}
+
+// Each of an H100's 132 blocks takes three tiles of 128 queries, of which some have two steps, and
+// half of them skip an empty one. The CTest `cuda-persistent-kernels-emulated` counts the tiles.
+TEST_F(Attention, PersistentBlocksTakeThreeTiles) {
+  if (!subject().isHopper)
+    GTEST_SKIP() << "only Hopper has persistent kernels";
+  setRows({131, 100, 40, 1, 17});
+  for (int64_t headSize : {16, 72}) {
+    makeOperands(BF16, {.heads = 66, .keyHeads = 6, .headSize = headSize});
+    SCOPED_TRACE(query.type.str());
+    Reference expected = checkForward();
+    Tensor result = poisoned(query.type);
+    run(backward(R"(["query"])", {result}));
+    EXPECT_TRUE(holdsSums(result, expected.queryGradient, expected.queryMass));
+  }
+}
+
+// With few key heads, a GPU splits dK and dV into a part for every 512 queries that see a
+// sequence's first key, over all heads of its group, and into eight at most.
+TEST_F(Attention, SplitsTheKeyGradientsOfOneKeyHead) {
+  // These have eight parts, one and three.
+  setRows({260, 0, 9, 100});
+  makeOperands(BF16, {.heads = 16, .keyHeads = 1, .headSize = 8});
+  check();
+  setRows({3, 70});
+  for (auto [type, headSize] : {std::pair{BF16, 128}, {BF16, 136}, {F32, 5}, {F16, 8}}) {
+    makeOperands(type, {.heads = 15, .keyHeads = 1, .headSize = headSize});
+    check();
+  }
+}
+
+TEST_F(Attention, SplitsTheKeyGradientsOfUnevenGroups) {
+  setRows({200, 40});
+  // This rank has one, eight and two of the heads of three groups. The first group's last
+  // tile has fewer steps than its three parts.
+  makeOperands(BF16, {.heads = 11, .keyHeads = 3, .headSize = 8, .firstHead = 15, .group = 8});
+  check();
+}
+
+TEST_F(Attention, SplitsTheKeyGradientsWithinAWindow) {
+  setRows({5, 330});
+  makeOperands(BF16, {.heads = 9, .keyHeads = 1, .headSize = 8, .window = 120});
+  check();
+}
+
+TEST_F(Attention, SplitsTheKeyGradientsUnderDropout) {
+  setRows({6, 64});
+  Settings chosen{.heads = 25, .keyHeads = 1, .headSize = 64, .probability = 0.25, .site = 2};
+  Values mask = revealMask(chosen);
+  makeOperands(BF16, chosen);
+  check(mask);
 }
 
 TEST_F(Attention, MayRoundTheWeights) {
@@ -352,13 +413,17 @@ TEST_F(Attention, ARowGivesTheSameBitsAloneAndBetweenNaN) {
       results.push_back(read(tensor));
     return results;
   };
-  for (auto [type, probability, rounds, length] : {std::tuple{F32, 0.25, false, 70},
-                                                   {BF16, 0.25, false, 70},
-                                                   {BF16, 0, false, 70},
-                                                   {BF16, 0.25, true, 70},
-                                                   {BF16, 0, true, 71}}) {
+  // With 21 heads a GPU splits this sequence's dK and dV in two, but has room for three parts once
+  // it is packed. Only fp32 would show another order of the sum in most elements.
+  for (auto [type, probability, rounds, length, heads] : {std::tuple{F32, 0.25, false, 70, 2},
+                                                          {BF16, 0.25, false, 70, 2},
+                                                          {BF16, 0, false, 70, 2},
+                                                          {BF16, 0.25, true, 70, 2},
+                                                          {BF16, 0, true, 71, 2},
+                                                          {F32, 0, false, 64, 21},
+                                                          {BF16, 0, false, 64, 21}}) {
     setRows({length});
-    makeOperands(type, {.heads = 2,
+    makeOperands(type, {.heads = heads,
                         .keyHeads = 1,
                         .headSize = 8,
                         .probability = probability,
@@ -428,8 +493,10 @@ TEST_F(Attention, DropsTheSameProbabilitiesOnEveryBackEnd) {
 }
 
 TEST_F(Attention, GivesOnlyTheGradientsThatAreNamed) {
-  for (bool rounds : {false, true}) {
-    makeOperands(BF16, {.heads = 2, .keyHeads = 1, .headSize = 8, .roundsWeights = rounds});
+  // In the last, a GPU splits dK and dV.
+  for (auto [rounds, heads, length] : {std::tuple{false, 2, 13}, {true, 2, 13}, {false, 16, 64}}) {
+    setRows({5, 1, length});
+    makeOperands(BF16, {.heads = heads, .keyHeads = 1, .headSize = 8, .roundsWeights = rounds});
     forward();
     std::vector<Tensor> all = allGradients();
     size_t next = 0;
@@ -469,6 +536,17 @@ TEST_F(Attention, NeedsNoTokensByTokensMatrix) {
   output = poisoned(query.type);
   logSumExp = poisoned(F32, {kT, 1});
   EXPECT_LT(create(backward(R"(["key"])", {poisoned(key.type)}))->workspaceBytes(), 8192 * 256);
+}
+
+TEST_F(Attention, KeepsNoPartialSumsForEightKeyHeads) {
+  if (subject().isCpu)
+    GTEST_SKIP() << "only a GPU splits the keys' gradients";
+  setRows({4096});
+  query = gradient = output = poisoned(BF16, {kT, 32, 8});
+  key = value = poisoned(BF16, {kT, 8, 8});
+  logSumExp = poisoned(F32, {kT, 32});
+  EXPECT_EQ(create(backward(R"(["key"])", {poisoned(key.type)}))->workspaceBytes(),
+            create(backward(R"(["query"])", {poisoned(query.type)}))->workspaceBytes());
 }
 
 TEST_F(Attention, RefusesMismatchedOperands) {

@@ -83,8 +83,8 @@ protected:
 
   /// The partial sum before each term, and before the scale, may have been rounded.
   double errorOf(const Sum &sum) const {
-    double halfUnit = type == BF16 ? 0x1p-8 : 0x1p-11;
-    return kFloatError + (type == F32 ? 0 : halfUnit * static_cast<double>(sum.terms.size()));
+    const auto roundings = static_cast<double>(sum.terms.size());
+    return kFloatError + (type == F32 ? 0 : unitRoundoff(type) * roundings);
   }
 
   ElementType type = F32;
@@ -112,6 +112,32 @@ TEST_F(JointProducts, TakeWeightsThatAreStoredStacked) {
   Tensor x = input(64);
   adjacentWeights = random(F32, {64 + 32, 64});
   check(true, {{64, {{x, F32}, {input(4), F32}}}, {32, {{x, F32}, {input(4), F32}}}});
+}
+
+TEST_F(JointProducts, TakeWeightsThatAllNeedExpandingOrNone) {
+  setRows({7});
+  for (ElementType element : {F32, BF16}) {
+    type = element;
+    Tensor x = input(64);
+    for (ElementType weightType : {NF4, type})
+      check(true, {{128, {{x, weightType}, {input(4), F32}}},
+                   {72, {{x, weightType}, {input(4), F32}}},
+                   {7, {{x, weightType}}, /*hasBias=*/true}});
+  }
+}
+
+TEST_F(JointProducts, CopyNoWeightOnlyToStackIt) {
+  const TensorType weight{BF16, {512, 512}};
+  const Tensor x = poisoned(BF16, {kT, 512});
+  const auto workspaceBytesWith = [&](const Tensor &secondInput) {
+    return create({"joint_product",
+                   {x, secondInput, poisoned(weight), poisoned(weight)},
+                   {poisoned(x.type), poisoned(x.type)},
+                   R"({"transposed": true, "terms": [1, 1], "scales": [1, 1]})"})
+        ->workspaceBytes();
+  };
+  // Only sums of one input could share a GEMM.
+  EXPECT_LT(workspaceBytesWith(x), workspaceBytesWith(poisoned(x.type)) + weight.bytes(0));
 }
 
 TEST_F(JointProducts, SumManyShortTerms) {
@@ -157,6 +183,7 @@ TEST_F(JointProducts, AddBiasesAndAddendsBeforeTheScale) {
 TEST_F(JointProducts, GiveTheFirstHalvesOfAdaptersInBFloat16) {
   type = BF16;
   setRows({45, 26});
+  // A GPU splits the greater depth over two blocks.
   for (bool transposed : {false, true})
     for (int64_t depth : {8, 1096}) {
       Tensor x = input(depth);
@@ -181,6 +208,25 @@ TEST_F(JointProducts, SumAdaptedLinearsInBFloat16OverManyTiles) {
   // More tokens than a GPU takes in one band of tiles.
   setRows({2100});
   check(true, {{264, {{input(8), BF16}, {input(16), BF16}}}});
+}
+
+// Each of an H100's 66 clusters takes three or four of these 40 x 5 tiles of 256 x 256. The sums
+// have one to six steps, so a tile may begin at any stage of the ring. The CTest
+// `cuda-persistent-kernels-emulated` counts the tiles.
+TEST_F(JointProducts, PersistentClustersTakeThreeTiles) {
+  if (!subject().isHopper)
+    GTEST_SKIP() << "only Hopper has persistent kernels";
+  type = BF16;
+  setRows({39 * 256 + 140});
+  Tensor x = input(136);
+  Tensor adapted = input(16);
+  for (bool transposed : {false, true})
+    check(transposed,
+          {{264, {{adapted, BF16}, {input(8), BF16}}},
+           {8, {{x, BF16}, {adapted, BF16}}, /*hasBias=*/true, /*hasAddend=*/true, 0.25},
+           {24, {{adapted, BF16}}},
+           {16, {{adapted, BF16}}, /*hasBias=*/false, /*hasAddend=*/true}},
+          /*inPlace=*/transposed);
 }
 
 TEST_F(JointProducts, RefuseWhatDoesNotFit) {

@@ -141,6 +141,15 @@ Values roundTo(ElementType type, Values values) {
   return values;
 }
 
+double unitRoundoff(ElementType type) { return spacingAt(type, 1) / 2; }
+
+Values nearestWithin(const Values &actual, Values expected, const Values &reaches) {
+  for (size_t i = 0; i < expected.size(); ++i)
+    expected[i] =
+        std::fmin(std::fmax(actual[i], expected[i] - reaches[i]), expected[i] + reaches[i]);
+  return expected;
+}
+
 testing::AssertionResult areClose(const Values &actual, const Values &expected, ElementType type,
                                   double error) {
   if (actual.size() != expected.size())

@@ -31,6 +31,13 @@ inline constexpr double kFloatError = 4e-6;
 double roundTo(ElementType type, double value);
 Values roundTo(ElementType type, Values values);
 
+/// The most that rounding to `type` moves a value, relative to that value.
+double unitRoundoff(ElementType type);
+
+/// For each element, the value nearest to `actual` within `reaches` of `expected`. As the expected
+/// values of a comparison, they make anything in those intervals count as exact.
+Values nearestWithin(const Values &actual, Values expected, const Values &reaches);
+
 /// Whether each value is within one rounding to `type`, plus `error` times the largest expected
 /// value. A value that is not finite matches only its like.
 testing::AssertionResult areClose(const Values &actual, const Values &expected, ElementType type,

@@ -1,6 +1,7 @@
 // Matrix products and table lookups.
 
 #include "Matrix.h"
+#include "graft/Support/Layout.h"
 
 namespace graft::runtime::selftest {
 namespace {
@@ -8,6 +9,20 @@ namespace {
 /// Thin either way, as adapters are, one for the library, and one of whole 16-byte vectors.
 constexpr std::array<std::array<int64_t, 2>, 7> kSizes = {
     {{1, 1}, {139, 16}, {16, 139}, {45, 5}, {5, 87}, {35, 67}, {40, 64}}};
+
+/// The bound for a sum of `depth` products of `type`, relative to the largest expected value.
+///
+/// A GPU multiplies bf16 and f16 on tensor cores. Those add the products to an fp32 accumulator at
+/// least eight at a time, and truncate where a CPU rounds to nearest. Each addition loses up to a
+/// unit in the last place: 2^-23 of the running sum, whose size is that of the largest result.
+/// These losses all point toward zero, so they add up instead of cancelling. What the products
+/// lose in being aligned has either sign, like the roundings that `kFloatError` stands for.
+double errorOfSum(ElementType type, int64_t depth) {
+  constexpr int64_t kProductsPerAddition = 8;
+  if (subject().isCpu || type == F32)
+    return kFloatError;
+  return kFloatError + static_cast<double>(ceilDiv(depth, kProductsPerAddition)) * 0x1p-23;
+}
 
 class Products : public KernelTest {
 protected:
@@ -52,12 +67,13 @@ protected:
     SCOPED_TRACE(testing::Message()
                  << result.type.str() << " from " << tokens() << " tokens of " << nameOf(type));
     Values expected = (matrixOf(lhs).transposed() * matrixOf(rhs)).values;
-    EXPECT_TRUE(holds(result, expected));
+    const double error = errorOfSum(type, tokens());
+    EXPECT_TRUE(holds(result, expected, error));
 
     Tensor state = random(F32, {rows, columns});
     std::ranges::transform(expected, read(state), expected.begin(), std::plus());
     run({"accumulate_weight_grad", {lhs, rhs}, {state}});
-    EXPECT_TRUE(holds(state, expected));
+    EXPECT_TRUE(holds(state, expected, error));
   }
 };
 
@@ -149,6 +165,15 @@ TEST_F(Products, GiveTheGradientOfAWideAdapter) {
     checkWeightGrad(BF16, 104, 24);
     checkWeightGrad(BF16, 64, 72);
   }
+}
+
+TEST_F(Products, GiveTheGradientOfANarrowAdapterOverManyTokens) {
+  // A GPU splits the tokens over three blocks, in steps of 1,024.
+  setRows({2100});
+  checkWeightGrad(BF16, 40, 24);
+  checkWeightGrad(BF16, 8, 72);
+  // It has room for only two parts beside so many columns, so the first has two steps.
+  checkWeightGrad(BF16, 1416, 8);
 }
 
 TEST_F(Products, ExpandAHugeWeightInTiles) {

@@ -14,6 +14,8 @@ struct Subject {
   bool isCpu = true;
   /// Whether products of bf16 operands run in bf16.
   bool hasBFloat16 = false;
+  /// Whether it is a GPU of compute capability 9.0, which alone can run persistent kernels.
+  bool isHopper = false;
 };
 
 inline Subject &subject() {

@@ -88,8 +88,9 @@ void selectCases(bool hasRanks) {
 
 int runCases(const Platform &platform, Device &device, Communicator *communicator) {
   const DeviceDescription description = platform.describe();
-  subject() = {&device.getBackend(), communicator, platform.kernelNames(),
-               platform.getName() == "cpu", description.hasBFloat16};
+  subject() = {&device.getBackend(),    communicator,
+               platform.kernelNames(),  platform.getName() == "cpu",
+               description.hasBFloat16, description.instructionSet == "sm_90"};
   selectCases(communicator != nullptr);
   testing::TestEventListeners &listeners = testing::UnitTest::GetInstance()->listeners();
   if (communicator == nullptr || communicator->getWorld().rank() == 0) {

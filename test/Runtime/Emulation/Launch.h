@@ -74,6 +74,9 @@ bool isInSharedMemory(const void *address, size_t bytes);
 /// Ends the launch, with an error that names the thread.
 [[noreturn]] void failKernel(const char *cause);
 
+/// Counts a tile of a persistent block, for `GRAFT_EMULATED_TILE_LOG`.
+void countTile();
+
 /// `line` tells one barrier from another.
 void meetBlock(int line);
 

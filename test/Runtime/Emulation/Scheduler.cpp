@@ -14,8 +14,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <deque>
+#include <fstream>
 #include <vector>
 
 namespace graft::runtime::cuda::emulation {
@@ -37,6 +39,7 @@ struct Block {
   int runningThreads = 0;
   int threadsAtBarrier = 0;
   int barrierLine = 0;
+  int tiles = 0;
   std::array<Gathering, 16> gatherings;
 };
 
@@ -76,6 +79,16 @@ uint3 unflatten(uint64_t index, dim3 shape) {
 
 std::ostream &operator<<(std::ostream &out, uint3 index) {
   return out << '(' << index.x << ", " << index.y << ", " << index.z << ')';
+}
+
+/// Lets a test see that the blocks of a persistent kernel went round their loops. Other kernels
+/// count no tiles.
+void logTiles(const Grid &grid, const std::vector<int> &tilesOfBlocks) {
+  const char *path = std::getenv("GRAFT_EMULATED_TILE_LOG");
+  if (path != nullptr && std::ranges::max(tilesOfBlocks) > 0)
+    std::ofstream(path, std::ios::app)
+        << tilesOfBlocks.size() << ' ' << std::ranges::min(tilesOfBlocks) << ' '
+        << describeCode(grid.kernel) << '\n';
 }
 
 class Scheduler {
@@ -138,12 +151,16 @@ void Scheduler::run(const Grid &launched) {
   const bool fromLast = hasOddBits(launches++);
   startsBackwards = fromLast;
   failure.clear();
+  std::vector<int> tilesOfBlocks;
   isRunning = true;
   for (uint64_t cluster = 0; cluster < clusters && failure.empty(); ++cluster) {
     startsBackwards = !startsBackwards;
     runCluster((fromLast ? clusters - 1 - cluster : cluster) * blocks.size());
+    for (const Block &block : blocks)
+      tilesOfBlocks.push_back(block.tiles);
   }
   isRunning = false;
+  logTiles(launched, tilesOfBlocks);
 
   for (const Block &block : blocks)
     if (failure.empty() && !block.shared->hasIntactMargins())
@@ -185,6 +202,7 @@ void Scheduler::runCluster(uint64_t firstBlock) {
     block.index = unflatten(firstBlock++, gridDim);
     block.runningThreads = threadCount;
     block.threadsAtBarrier = 0;
+    block.tiles = 0;
     block.gatherings = {};
   }
   gathering = {};
@@ -370,6 +388,7 @@ bool isInKernel() { return isRunning; }
 void failKernel(const char *cause) { scheduler->fail(cause); }
 void *sharedMemory() { return scheduler->current->block->shared->bytes().data(); }
 int laneIndex() { return scheduler->current->lane; }
+void countTile() { ++scheduler->current->block->tiles; }
 void meetBlock(int line) { scheduler->meetBlock(line); }
 void waitUntil(const std::function<bool()> &isOver) { scheduler->waitUntil(isOver); }
 Gathering &blockGathering(int number) { return scheduler->current->block->gatherings[number]; }

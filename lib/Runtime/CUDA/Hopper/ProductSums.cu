@@ -114,6 +114,7 @@ __device__ void loadWeights(const Arguments<Direction> &arguments, const Part &p
 template <Depth Direction>
 __device__ void loadPart(const Arguments<Direction> &arguments, const Part &part,
                          Steps<Direction> &steps) {
+  noteTile();
   const SumPlan &sum = arguments.sums[part.sum];
   for (int term = sum.firstTerm; term < sum.endTerm; ++term)
 #pragma unroll 1

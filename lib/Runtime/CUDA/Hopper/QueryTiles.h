@@ -86,6 +86,7 @@ template <int Count, int Width> struct QueryRings {
         values(shared.values, shared.valueBarriers) {}
 
   __device__ void load(const QueryWalk<Count> &walk, const QueryTile &work) {
+    noteTile();
     owned.fill(sizeof(Owned), [&](Owned &tiles, Barrier &at) {
       repeat<Count>(
           [&](int index) { tiles.of[index].load(walk.owned[index], work.rows(), 0, at); });

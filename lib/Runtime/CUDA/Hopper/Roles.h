@@ -41,6 +41,14 @@ __device__ __forceinline__ void playRoles(const Load &load, const Compute &compu
   }
 }
 
+/// A persistent block's loading thread calls it for each tile of a result. It does nothing on a
+/// GPU, and lets the host harness show that the conformance cases take every block round its loop.
+__device__ inline void noteTile() {
+#ifndef __CUDACC__
+  emulation::countTile();
+#endif
+}
+
 /// Where one thread stands in a ring.
 template <int Stages> struct Cursor {
   int stage = 0;
