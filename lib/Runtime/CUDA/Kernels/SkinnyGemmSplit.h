@@ -20,7 +20,7 @@ struct SkinnyGemmSplit {
   static constexpr int kMaxSplitBlocks = 132;
 
   int64_t tiles;
-  /// A multiple of `kStepDepth`. The last part may have less.
+  /// The most depth that a part has, rounded up to a multiple of `kStepDepth`.
   int64_t partDepth;
   int64_t parts;
 

@@ -140,19 +140,17 @@ __device__ __forceinline__ void storeResult(float sum, const Strip &strip, int64
   product.result.store(place, product.accumulates ? product.result.load(place) + sum : sum);
 }
 
-/// The grid is `[tiles, parts]`.
+/// The grid is `[tiles, parts]`. The warps of all parts take slabs of the depth in turn.
 template <bool IsWideWidthMajor, bool IsThinWidthMajor, int Count>
 __global__ void __launch_bounds__(kThreads, 1)
-    multiplyStrips(ThinFactor wide, int64_t depth, int64_t partDepth, Strips strips,
-                   float *partialSums) {
+    multiplyStrips(ThinFactor wide, int64_t depth, Strips strips, float *partialSums) {
   // A warp reads as many at once as its registers hold, to keep enough loads under way.
   constexpr int kSlabs = Count > 1 && !IsThinWidthMajor ? 1 : kMaxSlabs;
   const int64_t firstIndex = int64_t{blockIdx.x} * kWideWidth;
-  const int64_t begin = blockIdx.y * partDepth;
-  const int64_t end = std::min(begin + partDepth, depth);
+  constexpr unsigned kWarpDepth = kSlabs * kSlabDepth;
   StripSums sums[Count] = {};
-  for (int64_t start = begin + int64_t{warp()} * kSlabs * kSlabDepth; start < end;
-       start += int64_t{kWarps} * kSlabs * kSlabDepth) {
+  for (int64_t start = (int64_t{blockIdx.y} * kWarps + warp()) * kWarpDepth; start < depth;
+       start += int64_t{gridDim.y} * kWarps * kWarpDepth) {
     WideFragment wides[kSlabs];
     repeat<kSlabs>([&](int slab) {
       wides[slab].template load<IsWideWidthMajor>(wide, depth, firstIndex,
@@ -216,7 +214,7 @@ void multiplyThin(cudaStream_t stream, const ThinFactor &wide, int64_t depth,
   unsigned count = 0;
   const auto flush = [&] {
     launch(kernels[count - 1], {dim3(tiles, parts), kThreads, sizeof(Shared)}, stream, wide, depth,
-           split.partDepth, strips, partialSums);
+           strips, partialSums);
     if (parts > 1)
       launch(addParts, {dim3(tiles, count), kThreads}, stream, partialSums, parts, strips,
              wide.width);
