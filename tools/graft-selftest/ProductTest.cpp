@@ -52,11 +52,22 @@ protected:
     Tensor addend = random(type, result.type.shape);
     Values expected = (product + read(addend)).values;
     instruction.inputs.emplace_back(addend);
-    for (const Tensor &output : {poisoned(result.type), addend}) {
-      instruction.outputs = {output};
-      run(instruction);
-      EXPECT_TRUE(holds(output, expected));
+    instruction.outputs = {poisoned(result.type)};
+    run(instruction);
+    EXPECT_TRUE(holds(instruction.outputs.front(), expected));
+
+    instruction.outputs = {addend};
+    run(instruction);
+    // cuBLASLt may add in place by rounding the product to the result's type first. That moves each
+    // element by at most one rounding of its product. A bias is added in fp32 by Graft's own
+    // kernel.
+    if (!subject().isCpu && type != F32 && !bias) {
+      Values reaches = product.values;
+      for (double &reach : reaches)
+        reach = std::abs(reach) * unitRoundoff(type);
+      expected = nearestWithin(read(addend), expected, reaches);
     }
+    EXPECT_TRUE(holds(addend, expected));
   }
 
   void checkWeightGrad(ElementType type, int64_t rows, int64_t columns) {
