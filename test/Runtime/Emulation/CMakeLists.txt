@@ -52,6 +52,7 @@ target_link_options(graft-cuda-emulated PRIVATE
   LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 
 add_executable(graft-harness-tests HarnessTest.cpp Hopper/HopperTest.cpp ReplayerTest.cpp
+  Hopper/SwitchesTest.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Hopper/RowMap.cu
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Context.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Replayer.cpp)
