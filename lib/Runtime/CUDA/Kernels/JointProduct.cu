@@ -39,10 +39,12 @@ Launch planThin(KernelBuilder &builder, const JointProductOperands &op) {
     products.push_back({{nullptr, width, op.transposed}, Array(sum.result), width, 1, sum.scale});
   }
   return [products, weights = planWeights(builder, op), input = op.sums.front().terms.front().input,
+          partialSums = reserveThinPartialSums(builder),
           &context = builder.context()](const Rows &rows, std::byte *workspace) mutable {
     for (size_t index = 0; index < products.size(); ++index)
       products[index].factor.data = weights[index].expand(workspace);
-    multiplyThin(context.getStream(), {input.data, rows.tokens(), true}, input.dim(1), products);
+    multiplyThin(context.getStream(), {input.data, rows.tokens(), true}, input.dim(1), products,
+                 partialSums.in(workspace));
   };
 }
 
@@ -70,7 +72,8 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
       weights = planWeights(builder, op);
   });
   Context &context = builder.context();
-  if (context.getHopperUse() == HopperUse::Never)
+  const HopperUse use = context.getHopperKernels().matmul;
+  if (use == HopperUse::Never)
     return library;
   products.prepare();
   // cuBLASLt takes a plain product in one pass too, and has more tiles to choose from.
@@ -78,7 +81,7 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
   return [=, &context](const Rows &rows, std::byte *workspace) mutable {
     const bool isFaster =
         savesPasses && products.efficiency(rows.tokens(), context) >= kLeastEfficiency;
-    if (!isFaster && context.getHopperUse() != HopperUse::Always)
+    if (!isFaster && use != HopperUse::Always)
       return library(rows, workspace);
     for (size_t index = 0; index < weights.size(); ++index)
       products.terms[index].weight = weights[index].expand(workspace);
