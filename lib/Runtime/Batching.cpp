@@ -20,6 +20,11 @@ int64_t countToFillPipeline(const Mesh &mesh) {
 
 } // namespace
 
+int64_t countMicroBatches(const Mesh &mesh, int64_t rows, int64_t fewest) {
+  const int64_t atOnce = mesh.microBatchesAtOnce();
+  return std::min(rows, atOnce * std::max(ceilDiv(fewest, atOnce), countToFillPipeline(mesh)));
+}
+
 RowOrder::RowOrder(int64_t rowCount, int64_t batchSize, std::optional<uint64_t> shuffleSeed)
     : rows(rowCount), batchSize(std::min(batchSize, rowCount)), shuffleSeed(shuffleSeed) {
   std::iota(rows.begin(), rows.end(), 0);
@@ -55,11 +60,8 @@ int64_t Packer::pack(std::span<const int64_t> rows, uint64_t key) {
   microBatches = 0;
   for (int64_t rank = 0; rank < mesh.dp; ++rank) {
     const std::span<Placement> dealt = placementsOf(rank);
-    // A micro-batch without a partner would wait for each of its collectives.
-    const int64_t atOnce = mesh.microBatchesAtOnce();
-    const int64_t wanted =
-        atOnce * std::max(ceilDiv(packTightly(dealt), atOnce), countToFillPipeline(mesh));
-    microBatches = std::max(microBatches, std::min(std::ssize(dealt), wanted));
+    microBatches =
+        std::max(microBatches, countMicroBatches(mesh, std::ssize(dealt), packTightly(dealt)));
   }
   // Ranks, stages and the two of a pair wait for each other, so micro-batches should be of one
   // size.

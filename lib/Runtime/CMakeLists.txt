@@ -71,6 +71,7 @@ add_library(GraftRuntime
   TileLoop.cpp
   TokenShard.cpp
   Trainer.cpp
+  Turns.cpp
   WeightLoading.cpp
   WeightSaving.cpp
   WeightSources.cpp

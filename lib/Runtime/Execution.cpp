@@ -176,12 +176,13 @@ void Executor::runPass(std::span<Instance> slots, MicroBatches &batches, int64_t
     setArgument(instance, Port::Labels, batch.labels);
   }
 
-  size_t begin = 0;
-  for (const size_t end : slots.front().turnEnds) {
-    for (int64_t next = first; Instance &instance : slots)
-      call(instance, batches.rowsOf(next++), begin, end);
-    begin = end;
-  }
+  // The second of a pair lags by one turn, as Turns.h shows.
+  const std::vector<size_t> &turns = slots.front().turns;
+  for (size_t round = 0; round < turns.size(); ++round)
+    for (size_t slot = 0; slot < slots.size() && slot <= round; ++slot)
+      if (const size_t turn = round - slot; turn + 1 < turns.size())
+        call(slots[slot], batches.rowsOf(first + static_cast<int64_t>(slot)), turns[turn],
+             turns[turn + 1]);
 
   // Copied now, since the backward pass may reuse its buffer.
   if (ports.contains(Port::Loss))

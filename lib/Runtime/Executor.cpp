@@ -7,6 +7,7 @@
 #include "MeshInstructions.h"
 #include "OffloadInstructions.h"
 #include "TileLoop.h"
+#include "Turns.h"
 
 #include <algorithm>
 
@@ -229,13 +230,9 @@ void Executor::createKernels(Instance &instance) {
     }
     workspaceBytes = std::max(workspaceBytes, launch.kernel->workspaceBytes());
     instance.launches.push_back(std::move(launch));
-    // Every tensor-parallel rank has the same such starts, so all interleave a pair alike.
-    if (program.mesh.dualBatch && instruction.op == "start" &&
-        findGroup(instruction, program).axis == Axis::Tensor)
-      instance.turnEnds.push_back(instance.launches.size());
     world.noteProgress();
   }
-  instance.turnEnds.push_back(instance.launches.size());
+  instance.turns = findTurns(program, function);
 }
 
 void Executor::createStretches(Instance &instance) {
@@ -245,7 +242,8 @@ void Executor::createStretches(Instance &instance) {
   while (begin < launches.size()) {
     size_t end = begin;
     while (end < std::min(begin + maxSize, launches.size()) && launches[end].isReplayable &&
-           launches[end].onShard == launches[begin].onShard)
+           launches[end].onShard == launches[begin].onShard &&
+           (end == begin || !std::ranges::binary_search(instance.turns, end)))
       ++end;
     if (end - begin >= kMinStretch)
       if (std::unique_ptr<Replayer> replayer = backend.createReplayer())

@@ -34,12 +34,14 @@ _NAMED_BENCHMARKS = {
     "plan-accuracy": "benchmarks/plan_accuracy.py",
     "qlora-quality": "benchmarks/qlora_quality.py",
     "start-up": "benchmarks/start_up.py",
+    "timeline": "benchmarks/timeline.py",
     "two-hosts": "benchmarks/two_hosts.py",
 }
 # What a script needs besides the tools.
 _TARGETS_OF_SCRIPT = {
     "benchmarks/many_threads.py": ("graft-task-timer",),
     "benchmarks/quantization.py": ("graft-dequantize-speed",),
+    "benchmarks/timeline.py": ("graft-timeline",),
     _SCRIPTS["soak"]: (cuda.EMULATED_TARGET,) if cmake.has_cuda_toolkit() else (),
 }
 _INTERRUPTED = 130

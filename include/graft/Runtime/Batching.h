@@ -46,6 +46,10 @@ public:
   virtual Rows rowsOf(int64_t microBatch) = 0;
 };
 
+/// The micro-batches for a rank's `rows`, which fit in no fewer than `fewest`. More keep a pipeline
+/// busy, and give each a partner under dual-batch overlap.
+int64_t countMicroBatches(const Mesh &mesh, int64_t rows, int64_t fewest);
+
 /// Deals rows to the data-parallel ranks, longest first, each to the one with the fewest tokens.
 /// Then packs this rank's into micro-batches, of which all ranks get the same number.
 class Packer final : public MicroBatches {

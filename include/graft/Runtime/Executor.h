@@ -115,8 +115,8 @@ private:
     std::vector<Launch> launches{};
     /// In order. They need not cover the launches.
     std::vector<Stretch> stretches{};
-    /// The launches at which it gives way to the other micro-batch of a pair, and then its end.
-    std::vector<size_t> turnEnds{};
+    /// Where each of its turns in a pair starts, and then its end. No stretch spans two.
+    std::vector<size_t> turns{};
     /// For the ports that join it to other pieces.
     std::map<Port, std::unique_ptr<Transfer>> transfers{};
   };

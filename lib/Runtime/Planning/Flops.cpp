@@ -104,18 +104,24 @@ Flops countFlops(const Program &program, int64_t rowTokens) {
   const std::array<int64_t, 2> offsets = {0, rowTokens};
   const std::array<uint64_t, 1> randomKeys = {0};
   const Rows row{offsets, randomKeys};
-  const FlopCounter counter(program, row);
   Flops flops;
   for (const auto &[id, function] : program.functions) {
     if (!program.isInStep(id.kind))
       continue;
     double &pass = id.kind == FunctionKind::Backward ? flops.backward : flops.forward;
     for (const Instruction &instruction : function.instructions)
-      forEachInner(instruction, [&](const Instruction &inner) {
-        (inner.op == "linear_cross_entropy" ? flops.loss : pass) +=
-            counter.count(inner, instruction.selected) / rowTokens;
-      });
+      (instruction.op == "linear_cross_entropy" ? flops.loss : pass) +=
+          countFlops(program, instruction, row) / rowTokens;
   }
+  return flops;
+}
+
+double countFlops(const Program &program, const Instruction &instruction, const Rows &rows) {
+  const FlopCounter counter(program, rows);
+  double flops = 0;
+  forEachInner(instruction, [&](const Instruction &inner) {
+    flops += counter.count(inner, instruction.selected);
+  });
   return flops;
 }
 

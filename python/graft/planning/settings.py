@@ -21,6 +21,7 @@ MEMORY_OPTIONS = (
     "recompute_share",
     "feed_forward_tile",
     "offload",
+    "dual_batch",
 )
 
 

@@ -1,0 +1,173 @@
+// A roofline for each kernel, slowed where its thread blocks cannot fill the GPU.
+
+#include "KernelTimes.h"
+
+#include "CUDA/Kernels/KeyGradientSplit.h"
+#include "CUDA/Kernels/SkinnyGemmSplit.h"
+#include "Planning/Flops.h"
+
+#include "graft/Runtime/Error.h"
+
+#include <nlohmann/json.hpp>
+
+#include <numeric>
+
+namespace graft::runtime::timeline {
+namespace {
+
+/// The widest adapter that the skinny kernels take.
+constexpr int64_t kMaxSkinnyWidth = 64;
+constexpr double kGemmTileElements = 128 * 128;
+constexpr double kKeyTileTokens = 64;
+/// Of the seven matmuls that attention's two gradient kernels compute.
+constexpr double kKeyGradientShare = 4.0 / 7;
+/// The logits are written, measured, replaced by their gradient, and read again.
+constexpr double kPassesOverLogits = 5;
+
+class KernelTimer {
+public:
+  KernelTimer(const Cluster &cluster, const Program &program, const Rows &rows)
+      : cluster(cluster), program(program), rows(rows) {}
+
+  void add(const Instruction &instruction);
+
+  Work work;
+
+private:
+  void addMatmuls(const Instruction &instruction);
+  void addMatmul(BufferId input, BufferId weight, BufferId result, bool accumulates);
+  void addWeightGrad(const Instruction &instruction);
+  void addSkinny(double bytes, int64_t wideWidth, int64_t depth);
+  void addGemm(double resultElements, double depth, double bytes);
+  double findKeyGradientSlowdown(const Instruction &attention) const;
+
+  int64_t widthOf(BufferId buffer) const { return program.typeOf(buffer).staticElements(); }
+  int64_t tokensOf(BufferId buffer) const {
+    return program.typeOf(buffer).isTokenShard() ? ceilDiv(rows.tokens(), program.mesh.tp)
+                                                 : rows.tokens();
+  }
+  double bytesOf(BufferId buffer) const { return program.typeOf(buffer).bytes(tokensOf(buffer)); }
+  double bytesOfOperands(const Instruction &instruction) const;
+  double fillOf(double blocks) const { return std::min(1.0, blocks / cluster.multiprocessors); }
+
+  const Cluster &cluster;
+  const Program &program;
+  const Rows &rows;
+};
+
+double KernelTimer::bytesOfOperands(const Instruction &instruction) const {
+  double bytes = 0;
+  // A lookup reads only as much of its table as it writes.
+  if (instruction.op == "embedding")
+    return 2 * bytesOf(instruction.outputs.front());
+  for (const std::optional<BufferId> &input : instruction.inputs)
+    bytes += input ? bytesOf(*input) : 0;
+  const bool readsOutputs = instruction.op == "accumulate" || instruction.op == "adamw";
+  for (const BufferId output : instruction.outputs)
+    bytes += (readsOutputs ? 2 : 1) * bytesOf(output);
+  return bytes;
+}
+
+void KernelTimer::addSkinny(double bytes, int64_t wideWidth, int64_t depth) {
+  const double fill = fillOf(cuda::splitSkinnyGemm(wideWidth, depth).blocks());
+  work["adapters"] += cluster.launchSeconds + bytes / (cluster.skinnyGemmBytes * fill);
+}
+
+void KernelTimer::addGemm(double resultElements, double depth, double bytes) {
+  const double rate = cluster.matmulFlops * fillOf(resultElements / kGemmTileElements);
+  work[depth <= kMaxSkinnyWidth ? "adapters" : "matmuls"] +=
+      cluster.launchSeconds +
+      std::max(2 * resultElements * depth / rate, bytes / cluster.memoryBytes);
+}
+
+void KernelTimer::addMatmul(BufferId input, BufferId weight, BufferId result, bool accumulates) {
+  if (isQuantized(program.typeOf(weight).element)) {
+    const double expanded = widthOf(weight) * elementBytes(program.typeOf(input).element);
+    work["other"] += cluster.launchSeconds + (bytesOf(weight) + expanded) / cluster.memoryBytes;
+  }
+  addGemm(static_cast<double>(tokensOf(result) * widthOf(result)), widthOf(input),
+          bytesOf(input) + bytesOf(weight) + (accumulates ? 2 : 1) * bytesOf(result));
+}
+
+/// Each term is a GEMM of its own, except that skinny ones of one input read it once.
+void KernelTimer::addMatmuls(const Instruction &instruction) {
+  const auto terms = instruction.attributes->value("terms", std::vector<size_t>{1});
+  const size_t allTerms = std::reduce(terms.begin(), terms.end());
+  const BufferId first = instruction.inputs.front().value();
+  const auto isSkinny = [&](BufferId result) { return widthOf(result) <= kMaxSkinnyWidth; };
+  if (allTerms == terms.size() && std::ranges::all_of(instruction.outputs, isSkinny))
+    return addSkinny(bytesOf(first), tokensOf(first), widthOf(first));
+
+  const bool hasAddend =
+      std::ranges::any_of(std::span(instruction.inputs).subspan(2 * allTerms), [&](auto input) {
+        return input && program.typeOf(*input).hasTokenDim();
+      });
+  size_t next = 0;
+  for (size_t sum = 0; sum < terms.size(); ++sum)
+    for (size_t term = 0; term < terms[sum]; ++term, ++next)
+      addMatmul(instruction.inputs[next].value(), instruction.inputs[allTerms + next].value(),
+                instruction.outputs[sum], hasAddend || term > 0);
+}
+
+void KernelTimer::addWeightGrad(const Instruction &instruction) {
+  const BufferId lhs = instruction.inputs[0].value();
+  const BufferId rhs = instruction.inputs[1].value();
+  const double bytes = bytesOfOperands(instruction);
+  if (std::min(widthOf(lhs), widthOf(rhs)) <= kMaxSkinnyWidth)
+    addSkinny(bytes, std::max(widthOf(lhs), widthOf(rhs)), tokensOf(lhs));
+  else
+    addGemm(widthOf(instruction.outputs.front()), tokensOf(lhs), bytes);
+}
+
+/// The kernel takes at least as long as its longest thread block, which has a row's first keys.
+double KernelTimer::findKeyGradientSlowdown(const Instruction &attention) const {
+  const auto heads = static_cast<int>(program.typeOf(attention.inputs[0].value()).shape[1]);
+  const auto keyHeads = static_cast<int>(program.typeOf(attention.inputs[1].value()).shape[1]);
+  const int group = static_cast<int>(ceilDiv(heads, keyHeads));
+  const auto length = static_cast<int>(rows.offsets[1]);
+  const double longest = kKeyTileTokens * length * group /
+                         cuda::attention::countKeyGradientParts(keyHeads, group, length);
+  const double all = 0.5 * length * rows.tokens() * heads;
+  return std::max(1.0, longest / (all / cluster.multiprocessors));
+}
+
+void KernelTimer::add(const Instruction &instruction) {
+  const std::string &op = instruction.op;
+  if (op == "offload" || op == "fetch")
+    throw InputError("offload is not modelled");
+  if (op == "linear" || op == "matmul" || op == "joint_product")
+    return addMatmuls(instruction);
+  if (op == "weight_grad" || op == "accumulate_weight_grad")
+    return addWeightGrad(instruction);
+
+  const double flops = planning::countFlops(program, instruction, rows);
+  if (op == "attention" || op == "attention_grad") {
+    const double slowdown = op == "attention" ? 1 : findKeyGradientSlowdown(instruction);
+    work["attention"] += cluster.launchSeconds +
+                         flops / cluster.attentionFlops * (1 + kKeyGradientShare * (slowdown - 1));
+  } else if (op == "linear_cross_entropy") {
+    const TensorType &head = program.typeOf(instruction.inputs[1].value());
+    const double logitBytes = static_cast<double>(rows.tokens() * head.shape.front()) *
+                              elementBytes(program.typeOf(instruction.inputs[0].value()).element);
+    work["matmuls"] += flops / cluster.matmulFlops;
+    work["other"] += kPassesOverLogits * logitBytes / cluster.memoryBytes;
+  } else {
+    work["other"] += cluster.launchSeconds + bytesOfOperands(instruction) / cluster.memoryBytes;
+  }
+}
+
+} // namespace
+
+Work timeKernel(const Cluster &cluster, const Program &program, const Instruction &instruction,
+                const Rows &rows) {
+  if (instruction.op == "start" || instruction.op == "wait")
+    return {};
+  KernelTimer timer(cluster, program, rows);
+  timer.add(instruction);
+  if (instruction.body)
+    for (const Instruction &inner : instruction.body->instructions)
+      timer.add(inner);
+  return std::move(timer.work);
+}
+
+} // namespace graft::runtime::timeline
