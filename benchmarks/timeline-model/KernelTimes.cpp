@@ -18,6 +18,7 @@ namespace {
 /// The widest adapter that the skinny kernels take.
 constexpr int64_t kMaxSkinnyWidth = 64;
 constexpr double kGemmTileElements = 128 * 128;
+constexpr double kQueryTileTokens = 128;
 constexpr double kKeyTileTokens = 64;
 /// Of the seven matmuls that attention's two gradient kernels compute.
 constexpr double kKeyGradientShare = 4.0 / 7;
@@ -39,7 +40,7 @@ private:
   void addWeightGrad(const Instruction &instruction);
   void addSkinny(double bytes, int64_t wideWidth, int64_t depth);
   void addGemm(double resultElements, double depth, double bytes);
-  double findKeyGradientSlowdown(const Instruction &attention) const;
+  void addAttention(const Instruction &attention, double flops);
 
   int64_t widthOf(BufferId buffer) const { return program.typeOf(buffer).staticElements(); }
   int64_t tokensOf(BufferId buffer) const {
@@ -119,16 +120,32 @@ void KernelTimer::addWeightGrad(const Instruction &instruction) {
     addGemm(widthOf(instruction.outputs.front()), tokensOf(lhs), bytes);
 }
 
-/// The kernel takes at least as long as its longest thread block, which has a row's first keys.
-double KernelTimer::findKeyGradientSlowdown(const Instruction &attention) const {
+/// A kernel takes at least as long as its longest thread block, which has a row's last queries or
+/// its first keys.
+void KernelTimer::addAttention(const Instruction &attention, double flops) {
+  // The gradient takes the result's gradient first.
+  const BufferId keys = attention.inputs[attention.op == "attention" ? 1 : 2].value();
   const auto heads = static_cast<int>(program.typeOf(attention.inputs[0].value()).shape[1]);
-  const auto keyHeads = static_cast<int>(program.typeOf(attention.inputs[1].value()).shape[1]);
+  const auto keyHeads = static_cast<int>(program.typeOf(keys).shape[1]);
   const int group = static_cast<int>(ceilDiv(heads, keyHeads));
   const auto length = static_cast<int>(rows.offsets[1]);
-  const double longest = kKeyTileTokens * length * group /
-                         cuda::attention::countKeyGradientParts(keyHeads, group, length);
-  const double all = 0.5 * length * rows.tokens() * heads;
-  return std::max(1.0, longest / (all / cluster.multiprocessors));
+  const double meanPairs = 0.5 * length * rows.tokens() * heads / cluster.multiprocessors;
+  const auto timeKernel = [&](double share, double longestPairs) {
+    return cluster.launchSeconds +
+           share * flops / cluster.attentionFlops * std::max(1.0, longestPairs / meanPairs);
+  };
+
+  double &seconds = work["attention"];
+  const double keyShare = attention.op == "attention" ? 0 : kKeyGradientShare;
+  seconds += timeKernel(1 - keyShare, kQueryTileTokens * length);
+  if (keyShare == 0)
+    return;
+  const int parts = cuda::attention::countKeyGradientParts(keyHeads, group, length);
+  seconds += timeKernel(keyShare, kKeyTileTokens * length * group / parts);
+  // The partial sums of dK and dV are written in fp32, and read again.
+  if (parts > 1)
+    seconds += cluster.launchSeconds +
+               4.0 * sizeof(float) * parts * rows.tokens() * widthOf(keys) / cluster.memoryBytes;
 }
 
 void KernelTimer::add(const Instruction &instruction) {
@@ -142,9 +159,7 @@ void KernelTimer::add(const Instruction &instruction) {
 
   const double flops = planning::countFlops(program, instruction, rows);
   if (op == "attention" || op == "attention_grad") {
-    const double slowdown = op == "attention" ? 1 : findKeyGradientSlowdown(instruction);
-    work["attention"] += cluster.launchSeconds +
-                         flops / cluster.attentionFlops * (1 + kKeyGradientShare * (slowdown - 1));
+    addAttention(instruction, flops);
   } else if (op == "linear_cross_entropy") {
     const TensorType &head = program.typeOf(instruction.inputs[1].value());
     const double logitBytes = static_cast<double>(rows.tokens() * head.shape.front()) *
