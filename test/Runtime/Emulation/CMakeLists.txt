@@ -8,12 +8,15 @@ add_library(GraftEmulation STATIC
   Hopper/Barriers.cpp
   Hopper/BulkCopies.cpp
   Hopper/Warpgroup.cpp
-  Link.cpp
   Machine.cpp
   Memory.cpp
-  Nccl.cpp
+  Nccl/Buffers.cpp
+  Nccl/Calls.cpp
+  Nccl/Exchange.cpp
+  Nccl/Link.cpp
+  Nccl/Peers.cpp
+  Nccl/Sums.cpp
   Pages.cpp
-  Peers.cpp
   Scheduler.cpp
   Signals.cpp
   Streams.cpp)
@@ -26,9 +29,10 @@ target_include_directories(GraftEmulation PUBLIC
 target_include_directories(GraftEmulation SYSTEM PUBLIC
   ${CUDAToolkit_INCLUDE_DIRS} ${GRAFT_NCCL_INCLUDE_DIR})
 target_link_libraries(GraftEmulation PUBLIC ${CMAKE_DL_LIBS})
-# Only the scheduler and the products do enough work to repay optimizing.
-set_source_files_properties(CudaRuntime.cpp Graphs.cpp Link.cpp Machine.cpp Memory.cpp Nccl.cpp
-  Peers.cpp Signals.cpp Streams.cpp PROPERTIES COMPILE_OPTIONS -O0)
+# Only the scheduler, the products and the sums do enough work to repay optimizing.
+set_source_files_properties(CudaRuntime.cpp Graphs.cpp Machine.cpp Memory.cpp Nccl/Buffers.cpp
+  Nccl/Calls.cpp Nccl/Exchange.cpp Nccl/Link.cpp Nccl/Peers.cpp Signals.cpp Streams.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 
 set_source_files_properties(Hopper/Barriers.cpp Hopper/BulkCopies.cpp Hopper/Warpgroup.cpp
   PROPERTIES COMPILE_OPTIONS -Wno-unknown-pragmas)
@@ -52,7 +56,7 @@ target_link_options(graft-cuda-emulated PRIVATE
   LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:-z,nodelete)
 
 add_executable(graft-harness-tests HarnessTest.cpp Hopper/HopperTest.cpp ReplayerTest.cpp
-  Hopper/SwitchesTest.cpp
+  Hopper/SwitchesTest.cpp Nccl/NcclTest.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Hopper/RowMap.cu
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Context.cpp
   ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA/Replayer.cpp)

@@ -5,9 +5,7 @@
 
 #include <cublasLt.h>
 #include <gmock/gmock.h>
-#include <nccl.h>
 
-#include <cstdlib>
 #include <future>
 #include <numeric>
 
@@ -352,102 +350,6 @@ TEST(HarnessGraphs, RefuseWhatCannotBeCaptured) {
   // The rules bind only the thread that captures.
   capture(gpu, [&] {
     EXPECT_EQ(std::async(std::launch::async, cudaEventQuery, event.get()).get(), cudaSuccess);
-  });
-}
-
-// NCCL.
-
-/// One of two, each on a thread.
-class Rank {
-public:
-  Rank(const ncclUniqueId &id, int index) : index(index) {
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
-    const ncclResult_t result = ncclCommInitRankConfig(&comm, 2, id, index, &config);
-    commOwner.reset(comm);
-    complete(result);
-  }
-
-  void complete(ncclResult_t result) const {
-    while (result == ncclInProgress)
-      ncclCommGetAsyncError(comm, &result);
-    if (result != ncclSuccess)
-      throw Error(ncclGetErrorString(result), ": ", ncclGetLastError(comm));
-  }
-
-  const int index;
-  ncclComm_t comm = nullptr;
-  Gpu gpu;
-  /// After `gpu`, whose memory cannot be freed while an exchange waits.
-  Owner<ncclComm_t, ncclCommAbort> commOwner;
-};
-
-void runRanks(const std::function<void(Rank &)> &work, int secondDevice = 1) {
-  ncclUniqueId id;
-  ASSERT_EQ(ncclGetUniqueId(&id), ncclSuccess);
-  const auto run = [&](int index, int device) {
-    check(cudaSetDevice(device), "cudaSetDevice");
-    Rank rank(id, index);
-    work(rank);
-  };
-  std::future<void> second = std::async(std::launch::async, run, 1, secondDevice);
-  run(0, 0);
-  second.get();
-}
-
-void swapValues(Rank &rank, bool isGrouped) {
-  const int peer = 1 - rank.index;
-  const float *mine = rank.gpu.upload({10.0F + rank.index});
-  float *theirs = rank.gpu.allocate(1);
-  if (isGrouped)
-    rank.complete(ncclGroupStart());
-  rank.complete(ncclSend(mine, 1, ncclFloat, peer, rank.comm, rank.gpu.stream()));
-  rank.complete(ncclRecv(theirs, 1, ncclFloat, peer, rank.comm, rank.gpu.stream()));
-  if (isGrouped)
-    rank.complete(ncclGroupEnd());
-  EXPECT_THAT(rank.gpu.download(theirs, 1), ElementsAre(10 + peer));
-}
-
-TEST(HarnessExchanges, CatchAnUngroupedExchange) {
-  runRanks([](Rank &rank) { swapValues(rank, true); });
-
-  setenv("GRAFT_EMULATED_DEADLOCK_SECONDS", "0.05", 1);
-  EXPECT_THAT(failureOf([] { runRanks([](Rank &rank) { swapValues(rank, false); }); }),
-              testing::ContainsRegex("a deadlock: rank .'s send to rank . was not met"));
-  unsetenv("GRAFT_EMULATED_DEADLOCK_SECONDS");
-}
-
-Floats gather(Rank &rank, size_t count) {
-  const float *mine = rank.gpu.upload(Floats(count, static_cast<float>(rank.index)));
-  float *all = rank.gpu.allocate(2 * count);
-  rank.complete(ncclAllGather(mine, all, count, ncclFloat, rank.comm, rank.gpu.stream()));
-  return rank.gpu.download(all, 2 * count);
-}
-
-TEST(HarnessExchanges, GatherMatchingCountsOnly) {
-  // More than a socket holds.
-  constexpr size_t kCount = 200'000;
-  Floats expected(kCount, 0);
-  expected.resize(2 * kCount, 1);
-  runRanks([&](Rank &rank) { EXPECT_EQ(gather(rank, kCount), expected); });
-
-  EXPECT_THAT(failureOf([] { runRanks([](Rank &rank) { gather(rank, 1 + rank.index); }); }),
-              HasSubstr("but the peer gives"));
-}
-
-TEST(HarnessExchanges, RefuseTwoRanksOnADevice) {
-  EXPECT_THAT(failureOf([] { runRanks([](Rank &) {}, 0); }), HasSubstr("share device 0"));
-}
-
-TEST(HarnessExchanges, ReportALostPeer) {
-  runRanks([](Rank &rank) {
-    if (rank.index == 1)
-      return;
-    rank.complete(ncclRecv(rank.gpu.allocate(1), 1, ncclFloat, 1, rank.comm, rank.gpu.stream()));
-    ncclResult_t result = ncclSuccess;
-    while (result == ncclSuccess && cudaStreamQuery(rank.gpu.stream()) == cudaErrorNotReady)
-      ncclCommGetAsyncError(rank.comm, &result);
-    EXPECT_EQ(result, ncclRemoteError);
   });
 }
 

@@ -35,6 +35,11 @@ auto &allocations() {
   return all;
 }
 
+auto &charges() {
+  static auto &byDevice = *new std::map<int, int64_t>;
+  return byDevice;
+}
+
 const Allocation *findAllocation(const void *address) {
   const auto below = allocations().lower_bound(address);
   if (below == allocations().end() || !below->second->guarded.contains(address, 0))
@@ -74,8 +79,10 @@ void release(void *memory, bool isPinned) {
   allocations().erase(found);
 }
 
+void charge(int64_t bytes, int device) { charges()[device] += bytes; }
+
 size_t allocatedBytes(int place) {
-  size_t bytes = 0;
+  size_t bytes = charges()[place];
   for (const auto &[address, allocation] : allocations())
     if (allocation->place == place)
       bytes += allocation->guarded.bytes().size();

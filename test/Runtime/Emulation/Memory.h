@@ -4,6 +4,7 @@
 #define GRAFT_TEST_RUNTIME_EMULATION_MEMORY_H
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 
 namespace graft::runtime::cuda::emulation {
@@ -24,6 +25,8 @@ bool isDeviceMemoryProtected();
 /// Poisoned, and aligned to 256 bytes.
 void *allocate(size_t bytes, int place);
 void release(void *memory, bool isPinned);
+/// Counts bytes that a library holds on a device, with no memory behind them. Negative to free.
+void charge(int64_t bytes, int device);
 size_t allocatedBytes(int place);
 
 /// Nothing for ordinary host memory. The end of an allocation counts as part of it.

@@ -1,7 +1,7 @@
 // Connections between ranks. The sockets have abstract names, so even a crash leaves no file.
 
-#ifndef GRAFT_TEST_RUNTIME_EMULATION_LINK_H
-#define GRAFT_TEST_RUNTIME_EMULATION_LINK_H
+#ifndef GRAFT_TEST_RUNTIME_EMULATION_NCCL_LINK_H
+#define GRAFT_TEST_RUNTIME_EMULATION_NCCL_LINK_H
 
 #include <array>
 #include <cstdint>
@@ -17,9 +17,23 @@ namespace graft::runtime::cuda::emulation {
 /// Messages keep their order within a topic.
 enum class Topic : int32_t { Greeting, Transfer, Receipt, Collective, Count };
 
+/// What the ranks of an NCCL call must agree on.
+struct Signature {
+  enum Kind : int32_t { Transfer, AllGather, ReduceScatter, AllReduce };
+
+  Kind kind = Transfer;
+  /// An `ncclDataType_t` and an `ncclRedOp_t`.
+  int32_t type = 0;
+  int32_t op = 0;
+  /// The collectives in its group. NCCL picks their algorithms together.
+  int32_t grouped = 0;
+  int64_t count = 0;
+
+  bool operator==(const Signature &) const = default;
+};
+
 struct Message {
-  /// An `ncclDataType_t`.
-  int32_t type;
+  Signature signature;
   std::vector<std::byte> data;
 };
 
@@ -35,17 +49,16 @@ public:
   static std::unique_ptr<Link> connect(const std::string &name);
 
   /// Copies `data`.
-  void post(Topic topic, int32_t type = 0, std::span<const std::byte> data = {});
+  void post(Topic topic, Signature signature = {}, std::span<const std::byte> data = {});
+  /// Sends what it can, and says whether that was all.
+  bool flush();
   /// Sends and receives what it can.
   void pump();
   std::optional<Message> take(Topic topic);
 
-  bool isFlushed() const { return outgoing.empty(); }
   bool hasLostPeer() const { return isClosed; }
 
 private:
-  void flush();
-
   int socket;
   bool isClosed = false;
   std::vector<std::byte> outgoing;
@@ -69,4 +82,4 @@ private:
 
 } // namespace graft::runtime::cuda::emulation
 
-#endif // GRAFT_TEST_RUNTIME_EMULATION_LINK_H
+#endif // GRAFT_TEST_RUNTIME_EMULATION_NCCL_LINK_H

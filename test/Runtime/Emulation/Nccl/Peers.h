@@ -1,11 +1,9 @@
-// What lies behind an NCCL communicator: a rank's links, and the exchanges that go over them.
+// What lies behind an NCCL communicator: a rank's links to the others.
 
-#ifndef GRAFT_TEST_RUNTIME_EMULATION_PEERS_H
-#define GRAFT_TEST_RUNTIME_EMULATION_PEERS_H
+#ifndef GRAFT_TEST_RUNTIME_EMULATION_NCCL_PEERS_H
+#define GRAFT_TEST_RUNTIME_EMULATION_NCCL_PEERS_H
 
 #include "Link.h"
-
-#include <chrono>
 
 namespace graft::runtime::cuda::emulation {
 
@@ -18,9 +16,13 @@ public:
   bool tryToConnect();
   Link &linkTo(int peer) { return *links[peer]; }
   void pump();
+  /// Whether all that was posted has left. It does not receive.
+  bool flush();
   /// The other ranks find this one gone, and its own exchanges end undone.
   void leave();
   bool hasLeft() const { return links.empty(); }
+  /// Stands for the topology: it depends only on which GPU each rank has.
+  uint64_t getTopologyKey() const { return topologyKey; }
 
   const int size;
   const int rank;
@@ -37,36 +39,11 @@ private:
   /// Each rank calls those below it.
   int nextToCall = 0;
   int linked = 0;
+  uint64_t topologyKey;
   std::vector<std::unique_ptr<Link>> strangers;
   std::vector<std::unique_ptr<Link>> links;
 };
 
-/// One call's messages to and from one peer.
-struct Leg {
-  enum Kind { Send, Receive, Gather };
-
-  Kind kind;
-  std::shared_ptr<Peers> peers;
-  int peer;
-  int32_t type;
-  std::span<const std::byte> source;
-  std::span<std::byte> destination;
-};
-
-/// Legs that make progress together. A send ends only when its receive has taken it.
-class Exchange {
-public:
-  explicit Exchange(std::vector<Leg> legs) : legs(std::move(legs)), isDone(this->legs.size()) {}
-
-  /// Whether all legs have ended. Throws `Error` for a mismatch, or a wait that lasts too long.
-  bool attempt();
-
-private:
-  std::vector<Leg> legs;
-  std::vector<bool> isDone;
-  std::optional<std::chrono::steady_clock::time_point> start;
-};
-
 } // namespace graft::runtime::cuda::emulation
 
-#endif // GRAFT_TEST_RUNTIME_EMULATION_PEERS_H
+#endif // GRAFT_TEST_RUNTIME_EMULATION_NCCL_PEERS_H

@@ -1,6 +1,6 @@
 #include "Link.h"
 
-#include "Machine.h"
+#include "Emulation/Machine.h"
 
 #include <sys/socket.h>
 #include <sys/un.h>
@@ -16,7 +16,7 @@ constexpr int kSocketFlags = SOCK_NONBLOCK | SOCK_CLOEXEC;
 
 struct Header {
   Topic topic;
-  int32_t type;
+  Signature signature;
   int64_t bytes;
 };
 
@@ -44,8 +44,8 @@ std::unique_ptr<Link> Link::connect(const std::string &name) {
   return callWithName(::connect, link->socket, name) ? std::move(link) : nullptr;
 }
 
-void Link::post(Topic topic, int32_t type, std::span<const std::byte> data) {
-  const Header header{topic, type, std::ssize(data)};
+void Link::post(Topic topic, Signature signature, std::span<const std::byte> data) {
+  const Header header{topic, signature, std::ssize(data)};
   const size_t start = outgoing.size();
   outgoing.resize(start + sizeof(header));
   std::memcpy(outgoing.data() + start, &header, sizeof(header));
@@ -53,12 +53,13 @@ void Link::post(Topic topic, int32_t type, std::span<const std::byte> data) {
   flush();
 }
 
-void Link::flush() {
+bool Link::flush() {
   if (outgoing.empty())
-    return;
+    return true;
   const ssize_t sent = send(socket, outgoing.data(), outgoing.size(), MSG_NOSIGNAL);
   if (sent > 0)
     outgoing.erase(outgoing.begin(), outgoing.begin() + sent);
+  return outgoing.empty();
 }
 
 void Link::pump() {
@@ -77,7 +78,7 @@ void Link::pump() {
     if (incoming.end() - data < header.bytes)
       break;
     inboxes[static_cast<size_t>(header.topic)].push_back(
-        {header.type, {data, data + header.bytes}});
+        {header.signature, {data, data + header.bytes}});
     incoming.erase(incoming.begin(), data + header.bytes);
   }
 }
