@@ -52,6 +52,7 @@ add_library(GraftRuntime
   Planning/DryRun.cpp
   Planning/Flops.cpp
   Planning/Liveness.cpp
+  Planning/NcclBuffers.cpp
   Planning/Plan.cpp
   Planning/Traffic.cpp
   ProductRate.cpp

@@ -64,6 +64,9 @@ Executor::Executor(const Program &program, Backend &backend, Communicator *commu
       trainingSchedule(program.getSchedule(/*training=*/true)),
       evaluationSchedule(program.getSchedule(/*training=*/false)),
       shard(program.position.tp, program.mesh.tp, program.tokenCapacity), metrics(backend) {
+  // First, so that the check of free memory counts the transport's buffers.
+  if (communicator != nullptr)
+    communicator->connect(listGroups(program));
   if (communicator != nullptr && program.mesh.tp > 1)
     tensorGroup =
         communicator->createExchange(ranksAlong(Axis::Tensor, program.mesh, program.position));
@@ -83,8 +86,6 @@ Executor::Executor(const Program &program, Backend &backend, Communicator *commu
   workspace = allocate(backend, workspaceBytes, "the kernels' workspace");
   for (const Constant &constant : program.constants)
     storeBytes(constant.buffer, 0, std::as_bytes(std::span(constant.values)));
-  if (communicator != nullptr)
-    communicator->connect();
 }
 
 void Executor::store(BufferId buffer, const ElementReader &read) {

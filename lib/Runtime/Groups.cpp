@@ -1,10 +1,50 @@
 #include "Groups.h"
 
+#include "ErrorPlace.h"
 #include "Json.h"
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+#include <set>
+
 namespace graft::runtime {
+namespace {
+
+/// The operands have not been checked yet.
+int64_t measureWholes(const Instruction &start, const Program &program) {
+  constexpr int64_t kMaxBytes = int64_t{1} << 60;
+  int64_t bytes = 0;
+  for (size_t index = 0; index < std::min(start.inputs.size(), start.outputs.size()); ++index) {
+    const BufferId output = start.outputs[index];
+    const BufferId input = start.inputs[index].value_or(output);
+    bytes = std::min(bytes + std::max(program.bytesOf(input), program.bytesOf(output)), kMaxBytes);
+  }
+  return bytes;
+}
+
+/// Adds it to the ordered `groups` if it is new.
+RankGroup &findOrAdd(std::vector<RankGroup> &groups, const std::vector<int64_t> &ranks) {
+  const auto place = std::ranges::lower_bound(groups, ranks, {}, &RankGroup::ranks);
+  return place != groups.end() && place->ranks == ranks ? *place : *groups.insert(place, {ranks});
+}
+
+void addCollectives(std::vector<RankGroup> &groups, const Function &function,
+                    const Program &program) {
+  for (size_t index = 0; index < function.instructions.size(); ++index) {
+    const Instruction &instruction = function.instructions[index];
+    if (instruction.op != "start")
+      continue;
+    try {
+      RankGroup &group = findOrAdd(groups, findGroup(instruction, program).ranks);
+      group.largestBytes = std::max(group.largestBytes, measureWholes(instruction, program));
+    } catch (...) {
+      rethrowAt(program.path, ": ", function.describeInstruction(index));
+    }
+  }
+}
+
+} // namespace
 
 std::vector<int64_t> ranksAlong(Axis axis, const Mesh &mesh, const MeshPosition &position) {
   std::vector<int64_t> ranks;
@@ -37,14 +77,20 @@ Group findGroup(const Instruction &start, const Program &program) {
   return group;
 }
 
-std::set<std::vector<int64_t>> listGroups(const Program &program) {
-  std::set<std::vector<int64_t>> groups;
+std::vector<RankGroup> listGroups(const Program &program) {
+  std::vector<RankGroup> groups;
   if (program.mesh.tp > 1)
-    groups.insert(ranksAlong(Axis::Tensor, program.mesh, program.position));
-  for (const auto &[id, function] : program.functions)
-    for (const Instruction &instruction : function.instructions)
-      if (instruction.op == "start")
-        groups.insert(findGroup(instruction, program).ranks);
+    findOrAdd(groups, ranksAlong(Axis::Tensor, program.mesh, program.position));
+  std::set<int64_t> peers;
+  for (const auto &[id, function] : program.functions) {
+    addCollectives(groups, function, program);
+    for (const auto &[port, buffer] : function.ports)
+      if (const std::optional<int64_t> peer = findPeer(port, program))
+        peers.insert(*peer);
+  }
+  if (!peers.empty())
+    findOrAdd(groups, ranksAlong(Axis::Pipeline, program.mesh, program.position))
+        .peers.assign(peers.begin(), peers.end());
   return groups;
 }
 

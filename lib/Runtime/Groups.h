@@ -3,9 +3,8 @@
 #ifndef GRAFT_LIB_RUNTIME_GROUPS_H
 #define GRAFT_LIB_RUNTIME_GROUPS_H
 
+#include "graft/Runtime/Communicator.h"
 #include "graft/Runtime/Program.h"
-
-#include <set>
 
 namespace graft::runtime {
 
@@ -22,8 +21,9 @@ struct Group {
 /// That of a `start`. Throws `InputError`.
 Group findGroup(const Instruction &start, const Program &program);
 
-/// The ranks of every collective of the program, the fused loss's included. Throws `InputError`.
-std::set<std::vector<int64_t>> listGroups(const Program &program);
+/// Those of the program's collectives, its fused loss and its pipeline, ordered by their ranks.
+/// Throws `InputError`.
+std::vector<RankGroup> listGroups(const Program &program);
 
 /// The process at the other end of a port. Nothing for a port to the host.
 std::optional<int64_t> findPeer(Port port, const Program &program);

@@ -1,11 +1,14 @@
 import shutil
+from dataclasses import asdict
 
+import graft as api
 import pytest
 import torch
 from bitsandbytes.backends.default.ops import _dequantize_4bit_compute
 from bitsandbytes.functional import get_4bit_type
 from graft.weights import MODEL_WEIGHTS
 from laboratory import Lab
+from nccl_log import NcclLog
 from safetensors.torch import load_file, save_file
 
 
@@ -40,3 +43,21 @@ def edited(lab, tmp_path):
         return folder
 
     return copy
+
+
+@pytest.fixture
+def plan(lab, jsonl):
+    def of(recipe):
+        data, adapter = jsonl(*map(asdict, recipe.rows)), lab.adapter_of(recipe)
+        model = lab.model_dir(recipe.model)
+        return api.plan(model=model, data=data, init_adapter=adapter, **recipe.options())
+
+    return of
+
+
+@pytest.fixture
+def nccl_log(monkeypatch, tmp_path):
+    """Of the runs on the host harness from now on."""
+    log = NcclLog(tmp_path / "nccl.jsonl")
+    monkeypatch.setenv("GRAFT_EMULATED_NCCL_LOG", str(log.path))
+    return log

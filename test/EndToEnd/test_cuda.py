@@ -4,7 +4,7 @@ import json
 import os
 import signal
 import subprocess
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -12,12 +12,16 @@ from graft.mpirun import Launch
 from graft.processes import child_process, find_tool, run_to_end
 from graft.saved_options import SAVED_OPTIONS
 from graft_runs import read_metrics
-from matching import assert_matches
+from matching import assert_matches, have_same_bits
 from mesh_recipes import DROPOUT, FAMILIES, MESHES, METHODS
+from nccl_log import taken_bytes
 from recipes import GPT2, LLAMA, QWEN3, Recipe, random_row
 
 # Few and short, since the harness runs each thread in turn. A step has two micro-batches.
 ROWS = tuple(random_row(length, prompt=length // 4) for length in (19, 5, 12, 2, 21, 9, 7))
+
+# The plan allows for it, but the harness loads none.
+NCCL_CODE_BYTES = 128 << 20
 
 pytestmark = pytest.mark.usefixtures("emulated_gpus")
 
@@ -53,20 +57,101 @@ def test_an_unknown_choice_of_kernels_is_refused(train, monkeypatch):
     assert train("--device", "cuda").is_refusal("GRAFT_HOPPER_KERNELS is 'yes', not auto")
 
 
+# Replicas on two axes. A sum of two is the same in any order, so one axis has three ranks.
+GPU_MESHES = MESHES | {
+    "tp2-dp3": {"tp": 2, "dp": 3},
+    "pp2-dp3": {"pp": 2, "dp": 3},
+    "dp6-hybrid-zero3": {"dp": 6, "zero": 3, "dp_shard_size": 2},
+}
+
+
+def on_mesh(mesh, family, method):
+    layers = 3 if "interleaved" in mesh else 2 if "pp" in GPU_MESHES[mesh] else 1
+    model = FAMILIES[family].having(num_hidden_layers=layers, intermediate_size=75, n_inner=75)
+    recipe = replace(on_gpu(model, **METHODS[method], **DROPOUT["dropout"]), **GPU_MESHES[mesh])
+    # With a row for each rank, no term of a sum is zero.
+    return replace(recipe, global_batch_size=max(recipe.dp, 3))
+
+
 @pytest.mark.parametrize(
     ("mesh", "family", "method"),
     [
         ("tp2", "llama", "qlora"),
+        ("tp3", "qwen3", "full"),
         ("pp2", "qwen3", "full"),
+        ("dp3-zero0", "gpt2", "lora"),
+        ("dp3-zero1", "qwen3", "full"),
+        ("dp3-zero2", "gpt2", "full"),
         ("dp3-zero3", "llama", "full"),
+        ("dp3-zero3", "qwen3", "qlora"),
+        ("tp2-dp3", "llama", "full"),
+        ("pp2-dp3", "qwen3", "full"),
+        ("dp6-hybrid-zero3", "llama", "full"),
+        ("tp3-dual-batch", "llama", "lora"),
         ("2x2x2-zero3-interleaved", "gpt2", "lora"),
     ],
 )
 def test_a_mesh_of_gpus_matches_one_cpu(lab, mesh, family, method):
-    layers = 3 if "interleaved" in mesh else 2
-    model = FAMILIES[family].having(num_hidden_layers=layers, intermediate_size=75, n_inner=75)
-    recipe = on_gpu(model, **MESHES[mesh], **METHODS[method], **DROPOUT["dropout"])
+    """A run also fails if its replicas end with different bits."""
+    recipe = on_mesh(mesh, family, method)
     assert_matches(lab.graft(recipe), lab.graft(recipe.simplest_equivalent()))
+
+
+@pytest.mark.parametrize("tp", [3, pytest.param(8, marks=pytest.mark.exhaustive)])
+def test_bfloat16_summed_round_a_ring_is_as_close_as_pytorchs(lab, tp):
+    model = LLAMA.having(num_hidden_layers=1, intermediate_size=75, num_attention_heads=8)
+    lab.assert_matches_oracle(on_gpu(model, dtype="bfloat16", tp=tp))
+
+
+def test_the_same_command_gives_the_same_bits_unless_nvls_is_asked_for(lab, monkeypatch):
+    monkeypatch.setenv("GRAFT_EMULATED_SM", "90")
+    recipe = replace(on_mesh("tp3", "qwen3", "full"), max_steps=1)
+    assert have_same_bits(lab.graft_again(recipe), lab.graft_again(recipe))
+    monkeypatch.setenv("NCCL_NVLS_ENABLE", "1")
+    assert not have_same_bits(lab.graft_again(recipe), lab.graft_again(recipe))
+
+
+@pytest.mark.parametrize(
+    ("mesh", "reduction"), [("dp3-zero0", "all-reduce"), ("dp3-zero1", "reduce-scatter")]
+)
+def test_nccl_reduces_each_gradient_once_with_its_own_collective(lab, nccl_log, mesh, reduction):
+    run = lab.graft_again(replace(on_mesh(mesh, "llama", "full"), max_steps=1))
+    gradient_bytes = sum(4 * gradient.numel() for gradient in run.first_gradients.values())
+    calls = [call for launch in nccl_log.of_gpu(0) for call in launch.calls]
+    assert {name for name, _ in calls} <= {"all-reduce", "reduce-scatter", "all-gather"}
+    assert gradient_bytes <= sum(size for name, size in calls if name == reduction)
+    assert sum(size for name, size in calls if name != "all-gather") <= 1.2 * gradient_bytes
+    # Small tensors share a call.
+    assert len(calls) < len(run.first_gradients)
+
+
+@pytest.mark.parametrize(
+    ("options", "nvls"),
+    [
+        # Messages that are long enough for all channels.
+        ({"tp": 3, "micro_batch_tokens": 40_000}, "0"),
+        ({"tp": 3, "micro_batch_tokens": 40_000}, "1"),
+        ({"pp": 3, "dp": 2}, "0"),
+    ],
+    ids=["tp3", "tp3-nvls", "pp3-dp2"],
+)
+def test_nccl_allocates_before_the_arenas_and_within_the_plan(
+    lab, plan, nccl_log, monkeypatch, options, nvls
+):
+    monkeypatch.setenv("GRAFT_EMULATED_SM", "90")
+    monkeypatch.setenv("NCCL_NVLS_ENABLE", nvls)
+    alone = replace(on_gpu(LLAMA.having(num_hidden_layers=3, intermediate_size=75)), max_steps=1)
+    recipe = replace(alone, **options)
+    lab.graft_again(recipe)
+
+    without_nccl = plan(alone).ranks[0].memory["libraries"]
+    for rank in plan(recipe).ranks:
+        for launches in nccl_log.of_replicas(rank, recipe):
+            taken = taken_bytes(launches)
+            last = next(launch for launch in reversed(launches) if launch.taken)
+            # Too little else is in use for the first arena to exist.
+            assert last.in_use - taken < rank.memory["weights"]
+            assert taken <= rank.memory["libraries"] - without_nccl - NCCL_CODE_BYTES
 
 
 @pytest.fixture
@@ -155,6 +240,15 @@ def test_too_little_memory_is_reported_before_loading(compile_job, monkeypatch):
     assert (result.returncode, result.stdout) == (1, "")
     assert "too little device memory: the job needs at least" in result.stderr
     assert "are free" in result.stderr
+
+
+def test_the_check_of_free_memory_counts_nccls_buffers(compile_job, nccl_log, monkeypatch):
+    command = Launch(2).command(compile_job("--dp", 2))
+    assert run_to_end(command).returncode == 0
+    monkeypatch.setenv("GRAFT_EMULATED_MEMORY", str(taken_bytes(nccl_log.of_gpu(0)) + (64 << 10)))
+    result = run_to_end(command)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert "too little device memory: the job needs at least" in result.stderr
 
 
 def test_a_rank_that_waits_on_its_gpu_ends_and_blames_the_stalled_one(compile_job):

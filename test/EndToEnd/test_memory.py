@@ -7,6 +7,7 @@ import graft as api
 import pytest
 from matching import assert_matches, have_same_bits
 from mesh_recipes import DROPOUT, MESHES, METHODS, mesh_recipe
+from nccl_log import taken_bytes
 from recipes import FAMILIES, GPT2, LLAMA, QWEN3, Recipe, random_row
 
 # No size divides the micro-batches.
@@ -25,16 +26,6 @@ MIB = 2**20
 
 def assert_keeps_the_result(lab, recipe):
     assert_matches(lab.graft(recipe), lab.graft(recipe.simplest_equivalent()))
-
-
-@pytest.fixture
-def plan(lab, jsonl):
-    def of(recipe):
-        data, adapter = jsonl(*map(asdict, recipe.rows)), lab.adapter_of(recipe)
-        model = lab.model_dir(recipe.model)
-        return api.plan(model=model, data=data, init_adapter=adapter, **recipe.options())
-
-    return of
 
 
 @pytest.mark.parametrize(
@@ -145,15 +136,19 @@ def test_a_budget_goes_with_bfloat16(lab, plan):
     ],
     ids=["qlora", "leanest", "pipeline", "tp-zero3"],
 )
-def test_a_gpu_allocates_exactly_what_is_planned(lab, plan, options):
+def test_a_gpu_allocates_exactly_what_is_planned(lab, plan, nccl_log, options):
     rows = tuple(random_row(length, prompt=length // 4) for length in (19, 5, 33, 2))
     model = LLAMA.having(num_hidden_layers=3, intermediate_size=75)
     recipe = Recipe(model, rows, device="cuda", max_steps=3, micro_batch_tokens=37, **options)
-    # The harness has no libraries, and what loading takes is free again before the first step.
+    run = lab.graft_again(recipe)
+    # The harness's only library is NCCL, and what loading takes is free again by the first step.
     allocated = [
-        rank.peak_memory_bytes - rank.memory["libraries"] - rank.memory["loading_and_saving"]
+        rank.peak_memory_bytes
+        - rank.memory["libraries"]
+        - rank.memory["loading_and_saving"]
+        + max(map(taken_bytes, nccl_log.of_replicas(rank, recipe)))
         for rank in plan(recipe).ranks
     ]
-    assert lab.graft(recipe).column("peak_memory_bytes").max() == max(allocated)
+    assert run.column("peak_memory_bytes").max() == max(allocated)
     if recipe.dtype == "float32":
-        assert_keeps_the_result(lab, recipe)
+        assert_matches(run, lab.graft(recipe.simplest_equivalent()))

@@ -11,6 +11,7 @@ add_executable(graft-runtime-tests
   JobTest.cpp
   MeshFixtures.cpp
   MeshProgramTest.cpp
+  NcclBuffersTest.cpp
   PartLoadingTest.cpp
   PipelineScheduleTest.cpp
   ProfileTest.cpp

@@ -5,6 +5,7 @@
 #include "graft/Runtime/Random.h"
 
 #include <numeric>
+#include <set>
 
 namespace graft::runtime::selftest {
 namespace {
@@ -25,7 +26,13 @@ Values valuesOf(int64_t rank, int64_t count) {
 
 class Ranks : public KernelTest {
 protected:
-  Ranks() : everyone(size) { std::iota(everyone.begin(), everyone.end(), 0); }
+  Ranks() : everyone(size) {
+    std::iota(everyone.begin(), everyone.end(), 0);
+    const std::set<int64_t> neighbours = {(rank + 1) % size, (rank + size - 1) % size};
+    // Large, so that a transport uses all its channels, as it does in training.
+    const RankGroup group{everyone, int64_t{1} << 30, {neighbours.begin(), neighbours.end()}};
+    communicator.connect({&group, 1});
+  }
 
   /// Each of `wholes` is the type of a tensor before it is cut into parts.
   void checkCollective(CollectiveKind kind, const char *name,
@@ -36,9 +43,15 @@ protected:
       int64_t whole = type.elements(tokens());
       int64_t part = type.hasTokenDim() ? ceilDiv(tokens(), size) * type.staticElements()
                                         : ceilDiv(whole, size);
-      Tensor input = flat(type.element, valuesOf(rank, kind == AllGather ? part : whole));
+      Values given = valuesOf(rank, kind == AllGather ? part : whole);
+      if (type.hasTokenDim() && kind == ReduceScatter)
+        given.resize(part * size, NAN);
+      Tensor input = flat(type.element, given);
       Values expected = expectedOf(kind, whole, part);
-      Tensor output = flat(type.element, Values(expected.size(), NAN));
+      Tensor output =
+          flat(type.element, Values(kind == AllGather ? part * size : expected.size(), NAN));
+      if (type.hasTokenDim() && kind == ReduceScatter)
+        expected.resize(std::clamp<int64_t>(whole - rank * part, 0, part));
       int64_t scale = kind == AllGather ? elementBytes(type.element) : 1;
       request.operands.push_back({kind == AllGather ? U8 : type.element, input.data, output.data,
                                   type.hasTokenDim(), type.staticElements() * scale, part * scale});
@@ -47,12 +60,14 @@ protected:
     request.staging = poisoned(U8, {request.stagingBytes()}).data;
 
     std::unique_ptr<Collective> collective = communicator.createCollective(request);
-    communicator.connect();
     collective->start(tokens());
     collective->wait();
     for (const auto &[output, expected] : results) {
       tally().count(name, std::string(nameOf(output.type.element)));
-      EXPECT_EQ(read(output), expected) << name << " on rank " << rank;
+      // What lies past the end of a gather, or past the last token, is undefined.
+      Values actual = read(output);
+      actual.resize(expected.size());
+      EXPECT_EQ(actual, expected) << name << " on rank " << rank;
     }
   }
 
@@ -97,6 +112,18 @@ TEST_F(Ranks, CollectivesTakeABucketOfMixedTypes) {
   checkEveryKind({{F32, {1}}, {BF16, {30001}}, {BF16, {7}}, {F32, {15002}}});
 }
 
+TEST_F(Ranks, CollectivesTakeLargeTensorsBesideSmallOnes) {
+  // Over a mebibyte each, so they are not packed. Only the first divides evenly.
+  checkEveryKind({{F32, {size << 18}}, {F32, {5}}, {F32, {(size << 18) + 1}}, {F32, {64 * size}}});
+}
+
+TEST_F(Ranks, CollectivesTakeMoreTensorsThanOneCopyDoes) {
+  std::vector<TensorType> wholes;
+  for (int64_t elements = 1; elements <= 70; ++elements)
+    wholes.push_back({BF16, {elements}});
+  checkEveryKind(wholes);
+}
+
 TEST_F(Ranks, CollectivesFollowTheTokenCount) {
   for (int64_t count : {0, 1, 11, 12}) {
     setRows({count});
@@ -116,7 +143,6 @@ TEST_F(Ranks, AGroupOfTransfersGoesRoundTheRing) {
       communicator.createTransfer({true, (rank + 1) % size, sent.data, kBytes, everyone}),
       communicator.createTransfer({false, previous, received.data, kBytes, everyone})};
   tally().count("transfer", "f32");
-  communicator.connect();
   communicator.beginGroup();
   for (const std::unique_ptr<Transfer> &transfer : transfers)
     transfer->start(kBytes);
@@ -132,7 +158,6 @@ TEST_F(Ranks, AnExchangeIsInRankOrder) {
   Tensor all = poisoned(F32, {size * kCount});
   tally().count("exchange", "f32");
   std::unique_ptr<Exchange> exchange = communicator.createExchange(everyone);
-  communicator.connect();
   exchange->allGather(std::span(mine.as<float>(), kCount),
                       std::span(all.as<float>(), size * kCount));
   Values expected;

@@ -80,6 +80,16 @@ public:
   virtual void wait() = 0;
 };
 
+/// Processes that communicate, and what a transport needs to know to size its buffers for them.
+struct RankGroup {
+  /// As in a `CollectiveRequest`.
+  std::vector<int64_t> ranks;
+  /// Of the whole tensors of its largest collective.
+  int64_t largestBytes = 0;
+  /// Those of them that this process has transfers with.
+  std::vector<int64_t> peers = {};
+};
+
 /// Must outlive what it creates.
 class Communicator {
 public:
@@ -87,13 +97,15 @@ public:
 
   virtual World &getWorld() = 0;
 
+  /// All ranks call it before creating anything among `groups`, which are ordered by their ranks. A
+  /// transport takes its own device memory here, and none later. Blocks.
+  virtual void connect(std::span<const RankGroup> groups) {}
+
   virtual std::unique_ptr<Collective> createCollective(const CollectiveRequest &request) = 0;
   virtual std::unique_ptr<Transfer> createTransfer(const TransferRequest &request) = 0;
   /// `ranks` is as in a `CollectiveRequest`.
   virtual std::unique_ptr<Exchange> createExchange(std::vector<int64_t> ranks) = 0;
 
-  /// All ranks call it after creating things and before using them. Blocks.
-  virtual void connect() {}
   /// All ranks call it once they have used everything for the last time. Blocks.
   virtual void disconnect() {}
 

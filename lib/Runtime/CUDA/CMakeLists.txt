@@ -30,6 +30,7 @@ set(sources
   NCCL/Collective.cpp
   NCCL/Communicator.cpp
   NCCL/Network.cpp
+  NCCL/Settings.cpp
   NCCL/Staging.cu)
 set(hopper_attention Hopper/Attention.cu Hopper/KeyGradients.cu Hopper/QueryGradient.cu)
 set(hopper_sources ${hopper_attention} Hopper/ProductSums.cu Hopper/RowMap.cu)

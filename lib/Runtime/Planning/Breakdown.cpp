@@ -1,5 +1,8 @@
 #include "Breakdown.h"
 
+#include "../Groups.h"
+#include "NcclBuffers.h"
+
 #include <algorithm>
 #include <filesystem>
 
@@ -27,10 +30,9 @@ constexpr int64_t kDatasetRowBytes = 24;
 constexpr int64_t kHostTokenBytes = 48;
 /// Pieces of weights or checkpoints on their way between a file and a buffer.
 constexpr int64_t kFilePieceBytes = 6 * kMiB;
-/// Neither has been measured: CUDA's libraries in host memory, and the buffers of one of NCCL's
-/// communicators on the GPU.
+/// Neither has been measured: CUDA's libraries in host memory, and NCCL's kernels on the GPU.
 constexpr int64_t kCudaHostBytes = 1024 * kMiB;
-constexpr int64_t kNcclCommunicatorBytes = 384 * kMiB;
+constexpr int64_t kNcclCodeBytes = 128 * kMiB;
 
 /// Parts of the state arena. Constants and alignment count as weights.
 Parts breakDownState(const Program &program) {
@@ -103,11 +105,11 @@ int64_t allowForProgram(const PlanRequest &request, const std::vector<Program> &
          kHostTokenBytes * programs.front().tokenCapacity;
 }
 
-/// One for each axis, and one for the whole mesh.
-int64_t countCommunicators(const Mesh &mesh) {
-  const int64_t axes = std::ranges::count_if(std::array{mesh.tp, mesh.pp, mesh.dp},
-                                             [](int64_t size) { return size > 1; });
-  return axes + (axes > 1 ? 1 : 0);
+int64_t allowForNccl(const Program &program) {
+  int64_t bytes = program.mesh.ranks() > 1 ? kNcclCodeBytes : 0;
+  for (const RankGroup &group : listGroups(program))
+    bytes += boundNcclBytes(group, isNvlsRequested());
+  return bytes;
 }
 
 } // namespace
@@ -138,10 +140,9 @@ Breakdown breakDown(const PlanRequest &request, const std::vector<Program> &prog
                                  {"libraries", allowance + needs.overhead.libraryBytes}});
     return {memory, {}};
   }
-  const int64_t nccl = kNcclCommunicatorBytes * countCommunicators(program.mesh);
   memory.insert(memory.end(), {{"checkpoint", 0},
                                {"loading_and_saving", loading},
-                               {"libraries", needs.overhead.libraryBytes + nccl}});
+                               {"libraries", needs.overhead.libraryBytes + allowForNccl(program)}});
   return {memory,
           {{"offloaded", allocations.offloadedBytes},
            {"checkpoint", needs.snapshotBytes},

@@ -1,132 +1,108 @@
-// NCCL only moves bytes here. Its own sums round to bf16 on the way, and their order depends on the
-// topology, so two teams that sum the same replicated gradient could get different bits. Instead
-// each member receives the others' terms of its part, and a kernel sums them in fp32 in rank order.
-// An all-reduce then gathers the sums.
-//
-// The staging buffer is an inbox and, for a bucket, an outbox. Each has a stretch for every member,
-// which holds one part of every tensor, so a bucket is one message to each peer.
+// A collective is one NCCL group. It has a call for each large tensor, straight from its input to
+// its output, and a call for each element type among the rest, in place in the staging buffer.
 
 #include "Collective.h"
 
 #include "Staging.h"
 
+#include <map>
+
 namespace graft::runtime::cuda::nccl {
 namespace {
+
+using enum CollectiveKind;
+
+/// Tensors of one element type that share a call. None has a token dim.
+struct Pack {
+  std::vector<StagedTensor> tensors;
+  Stretches stretches;
+};
 
 class NcclCollective final : public Collective {
 public:
   NcclCollective(const CollectiveRequest &request, Network &network)
-      : request(request), network(network), team(network.teamOf(request.ranks)),
-        tensors(request.operands.size()) {}
+      : request(request), network(network), team(network.teamOf(request.ranks)) {
+    std::map<ElementType, std::vector<CollectiveOperand>> staged;
+    for (const CollectiveOperand &operand : request.operands) {
+      if (request.isPacked(operand) || needsZeros(operand))
+        staged[operand.element].push_back(operand);
+      else
+        direct.push_back(operand);
+    }
+    std::byte *next = request.staging;
+    for (const auto &[element, operands] : staged) {
+      // Packing a lone tensor would save no call.
+      if (operands.size() == 1 && !needsZeros(operands.front())) {
+        direct.push_back(operands.front());
+        continue;
+      }
+      const Pack &pack = packs[element] = layOut(operands, next);
+      next = pack.stretches.of(pack.stretches.members);
+    }
+  }
 
   void start(int64_t tokens) override {
-    layOut(tokens);
     network.followKernels();
-    if (request.kind != CollectiveKind::AllGather)
-      reduce();
-    else if (isBucket())
-      gatherBucket();
-    else
-      gatherTensor();
+    moveAll(request.kind == ReduceScatter ? Move::PackAll : Move::PackOwn);
+
+    network.beginGroup();
+    for (const CollectiveOperand &operand : direct)
+      network.addCollective(team, request.kind, operand.element, operand.input, operand.output,
+                            callBytes(operand, tokens));
+    for (const auto &[element, pack] : packs) {
+      std::byte *all = pack.stretches.first;
+      std::byte *own = pack.stretches.of(pack.stretches.ownMember);
+      network.addCollective(team, request.kind, element, request.kind == AllGather ? own : all,
+                            request.kind == ReduceScatter ? own : all, pack.stretches.bytes);
+    }
+    network.endGroup(team);
+
+    moveAll(request.kind == AllGather ? Move::UnpackAll : Move::UnpackOwn);
     network.record(done);
   }
 
   void wait() override { network.holdKernelsFor(done); }
 
 private:
-  bool isBucket() const { return tensors.size() > 1; }
-  std::byte *inboxOf(int member) const { return request.staging + member * stretchBytes; }
-  std::byte *outboxOf(int member) const { return inboxOf(team.size + member); }
-  Stretches stretchesAt(std::byte *first) const {
-    return {first, stretchBytes, team.size, team.ownMember};
+  /// NCCL reads equal parts, and this input ends before the last of them does.
+  bool needsZeros(const CollectiveOperand &operand) const {
+    return request.kind == ReduceScatter && !operand.perToken &&
+           operand.partElements * team.size != operand.elements;
   }
 
-  void layOut(int64_t tokens) {
-    stretchBytes = 0;
-    for (size_t index = 0; index < tensors.size(); ++index) {
-      const CollectiveOperand &operand = request.operands[index];
-      tensors[index] = {.input = operand.input,
-                        .output = operand.output,
-                        .wholeBytes = operand.wholeBytes(tokens),
-                        .partBytes = request.partBytes(operand, tokens),
-                        .stretchOffsetBytes = stretchBytes,
-                        .isBFloat16 = operand.element == ElementType::BF16};
-      stretchBytes += roundUp(tensors[index].partBytes, kBufferAlignment);
+  /// As `Network::addCollective` takes them.
+  int64_t callBytes(const CollectiveOperand &operand, int64_t tokens) const {
+    return request.kind == AllReduce ? operand.wholeBytes(tokens)
+                                     : request.partBytes(operand, tokens);
+  }
+
+  Pack layOut(const std::vector<CollectiveOperand> &operands, std::byte *first) const {
+    // An all-reduce does not cut its tensors, so they lie end to end in one stretch.
+    const bool cuts = request.kind != AllReduce;
+    Pack pack{{}, {first, 0, cuts ? team.size : 1, cuts ? team.ownMember : 0}};
+    for (const CollectiveOperand &operand : operands) {
+      const int64_t partBytes = callBytes(operand, /*tokens=*/0);
+      pack.tensors.push_back({.input = operand.input,
+                              .output = operand.output,
+                              .wholeBytes = operand.wholeBytes(/*tokens=*/0),
+                              .partBytes = partBytes,
+                              .stretchOffsetBytes = pack.stretches.bytes});
+      pack.stretches.bytes += roundUp(partBytes, kVectorBytes);
     }
+    return pack;
   }
 
-  template <typename Visitor> void tradeWithPeers(Visitor trade) {
-    network.beginGroup();
-    for (int peer = 0; peer < team.size; ++peer)
-      if (peer != team.ownMember)
-        trade(peer);
-    network.endGroup(team);
-  }
-
-  void reduce() {
-    if (isBucket())
-      scatterBucket();
-    else
-      scatterTensor();
-    const bool keepsPart = request.kind == CollectiveKind::ReduceScatter;
-    moveParts(keepsPart ? Move::SumToOutput : Move::SumToStretch, tensors, stretchesAt(inboxOf(0)),
-              network.getStream());
-    if (!keepsPart)
-      gatherStretches();
-  }
-
-  void scatterBucket() {
-    moveParts(Move::PackAll, tensors, stretchesAt(outboxOf(0)), network.getStream());
-    tradeWithPeers([&](int peer) {
-      network.send(team, peer, outboxOf(peer), stretchBytes);
-      network.receive(team, peer, inboxOf(peer), stretchBytes);
-    });
-  }
-
-  void scatterTensor() {
-    const StagedTensor &tensor = tensors.front();
-    tradeWithPeers([&](int peer) {
-      network.send(team, peer, tensor.input + tensor.offsetOf(peer), tensor.bytesOf(peer));
-      network.receive(team, peer, inboxOf(peer), tensor.bytesOf(team.ownMember));
-    });
-  }
-
-  void gatherBucket() {
-    moveParts(Move::PackOwn, tensors, stretchesAt(inboxOf(0)), network.getStream());
-    gatherStretches();
-  }
-
-  void gatherStretches() {
-    network.allGather(team, inboxOf(team.ownMember), inboxOf(0), stretchBytes);
-    moveParts(Move::UnpackAll, tensors, stretchesAt(inboxOf(0)), network.getStream());
-  }
-
-  /// It has no staging. NCCL's all-gather takes equal parts only, so uneven ones are sent.
-  void gatherTensor() {
-    const StagedTensor &tensor = tensors.front();
-    if (tensor.partBytes * team.size == tensor.wholeBytes) {
-      network.allGather(team, tensor.input, tensor.output, tensor.partBytes);
-      return;
-    }
-    const int64_t ownBytes = tensor.bytesOf(team.ownMember);
-    tradeWithPeers([&](int peer) {
-      network.send(team, peer, tensor.input, ownBytes);
-      network.receive(team, peer, tensor.output + tensor.offsetOf(peer), tensor.bytesOf(peer));
-    });
-    if (ownBytes != 0)
-      check(cudaMemcpyAsync(tensor.output + tensor.offsetOf(team.ownMember), tensor.input, ownBytes,
-                            cudaMemcpyDeviceToDevice, network.getStream()),
-            "cudaMemcpyAsync");
+  void moveAll(Move move) const {
+    for (const auto &[element, pack] : packs)
+      moveParts(move, pack.tensors, pack.stretches, network.getStream());
   }
 
   const CollectiveRequest request;
   Network &network;
   const Team &team;
   Event done = createEvent();
-
-  /// For the latest token count.
-  std::vector<StagedTensor> tensors;
-  int64_t stretchBytes = 0;
+  std::vector<CollectiveOperand> direct;
+  std::map<ElementType, Pack> packs;
 };
 
 } // namespace

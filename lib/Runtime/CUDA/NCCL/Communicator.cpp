@@ -2,8 +2,6 @@
 
 #include "Collective.h"
 
-#include <algorithm>
-
 namespace graft::runtime::cuda::nccl {
 namespace {
 
@@ -20,9 +18,7 @@ class NcclTransfer final : public Transfer {
 public:
   NcclTransfer(const TransferRequest &request, Network &network, TransferGroup &group)
       : network(network), group(group), team(network.teamOf(request.ranks)),
-        peer(static_cast<int>(std::ranges::find(request.ranks, request.peer) -
-                              request.ranks.begin())),
-        sends(request.sends), data(request.data) {
+        peer(findMember(request.ranks, request.peer)), sends(request.sends), data(request.data) {
     group.events.reserve(++group.transfers);
   }
 
@@ -64,7 +60,10 @@ public:
   void allGather(std::span<const float> mine, std::span<float> all) override {
     const std::span<const std::byte> source = std::as_bytes(mine);
     network.followKernels();
-    network.allGather(team, source.data(), std::as_writable_bytes(all).data(), std::ssize(source));
+    network.beginGroup();
+    network.addCollective(team, CollectiveKind::AllGather, ElementType::F32, source.data(),
+                          std::as_writable_bytes(all).data(), std::ssize(source));
+    network.endGroup(team);
     network.record(done);
     network.holdKernelsFor(done);
   }
@@ -93,7 +92,7 @@ public:
     return std::make_unique<NcclExchange>(ranks, network);
   }
 
-  void connect() override { network.connect(); }
+  void connect(std::span<const RankGroup> groups) override { network.connect(groups); }
   void disconnect() override { network.disconnect(); }
 
   void beginGroup() override {

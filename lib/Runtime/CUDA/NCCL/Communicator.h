@@ -7,7 +7,7 @@
 
 namespace graft::runtime::cuda::nccl {
 
-/// The arguments must outlive it. `world` carries only NCCL's ids.
+/// The arguments must outlive it. `world` carries only what connecting needs.
 std::unique_ptr<Communicator> createCommunicator(Context &context, World &world);
 
 } // namespace graft::runtime::cuda::nccl

@@ -1,5 +1,7 @@
 #include "Network.h"
 
+#include "Settings.h"
+
 #include <algorithm>
 #include <chrono>
 #include <thread>
@@ -17,11 +19,25 @@ constexpr int kStreamPriority = -1;
 constexpr auto kPollingTime = 1ms;
 constexpr size_t kInstructionsAMilestone = 64;
 
+ncclDataType_t toNccl(ElementType element) {
+  if (element == ElementType::U8)
+    return ncclUint8;
+  return element == ElementType::BF16 ? ncclBfloat16 : ncclFloat32;
+}
+
 } // namespace
+
+int findMember(const std::vector<int64_t> &ranks, int64_t rank) {
+  const auto found = std::ranges::find(ranks, rank);
+  if (found == ranks.end())
+    throw Error("rank ", rank, " is not in the group that it would communicate with");
+  return static_cast<int>(found - ranks.begin());
+}
 
 Network::Network(Context &context, World &world)
     : context(context), world(world), stream(createStream(kStreamPriority)),
       kernelsDone(createEvent()) {
+  setDefaultVariables();
   context.whileWaiting = [this] { watch(); };
 }
 
@@ -30,33 +46,70 @@ Network::~Network() {
   abort();
 }
 
-const Team &Network::teamOf(const std::vector<int64_t> &ranks) {
-  const auto own = std::ranges::find(ranks, world.rank());
-  if (own == ranks.end())
-    throw Error("rank ", world.rank(), " is not in the group that it would communicate with");
-  const Team team{static_cast<int>(ranks.size()), static_cast<int>(own - ranks.begin())};
-  return teams.try_emplace(ranks, team).first->second;
-}
-
-void Network::connect() {
-  for (auto &[ranks, team] : teams) {
-    if (team.comm != nullptr)
-      continue;
-    ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    // A blocking call could not be given up when a peer fails.
-    config.blocking = 0;
-    complete(team,
-             ncclCommInitRankConfig(&team.comm, team.size, shareId(ranks), team.ownMember, &config),
-             "ncclCommInitRankConfig");
-    world.noteProgress();
+void Network::connect(std::span<const RankGroup> groups) {
+  size_t maxPeers = 0;
+  for (const RankGroup &group : groups) {
+    if (!teams.contains(group.ranks))
+      initialize(group);
+    maxPeers = std::max(maxPeers, group.peers.size());
+  }
+  const DeviceBytes scratch = context.allocate(static_cast<int64_t>(sizeof(float) + maxPeers));
+  try {
+    for (const RankGroup &group : groups)
+      warmUp(group, scratch.get());
+  } catch (...) {
+    // Before the scratch is freed, which waits for NCCL's kernels.
+    abort();
+    throw;
   }
 }
 
-void Network::disconnect() {
+void Network::initialize(const RankGroup &group) {
+  const int ownMember = findMember(group.ranks, world.rank());
+  ncclConfig_t config = agreeOnConfig(group, world);
+  const ncclUniqueId id = shareId(group.ranks);
+  Team &team = teams[group.ranks] = {static_cast<int>(group.ranks.size()), ownMember};
+  complete(team, ncclCommInitRankConfig(&team.comm, team.size, id, ownMember, &config),
+           "ncclCommInitRankConfig");
+  world.noteProgress();
+}
+
+/// A first launch makes CUDA reserve the stack of NCCL's kernels, and NCCL allocates for transfers
+/// only when it sees one, for each peer and direction.
+void Network::warmUp(const RankGroup &group, std::byte *scratch) {
+  const Team &team = teamOf(group.ranks);
+  beginGroup();
+  addCollective(team, CollectiveKind::AllReduce, ElementType::F32, scratch, scratch, sizeof(float));
+  endGroup(team);
+
+  beginGroup();
+  std::byte *inbox = scratch + sizeof(float);
+  for (const int64_t peer : group.peers) {
+    send(team, findMember(group.ranks, peer), scratch, 1);
+    receive(team, findMember(group.ranks, peer), inbox++, 1);
+  }
+  endGroup(team);
+  // NCCL's next connection allocates, which can wait for these kernels without a deadline.
+  drain();
+  world.noteProgress();
+}
+
+const Team &Network::teamOf(const std::vector<int64_t> &ranks) const {
+  const auto found = teams.find(ranks);
+  if (found == teams.end())
+    throw Error("a group of ", ranks.size(), " ranks is used, but was not connected");
+  return found->second;
+}
+
+void Network::drain() {
   const Event drained = createEvent();
   record(drained);
   holdKernelsFor(drained);
   context.synchronize();
+}
+
+void Network::disconnect() {
+  drain();
   for (auto &[ranks, team] : teams) {
     if (team.comm == nullptr)
       continue;
@@ -106,11 +159,25 @@ void Network::receive(const Team &team, int member, std::byte *data, int64_t byt
     check(ncclRecv(data, bytes, ncclUint8, member, team.comm, stream.get()), "ncclRecv");
 }
 
-void Network::allGather(const Team &team, const std::byte *mine, std::byte *all,
-                        int64_t partBytes) {
-  if (partBytes != 0)
-    complete(team, ncclAllGather(mine, all, partBytes, ncclUint8, team.comm, stream.get()),
-             "ncclAllGather");
+void Network::addCollective(const Team &team, CollectiveKind kind, ElementType element,
+                            const std::byte *input, std::byte *output, int64_t bytes) {
+  if (bytes == 0)
+    return;
+  const size_t count = bytes / elementBytes(element);
+  const ncclDataType_t type = toNccl(element);
+  switch (kind) {
+  case CollectiveKind::AllGather:
+    check(ncclAllGather(input, output, count, type, team.comm, stream.get()), "ncclAllGather");
+    break;
+  case CollectiveKind::ReduceScatter:
+    check(ncclReduceScatter(input, output, count, type, ncclSum, team.comm, stream.get()),
+          "ncclReduceScatter");
+    break;
+  case CollectiveKind::AllReduce:
+    check(ncclAllReduce(input, output, count, type, ncclSum, team.comm, stream.get()),
+          "ncclAllReduce");
+    break;
+  }
 }
 
 ncclUniqueId Network::shareId(const std::vector<int64_t> &ranks) {

@@ -11,7 +11,7 @@
 
 #include "../Context.h"
 
-#include "graft/Runtime/World.h"
+#include "graft/Runtime/Communicator.h"
 
 #include <nccl.h>
 
@@ -27,6 +27,9 @@ struct Team {
   ncclComm_t comm = nullptr;
 };
 
+/// Throws `Error` unless `rank` is among `ranks`.
+int findMember(const std::vector<int64_t> &ranks, int64_t rank);
+
 class Network {
 public:
   /// Takes over the context's `whileWaiting`.
@@ -36,11 +39,11 @@ public:
   /// Aborts whatever is still connected.
   ~Network();
 
-  /// The same for the same `ranks`. Usable after the next `connect`.
-  const Team &teamOf(const std::vector<int64_t> &ranks);
   /// As `Communicator`'s.
-  void connect();
+  void connect(std::span<const RankGroup> groups);
   void disconnect();
+  /// Throws `Error` unless `ranks` are connected.
+  const Team &teamOf(const std::vector<int64_t> &ranks) const;
 
   cudaStream_t getStream() const { return stream.get(); }
   /// What is put on the stream from now on follows every kernel so far.
@@ -54,18 +57,22 @@ public:
   /// it would block without noticing a failure. The device always has work left.
   void limitLead();
 
-  /// Sends and receives are only for use between these, with `team` throughout. They go on
-  /// together.
+  /// The calls below are only for use between these, with `team` throughout. They go on together,
+  /// in one launch. An empty one is left out.
   void beginGroup();
   void endGroup(const Team &team);
-  /// Both leave out an empty message.
   void send(const Team &team, int member, const std::byte *data, int64_t bytes);
   void receive(const Team &team, int member, std::byte *data, int64_t bytes);
-
-  /// `mine` may be this member's place in `all`.
-  void allGather(const Team &team, const std::byte *mine, std::byte *all, int64_t partBytes);
+  /// `bytes` are those of one member's part, or of the whole in an all-reduce. It is in place if
+  /// the smaller buffer is this member's part of the larger, and may not overlap otherwise.
+  void addCollective(const Team &team, CollectiveKind kind, ElementType element,
+                     const std::byte *input, std::byte *output, int64_t bytes);
 
 private:
+  void initialize(const RankGroup &group);
+  void warmUp(const RankGroup &group, std::byte *scratch);
+  /// Waits for both streams.
+  void drain();
   ncclUniqueId shareId(const std::vector<int64_t> &ranks);
   /// Throws `Error` for a failure. NCCL may still be at work on the call.
   void check(ncclResult_t status, const char *call);
@@ -81,7 +88,7 @@ private:
   Event kernelsDone;
   std::array<Event, 3> milestones = {createEvent(), createEvent(), createEvent()};
   size_t instructions = 0;
-  /// Ordered, so that all ranks connect their teams in one order.
+  /// Ordered, so that all ranks finalize their teams in one order.
   std::map<std::vector<int64_t>, Team> teams;
 };
 

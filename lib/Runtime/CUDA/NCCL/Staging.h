@@ -1,4 +1,4 @@
-// The kernels between a collective's tensors and its staging buffer.
+// The copies between a collective's tensors and its staging buffer.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_NCCL_STAGING_H
 #define GRAFT_LIB_RUNTIME_CUDA_NCCL_STAGING_H
@@ -12,6 +12,9 @@
 
 namespace graft::runtime::cuda::nccl {
 
+/// Staged parts start at multiples of this, so that they are copied as vectors.
+inline constexpr int kVectorBytes = 16;
+
 /// A tensor that is cut into a part for each member. The last parts may reach past its end.
 struct StagedTensor {
   const std::byte *input = nullptr;
@@ -20,34 +23,31 @@ struct StagedTensor {
   int64_t partBytes = 0;
   /// Of its part within each stretch.
   int64_t stretchOffsetBytes = 0;
-  /// Else it is summed as f32.
-  bool isBFloat16 = false;
 
   /// What lies inside the whole of a member's part.
   constexpr int64_t offsetOf(int member) const { return std::min(member * partBytes, wholeBytes); }
   constexpr int64_t bytesOf(int member) const { return offsetOf(member + 1) - offsetOf(member); }
 };
 
-/// One for each member, end to end.
+/// One for each member, end to end. A member's stretch holds its part of every tensor.
 struct Stretches {
-  std::byte *first;
-  int64_t bytes;
-  int members;
-  int ownMember;
+  std::byte *first = nullptr;
+  int64_t bytes = 0;
+  int members = 0;
+  int ownMember = 0;
+
+  constexpr std::byte *of(int member) const { return first + member * bytes; }
 };
 
 enum class Move : uint8_t {
-  /// From each member's part of the whole input to its stretch.
+  /// From each member's part of the whole input to its stretch, with zeros past the whole's end.
   PackAll,
   /// From the input, which is this member's part, to its stretch.
   PackOwn,
   /// From each member's stretch to its part of the whole output.
   UnpackAll,
-  /// Sums this member's part of the input with the peers' stretches, in fp32 in the members' order.
-  /// The output is that part, with zeros past the end of the whole.
-  SumToOutput,
-  /// Likewise, into this member's stretch.
-  SumToStretch
+  /// From this member's stretch to the output, which is its part.
+  UnpackOwn
 };
 
 void moveParts(Move move, std::span<const StagedTensor> tensors, const Stretches &stretches,
