@@ -1,6 +1,9 @@
-# Sets GRAFT_HAS_CUDA, and enables the language, if the toolkit and NCCL are there.
+# Sets GRAFT_HAS_CUDA, and enables the language, if nvcc, cuBLASLt, NCCL and NVTX are there.
+# GRAFT_CUDA_INCLUDE_DIRS then has the headers of those libraries.
 
 set(GRAFT_WITH_CUDA AUTO CACHE STRING "Build the CUDA back end: AUTO, ON or OFF")
+set(GRAFT_CUDA_WHEELS "" CACHE STRING
+  "Folders like site-packages/nvidia, for the libraries that the CUDA toolkit lacks")
 set(GRAFT_HAS_CUDA OFF)
 if(NOT GRAFT_WITH_CUDA)
   return()
@@ -11,17 +14,74 @@ endif()
 set(_graft_required_cmake ${CMAKE_MINIMUM_REQUIRED_VERSION})
 set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 find_package(CUDAToolkit 12.0 QUIET)
+if(NOT CUDAToolkit_FOUND AND CUDAToolkit_BIN_DIR)
+  # An nvcc that pip has installed has no link to its runtime, which CMake looks for.
+  find_library(CUDA_CUDART libcudart.so.${CUDAToolkit_VERSION_MAJOR}
+    HINTS ${CUDAToolkit_BIN_DIR}/../lib NO_DEFAULT_PATH)
+  find_package(CUDAToolkit 12.0 QUIET)
+endif()
 set(CMAKE_MINIMUM_REQUIRED_VERSION ${_graft_required_cmake})
 
-if(CUDAToolkit_FOUND)
-  find_path(GRAFT_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
-  find_library(GRAFT_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR})
-endif()
-if(NOT (CUDAToolkit_NVCC_EXECUTABLE AND GRAFT_NCCL_INCLUDE_DIR AND GRAFT_NCCL_LIBRARY))
-  if(NOT GRAFT_WITH_CUDA STREQUAL AUTO)
-    message(FATAL_ERROR "The CUDA back end needs the CUDA toolkit, 12 or newer, and NCCL")
+# Finds GRAFT_<name>_INCLUDE_DIR, and GRAFT_<name>_LIBRARY if there are LIBRARIES: in the toolkit,
+# then on the system, then in the wheels. HEADERS are the files and folders that it consists of.
+function(_graft_find_cuda_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "WHEEL" "HEADERS;LIBRARIES")
+  # Since CUDA 13, most wheels share one folder.
+  set(wheel_roots "")
+  foreach(folder IN LISTS GRAFT_CUDA_WHEELS)
+    list(APPEND wheel_roots ${folder}/cu${CUDAToolkit_VERSION_MAJOR} ${folder}/${arg_WHEEL})
+  endforeach()
+
+  set(header_hints ${CUDAToolkit_INCLUDE_DIRS})
+  if(arg_LIBRARIES)
+    find_library(GRAFT_${name}_LIBRARY NAMES ${arg_LIBRARIES}
+      HINTS ${CUDAToolkit_LIBRARY_DIR} PATHS ${wheel_roots} PATH_SUFFIXES lib)
+    if(NOT GRAFT_${name}_LIBRARY)
+      set(_graft_cuda_missing ${_graft_cuda_missing} ${name} PARENT_SCOPE)
+      return()
+    endif()
+    # A wheel's library must not be paired with the headers of another copy.
+    get_filename_component(root ${GRAFT_${name}_LIBRARY}/../.. ABSOLUTE)
+    if(root IN_LIST wheel_roots)
+      set(header_hints ${root})
+    endif()
   endif()
-  message(STATUS "No CUDA toolkit with NCCL was found, so there will be no CUDA back end")
+  list(GET arg_HEADERS 0 header)
+  find_path(GRAFT_${name}_INCLUDE_DIR ${header}
+    HINTS ${header_hints} PATHS ${wheel_roots} PATH_SUFFIXES include)
+  set(include_dir ${GRAFT_${name}_INCLUDE_DIR})
+  if(NOT include_dir)
+    set(_graft_cuda_missing ${_graft_cuda_missing} ${name} PARENT_SCOPE)
+    return()
+  endif()
+
+  cmake_path(GET include_dir PARENT_PATH root)
+  if(root IN_LIST wheel_roots)
+    # That folder also has the CUDA runtime's headers, perhaps of another version than nvcc's.
+    list(TRANSFORM arg_HEADERS PREPEND ${include_dir}/)
+    set(include_dir ${PROJECT_BINARY_DIR}/cuda-wheel-headers)
+    file(COPY ${arg_HEADERS} DESTINATION ${include_dir})
+  endif()
+  set(GRAFT_CUDA_INCLUDE_DIRS ${GRAFT_CUDA_INCLUDE_DIRS} ${include_dir} PARENT_SCOPE)
+endfunction()
+
+set(GRAFT_CUDA_INCLUDE_DIRS "")
+set(_graft_cuda_missing "")
+if(CUDAToolkit_FOUND AND CUDAToolkit_NVCC_EXECUTABLE)
+  # Wheels have no links, so their libraries go by their versioned names.
+  _graft_find_cuda_library(CUBLASLT WHEEL cublas HEADERS cublasLt.h cublas_api.h
+    LIBRARIES cublasLt libcublasLt.so.${CUDAToolkit_VERSION_MAJOR})
+  _graft_find_cuda_library(NCCL WHEEL nccl HEADERS nccl.h LIBRARIES nccl libnccl.so.2)
+  _graft_find_cuda_library(NVTX WHEEL nvtx HEADERS nvtx3)
+else()
+  set(_graft_cuda_missing "the CUDA toolkit, 12 or newer")
+endif()
+if(_graft_cuda_missing)
+  list(JOIN _graft_cuda_missing " and " _graft_cuda_missing)
+  if(NOT GRAFT_WITH_CUDA STREQUAL AUTO)
+    message(FATAL_ERROR "The CUDA back end needs ${_graft_cuda_missing}")
+  endif()
+  message(STATUS "There will be no CUDA back end, which needs ${_graft_cuda_missing}")
   return()
 endif()
 
@@ -31,6 +91,10 @@ if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
 endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
+endif()
+if(NOT EXISTS ${CUDAToolkit_BIN_DIR}/../lib64)
+  # That is where nvcc looks for its runtime, even if pip has put it elsewhere.
+  string(APPEND CMAKE_CUDA_FLAGS_INIT " -L${CUDAToolkit_LIBRARY_DIR}")
 endif()
 enable_language(CUDA)
 # CMake learned that nvcc has C++20 only in 3.25.2.

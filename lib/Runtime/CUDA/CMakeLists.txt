@@ -70,7 +70,7 @@ target_link_libraries(graft-cuda-hopper PRIVATE GraftRuntime)
 
 set_target_properties(graft-cuda PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})
-target_include_directories(graft-cuda SYSTEM PRIVATE ${GRAFT_NCCL_INCLUDE_DIR})
+target_include_directories(graft-cuda SYSTEM PRIVATE ${GRAFT_CUDA_INCLUDE_DIRS})
 target_link_libraries(graft-cuda PRIVATE
-  GraftRuntime CUDA::cudart_static CUDA::cublasLt ${GRAFT_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
+  GraftRuntime CUDA::cudart_static ${GRAFT_CUBLASLT_LIBRARY} ${GRAFT_NCCL_LIBRARY} ${CMAKE_DL_LIBS})
 target_link_options(graft-cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
