@@ -92,6 +92,7 @@ Job loadJob(const std::string &path) {
                       "threads",
                       "timeout_seconds",
                       "dump",
+                      "dump_frozen",
                       "offload_folder",
                       "overlap",
                       "cuda_graphs",
@@ -106,6 +107,8 @@ Job loadJob(const std::string &path) {
   job.metrics = findPath(json, "metrics");
   job.output = findPath(json, "output");
   job.dump = findPath(json, "dump");
+  if (const auto value = json.find("dump_frozen"))
+    job.dumpFrozen = value->asBool();
   job.offloadFolder = findPath(json, "offload_folder");
   if (const auto value = json.find("overlap"))
     job.overlap = value->asBool();

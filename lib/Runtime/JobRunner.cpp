@@ -142,7 +142,7 @@ private:
     const Clock::time_point start = Clock::now();
     trainer.accumulateGradients();
     if (job.dump && !std::exchange(hasDumped, true))
-      dumpParameters(executor, *job.dump, /*withGradients=*/true);
+      dumpParameters(executor, *job.dump, /*withGradients=*/true, job.dumpFrozen);
     const StepResult result = trainer.applyGradients();
     const Profiler::Period period{start, Clock::now()};
     if (profiler)
@@ -177,7 +177,7 @@ private:
     executor.prepare();
     reporter.reportStart(executor, /*totalSteps=*/0);
     if (job.dump)
-      dumpParameters(executor, *job.dump, /*withGradients=*/false);
+      dumpParameters(executor, *job.dump, /*withGradients=*/false, job.dumpFrozen);
     if (evalRows)
       reporter.reportEvaluation(evaluate(executor, *evalRows));
   }

@@ -94,12 +94,13 @@ void saveTrainableParameters(const Executor &executor, const std::string &path) 
   });
 }
 
-void dumpParameters(const Executor &executor, const std::string &path, bool withGradients) {
+void dumpParameters(const Executor &executor, const std::string &path, bool withGradients,
+                    bool withFrozen) {
   gatherOnFirstRank(executor, [&](const Gather &gather) {
     std::vector<TensorToWrite> tensors;
     for (const WholeParameter &whole : executor.getProgram().wholeParameters) {
       const std::string &name = whole.common().name;
-      if (!whole.common().trainable && executor.getWorld().size() > 1)
+      if (!whole.common().trainable && (!withFrozen || executor.getWorld().size() > 1))
         continue;
       tensors.push_back(describe(name, whole.type, [&] { return gather(whole, Held::Value); }));
       if (withGradients && hasGradient(whole))

@@ -122,6 +122,14 @@ TEST_F(JobTest, DumpsTheWeightsThatTheFirstStepSaw) {
   EXPECT_EQ(readFloats(dump.at("head.lora_A.weight")), bigram.a);
 }
 
+TEST_F(JobTest, CanLeaveTheFrozenWeightsOutOfADump) {
+  job.update({{"max_steps", 1}, {"dump", path("dump")}, {"dump_frozen", false}});
+  run();
+  EXPECT_THAT(openSafetensors(path("dump")).tensors,
+              ElementsAre(Key("head.lora_A.weight"), Key("head.lora_A.weight.grad"),
+                          Key("head.lora_B.weight"), Key("head.lora_B.weight.grad")));
+}
+
 TEST_F(JobTest, WarnsOfWeightsThatTheProgramLeavesOut) {
   programJson["parameters"].erase(1);
   run();

@@ -20,6 +20,8 @@ struct Job {
   std::optional<std::string> metrics;
   std::optional<std::string> output;
   std::optional<std::string> dump;
+  /// Whether the dump has the frozen parameters too, which are as large as the model.
+  bool dumpFrozen = true;
   /// Where the trace goes, if the steps are to be profiled.
   std::optional<std::string> profile;
   /// Where the CPU keeps what is offloaded.

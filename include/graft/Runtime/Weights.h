@@ -39,8 +39,9 @@ void checkReplicasAgree(const Executor &executor);
 void saveTrainableParameters(const Executor &executor, const std::string &path);
 
 /// Writes every parameter as it is in memory, and its gradient, if it has one, as `NAME.grad`.
-/// A mesh leaves out the frozen ones.
-void dumpParameters(const Executor &executor, const std::string &path, bool withGradients);
+/// A mesh always leaves out the frozen ones.
+void dumpParameters(const Executor &executor, const std::string &path, bool withGradients,
+                    bool withFrozen = true);
 
 } // namespace graft::runtime
 
