@@ -14,6 +14,7 @@ add_library(GraftEmulation STATIC
   Nccl.cpp
   Pages.cpp
   Peers.cpp
+  PlantedFault.cpp
   Scheduler.cpp
   Signals.cpp
   Streams.cpp)
@@ -24,7 +25,7 @@ set_target_properties(GraftEmulation PROPERTIES
 target_include_directories(GraftEmulation PUBLIC
   .. ${PROJECT_SOURCE_DIR}/lib/Runtime ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA)
 target_include_directories(GraftEmulation SYSTEM PUBLIC
-  ${CUDAToolkit_INCLUDE_DIRS} ${GRAFT_NCCL_INCLUDE_DIR})
+  ${CUDAToolkit_INCLUDE_DIRS} ${GRAFT_CUDA_INCLUDE_DIRS})
 target_link_libraries(GraftEmulation PUBLIC ${CMAKE_DL_LIBS})
 # Only the scheduler and the products do enough work to repay optimizing.
 set_source_files_properties(CudaRuntime.cpp Graphs.cpp Link.cpp Machine.cpp Memory.cpp Nccl.cpp

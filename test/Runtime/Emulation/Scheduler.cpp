@@ -10,6 +10,7 @@
 #include "Fiber.h"
 #include "Machine.h"
 #include "Memory.h"
+#include "PlantedFault.h"
 #include "Signals.h"
 
 #include <algorithm>
@@ -289,6 +290,8 @@ void Scheduler::serveThreads() {
   Fiber *self = current->fiber;
   while (true) {
     current->copies.clear();
+    if (SecondTileFault *fault = SecondTileFault::ofThread())
+      fault->noteThreadStart();
     grid->runThread();
     if (!current->background.isDone())
       fail("a thread ends before its products or bulk stores do");

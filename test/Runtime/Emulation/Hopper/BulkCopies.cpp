@@ -6,6 +6,7 @@
 #include "Emulation/Machine.h"
 #include "Emulation/Memory.h"
 #include "Emulation/Pages.h"
+#include "Emulation/PlantedFault.h"
 
 #include <cstring>
 
@@ -137,9 +138,15 @@ void hopper::loadBoxForBlocks(void *shared, const CUtensorMap &map, Corner corne
 
 void hopper::storeBox(const void *shared, const CUtensorMap &map, Corner corner) {
   Map::from(map).checkCopy(shared, corner);
-  backgroundWork().stores.emplace_back([shared, map = Map::from(map), corner] {
+  SecondTileFault *fault = SecondTileFault::ofThread();
+  const bool isFaulty = fault != nullptr && fault->noteStore();
+  backgroundWork().stores.emplace_back([shared, map = Map::from(map), corner, isFaulty] {
     map.forEachChunk(corner, [&](int offset, std::byte *destination) {
-      if (destination != nullptr)
+      if (destination == nullptr)
+        return;
+      if (isFaulty)
+        std::memset(destination, 0, kChunkBytes);
+      else
         std::memcpy(destination, static_cast<const std::byte *>(shared) + offset, kChunkBytes);
     });
   });

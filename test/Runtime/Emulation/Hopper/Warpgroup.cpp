@@ -3,6 +3,7 @@
 
 #include "CUDA/Hopper/Warpgroup.h"
 
+#include "Emulation/PlantedFault.h"
 #include "Emulation/TensorCore.h"
 
 #include <bit>
@@ -115,6 +116,8 @@ void startProduct(const GroupProduct &product) {
 }
 
 void closeBatch() {
+  if (SecondTileFault *fault = SecondTileFault::ofThread())
+    fault->noteProducts();
   BackgroundWork &work = backgroundWork();
   work.batches.push_back(std::exchange(work.openBatch, {}).value_or(ProductBatch()));
 }
