@@ -3,7 +3,7 @@
 import argparse
 import json
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -88,9 +88,13 @@ class Peer:
             load_base(model, quant, getattr(torch, settings.dtype), device, **config)
         )
         self._network = adapted.get_base_model()
-        self._trainable = [tensor for tensor in adapted.parameters() if tensor.requires_grad]
+        self._adapter = {
+            name.replace(".default.", "."): parameter
+            for name, parameter in adapted.named_parameters()
+            if parameter.requires_grad
+        }
         self._optimizer = torch.optim.AdamW(
-            self._trainable, workload.LEARNING_RATE, weight_decay=0, fused=True
+            self._adapter.values(), workload.LEARNING_RATE, weight_decay=0, fused=True
         )
         if settings.gradient_checkpointing:
             self._network.gradient_checkpointing_enable({"use_reentrant": False})
@@ -112,16 +116,23 @@ class Peer:
         self._tokens = sum(len(row["input_ids"]) for row in rows)
         self._supervised = sum(int((batch.targets != IGNORED).sum()) for batch in self._batches)
 
+    def load_adapter(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        """`tensors` go by the keys of PEFT's files."""
+        with torch.no_grad():
+            for key, parameter in self._adapter.items():
+                parameter.copy_(tensors[key])
+
+    def differentiate(self) -> tuple[float, dict[str, torch.Tensor]]:
+        """The next step's loss and its unclipped gradients, by those keys. Changes nothing."""
+        loss = self._accumulate_gradients()
+        gradients = {key: parameter.grad.cpu() for key, parameter in self._adapter.items()}
+        self._optimizer.zero_grad()
+        return loss, gradients
+
     def step(self) -> dict[str, float]:
-        start, step_loss = time.perf_counter(), 0.0
-        for batch in self._batches:
-            # As under the Trainer, so that the fp32 adapters multiply in bf16 too.
-            is_narrow = self._settings.dtype == "bfloat16"
-            with torch.autocast(self._device, torch.bfloat16, enabled=is_narrow):
-                loss = self._forward(batch) / self._supervised
-            loss.backward()
-            step_loss += loss.item()
-        torch.nn.utils.clip_grad_norm_(self._trainable, 1.0)
+        start = time.perf_counter()
+        step_loss = self._accumulate_gradients()
+        torch.nn.utils.clip_grad_norm_(self._adapter.values(), 1.0)
         self._optimizer.step()
         self._optimizer.zero_grad()
         metrics = {"loss": step_loss, "tokens": self._tokens}
@@ -129,6 +140,17 @@ class Peer:
             torch.cuda.synchronize()
             metrics["peak_memory_bytes"] = torch.cuda.max_memory_reserved()
         return metrics | {"step_seconds": time.perf_counter() - start}
+
+    def _accumulate_gradients(self) -> float:
+        step_loss = 0.0
+        for batch in self._batches:
+            # As under the Trainer, so that the fp32 adapters multiply in bf16 too.
+            is_narrow = self._settings.dtype == "bfloat16"
+            with torch.autocast(self._device, torch.bfloat16, enabled=is_narrow):
+                loss = self._forward(batch) / self._supervised
+            loss.backward()
+            step_loss += loss.item()
+        return step_loss
 
     def _forward(self, batch: MicroBatch) -> torch.Tensor:
         output = self._network.model(input_ids=batch.input_ids, use_cache=False)

@@ -59,7 +59,7 @@ def _isolated_cache(tmp_path_factory):
         yield
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def cuda_toolkit():
     """Skips the test only without the toolkit: with it, a missing plugin is a failure."""
     if shutil.which(os.environ.get("CUDACXX") or "nvcc") is None:

@@ -1,64 +1,247 @@
-"""The checks of `tools/dev gpu-check`, with the CPU in the place of a GPU."""
+"""`tools/dev gpu-check` on the host harness: it passes as things are, and finds planted faults."""
 
 import importlib
-import time
+import json
+import os
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import torch
 from graft.processes import find_tool
 
 ROOT = Path(__file__).parents[2]
+TOOLS = Path(find_tool("graft-run")).resolve().parent
+VARIANTS = ("portable", "hopper", "hopper-attention", "hopper-matmul")
+
+
+def import_part(name):
+    with pytest.MonkeyPatch.context() as patch:
+        for folder in ("tools", "benchmarks"):
+            patch.syspath_prepend(ROOT / folder)
+        return importlib.import_module(f"gpu_check.{name}")
+
+
+@dataclass
+class Call:
+    status: int
+    output: str
+    report: Path
+
+    @property
+    def results(self):
+        return json.loads((self.report / "results.json").read_text())
+
+    @property
+    def statuses(self):
+        """Of the steps of this call."""
+        return {name: it["status"] for name, it in self.results.items() if it["is_from_this_call"]}
+
+    def failed_tensors(self, trainer):
+        keys = self.results[f"gradients-{trainer}"]["figures"]["failed"]
+        return [key.removeprefix("base_model.model.model.") for key in keys]
+
+
+@dataclass
+class Machine:
+    """An emulated Hopper GPU, with the bundle and what earlier calls have left."""
+
+    folder: Path
+
+    def run(self, *options, tools=TOOLS, **variables):
+        places = {"bundle": "bundle.zip", "work": "work"}
+        words = [f"--{option}={self.folder / name}" for option, name in places.items()]
+        harness = {
+            "GRAFT_CUDA_PLUGIN": str(TOOLS / "libgraft-cuda-emulated.so"),
+            "GRAFT_EMULATED_SM": "90",
+            "OUT": str(self.folder / "report"),
+        }
+        command = [sys.executable, ROOT / "tools/dev", "gpu-check", "run", f"--tools={tools}"]
+        process = subprocess.run(
+            [*command, *words, "--minutes=30", *options],
+            env=os.environ | harness | variables,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            check=False,
+        )
+        print(process.stdout)
+        return Call(process.returncode, process.stdout, self.folder / "report")
+
+    def edit_program(self, edit):
+        path = self.folder / "work" / "benchmark" / "program.json"
+        program = json.loads(path.read_text())
+        edit(program)
+        path.write_text(json.dumps(program))
+
+
+@pytest.fixture(scope="module")
+def first_call(tmp_path_factory, cuda_toolkit):
+    folder, content = tmp_path_factory.mktemp("machine"), tmp_path_factory.mktemp("bundle")
+    import_part("bundle").write_benchmarks(import_part("shapes").SHAPES["tiny"], content)
+    shutil.make_archive(folder / "bundle", "zip", content)
+    return Machine(folder).run("--steps", "gradients-*")
 
 
 @pytest.fixture
-def gpu_check(monkeypatch):
-    for folder in ("tools", "benchmarks"):
-        monkeypatch.syspath_prepend(ROOT / folder)
-    names = ("benchmark", "check", "commands", "parity", "bundle")
-    return SimpleNamespace(**{name: importlib.import_module(f"gpu_check.{name}") for name in names})
+def machine(first_call, tmp_path):
+    """As the first call has left it."""
+    return Machine(shutil.copytree(first_call.report.parent, tmp_path / "machine"))
 
 
-@pytest.fixture
-def runner(gpu_check):
-    tools = Path(find_tool("graft-run")).parent
-    return gpu_check.commands.Runner(tools, "cpu", time.monotonic() + 600)
+def test_all_kernels_and_the_peer_have_the_references_gradients(first_call):
+    assert first_call.status == 0
+    trainers = (*VARIANTS, "peer")
+    steps = [f"{verb}-{trainer}" for verb in ("train", "gradients") for trainer in trainers]
+    assert first_call.statuses == dict.fromkeys(["weights", "reference", "device", *steps], "pass")
+    bounds = first_call.results["reference"]["figures"]["bounds"]
+    assert len(bounds) == 2 * 7 * 2
+    assert max(bounds.values()) < 0.05
+    # The last to be checked is held to all the others.
+    compared = first_call.results["gradients-hopper-matmul"]["figures"]["errors"]
+    assert compared.keys() == {"fp32", "portable", "hopper", "hopper-attention", "peer"}
+
+
+def test_the_report_has_a_summary_figures_and_logs(first_call):
+    files = {path.name: path.read_text() for path in first_call.report.iterdir()}
+    assert files.keys() == {"summary.txt", "results.json", "log.txt"}
+    assert first_call.output.startswith(files["summary.txt"])
+    assert first_call.results["train-hopper"]["figures"]["tokens_per_second"] > 0
+    assert "GRAFT_HOPPER_ATTENTION=always GRAFT_HOPPER_MATMUL=never" in files["log.txt"]
+
+
+def test_a_fault_in_a_persistent_kernels_second_tile_fails(machine):
+    steps = ("gradients-portable", "gradients-hopper-*")
+    call = machine.run("--steps", *steps, GRAFT_EMULATED_FAULT="second-tile")
+    assert call.status == 1
+    # The weights and the reference are not made again, and every timing is still taken.
+    assert call.statuses == {
+        "device": "pass",
+        "train-portable": "pass",
+        "gradients-portable": "pass",
+        "train-hopper-attention": "pass",
+        "gradients-hopper-attention": "FAIL",
+        "train-hopper-matmul": "pass",
+        "gradients-hopper-matmul": "FAIL",
+    }
+    assert call.failed_tensors("hopper-attention")
+    assert call.failed_tensors("hopper-matmul")
+    assert "gradients-peer (earlier)" in (call.report / "summary.txt").read_text()
+
+
+def test_that_fault_is_in_no_first_tile(machine):
+    variables = {"GRAFT_EMULATED_FAULT": "second-tile", "GRAFT_EMULATED_MULTIPROCESSORS": "132"}
+    assert machine.run("--steps", "gradients-hopper-*", **variables).status == 0
+
+
+def test_a_fault_in_one_adapters_gradient_fails(machine):
+    def scale_by_a_tenth_too_much(program):
+        # The gradient of the adapter's inner activations, from which A's is summed.
+        (instruction,) = (
+            it
+            for it in program["functions"]["backward"]["instructions"]
+            if (it["op"], it["location"]) == ("joint_product", "model.layers.0.self_attn.k_proj")
+        )
+        instruction["attributes"]["scales"][0] *= 1.1
+
+    machine.edit_program(scale_by_a_tenth_too_much)
+    call = machine.run("--steps", "gradients-portable")
+    assert call.status == 1
+    assert call.failed_tensors("portable") == ["layers.0.self_attn.k_proj.lora_A.weight"]
+    assert "layers.0.self_attn.k_proj.lora_A is" in call.output
+
+
+def test_a_skipped_layer_fails(machine):
+    def skip_the_first_layer(program):
+        def is_skipped(instruction):
+            return f"{instruction['location']}.".startswith("model.layers.0.")
+
+        functions = [program["functions"][name] for name in ("forward", "backward")]
+        layer = list(filter(is_skipped, functions[0]["instructions"]))
+        before, after = layer[0]["inputs"][0], layer[-1]["outputs"][0]
+        for function in functions:
+            function["instructions"] = [it for it in function["instructions"] if not is_skipped(it)]
+            for it in function["instructions"]:
+                it["inputs"] = [before if buffer == after else buffer for buffer in it["inputs"]]
+
+    machine.edit_program(skip_the_first_layer)
+    call = machine.run("--steps", "gradients-portable")
+    assert call.status == 1
+    assert call.statuses["train-portable"] == "pass"
+    # Not only its own gradients are off, which are zero, but all those of the next layer too.
+    assert len(call.failed_tensors("portable")) == 2 * 7 * 2
+
+
+def test_a_switch_that_changes_nothing_fails(machine, tmp_path):
+    tools = wrap_tool(tmp_path, "graft-run", "export GRAFT_HOPPER_MATMUL=never")
+    call = machine.run("--steps", "gradients-hopper-matmul", tools=tools)
+    assert call.statuses["gradients-hopper-matmul"] == "FAIL"
+    assert "no other kernel ran" in call.output
+
+
+def test_a_crashed_suite_costs_neither_the_other_suites_nor_the_timings(machine, tmp_path):
+    crash = 'case "$*" in *--device*=Rotary.*) kill -SEGV $$;; esac'
+    options = ("--cases", "Rotary.*:Comparison.*", "--steps", "conformance", "time-*", "profile")
+    call = machine.run(*options, tools=wrap_tool(tmp_path, "graft-selftest", crash))
+    assert call.status == 1
+    conformance = call.results["conformance Rotary.*:Comparison.*"]
+    assert conformance["status"] == "FAIL"
+    assert conformance["figures"]["passed"] > 0
+    (failure,) = conformance["figures"]["failures"]
+    assert failure.startswith("Rotary.")
+    assert failure.endswith("SIGSEGV")
+
+    attention = call.results["time-attention"]["figures"]["seconds"]
+    for column in ("SDPA flash", "portable", "hopper-attention"):
+        assert attention[column].keys() == {"forward", "backward"}
+    matmuls = call.results["time-matmul"]["figures"]["seconds"]
+    assert [len(column) for column in matmuls.values()] == [8, 9, 9]
+    assert all(seconds > 0 for column in matmuls.values() for seconds in column.values())
+    assert "attention_grad" in call.results["profile"]["details"]
+
+
+def test_without_hopper_its_steps_do_not_apply(machine):
+    call = machine.run("--steps", "gradients-hopper", GRAFT_EMULATED_SM="80")
+    assert call.status == 0
+    assert call.statuses["train-hopper"] == "n/a"
+    assert "1 pass, 2 n/a" in call.output
+
+
+def wrap_tool(folder, name, line):
+    """A folder of tools, in which `name` runs a line of shell first."""
+    for tool in ("graft-run", "graft-selftest"):
+        script = folder / tool
+        script.write_text(
+            f'#!/bin/sh\n{line if tool == name else ""}\nexec "{TOOLS / tool}" "$@"\n'
+        )
+        script.chmod(0o755)
+    return folder
 
 
 @pytest.mark.parametrize("name", ["llama-full", "qwen3-qlora"])
-def test_a_parity_run_can_move_and_notices_a_wrong_gradient(gpu_check, runner, lab, tmp_path, name):
-    recipe = gpu_check.bundle.RECIPES[name]
-    gpu_check.bundle.write_parity_run(lab, recipe, tmp_path / "here" / "parity" / name)
+def test_a_parity_run_can_move_and_notices_a_wrong_gradient(lab, tmp_path, name):
+    bundle = import_part("bundle")
+    bundle.write_parity_run(lab, bundle.RECIPES[name], tmp_path / "here" / "parity" / name)
     folder = (tmp_path / "here").rename(tmp_path / "there") / "parity" / name
     assert str(tmp_path.parent) not in (folder / "job.json").read_text()
-    assert "gradient" in gpu_check.parity.check_parity(runner, folder)
 
+    def check():
+        runner = import_part("commands").Runner(TOOLS, "cpu")
+        return import_part("parity").check_parity(runner, import_part("variants").PORTABLE, folder)
+
+    assert check().status == "pass"
     expected = torch.load(folder / "expected.pt")
     next(iter(expected["reference"]["first_gradients"].values())).mul_(1.01)
     torch.save(expected, folder / "expected.pt")
-    with pytest.raises(gpu_check.commands.CheckError, match=r"gradient 9\.9e-03 of 1\.0e-03"):
-        gpu_check.parity.check_parity(runner, folder)
+    result = check()
+    assert result.status == "FAIL"
+    assert "gradient 9.9e-03 of 1.0e-03" in result.line
 
 
-def test_both_trainers_take_the_random_weights(gpu_check, runner, tmp_path, capsys):
-    gpu_check.bundle.write_benchmark("tiny", tmp_path)
-    benchmark = gpu_check.benchmark.Benchmark(runner, tmp_path)
-    assert "4 rows of 32 tokens" in benchmark.write_weights()
-    assert "tokens/s" in benchmark.time_graft()
-    # It raises an error unless the first losses agree.
-    assert "first loss" in benchmark.time_peer()
-    benchmark.profile()
-    assert "attention_grad" in capsys.readouterr().out
-
-
-def test_a_command_ends_at_the_deadline(gpu_check):
-    runner = gpu_check.commands.Runner(Path(), "cpu", time.monotonic() + 0.2)
-    for _ in range(2):
-        with pytest.raises(gpu_check.commands.CheckError, match="time"):
-            runner.output_of("sleep", "600")
-
-
-def test_a_missing_bundle_is_refused(gpu_check, tmp_path):
-    with pytest.raises(gpu_check.check.DevError, match="gpu-check prepare"):
-        gpu_check.check.run_checks(tmp_path / "absent.zip", None, 1)
+def test_a_missing_bundle_is_refused(tmp_path):
+    call = Machine(tmp_path).run()
+    assert call.status == 2
+    assert "gpu-check prepare" in call.output

@@ -1,5 +1,6 @@
-"""What `tools/dev gpu-check` does; docs/cuda.md describes it.
+"""What `tools/dev gpu-check` does; docs/gpu-check.md describes it.
 
-Only `bundle` may use Graft's package, Transformers or PEFT. The rest runs where there is nothing
-but PyTorch. `tools/dev` puts `benchmarks` and `test/EndToEnd` on the path.
+Only `bundle` may use Graft's package, and only it and `peer_runs` Transformers or PEFT. The rest
+runs where there is nothing but PyTorch. `steps` lists what `run` does. `tools/dev` puts
+`benchmarks` and `test/EndToEnd` on the path.
 """

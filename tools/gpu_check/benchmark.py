@@ -1,115 +1,77 @@
-"""Times bf16 LoRA on random weights, beside Transformers + PEFT."""
+"""The bundle's folder for one model: its program and sequences, and what the steps add."""
 
-import importlib.util
 import json
-import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import torch
 import workload
-from devtool.shell import ROOT, parallel_jobs
 
-from gpu_check.commands import CheckError, Runner, read_metrics
-from gpu_check.tensor_files import write_random_weights
-
-# The first is a warm-up.
-_STEPS = 6
-_PROFILED_STEPS = 2
-# New adapters change nothing, so both first losses are the base model's, each with bf16's noise.
-_FIRST_LOSS_TOLERANCE = 1e-2
-_PEER_PACKAGES = ("transformers", "peft")
+from gpu_check.shapes import Shape
 
 
-def missing_peer_packages() -> list[str]:
-    return [name for name in _PEER_PACKAGES if importlib.util.find_spec(name) is None]
-
-
+@dataclass(frozen=True)
 class Benchmark:
-    """Call the methods in order. Each returns a line of the summary."""
+    folder: Path
 
-    def __init__(self, runner: Runner, folder: Path) -> None:
-        self._runner, self._folder = runner, folder
-        # Of Graft's latest run, which is the one to be profiled and compared.
-        self._steps: list[dict[str, Any]] = []
-        self._variables: dict[str, str] = {}
+    @property
+    def shape(self) -> Shape:
+        return Shape(**json.loads((self.folder / "shape.json").read_text()))
 
-    def write_weights(self) -> str:
-        program = json.loads((self._folder / "program.json").read_text())
-        shapes = {
-            parameter["keys"][0]: program["buffers"][parameter["buffer"]]["shape"]
-            for parameter in program["parameters"]
-            if not parameter["trainable"]
-        }
-        path = self._folder / "model" / "model.safetensors"
-        write_random_weights(path, shapes)
-        return (
-            f"{(self._folder / 'shape.txt').read_text()}, {path.stat().st_size / 1e9:.2f} GB; "
-            f"{workload.ROWS} rows of {program['token_capacity']:,} tokens a step"
-        )
+    @property
+    def model(self) -> Path:
+        return self.folder / "model"
 
-    def time_graft(self, **variables: str) -> str:
-        self._train(_STEPS, **variables)
-        steps = read_metrics(self._folder)
-        if any(step["loss"] is None or step.get("skipped") for step in steps):
-            raise CheckError("a loss or a gradient is not finite")
-        self._steps, self._variables = steps, variables
-        return _describe(steps)
+    @property
+    def weights(self) -> Path:
+        return self.model / "model.safetensors"
 
-    def time_peer(self, *flags: str) -> str:
-        # On the host harness PyTorch has no GPU, and only the losses can be compared.
-        device = "cuda" if torch.cuda.is_available() else "cpu"
-        options = {
-            "--model": "model",
-            "--data": "rows.jsonl",
-            "--output-dir": "peer",
-            "--device": device,
-            "--threads": parallel_jobs(),
-            "--max-steps": _STEPS,
-            "--micro-batch-rows": 1,
-            "--quant": "none",
-            "--dtype": "bfloat16",
-        }
-        words = [*(f"{flag}={value}" for flag, value in options.items()), *flags]
-        script = ROOT / "benchmarks" / "peer.py"
-        self._runner.output_of(sys.executable, script, *words, cwd=self._folder, HF_HUB_OFFLINE="1")
-        steps = read_metrics(self._folder / "peer")
-        report = f"on {device}, {_describe(steps)}"
-        if not self._steps:
-            return report
-        if not abs(self._steps[0]["loss"] / steps[0]["loss"] - 1) <= _FIRST_LOSS_TOLERANCE:
-            raise CheckError(f"Graft's first loss differs: {report}")
-        if device == self._runner.device:
-            ratio = median(_speeds(self._steps)) / median(_speeds(steps))
-            report += f"; Graft is {ratio:.2f} times as fast"
-        return report
+    @property
+    def adapter(self) -> Path:
+        return self.folder / "adapter.safetensors"
 
-    def profile(self) -> str:
-        """A run of its own, since profiling waits for every kernel."""
-        print(self._train(_PROFILED_STEPS, GRAFT_PROFILE="1", **self._variables), flush=True)
-        return f"printed above, for {_PROFILED_STEPS} steps"
+    def first_step(self, trainer: str) -> Path:
+        """Where a trainer leaves its first loss and gradients."""
+        return self.folder / f"first-step-{trainer}.pt"
 
-    def _train(self, steps: int, **variables: str) -> str:
-        job = {
+    def trusted_first_step(self, trainer: str) -> Path:
+        """Where they go once they have passed, so that no later run overwrites them unchecked."""
+        return self.folder / f"trusted-first-step-{trainer}.pt"
+
+    def read_parameters(self) -> list[dict[str, Any]]:
+        """The program's, each with the `shape` that it has in files."""
+        program = json.loads((self.folder / "program.json").read_text())
+        parameters = []
+        for parameter in program["parameters"]:
+            shape = program["buffers"][parameter["buffer"]]["shape"]
+            is_transposed = parameter.get("transposed")
+            parameters.append(parameter | {"shape": shape[::-1] if is_transposed else shape})
+        return parameters
+
+    def read_sequences(self) -> list[list[int]]:
+        lines = (self.folder / "rows.jsonl").read_text().splitlines()
+        return [json.loads(line)["input_ids"] for line in lines]
+
+    def job(self) -> dict[str, object]:
+        """For graft-run, in `folder`."""
+        return {
             "program": "program.json",
-            "model": "model",
+            "model": self.model.name,
+            "adapter": self.adapter.name,
             "train_rows": "rows.safetensors",
-            "global_batch_size": workload.ROWS,
+            "global_batch_size": self.shape.sequences,
             "learning_rate": workload.LEARNING_RATE,
             "lr_scheduler_type": "constant",
-            "max_steps": steps,
+            "max_steps": self.shape.steps,
         }
-        return self._runner.run_job(job, self._folder, **variables)
 
 
-def _speeds(steps: list[dict[str, Any]]) -> list[float]:
-    return [step["tokens"] / step["step_seconds"] for step in steps[1:]]
-
-
-def _describe(steps: list[dict[str, Any]]) -> str:
-    speeds = _speeds(steps)
-    report = f"{median(speeds):,.0f} tokens/s ({min(speeds):,.0f}-{max(speeds):,.0f})"
+def describe_speed(steps: Sequence[dict[str, Any]]) -> tuple[str, dict[str, Any]]:
+    """A line and its figures, from a trainer's metrics. The first step is a warm-up."""
+    speeds = [step["tokens"] / step["step_seconds"] for step in steps[1:]]
+    line = f"{median(speeds):,.0f} tokens/s ({min(speeds):,.0f}-{max(speeds):,.0f})"
     if peak := steps[-1].get("peak_memory_bytes"):
-        report += f", peak {peak / 2**30:.1f} GiB"
-    return f"{report}, first loss {steps[0]['loss']:.4f}"
+        line += f", peak {peak / 2**30:.1f} GiB"
+    return line, {"tokens_per_second": median(speeds), "steps": list(steps)}

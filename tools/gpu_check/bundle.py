@@ -24,7 +24,8 @@ from matching import BFLOAT16_STEPS, TOLERANCES, bfloat16_limits
 from recipes import GPT2, LLAMA, QWEN3, Recipe
 from transformers import LlamaConfig
 
-from gpu_check.shapes import SHAPES
+from gpu_check.benchmark import Benchmark
+from gpu_check.shapes import SHAPES, Shape
 
 # The fastest kernels need a rank of whole 16-byte packs.
 _BFLOAT16 = {"dtype": "bfloat16", "max_steps": BFLOAT16_STEPS, "adapter_fields": '{"r": 16}'}
@@ -62,7 +63,7 @@ def write_bundle(archive: Path, shape: str) -> None:
             with _quiet_unless_it_fails():
                 write_parity_run(lab, recipe, bundle / "parity" / name)
         say(f"compiling the benchmark for the shape {shape}")
-        write_benchmark(shape, bundle / "benchmark")
+        write_benchmarks(SHAPES[shape], bundle)
         archive.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(shutil.make_archive(str(bundle), "zip", bundle), archive)
     say(f"wrote {archive} ({archive.stat().st_size / 1e6:.1f} MB)")
@@ -81,31 +82,34 @@ def write_parity_run(lab: Any, recipe: Any, folder: Path) -> None:
     torch.save({"reference": asdict(reference), "limits": limits}, folder / "expected.pt")
 
 
-def write_benchmark(shape_name: str, folder: Path) -> None:
-    """A config without weights, its program, and the same rows for Graft and for the peer."""
-    shape = SHAPES[shape_name]
-    model = folder / "model"
-    LlamaConfig(**shape.config).save_pretrained(model)
+def write_benchmarks(shape: Shape, bundle: Path) -> None:
+    _write_benchmark(shape, Benchmark(bundle / "benchmark"))
+    _write_benchmark(shape.excerpt(), Benchmark(bundle / "excerpt"))
+
+
+def _write_benchmark(shape: Shape, benchmark: Benchmark) -> None:
+    """A config without weights, its program, and the same sequences for Graft and for the peer."""
+    LlamaConfig(**shape.config()).save_pretrained(benchmark.model)
     # With PyTorch already imported, this is quicker than the command's own worker.
-    export_graph(model)
+    export_graph(benchmark.model)
     settings: dict[str, api.Setting] = {
-        "model": str(model),
+        "model": str(benchmark.model),
         "device": "cuda",
         "dtype": "bfloat16",
         "lora_r": workload.LORA_RANK,
         "lora_alpha": workload.LORA_ALPHA,
-        "max_length": shape.row_tokens,
-        "micro_batch_tokens": shape.row_tokens,
+        "max_length": shape.sequence_tokens,
+        "micro_batch_tokens": shape.sequence_tokens,
     }
-    program = api.compile_program(**settings)
-    (folder / "program.json").write_text(program)
+    folder = benchmark.folder
+    (folder / "program.json").write_text(api.compile_program(**settings))
 
     generator = random.Random(0)
-    ids = range(int(shape.config["vocab_size"]))
-    rows = [generator.choices(ids, k=shape.row_tokens) for _ in range(workload.ROWS)]
+    ids = range(shape.vocabulary)
+    rows = [generator.choices(ids, k=shape.sequence_tokens) for _ in range(shape.sequences)]
     write_rows(folder / "rows.safetensors", (Row(row, row) for row in rows))
     (folder / "rows.jsonl").write_text("".join(json.dumps({"input_ids": r}) + "\n" for r in rows))
-    (folder / "shape.txt").write_text(shape_name)
+    (folder / "shape.json").write_text(json.dumps(asdict(shape)))
 
 
 @contextmanager

@@ -1,25 +1,69 @@
-"""Runs other programs, all within one time limit."""
+"""Runs other programs for a step. All that they print goes to its log as it comes."""
 
 import json
 import os
+import re
 import shlex
 import signal
 import subprocess
-import time
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from devtool.shell import Argument
 
-_FAILURE_LINES = 40
-_SECONDS_TO_END = 3
+from gpu_check.step import CheckError
+
+_FAILURE_LINES = 5
+_FAILURE_LINE_CHARACTERS = 240
+_ERROR = re.compile(r"\berror ?:|^CMake Error|undefined reference")
+_LOAD_EVENT = '{"event":"load"'
 
 
-class CheckError(Exception):
-    """Fails one check. The others go on."""
+def output_of(*command: Argument, cwd: Path | None = None, **variables: str) -> str:
+    """Standard error is joined to the output."""
+    print("$", *(f"{name}={value}" for name, value in variables.items()), quote(command))
+    lines = []
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=os.environ | variables,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as process:
+        assert process.stdout is not None
+        for line in process.stdout:
+            # graft-run prints one for each of several hundred parameters.
+            if not line.startswith(_LOAD_EVENT):
+                print(line, end="")
+                lines.append(line)
+    output = "".join(lines)
+    if process.returncode != 0:
+        # A parallel build goes on printing after its first error.
+        first = next((index for index, line in enumerate(lines) if _ERROR.search(line)), None)
+        shown = output if first is None else "".join(lines[first : first + _FAILURE_LINES])
+        ending = describe_exit(process.returncode)
+        raise CheckError(f"{Path(command[0]).name} {ending}\n{last_lines(shown)}")
+    return output
+
+
+def quote(command: tuple[Argument, ...]) -> str:
+    return shlex.join(map(str, command))
+
+
+def describe_exit(status: int | None) -> str:
+    if status is not None and status < 0:
+        return f"was ended by {signal.Signals(-status).name}"
+    return f"exited with {status}"
+
+
+def last_lines(output: str) -> str:
+    lines = [line[:_FAILURE_LINE_CHARACTERS] for line in output.splitlines() if line.strip()]
+    return "\n".join(lines[-_FAILURE_LINES:])
 
 
 @dataclass(frozen=True)
@@ -27,59 +71,22 @@ class Runner:
     # Holds graft-run and graft-selftest.
     tools: Path
     device: str
-    # On the clock of `time.monotonic`.
-    deadline: float
 
-    def attempt(
-        self, *command: Argument, cwd: Path | None = None, **variables: str
-    ) -> subprocess.CompletedProcess[str]:
-        """Standard error is joined to the output."""
-        seconds = self.deadline - time.monotonic()
-        if seconds <= 0:
-            raise CheckError("no time was left for it")
-        with subprocess.Popen(
-            command,
-            cwd=cwd,
-            env=os.environ | variables,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            errors="replace",
-            # In a group, so that a build's compilers end with it.
-            start_new_session=True,
-        ) as process:
-            try:
-                output, _ = process.communicate(timeout=seconds)
-            except subprocess.TimeoutExpired:
-                raise CheckError(f"the time ran out in {Path(command[0]).name}") from None
-            finally:
-                if process.returncode is None:
-                    _end_group(process)
-        return subprocess.CompletedProcess(command, process.returncode, output)
-
-    def output_of(self, *command: Argument, cwd: Path | None = None, **variables: str) -> str:
-        result = self.attempt(*command, cwd=cwd, **variables)
-        if result.returncode != 0:
-            ending = "\n".join(result.stdout.splitlines()[-_FAILURE_LINES:])
-            words = shlex.join(map(str, command))
-            raise CheckError(f"{Path(command[0]).name} gave {result.returncode}\n{words}\n{ending}")
-        return result.stdout
+    def read_machine(self) -> dict[str, Any]:
+        output = output_of(self.tools / "graft-run", "--machine", self.device)
+        return dict(json.loads(output.splitlines()[-1]))
 
     def run_job(self, job: Mapping[str, object], folder: Path, **variables: str) -> str:
         """Paths in `job` start from `folder`. Returns what graft-run prints besides events."""
         path = folder / "local-job.json"
         path.write_text(json.dumps({**job, "device": self.device, "metrics": "metrics.jsonl"}))
-        output = self.output_of(self.tools / "graft-run", path, cwd=folder, **variables)
+        output = output_of(self.tools / "graft-run", path, cwd=folder, **variables)
         return "\n".join(line for line in output.splitlines() if not line.startswith("{"))
 
 
-def _end_group(process: subprocess.Popen[str]) -> None:
-    """Gently at first: Ninja's compilers are in groups of their own, which only it can end."""
-    for number in (signal.SIGTERM, signal.SIGKILL):
-        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-            os.killpg(process.pid, number)
-            process.communicate(timeout=_SECONDS_TO_END)
-
-
 def read_metrics(folder: Path) -> list[dict[str, Any]]:
-    return [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    """Of the last job in `folder`, which must have stayed finite."""
+    steps = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
+    if any(step["loss"] is None or step["grad_norm"] is None for step in steps):
+        raise CheckError("a loss or a gradient is not finite")
+    return steps

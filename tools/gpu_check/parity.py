@@ -6,17 +6,17 @@ from pathlib import Path
 import torch
 from matching import Trace, errors, trace_of_run
 
-from gpu_check.commands import CheckError, Runner, read_metrics
+from gpu_check.commands import Runner, read_metrics
+from gpu_check.step import Result, Status
 from gpu_check.tensor_files import read_tensors
+from gpu_check.variants import Variant
 
 
-def check_parity(runner: Runner, folder: Path, **variables: str) -> str:
+def check_parity(runner: Runner, variant: Variant, folder: Path) -> Result:
     job = json.loads((folder / "job.json").read_text())
     outputs = {"output": "final.safetensors", "dump": "dump.safetensors"}
-    runner.run_job(job | outputs, folder, **variables)
+    runner.run_job(job | outputs, folder, **variant.variables)
     steps = read_metrics(folder)
-    if any(step["loss"] is None or step["grad_norm"] is None for step in steps):
-        raise CheckError("a loss or a gradient is not finite")
     actual = trace_of_run(
         json.loads((folder / job["program"]).read_text())["parameters"],
         read_tensors(folder / (job.get("adapter") or f"{job['model']}/model.safetensors")),
@@ -26,7 +26,7 @@ def check_parity(runner: Runner, folder: Path, **variables: str) -> str:
     )
     expected = torch.load(folder / "expected.pt", weights_only=True)
     limits, measured = expected["limits"], errors(actual, Trace(**expected["reference"]))
-    report = ", ".join(f"{key} {measured[key]:.1e} of {limits[key]:.1e}" for key in limits)
-    if not all(measured[key] <= limit for key, limit in limits.items()):
-        raise CheckError(report)
-    return report
+    line = ", ".join(f"{key} {measured[key]:.1e} of {limits[key]:.1e}" for key in limits)
+    is_close = all(measured[key] <= limit for key, limit in limits.items())
+    figures = {"errors": measured, "limits": limits}
+    return Result(line, Status.PASS if is_close else Status.FAIL, figures=figures)

@@ -1,40 +1,75 @@
-"""The models that can be timed."""
+"""The models that can be checked at full size, and timed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
 class Shape:
-    row_tokens: int
-    # Arguments of `LlamaConfig`.
-    config: dict[str, int | float]
+    vocabulary: int
+    hidden: int
+    intermediate: int
+    layers: int
+    heads: int
+    key_heads: int
+    sequence_tokens: int
+    # Of a step. Graft takes them one at a time.
+    sequences: int
+    # The first gives the gradients, and is the warm-up for timing the others.
+    steps: int
+    norm_epsilon: float = 1e-5
+    rope_theta: float = 500000.0
+
+    @property
+    def head_size(self) -> int:
+        return self.hidden // self.heads
+
+    def config(self) -> dict[str, int | float]:
+        """The arguments of `LlamaConfig`."""
+        return {
+            "vocab_size": self.vocabulary,
+            "hidden_size": self.hidden,
+            "intermediate_size": self.intermediate,
+            "num_hidden_layers": self.layers,
+            "num_attention_heads": self.heads,
+            "num_key_value_heads": self.key_heads,
+            "max_position_embeddings": 8192,
+            "rms_norm_eps": self.norm_epsilon,
+            "rope_theta": self.rope_theta,
+        }
+
+    def excerpt(self) -> "Shape":
+        """Enough of the model to time the kernels of a layer, and quick to load.
+
+        Only the middle layer is typical: the first needs no gradient of its input, and the last
+        drops the tokens that have no label.
+        """
+        return replace(self, layers=3, vocabulary=256, steps=min(self.steps, 3))
 
 
 SHAPES = {
     "llama-3-8b": Shape(
-        row_tokens=4096,
-        config={
-            "vocab_size": 128256,
-            "hidden_size": 4096,
-            "intermediate_size": 14336,
-            "num_hidden_layers": 32,
-            "num_attention_heads": 32,
-            "num_key_value_heads": 8,
-            "max_position_embeddings": 8192,
-            "rms_norm_eps": 1e-5,
-            "rope_theta": 500000.0,
-        },
+        vocabulary=128256,
+        hidden=4096,
+        intermediate=14336,
+        layers=32,
+        heads=32,
+        key_heads=8,
+        sequence_tokens=4096,
+        sequences=4,
+        steps=6,
     ),
-    # Small enough for the host harness.
+    # Small enough for the host harness, but with more tiles of attention and of the joined query,
+    # key and value projections than its four multiprocessors take at once. Under 65 tokens the
+    # portable and the Hopper attention would give the same bits.
     "tiny": Shape(
-        row_tokens=32,
-        config={
-            "vocab_size": 256,
-            "hidden_size": 64,
-            "intermediate_size": 128,
-            "num_hidden_layers": 2,
-            "num_attention_heads": 2,
-            "num_key_value_heads": 1,
-        },
+        vocabulary=256,
+        hidden=48,
+        intermediate=64,
+        layers=2,
+        heads=6,
+        key_heads=2,
+        sequence_tokens=80,
+        sequences=2,
+        steps=2,
     ),
 }

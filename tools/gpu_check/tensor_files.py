@@ -2,35 +2,41 @@
 
 import json
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import torch
 
+Tensors = dict[str, torch.Tensor]
+
 _DTYPES = {"F32": torch.float32, "BF16": torch.bfloat16, "F16": torch.float16, "U8": torch.uint8}
-_BFLOAT16_BYTES = 2
-# A prime, so that no two rows of a matrix are alike.
-_RANDOM_VALUES = 16_777_213
-# Transformers' own, for Llama.
-_WEIGHT_DEVIATION = 0.02
+BFLOAT16_BYTES = 2
 
 
-def read_tensors(path: Path) -> dict[str, torch.Tensor]:
-    content = path.read_bytes()
-    start = 8 + int.from_bytes(content[:8], "little")
+def read_tensors(path: Path, device: str = "cpu") -> Tensors:
+    """One at a time, so that a model on its way to a GPU is never whole in host memory."""
     tensors = {}
-    for name, entry in json.loads(content[8:start]).items():
-        if name != "__metadata__":
-            first, end = entry["data_offsets"]
-            data = bytearray(content[start + first : start + end])
-            values = torch.frombuffer(data, dtype=_DTYPES[entry["dtype"]])
-            tensors[name] = values.reshape(entry["shape"])
+    with path.open("rb") as file:
+        header_bytes = int.from_bytes(file.read(8), "little")
+        for name, entry in json.loads(file.read(header_bytes)).items():
+            if name != "__metadata__":
+                first, end = entry["data_offsets"]
+                data = bytearray(end - first)
+                file.seek(8 + header_bytes + first)
+                if file.readinto(data) != len(data):
+                    raise OSError(f"{path} ends within {name}")
+                values = torch.frombuffer(data, dtype=_DTYPES[entry["dtype"]])
+                tensors[name] = values.reshape(entry["shape"]).to(device)
     return tensors
 
 
-def write_random_weights(path: Path, shapes: Mapping[str, Sequence[int]]) -> None:
-    """In bf16, with ones for the norms. The matrices repeat one pool, which is quick."""
-    sizes = {name: _BFLOAT16_BYTES * math.prod(shape) for name, shape in shapes.items()}
+def write_bfloat16_tensors(
+    path: Path,
+    shapes: Mapping[str, Sequence[int]],
+    pieces_of: Callable[[str, int], Iterable[memoryview]],
+) -> None:
+    """`pieces_of(name, size)` gives the `size` bytes of a tensor."""
+    sizes = {name: BFLOAT16_BYTES * math.prod(shape) for name, shape in shapes.items()}
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
     end = 0
     for name, size in sizes.items():
@@ -38,20 +44,7 @@ def write_random_weights(path: Path, shapes: Mapping[str, Sequence[int]]) -> Non
         end += size
     text = json.dumps(header).encode()
     text += b" " * (-len(text) % 8)
-
-    pool = bytearray(min(_BFLOAT16_BYTES * _RANDOM_VALUES, end))
-    generator = torch.Generator().manual_seed(0)
-    torch.frombuffer(pool, dtype=torch.bfloat16).normal_(0, _WEIGHT_DEVIATION, generator=generator)
-    place = 0
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for name, size in sizes.items():
-            if len(shapes[name]) == 1:
-                ones = bytearray(size)
-                torch.frombuffer(ones, dtype=torch.bfloat16).fill_(1)
-                file.write(ones)
-                continue
-            while size > 0:
-                written = file.write(memoryview(pool)[place : place + size])
-                size -= written
-                place = (place + written) % len(pool)
+            file.writelines(pieces_of(name, size))
