@@ -14,10 +14,13 @@ endif()
 set(_graft_required_cmake ${CMAKE_MINIMUM_REQUIRED_VERSION})
 set(CMAKE_MINIMUM_REQUIRED_VERSION 3.24)
 find_package(CUDAToolkit 12.0 QUIET)
-if(NOT CUDAToolkit_FOUND AND CUDAToolkit_BIN_DIR)
-  # An nvcc that pip has installed has no link to its runtime, which CMake looks for.
-  find_library(CUDA_CUDART libcudart.so.${CUDAToolkit_VERSION_MAJOR}
-    HINTS ${CUDAToolkit_BIN_DIR}/../lib NO_DEFAULT_PATH)
+find_program(_graft_nvcc nvcc NO_CACHE)
+if(NOT CUDAToolkit_FOUND AND _graft_nvcc)
+  # CMake looks for the link libcudart.so, which an nvcc that pip has installed lacks.
+  file(REAL_PATH ${_graft_nvcc} _graft_nvcc)
+  get_filename_component(_graft_nvcc_libraries ${_graft_nvcc}/../../lib ABSOLUTE)
+  find_library(CUDA_CUDART NAMES libcudart.so.13 libcudart.so.12
+    HINTS ${_graft_nvcc_libraries} NO_DEFAULT_PATH)
   find_package(CUDAToolkit 12.0 QUIET)
 endif()
 set(CMAKE_MINIMUM_REQUIRED_VERSION ${_graft_required_cmake})
@@ -92,8 +95,8 @@ endif()
 if(NOT CMAKE_CUDA_COMPILER)
   set(CMAKE_CUDA_COMPILER ${CUDAToolkit_NVCC_EXECUTABLE})
 endif()
-if(NOT EXISTS ${CUDAToolkit_BIN_DIR}/../lib64)
-  # That is where nvcc looks for its runtime, even if pip has put it elsewhere.
+if(CUDA_CUDART MATCHES "\\.so\\.[0-9]+$")
+  # nvcc looks for its runtime in lib64, but pip has put it in lib.
   string(APPEND CMAKE_CUDA_FLAGS_INIT " -L${CUDAToolkit_LIBRARY_DIR}")
 endif()
 enable_language(CUDA)

@@ -65,7 +65,7 @@ class StepList:
             *self._training(HOPPER_ATTENTION),
             *self._training(HOPPER_MATMUL),
             *self._parity(),
-            self._step("profile", self._profile, 75, "device", "weights"),
+            self._step("profile", self._profile, 100, "device", "weights"),
             self._peer("peer-compiled-2", Settings("bfloat16", micro_batch_rows=2, compile=True)),
             self._peer("peer-compiled", Settings("bfloat16", compile=True)),
             self._peer("peer-2", Settings("bfloat16", micro_batch_rows=2)),
@@ -86,7 +86,7 @@ class StepList:
     def _training(self, variant: Variant) -> list[Step]:
         action = self._for_variant(training.train, variant, self._benchmark)
         return [
-            self._step(f"train-{variant.name}", action, 75, "device", "weights"),
+            self._step(f"train-{variant.name}", action, 100, "device", "weights"),
             self._gradients(variant.name, PORTABLE.name if variant.is_forced else None),
         ]
 
