@@ -210,6 +210,25 @@ def test_without_hopper_its_steps_do_not_apply(machine):
     assert "1 pass, 2 n/a" in call.output
 
 
+def test_a_peer_that_runs_out_of_memory_saves_some_and_says_so(machine, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr(torch, "set_num_threads", lambda _: None)
+    peer = importlib.import_module("peer")
+
+    class CrampedPeer(peer.Peer):
+        def __init__(self, model, quant, rows, settings, device):
+            if not settings.chunked_loss:
+                raise torch.OutOfMemoryError
+            super().__init__(model, quant, rows, settings, device)
+
+    monkeypatch.setattr(peer, "Peer", CrampedPeer)
+    benchmark = import_part("benchmark").Benchmark(machine.folder / "work" / "benchmark")
+    settings = peer.Settings("bfloat16", micro_batch_rows=2)
+    result = import_part("peer_runs").train_peer(benchmark, "peer-2", settings, {})
+    assert result.line.endswith("eager, micro-batch 2, chunked loss")
+
+
 def wrap_tool(folder, name, line):
     """A folder of tools, in which `name` runs a line of shell first."""
     for tool in ("graft-run", "graft-selftest"):

@@ -67,7 +67,7 @@ class ReferenceModel:
     def _attention(self, hidden: Tensor, path: str) -> Tensor:
         def heads_of(name: str) -> Tensor:
             heads = self._linear(hidden, f"{path}.{name}_proj")
-            heads = heads.unflatten(1, (-1, self._shape.head_size)).transpose(0, 1)
+            heads = heads.view(len(heads), -1, self._shape.head_size).transpose(0, 1)
             return heads.repeat_interleave(self._shape.heads // len(heads), dim=0)[None]
 
         query, key, value = self._rotate(heads_of("q")), self._rotate(heads_of("k")), heads_of("v")
