@@ -17,6 +17,7 @@ add_library(GraftEmulation STATIC
   Nccl/Peers.cpp
   Nccl/Sums.cpp
   Pages.cpp
+  PlantedFault.cpp
   Scheduler.cpp
   Signals.cpp
   Streams.cpp)
@@ -27,7 +28,7 @@ set_target_properties(GraftEmulation PROPERTIES
 target_include_directories(GraftEmulation PUBLIC
   .. ${PROJECT_SOURCE_DIR}/lib/Runtime ${PROJECT_SOURCE_DIR}/lib/Runtime/CUDA)
 target_include_directories(GraftEmulation SYSTEM PUBLIC
-  ${CUDAToolkit_INCLUDE_DIRS} ${GRAFT_NCCL_INCLUDE_DIR})
+  ${CUDAToolkit_INCLUDE_DIRS} ${GRAFT_CUDA_INCLUDE_DIRS})
 target_link_libraries(GraftEmulation PUBLIC ${CMAKE_DL_LIBS})
 # Only the scheduler, the products and the sums do enough work to repay optimizing.
 set_source_files_properties(CudaRuntime.cpp Graphs.cpp Machine.cpp Memory.cpp Nccl/Buffers.cpp
