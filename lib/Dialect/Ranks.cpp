@@ -8,15 +8,17 @@ using namespace graft;
 static constexpr StringLiteral kStage = GraftDialect::StageAttrHelper::getNameStr();
 static constexpr StringLiteral kTensorIndex = GraftDialect::TpIndexAttrHelper::getNameStr();
 
+// NOLINTBEGIN(readability-identifier-naming): the parameters have their names in the IR.
 LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t tp, int64_t pp,
-                               int64_t dp, int64_t chunks, int64_t dpReplicas, bool) {
+                               int64_t dp, int64_t chunks, int64_t dp_replicas, bool) {
+  // NOLINTEND(readability-identifier-naming)
   for (auto [name, size] :
        {std::pair("tp", tp), std::pair("pp", pp), std::pair("dp", dp), std::pair("chunks", chunks)})
     if (size < 1 || size > kMaxAxisSize)
       return emitError() << name << " must be from 1 to " << kMaxAxisSize << ", not " << size;
   if (chunks > 1 && pp == 1)
     return emitError() << "only a pipeline of several stages can have chunks";
-  if (dpReplicas < 1 || dp % dpReplicas != 0)
+  if (dp_replicas < 1 || dp % dp_replicas != 0)
     return emitError() << "dp_replicas must divide dp";
   return success();
 }
