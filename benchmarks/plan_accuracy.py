@@ -49,6 +49,8 @@ RUNS = (
     ("llama-1b-2-layers", 128, "--quant nf4 --quant-embeddings --offload weights"),
     ("llama-1b-2-layers", 128, "--dp 2 --zero 3 --lora-r 64"),
     ("deep-and-thin", 32, "--tp 4 --lora-r 2 --use-dora --gradient-checkpointing"),
+    ("smollm2", 128, "--quant nf4 --dp 4 --zero 3 --dp-shard-size 2"),
+    ("smollm2", 256, "--tp 2 --dual-batch"),
 )
 
 

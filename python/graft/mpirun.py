@@ -15,6 +15,8 @@ MPIRUN = "mpirun"
 
 # More than this is a typing error or a forgotten host file, and would bring the machine down.
 _MAX_RANKS_A_CORE = 32
+# Other hosts do not inherit the environment. Ranks that disagree on NCCL's settings can hang.
+_FORWARDED_PREFIXES = ("NCCL_", "GRAFT_HOPPER_")
 _RANK_ERROR = re.compile(r"graft-run: error: (.*)")
 _KILLED_RANK = re.compile(
     r"process rank (?P<rank>\d+) with PID \d+ on node (?P<host>\S+) exited on\s+"
@@ -60,6 +62,8 @@ class Launch:
             command += ["--host", f"localhost:{self.ranks}"]
         else:
             command += ["--hostfile", self.hostfile]
+            for name in sorted(os.environ):
+                command += ["-x", name] if name.startswith(_FORWARDED_PREFIXES) else []
         for name, value in self._parameters().items():
             if f"OMPI_MCA_{name}" not in os.environ:
                 command += ["--mca", name, value]

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from itertools import pairwise
 
 import psutil
 import pytest
@@ -198,3 +199,12 @@ def test_mpiruns_own_failure_is_passed_on(graft, files, tmp_path, monkeypatch):
     result = graft("train", *files, "--dp", 2, "--hostfile", "hosts")
     assert result.status == 1
     assert "hostfile" in result.err.partition("graft: error: mpirun failed")[2]
+
+
+def test_other_hosts_get_the_settings_that_ranks_must_agree_on(monkeypatch, tmp_path):
+    monkeypatch.setenv("NCCL_NVLS_ENABLE", "1")
+    monkeypatch.setenv("HF_TOKEN", "secret")
+    command = Launch(2, tmp_path / "hosts").command(["graft-run"])
+    forwarded = [name for flag, name in pairwise(command) if flag == "-x"]
+    assert "NCCL_NVLS_ENABLE" in forwarded
+    assert "HF_TOKEN" not in forwarded
