@@ -1,22 +1,29 @@
 """Models a training step on a cluster of GPUs. Nothing here is measured.
 
 Without options for `graft compile`, it models Llama-3-8B on several meshes and checks the targets.
-With them, such as `--model DIR --tp 8 --dp 4 --max-length 4096`, it models that run.
+With them, such as `--model DIR --tp 8 --dp 4 --global-batch-size 64`, it models that run.
 """
 
 import argparse
+import io
 import json
 import math
 import sys
 import tempfile
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
+from contextlib import redirect_stderr
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 
 import shapes
+from graft import api
+from graft.cli.arguments import split_arguments
 from graft.console import format_table
+from graft.errors import GraftError, InputError
+from graft.mesh import Mesh
+from graft.options import Options, resolve_options
 from graft.processes import find_tool
-from mesh_runs import GRAFT, output_of
+from mesh_runs import output_of
 
 ROW_TOKENS = 4096
 ROWS_A_GPU = 2
@@ -30,6 +37,7 @@ LORA_MESHES = {
     "--tp 8 --no-dual-batch": 0.0,
     "--tp 8 --no-overlap": 0.0,
     "--tp 8 --dp 8": 0.0,
+    "--tp 8 --dp 8 --zero 3": 0.0,
 }
 # A full fine-tune's, each with how often a ring would send all gradients in a step.
 FULL_MESHES = {
@@ -52,10 +60,11 @@ class Cluster:
     skinny_gemm_bytes: float = 2.0e12
     launch_seconds: float = 3e-6
     multiprocessors: int = 132
-    communication_multiprocessors: int = 16
+    channel_multiprocessors: int = 1
     gpus_per_node: int = 8
     node_bytes: float = 330e9
     network_bytes: float = 41.25e9
+    channel_bytes: float = 20.625e9
     collective_seconds: float = 10e-6
     collective_seconds_per_rank: float = 2.2e-6
 
@@ -101,20 +110,29 @@ class Step:
         return self.tokens / self.gpus / self.seconds
 
 
-def model_step(options: Sequence[object], cluster: Cluster, row_tokens: int, rows: int) -> Step:
-    """`rows` are those of all ranks."""
+def parse_run(words: Sequence[object]) -> Options:
+    """The options of `graft compile`, for GPUs."""
+    options = resolve_options("compile", *split_arguments([*map(str, words), "--device", "cuda"]))
+    if options.dtype == "float32":
+        raise InputError("only bf16 is modelled")
+    return options
+
+
+def model_step(options: Options, cluster: Cluster) -> Step:
+    text = api.compile_program(options)
+    content = json.loads(text)
+    mesh = content.get("mesh", {"tp": 1, "pp": 1, "dp": 1})
+    rows = options.global_batch_size
+    row_tokens = min(options.max_length, content.get("ranks", [content])[0]["token_capacity"])
     with tempfile.TemporaryDirectory(prefix="graft-bench-") as name:
         program, request = Path(name, "program.json"), Path(name, "request.json")
-        workload = ("--device", "cuda", "--max-length", row_tokens, "--global-batch-size", rows)
-        output_of([*GRAFT, "compile", *options, *workload, "--output", program])
-        content = json.loads(program.read_text())
-        mesh = content.get("mesh", {"tp": 1, "pp": 1, "dp": 1})
+        program.write_text(text)
         settings = {
             "program": str(program),
             "cluster": asdict(cluster),
             "rows": math.ceil(rows / mesh["dp"]),
             "row_tokens": row_tokens,
-            "overlap": "--no-overlap" not in options,
+            "overlap": options.overlap,
         }
         request.write_text(json.dumps(settings))
         tool = Path(find_tool("graft-run")).resolve().with_name("graft-timeline")
@@ -139,17 +157,15 @@ def _describe(step: Step) -> list[str]:
     return [*(f"{1e3 * it:,.0f}" for it in times), *(f"{it:,.0f}" for it in counts)]
 
 
-def _gpus_of(mesh: str) -> int:
-    words = mesh.split()
-    return math.prod(int(words[words.index(it) + 1]) for it in ("--tp", "--dp") if it in words)
-
-
-def _model_meshes(options: list[object], meshes: Sequence[str], cluster: Cluster) -> list[Step]:
+def _model_meshes(words: list[object], meshes: Sequence[str], cluster: Cluster) -> list[Step]:
     """One GPU's step comes first."""
-    return [
-        model_step([*options, *mesh.split()], cluster, ROW_TOKENS, ROWS_A_GPU * _gpus_of(mesh))
-        for mesh in ("", *meshes)
-    ]
+    steps = []
+    for mesh in ("", *meshes):
+        options = parse_run([*words, "--max-length", ROW_TOKENS, *mesh.split()])
+        options = replace(options, global_batch_size=ROWS_A_GPU * Mesh.of(options).ranks)
+        with redirect_stderr(io.StringIO()):
+            steps.append(model_step(options, cluster))
+    return steps
 
 
 def check_lora(model: Path, cluster: Cluster) -> bool:
@@ -180,11 +196,18 @@ def check_full_finetune(model: Path, cluster: Cluster) -> bool:
     return passed
 
 
-def describe_run(options: Sequence[str], cluster: Cluster, row_tokens: int, rows: int) -> None:
-    step = model_step(options, cluster, row_tokens, rows)
-    # Later options win, so these undo the mesh. One GPU need not have room for the model.
-    one_gpu = ("--tp", 1, "--pp", 1, "--dp", 1, "--micro-batch-tokens", "auto")
-    alone = model_step([*options, *one_gpu], cluster, row_tokens, math.ceil(rows / step.gpus))
+def _on_one_gpu(options: Options, step: Step) -> Options:
+    """With one GPU's share of the rows, whether or not it has the memory."""
+    alone = replace(options, devices=None, tp=1, pp=1, pp_chunks=1, dp=1, dual_batch=None)
+    rows = math.ceil(options.global_batch_size / step.gpus)
+    sizes = replace(alone, max_length=step.tokens // options.global_batch_size, max_memory=None)
+    return replace(sizes, global_batch_size=rows, micro_batch_tokens=None)
+
+
+def describe_run(options: Options, cluster: Cluster) -> None:
+    step = model_step(options, cluster)
+    with redirect_stderr(io.StringIO()):
+        alone = model_step(_on_one_gpu(options, step), cluster)
     efficiency = step.tokens_a_gpu_second / alone.tokens_a_gpu_second
     print(format_table([[*_HEADER, "efficiency"], [*_describe(step), f"{efficiency:.1%}"]]))
     parts = (f"{kind} {1e3 * seconds:,.1f}" for kind, seconds in step.busiest.work.items())
@@ -194,8 +217,6 @@ def describe_run(options: Sequence[str], cluster: Cluster, row_tokens: int, rows
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--max-length", type=int, default=ROW_TOKENS, help="every row's tokens")
-    parser.add_argument("--global-batch-size", type=int, default=8, help="the rows of a step")
     for rate in fields(Cluster):
         flag = f"--{rate.name.replace('_', '-')}"
         parser.add_argument(flag, type=type(rate.default), default=rate.default, metavar="N")
@@ -204,7 +225,7 @@ def main() -> None:
 
     print("Modelled, not measured.\n", flush=True)
     if options:
-        describe_run(options, cluster, arguments.max_length, arguments.global_batch_size)
+        describe_run(parse_run(options), cluster)
         return
     with tempfile.TemporaryDirectory(prefix="graft-bench-") as name:
         model = shapes.write_config(shapes.LLAMA_8B, Path(name, "8b"))
@@ -214,4 +235,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except GraftError as error:
+        sys.exit(f"error: {error}")

@@ -16,14 +16,16 @@ struct Cluster {
   double skinnyGemmBytes;
   double launchSeconds;
   double multiprocessors;
-  /// Those that a collective takes from the kernels while it runs.
-  double communicationMultiprocessors;
+  /// Those that each of NCCL's channels takes from the kernels while it runs.
+  double channelMultiprocessors;
 
   int64_t gpusPerNode;
   /// NCCL's bus bandwidth within a node.
   double nodeBytes;
   /// That of a GPU's own link to other nodes. A ring uses the links of all its GPUs.
   double networkBytes;
+  /// The most that one channel carries.
+  double channelBytes;
   double collectiveSeconds;
   double collectiveSecondsPerRank;
 };
@@ -33,6 +35,8 @@ struct Delivery {
   double seconds = 0;
   /// This rank's share of what leaves its node.
   double networkBytes = 0;
+  /// What the kernels that run meanwhile lose, with the multiprocessors that it takes.
+  double stolenSeconds = 0;
 };
 
 /// As a ring carries it out, padding included. `rank` is one of the request's.

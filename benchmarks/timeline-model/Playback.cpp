@@ -13,9 +13,8 @@ using ReadyTimes = std::map<LinkEnd, std::vector<double>>;
 /// The compute and the communication stream of one rank.
 class Streams {
 public:
-  Streams(const Cluster &cluster, int64_t stage, std::span<const Event> events, ReadyTimes &ready)
-      : stage(stage), events(events), ready(ready),
-        contention(cluster.communicationMultiprocessors / cluster.multiprocessors) {}
+  Streams(int64_t stage, std::span<const Event> events, ReadyTimes &ready)
+      : stage(stage), events(events), ready(ready) {}
 
   bool isDone() const { return events.empty(); }
   StageTimes getTimes() const { return {std::max(computeFree, linkFree), linkSeconds}; }
@@ -44,7 +43,6 @@ private:
     if (places.empty())
       announce(start, begin);
     double end = begin;
-    double seconds = 0;
     for (size_t index = 0; index < start.operations.size(); ++index) {
       const Operation &operation = start.operations[index];
       double bothReady = begin;
@@ -55,15 +53,15 @@ private:
         bothReady = std::max(begin, times[places[index]]);
       }
       // The transfers of a group may share one link.
-      seconds += operation.seconds;
-      end = std::max(end, bothReady) + operation.seconds;
+      end = std::max(end, bothReady) + operation.delivery.seconds;
     }
-    for (const Operation &operation : start.operations)
+    for (const Operation &operation : start.operations) {
       ends[operation.handle] = end;
+      linkSeconds += operation.delivery.seconds;
+      computeFree += operation.delivery.stolenSeconds;
+    }
     places.clear();
     linkFree = end;
-    linkSeconds += seconds;
-    computeFree += contention * seconds;
     return true;
   }
 
@@ -80,8 +78,6 @@ private:
   int64_t stage;
   std::span<const Event> events;
   ReadyTimes &ready;
-  /// The share of the GPU that the kernels lose while an operation runs.
-  double contention;
 
   double computeFree = 0;
   double linkFree = 0;
@@ -93,11 +89,11 @@ private:
 
 } // namespace
 
-std::vector<StageTimes> play(const Cluster &cluster, std::span<const Recording> stages) {
+std::vector<StageTimes> play(std::span<const Recording> stages) {
   ReadyTimes ready;
   std::vector<Streams> ranks;
   for (const Recording &stage : stages)
-    ranks.emplace_back(cluster, std::ssize(ranks), stage.events, ready);
+    ranks.emplace_back(std::ssize(ranks), stage.events, ready);
   while (!std::ranges::all_of(ranks, &Streams::isDone)) {
     bool hasMoved = false;
     for (Streams &rank : ranks)

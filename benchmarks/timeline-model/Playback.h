@@ -13,7 +13,7 @@ struct StageTimes {
 
 /// Plays one rank of each pipeline stage. A transfer waits for its other end. The other ranks of a
 /// collective are taken to keep step with this one.
-std::vector<StageTimes> play(const Cluster &cluster, std::span<const Recording> stages);
+std::vector<StageTimes> play(std::span<const Recording> stages);
 
 } // namespace graft::runtime::timeline
 

@@ -96,7 +96,7 @@ private:
 
   void startCollective(const void *handle, const CollectiveRequest &request, int64_t tokens) {
     const Delivery delivery = deliver(cluster, request, tokens, rank);
-    recording.events.emplace_back(Start{{{handle, delivery.seconds}}});
+    recording.events.emplace_back(Start{{{handle, delivery}}});
     ++recording.collectives;
     recording.networkBytes += delivery.networkBytes;
     if (request.kind != CollectiveKind::AllGather && request.axis - Axis::Data != request.axis)
@@ -107,7 +107,7 @@ private:
     const Delivery delivery = deliver(cluster, rank, request.peer, bytes);
     std::get<Start>(recording.events.back())
         .operations.push_back(
-            {handle, delivery.seconds, program.mesh.positionOf(request.peer).pp, request.sends});
+            {handle, delivery, program.mesh.positionOf(request.peer).pp, request.sends});
     recording.networkBytes += request.sends ? delivery.networkBytes : 0;
   }
 

@@ -18,7 +18,7 @@ struct Compute {
 struct Operation {
   /// What a `Wait` names.
   const void *handle;
-  double seconds;
+  Delivery delivery;
   /// Only for a transfer.
   std::optional<int64_t> peerStage = std::nullopt;
   bool sends = false;

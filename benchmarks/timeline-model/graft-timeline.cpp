@@ -22,10 +22,11 @@ static Cluster readCluster(const JsonValue &json) {
           .skinnyGemmBytes = rate("skinny_gemm_bytes"),
           .launchSeconds = cost("launch_seconds"),
           .multiprocessors = rate("multiprocessors"),
-          .communicationMultiprocessors = cost("communication_multiprocessors"),
+          .channelMultiprocessors = cost("channel_multiprocessors"),
           .gpusPerNode = json.at("gpus_per_node").asInteger(1),
           .nodeBytes = rate("node_bytes"),
           .networkBytes = rate("network_bytes"),
+          .channelBytes = rate("channel_bytes"),
           .collectiveSeconds = cost("collective_seconds"),
           .collectiveSecondsPerRank = cost("collective_seconds_per_rank")};
 }
@@ -41,7 +42,7 @@ static nlohmann::json model(const JsonValue &request) {
       recordings.push_back(recordStep(cluster, program, workload, request.at("overlap").asBool()));
 
   nlohmann::json stages = nlohmann::json::array();
-  for (const StageTimes &times : play(cluster, recordings)) {
+  for (const StageTimes &times : play(recordings)) {
     const Recording &recording = recordings[stages.size()];
     stages.push_back({{"step_seconds", times.stepSeconds},
                       {"communication_seconds", times.communicationSeconds},

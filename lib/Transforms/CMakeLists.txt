@@ -4,6 +4,7 @@ add_library(GraftTransforms
   AddEvaluate.cpp
   Assembly.cpp
   Autodiff.cpp
+  BlockNumbers.cpp
   Blocks.cpp
   Costs.cpp
   DisableDropout.cpp

@@ -1,4 +1,4 @@
-#include "Blocks.h"
+#include "BlockNumbers.h"
 #include "Buckets.h"
 #include "Localize.h"
 #include "StepModule.h"
@@ -26,24 +26,6 @@ struct Gather {
   SmallVector<OpOperand *, 2> uses = {};
   /// The model's block that its first use is in.
   int64_t block = 0;
-};
-
-/// The block of each op that uses a weight.
-class BlockNumbers {
-public:
-  /// Takes the module before any gather is added.
-  explicit BlockNumbers(ModuleOp module);
-
-  int64_t lookUp(OpOperand &use) const {
-    auto known = ofOp.find(use.getOwner());
-    return known != ofOp.end() ? known->second
-                               : ofSlot.lookup(use.get().getDefiningOp<ReadOp>().getSlotAttr());
-  }
-
-private:
-  /// A backward pass has no blocks of its own, so it goes by where the forward pass uses a slot.
-  DenseMap<Operation *, int64_t> ofOp;
-  DenseMap<Attribute, int64_t> ofSlot;
 };
 
 /// Shards the slots of one rank's module over the data-parallel ranks.
@@ -81,24 +63,6 @@ private:
 };
 
 } // namespace
-
-BlockNumbers::BlockNumbers(ModuleOp module) {
-  int64_t block = 0;
-  for (FuncOp function : module.getOps<FuncOp>()) {
-    StringRef name = parsePieceName(function.getName()).function;
-    if (name != kForward && name != kEvaluate)
-      continue;
-    Blocks blocks = findBlocks(function);
-    for (Operation &op : function.front()) {
-      ofOp[&op] = block;
-      for (Value operand : op.getOperands())
-        if (auto read = operand.getDefiningOp<ReadOp>(); read && name == kForward)
-          ofSlot[read.getSlotAttr()] = block;
-      for (Value result : op.getResults())
-        block += blocks.inputs.contains(result) || result == blocks.headInput ? 1 : 0;
-    }
-  }
-}
 
 /// A bucket for each block, in order. Blocks that are smaller than `bucketBytes` share one.
 static SmallVector<SmallVector<Gather>> bucketByBlock(ArrayRef<Gather> gathers,

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from graft.data import Statistics
 from graft.errors import InputError
-from graft.mesh import Mesh
+from graft.mesh import Mesh, zero_shards
 from graft.model import Limits
 from graft.options import Options
 from graft.options.kinds import INT32_MAX
@@ -15,6 +15,9 @@ _PREFERRED_CAPACITY = 1024
 # A run that saves memory in other ways gives up 5% of its speed for half of the activations.
 _PREFERRED_LEAN_CAPACITY = 512
 _PREFERRED_GPU_CAPACITY = 4096
+# Under ZeRO or offload, each half of a dual batch moves the model's weights or gradients again. In
+# the timeline model, hiding the tensor-parallel collectives repays that from this size on.
+_LEAST_CAPACITY_TO_MOVE_MODEL_TWICE = 16384
 # The runtime cuts a pipeline's step into at least this many micro-batches for each stage, fewer if
 # it is interleaved, so that stages idle for under a fifth of the time.
 _MICRO_BATCHES_A_STAGE = 4
@@ -39,12 +42,33 @@ def least_capacity(options: Options, longest: int) -> int:
     return longest * micro_batches_at_once(options)
 
 
-def runs_dual_batch(options: Options, capacity: int, longest: int) -> bool:
+def dual_batch_choices(
+    options: Options, capacity: int, longest: int, earlier: Options | None = None
+) -> list[bool]:
+    """Whether to run `capacity` as two halves: the choices, the faster first."""
     if options.dual_batch is not None:
-        return options.dual_batch and options.tp > 1
+        return [options.dual_batch and options.tp > 1]
+    if options.tp == 1 or not options.overlap or capacity < 2 * longest:
+        return [False]
+    # A resumed run goes on as it was, so that it gives the same bits.
+    if earlier and earlier.max_memory == options.max_memory:
+        is_wanted = bool(earlier.dual_batch)
+    else:
+        is_wanted = _gains_from_dual_batch(options, capacity)
+    return [True, False] if is_wanted else [False]
+
+
+def _gains_from_dual_batch(options: Options, capacity: int) -> bool:
     # The CPU's cores do the communication themselves, so there is nothing to hide.
-    has_use = options.device == "cuda" and options.tp > 1 and options.overlap
-    return has_use and capacity >= 2 * longest and options.global_batch_size > options.dp
+    if options.device != "cuda":
+        return False
+    # A pair is one micro-batch to a pipeline, which needs enough of them.
+    rows_a_rank = math.ceil(options.global_batch_size / options.dp)
+    if rows_a_rank < 2 * micro_batches_to_fill(Mesh.of(options)):
+        return False
+    is_sharded = options.zero >= (2 if options.full_finetune else 3) or options.zero_pattern
+    moves_model = (is_sharded and zero_shards(options) > 1) or options.offload in ("weights", "all")
+    return not moves_model or capacity >= _LEAST_CAPACITY_TO_MOVE_MODEL_TWICE
 
 
 def longest_row(options: Options, data: Sequence[Statistics], limits: Limits) -> int:
@@ -83,10 +107,12 @@ def token_capacity(
         )
     if data and options.micro_batch_tokens < least:
         name = max(data, key=lambda statistics: statistics.longest).name
-        halved = ", of which --dual-batch gives a row half" if least > longest else ""
+        remedy = "raise it, or lower --max-length"
+        if least > longest:
+            remedy = f"--dual-batch halves it, so raise it to {least} or pass --no-dual-batch"
         raise InputError(
-            f"--micro-batch-tokens is {options.micro_batch_tokens}{halved}, but the longest row "
-            f"of {name} has {longest} tokens; raise it, or lower --max-length"
+            f"--micro-batch-tokens is {options.micro_batch_tokens}, but the longest row of {name} "
+            f"has {longest} tokens; {remedy}"
         )
     return options.micro_batch_tokens
 

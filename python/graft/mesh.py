@@ -97,6 +97,8 @@ def warn_of_idle_settings(options: Options, *, train: bool) -> None:
         warn("ZeRO shards over the data-parallel ranks, so it does nothing without --dp")
     if options.dp_shard_size and options.zero == 0 and not options.zero_pattern:
         warn("--dp-shard-size does nothing without --zero")
+    elif options.dp > 1 and options.dp_shard_size == 1:
+        warn("with --dp-shard-size 1, every rank holds a whole copy, so ZeRO does nothing")
     if options.tp == 1 and options.dual_batch:
         warn("--dual-batch does nothing without --tp")
     if options.pp == 1 and options.pp_chunks > 1:

@@ -43,7 +43,7 @@ _NOTED = (
     "z_loss",
 )
 _HARDWARE = ("device", "tp", "pp", "pp_chunks", "dp", "zero", "max_memory")
-_AUTOMATIC = ("dtype", "micro_batch_tokens")
+_AUTOMATIC = ("dtype", "micro_batch_tokens", "dual_batch")
 # Saving a model again changes these.
 _CONFIG_REMARKS = ("transformers_version", "_name_or_path")
 
@@ -120,6 +120,8 @@ class Resume:
         """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
         saved, axes = self.saved, {"tp", "pp", "dp"}
         if saved is None or Mesh.of(saved).ranks != options.devices or axes & options.given:
+            return options
+        if saved.dp > 1 and saved.dp % (options.dp_shard_size or 1) != 0:
             return options
         options = replace(
             options, tp=saved.tp, pp=saved.pp, dp=saved.dp, given=options.given | axes

@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
+from graft import api
 from graft.mpirun import Launch
 from graft.processes import child_process, find_tool, run_to_end
 from graft.saved_options import SAVED_OPTIONS
@@ -152,6 +153,19 @@ def test_nccl_allocates_before_the_arenas_and_within_the_plan(
             # Too little else is in use for the first arena to exist.
             assert last.in_use - taken < rank.memory["weights"]
             assert taken <= rank.memory["libraries"] - without_nccl - NCCL_CODE_BYTES
+
+
+def test_a_budget_can_turn_the_automatic_dual_batch_off(tmp_path):
+    """Each half gathers weights of its own, and these are larger than the activations."""
+    sizes = {"hidden_size": 1024, "intermediate_size": 65536, "num_attention_heads": 8}
+    (tmp_path / "config.json").write_text(LLAMA.having(**sizes).config)
+    options = {"model": tmp_path, "device": "cuda", "tp": 2, "dp": 2, "zero": 3, "offload": "none"}
+    options |= {"max_length": 16, "micro_batch_tokens": 16384, "loss_chunk": 64}
+    options |= {"feed_forward_tile": 64, "rebuild_all_inputs": True}
+    paired, alone = api.plan(**options), api.plan(**options, dual_batch=False)
+    assert paired.options.dual_batch
+    assert alone.peak_memory_bytes < paired.peak_memory_bytes
+    assert not api.plan(**options, max_memory=alone.peak_memory_bytes).options.dual_batch
 
 
 @pytest.fixture

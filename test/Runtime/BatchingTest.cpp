@@ -131,7 +131,7 @@ TEST_F(PackerTest, APipelineGetsEnoughEvenMicroBatches) {
 TEST_F(PackerTest, DualBatchGetsEvenPairsAsFarAsThereAreRows) {
   const Mesh dual{.tp = 2, .dualBatch = true};
   EXPECT_EQ(deal({4, 3, 2, 1}, 40, dual), (std::vector<Indices>{{5, 5}}));
-  EXPECT_EQ(deal(Indices(12, 1), 4, dual), (std::vector<Indices>{Indices(4, 3)}));
+  EXPECT_EQ(deal(Indices(12, 2), 8, dual), (std::vector<Indices>{Indices(4, 6)}));
   EXPECT_EQ(deal({4, 4, 4}, 4, dual), (std::vector<Indices>{{4, 4, 4}}));
 }
 

@@ -1,7 +1,9 @@
 """What the options for meshes mean, short of starting one."""
 
+from dataclasses import replace
+
 import pytest
-from graft.batches import runs_dual_batch, token_capacity
+from graft.batches import dual_batch_choices, token_capacity
 from graft.cli.arguments import split_arguments
 from graft.compiler import pipeline_options
 from graft.data import Row, Statistics
@@ -9,6 +11,7 @@ from graft.errors import InputError
 from graft.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
 from graft.model import Limits
 from graft.options import resolve_options
+from graft.resume import Resume
 
 REQUIRED = ["--model", "m", "--data", "d", "--output-dir", "o"]
 
@@ -79,6 +82,7 @@ def test_bad_options(graft, arguments, cause):
         ("--zero 2", "without --dp"),
         ("--pp-schedule interleaved", "without --pp"),
         ("--dp 4 --dp-shard-size 2", "without --zero"),
+        ("--dp 4 --zero 3 --dp-shard-size 1", "ZeRO does nothing"),
         ("--dual-batch", "without --tp"),
         ("--dp 9", "some ranks get none"),
     ],
@@ -117,6 +121,11 @@ def test_automatic_micro_batches_fill_a_pipeline(mesh, expected):
         ("--device cuda --tp 8 --no-overlap", 32768, False),
         ("--device cuda --tp 8 --global-batch-size 1", 3000, False),
         ("--device cuda --tp 8 --micro-batch-tokens 5999", 5999, False),
+        ("--device cuda --tp 2 --dp 2 --zero 2", 8192, True),
+        ("--device cuda --tp 2 --dp 2 --zero 3", 8192, False),
+        ("--device cuda --tp 8 --dp 2 --zero 3", 32768, True),
+        ("--device cuda --tp 2 --offload weights", 8192, False),
+        ("--device cuda --tp 2 --pp 16 --micro-batch-tokens 8192", 8192, False),
         ("--device cpu --tp 8", 3000, False),
         ("--device cpu --tp 8 --dual-batch", 6000, True),
     ],
@@ -128,14 +137,28 @@ def test_tensor_parallel_gpus_take_more_tokens_in_two_halves(arguments, tokens, 
     batch = "" if "batch-size" in arguments else "--global-batch-size 64"
     options = parse(f"{batch} {arguments}")
     assert token_capacity(options, [statistics], Limits()) == tokens
-    assert runs_dual_batch(options, tokens, 3000) == is_dual
+    assert dual_batch_choices(options, tokens, 3000)[0] == is_dual
+
+
+@pytest.mark.parametrize("was_dual", [True, False, None])
+def test_a_resumed_run_keeps_its_choice_of_dual_batch(was_dual):
+    """A run from before the option has saved none."""
+    options = parse("--device cuda --tp 2")
+    earlier = replace(options, dual_batch=was_dual)
+    assert dual_batch_choices(options, 4096, 1024, earlier)[0] == bool(was_dual)
+
+
+def test_a_resumed_run_gives_up_a_mesh_that_its_shard_size_does_not_fit():
+    resume = Resume(saved=parse("--tp 2 --dp 3 --zero 3"))
+    assert resume.with_earlier_mesh(parse("--devices 6 --dp-shard-size 3")).dp == 3
+    assert "dp" not in resume.with_earlier_mesh(parse("--devices 6 --dp-shard-size 2")).given
 
 
 def test_each_half_of_a_dual_batch_must_hold_the_longest_row():
     statistics = Statistics("rows.jsonl", 1024)
     statistics.keep(Row([1] * 60, [1] * 60), truncated=False)
     options = parse("--tp 2 --dual-batch --micro-batch-tokens 119")
-    with pytest.raises(InputError, match="--dual-batch gives a row half"):
+    with pytest.raises(InputError, match="raise it to 120 or pass --no-dual-batch"):
         token_capacity(options, [statistics], Limits())
 
 

@@ -160,7 +160,7 @@ def test_training_is_refused_before_loading(graft, llama, jsonl, tmp_path):
 def test_devices_replicate_what_fits_and_shard_what_does_not(plan):
     options = ("--devices", 4, "--full-finetune", "--max-length", 2048)
     roomy = plan(*options, "--max-memory", "1TB", "--global-batch-size", 256)
-    assert roomy["mesh"] == {"tp": 1, "pp": 1, "dp": 4, "chunks": 1, "zero": 0}
+    assert roomy["mesh"] == {"tp": 1, "pp": 1, "dp": 4, "chunks": 1, "zero": 0, "dp_shard_size": 4}
     times = [mesh["step_seconds"] for mesh in roomy["meshes"]]
     assert len(times) > 2
     assert times == sorted(times)

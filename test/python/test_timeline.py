@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from graft.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 ROW = 64
@@ -20,7 +21,8 @@ def timeline(monkeypatch):
 def model_step(timeline, llama):
     def model(options, rows, **rates):
         cluster = replace(timeline.Cluster(), **rates)
-        return timeline.model_step(["--model", llama, *options.split()], cluster, ROW, rows)
+        words = ["--model", llama, "--max-length", ROW, "--global-batch-size", rows]
+        return timeline.model_step(timeline.parse_run([*words, *options.split()]), cluster)
 
     return model
 
@@ -33,7 +35,7 @@ def test_without_overlap_all_communication_is_exposed(model_step):
 
 def test_a_pair_hides_the_collectives_that_one_micro_batch_waits_for(model_step):
     """With launches this slow, every turn outlasts a collective."""
-    rates = {"launch_seconds": 1e-3, "communication_multiprocessors": 0}
+    rates = {"launch_seconds": 1e-3, "channel_multiprocessors": 0}
     alone = model_step("--tp 2 --no-dual-batch --micro-batch-tokens 64", rows=2, **rates)
     paired = model_step("--tp 2 --dual-batch --micro-batch-tokens 128", rows=2, **rates)
     assert paired.busiest.compute_seconds == pytest.approx(alone.busiest.compute_seconds)
@@ -54,6 +56,17 @@ def test_a_stage_waits_for_its_neighbours(model_step):
     step = model_step("--pp 2", rows=1, matmul_flops=1e9, **free)
     in_turn = sum(stage.compute_seconds for stage in step.stages)
     assert step.seconds == pytest.approx(in_turn, rel=1e-2)
+
+
+def test_a_run_file_gives_the_workload(timeline, llama, tmp_path, capsys):
+    run = tmp_path / "run.yaml"
+    run.write_text(f"model: {llama}\nmax_length: 32\nglobal_batch_size: 6\ntp: 2\n")
+    options = timeline.parse_run([run])
+    assert timeline.model_step(options, timeline.Cluster()).tokens == 6 * 32
+    timeline.describe_run(options, timeline.Cluster())
+    assert "efficiency" in capsys.readouterr().out
+    with pytest.raises(InputError, match="only bf16"):
+        timeline.parse_run([run, "--dtype", "float32"])
 
 
 def test_llama_3_8b_reaches_the_modelled_targets(timeline, tmp_path):

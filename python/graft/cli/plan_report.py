@@ -7,7 +7,7 @@ from dataclasses import asdict
 from itertools import groupby, pairwise
 
 from graft.console import count, format_bytes, format_table
-from graft.mesh import Mesh, describe_ranks
+from graft.mesh import Mesh, describe_ranks, zero_shards
 from graft.planning.mesh_search import describe_ranking
 from graft.planning.needs import CurvePoint, Peak, RankNeeds
 from graft.planning.settings import describe_settings, settings_of
@@ -28,7 +28,8 @@ def plan_as_json(plan: Plan) -> dict[str, object]:
         "budget_bytes": plan.budget_bytes,
         "device": options.device,
         "dtype": options.dtype,
-        "mesh": asdict(Mesh.of(options)) | {"zero": options.zero},
+        "mesh": asdict(Mesh.of(options))
+        | {"zero": options.zero, "dp_shard_size": zero_shards(options)},
         "settings": settings_of(options),
         "trainable_parameters": plan.trainable_parameters,
         "frozen_parameters": plan.frozen_parameters,

@@ -482,7 +482,7 @@ class Options:
             "mesh",
             FLAG,
             "With --tp, run --micro-batch-tokens as two halves, each computing while the other "
-            "communicates; by default on GPUs, where a half holds the longest row.",
+            "communicates. It is on where it should speed up GPUs, unless --no-dual-batch.",
             RUNNING,
         ),
     ] = None

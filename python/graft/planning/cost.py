@@ -29,6 +29,8 @@ _HARDWARE = {
 }
 _FEED_FORWARD_SHARE = 2 / 3
 _REBUILDING_COST = 1.02
+# About what the timeline model hides of tensor-parallel collectives within a machine.
+_HIDDEN_BY_DUAL_BATCH = 0.8
 
 
 @dataclass(frozen=True)
@@ -58,7 +60,7 @@ class Step:
 
 
 def step_seconds(options: Options, ranks: Sequence[Work], row_tokens: int) -> float:
-    """The slowest rank sets the pace. Nothing is credited for overlap."""
+    """The slowest rank sets the pace. Only dual-batch overlap is credited."""
     step = Step.of(options, row_tokens)
     busy = max(_computing(options, it, step) + _sending(options, it, step) for it in ranks)
     return busy / (1 - step.pipeline_bubble)
@@ -93,4 +95,8 @@ def _sending(options: Options, work: Work, step: Step) -> float:
         is_local = spans.get(axis.partition("*")[0], mesh.ranks) <= hardware.ranks_a_node
         return hardware.bytes_within_node if is_local else hardware.bytes_between_nodes
 
-    return sum(step.bytes_of(traffic) / rate(axis) for axis, traffic in work.traffic.items())
+    seconds = {axis: step.bytes_of(traffic) / rate(axis) for axis, traffic in work.traffic.items()}
+    hidden = 0.0
+    if options.device == "cuda" and options.dual_batch:
+        hidden = _HIDDEN_BY_DUAL_BATCH * min(seconds.get("tp", 0), _computing(options, work, step))
+    return sum(seconds.values()) - hidden

@@ -19,6 +19,7 @@ class RankedMesh:
     pp: int
     dp: int
     zero: int
+    dp_shard_size: int | None
     # By the cost model. If it was compiled, with the settings that fit.
     step_seconds: float
     # None unless it was compiled.
@@ -26,10 +27,11 @@ class RankedMesh:
 
     @staticmethod
     def of(mesh: Options, seconds: float, peak: int | None = None) -> "RankedMesh":
-        return RankedMesh(mesh.tp, mesh.pp, mesh.dp, mesh.zero, seconds, peak)
+        return RankedMesh(mesh.tp, mesh.pp, mesh.dp, mesh.zero, mesh.dp_shard_size, seconds, peak)
 
     def applied_to(self, options: Options) -> Options:
-        return replace(options, tp=self.tp, pp=self.pp, dp=self.dp, zero=self.zero)
+        options = replace(options, tp=self.tp, pp=self.pp, dp=self.dp)
+        return replace(options, zero=self.zero, dp_shard_size=self.dp_shard_size)
 
 
 def rank_meshes(prober: Prober, options: Options, budget: int | None) -> list[RankedMesh]:

@@ -26,12 +26,12 @@ class Search:
 
     @property
     def leanest(self) -> Probe:
-        probes = [self._probe(self._choices.leanest(it)) for it in self._choices.offloads]
+        probes = [self._probe(self._leanest_with(it)) for it in self._choices.offloads]
         return min([self.fastest, *probes], key=lambda probe: probe.needs.peak_memory_bytes)
 
     @property
     def most_offloaded(self) -> Probe:
-        return self._probe(self._choices.leanest(self._choices.offloads[-1]))
+        return self._probe(self._leanest_with(self._choices.offloads[-1]))
 
     def slowdown_of(self, probe: Probe) -> float:
         """Its step's time over that of the fastest settings."""
@@ -48,14 +48,22 @@ class Search:
             return self.fastest
         offloads = self._choices.offloads
         for offload in offloads if may_offload else offloads[:1]:
-            if self._fits(self._choices.leanest(offload)):
+            if self._fits(self._leanest_with(offload)):
                 return self._probe(self._best_with(offload))
         return None
+
+    def _leanest_with(self, offload: str) -> Settings:
+        """A dual batch may hold weights twice, but its kernels need less scratch."""
+        leanest = self._choices.leanest(offload)
+        both = (
+            replace(leanest, dual_batch=it) for it in self._choices.dual_batches(leanest.capacity)
+        )
+        return min(both, key=lambda it: self._probe(it).needs.peak_memory_bytes)
 
     def _best_with(self, offload: str) -> Settings:
         """Each capacity and chunk has a ladder of savings, on which memory falls as time rises."""
         choices = self._choices
-        leanest = choices.leanest(offload)
+        leanest = self._leanest_with(offload)
         works = [rank.work for rank in self._probe(leanest).needs.ranks]
 
         def seconds(settings: Settings) -> float:
@@ -65,9 +73,10 @@ class Search:
             return step_seconds(options, changed, self._prober.task.mean_row(options))
 
         best, best_seconds = leanest, math.inf
-        for capacity, chunk in product(choices.capacities, choices.loss_chunks):
+        sizes = [(it, dual) for it in choices.capacities for dual in choices.dual_batches(it)]
+        for (capacity, is_dual), chunk in product(sizes, choices.loss_chunks):
             savings = choices.savings(capacity, offload)
-            ladder = [choices.settings(capacity, chunk, saving, offload) for saving in savings]
+            ladder = [Settings(capacity, chunk, saving, offload, is_dual) for saving in savings]
             if found := self._first_fitting([it for it in ladder if seconds(it) < best_seconds]):
                 best, best_seconds = found, seconds(found)
         return best

@@ -5,7 +5,7 @@ An option that the user set has one entry.
 
 from dataclasses import dataclass, replace
 
-from graft.batches import least_capacity, runs_dual_batch
+from graft.batches import dual_batch_choices, least_capacity
 from graft.console import warn
 from graft.options import Options
 from graft.planning.task import Task
@@ -62,22 +62,20 @@ class Choices:
     task: Task
     options: Options
 
-    def settings(self, capacity: int, loss_chunk: int, saving: Saving, offload: str) -> Settings:
-        dual_batch = runs_dual_batch(self.options, capacity, self.task.longest_row(self.options))
-        return Settings(capacity, loss_chunk, saving, offload, dual_batch)
-
     @property
     def fastest(self) -> Settings:
         capacity, offload = self.capacities[0], self.offloads[0]
-        return self.settings(
-            capacity, self.loss_chunks[0], self.savings(capacity, offload)[0], offload
-        )
+        saving, is_dual = self.savings(capacity, offload)[0], self.dual_batches(capacity)[0]
+        return Settings(capacity, self.loss_chunks[0], saving, offload, is_dual)
 
     def leanest(self, offload: str) -> Settings:
         capacity = self.capacities[-1]
-        return self.settings(
-            capacity, self.loss_chunks[-1], self.savings(capacity, offload)[-1], offload
-        )
+        saving, is_dual = self.savings(capacity, offload)[-1], self.dual_batches(capacity)[-1]
+        return Settings(capacity, self.loss_chunks[-1], saving, offload, is_dual)
+
+    def dual_batches(self, capacity: int) -> list[bool]:
+        longest = self.task.longest_row(self.options)
+        return dual_batch_choices(self.options, capacity, longest, self.task.earlier)
 
     @property
     def capacities(self) -> list[int]:
@@ -150,6 +148,8 @@ def describe_settings(options: Options) -> str:
     words = [f"--micro-batch-tokens {options.micro_batch_tokens}"]
     if options.dual_batch:
         words.append("--dual-batch")
+    elif options.device == "cuda" and options.tp > 1:
+        words.append("--no-dual-batch")
     if options.fuse_loss:
         words.append(f"--loss-chunk {options.loss_chunk}")
     if options.rebuild_all_inputs:
