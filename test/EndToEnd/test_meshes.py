@@ -57,7 +57,12 @@ def test_technique(lab, technique, mesh, method):
 
 
 @pytest.mark.parametrize(
-    ("mesh", "method"), cases(ONE_OF_EACH_KIND, METHODS, always=lambda mesh, m: (mesh, m) == (3, 1))
+    ("mesh", "method"),
+    cases(
+        (*ONE_OF_EACH_KIND, "tp2-dp4-hybrid-zero3", "tp3-dual-batch"),
+        METHODS,
+        always=lambda mesh, m: (mesh, m) == (3, 1),
+    ),
 )
 def test_bfloat16(lab, mesh, method):
     """The model is shallow, since PyTorch's bf16 is very slow without instructions for it."""
