@@ -3,6 +3,8 @@
 #ifndef GRAFT_LIB_RUNTIME_DTYPES_H
 #define GRAFT_LIB_RUNTIME_DTYPES_H
 
+#include "graft/Runtime/Tensor.h"
+
 #include <bit>
 #include <cstdint>
 #include <optional>
@@ -23,6 +25,22 @@ constexpr std::optional<int64_t> dtypeBytes(std::string_view dtype) {
   if (dtype == "I64")
     return 8;
   return std::nullopt;
+}
+
+/// A quantized tensor is stored as its bytes.
+constexpr const char *dtypeOf(ElementType type) {
+  switch (type) {
+  case ElementType::F32:
+    return "F32";
+  case ElementType::BF16:
+    return "BF16";
+  case ElementType::F16:
+    return "F16";
+  case ElementType::I32:
+    return "I32";
+  default:
+    return "U8";
+  }
 }
 
 constexpr float widenBFloat16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }

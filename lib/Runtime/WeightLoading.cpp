@@ -1,3 +1,4 @@
+#include "Dtypes.h"
 #include "ErrorPlace.h"
 #include "ParameterSource.h"
 #include "QuantizedPart.h"
@@ -8,6 +9,29 @@ namespace graft::runtime {
 namespace {
 
 int64_t rowsOf(const TensorType &type) { return type.shape.empty() ? 1 : type.shape.front(); }
+
+/// The file's tensor if the buffer takes its very bytes, as with most frozen weights.
+const StoredTensor *findVerbatim(const Program &program, const Parameter &parameter,
+                                 const WeightSources &sources) {
+  const auto found = sources.byParameter.find(parameter.name);
+  if (found == sources.byParameter.end() || parameter.split || parameter.gathered ||
+      parameter.transposed)
+    return nullptr;
+  const StoredTensor &stored = found->second;
+  const bool isAlike = stored.dtype == dtypeOf(program.typeOf(parameter.buffer).element);
+  return isAlike && !stored.packing ? &stored : nullptr;
+}
+
+void loadVerbatim(Executor &executor, const Parameter &parameter, const StoredTensor &stored) {
+  // Small enough to stay in the cache between its two copies.
+  constexpr int64_t kPieceBytes = int64_t{1} << 19;
+  std::vector<std::byte> piece;
+  for (int64_t first = 0; first < stored.sizeBytes; first += kPieceBytes) {
+    piece.resize(std::min(kPieceBytes, stored.sizeBytes - first));
+    stored.readBytes(first, piece);
+    executor.storeBytes(parameter.buffer, first, piece);
+  }
+}
 
 void loadFloats(Executor &executor, const Parameter &parameter, ParameterSource source) {
   const Program &program = executor.getProgram();
@@ -43,6 +67,8 @@ void loadParameter(Executor &executor, const Parameter &parameter, const WeightS
     if (isQuantized(program.wholeType(parameter).element))
       loadQuantized(executor, parameter,
                     *openQuantized(executor.getBackend(), program, parameter, sources, seed));
+    else if (const StoredTensor *stored = findVerbatim(program, parameter, sources))
+      loadVerbatim(executor, parameter, *stored);
     else
       loadFloats(executor, parameter, ParameterSource(program, parameter, sources, seed));
   } catch (...) {

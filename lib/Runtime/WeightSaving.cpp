@@ -14,18 +14,9 @@ namespace {
 /// A quantized tensor is a flat vector of its bytes.
 TensorToWrite describe(const std::string &name, const TensorType &type,
                        const std::function<std::vector<std::byte>()> &contents) {
-  switch (type.element) {
-  case ElementType::F32:
-    return {name, "F32", type.shape, contents};
-  case ElementType::BF16:
-    return {name, "BF16", type.shape, contents};
-  case ElementType::F16:
-    return {name, "F16", type.shape, contents};
-  case ElementType::I32:
-    return {name, "I32", type.shape, contents};
-  default:
-    return {name, "U8", {type.bytes(0)}, contents};
-  }
+  if (isQuantized(type.element))
+    return {name, dtypeOf(type.element), {type.bytes(0)}, contents};
+  return {name, dtypeOf(type.element), type.shape, contents};
 }
 
 float floatAt(const std::vector<std::byte> &bytes, ElementType type, int64_t index) {

@@ -1,5 +1,6 @@
 #include "graft/Runtime/Conversion.h"
 
+#include "../Dtypes.h"
 #include "../ErrorPlace.h"
 #include "../ParameterSource.h"
 #include "MergedMatrix.h"
@@ -18,10 +19,6 @@ constexpr int64_t kPieceElements = int64_t{1} << 18;
 template <typename Body> void forEachPiece(int64_t count, const Body &body) {
   for (int64_t first = 0; first < count; first += kPieceElements)
     body(first, std::min(kPieceElements, count - first));
-}
-
-std::string dtypeOf(ElementType type) {
-  return type == ElementType::F32 ? "F32" : (type == ElementType::F16 ? "F16" : "BF16");
 }
 
 std::optional<ElementType> floatTypeOf(const std::string &dtype) {
