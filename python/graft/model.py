@@ -93,7 +93,9 @@ def find_model(
         raise InputError(f"the model folder {name} does not exist")
 
     patterns = [CONFIG]
-    patterns += (*_WEIGHT_PATTERNS, GENERATION_CONFIG) if weights else ()
+    patterns += _WEIGHT_PATTERNS if weights else ()
+    # Its stop tokens decide labels.
+    patterns += (GENERATION_CONFIG,) if weights or tokenizer else ()
     patterns += _TOKENIZER_PATTERNS if tokenizer else ()
     patterns += (CODE_PATTERN,) if code else ()
     folder = download(name, revision, patterns)

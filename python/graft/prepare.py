@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
 from graft.activity import activity
@@ -14,6 +15,8 @@ from graft.export_cache import Graph, cached_graph, export_graph
 from graft.model import Limits
 from graft.options import Options
 from graft.worker import call_in_worker, hide_pytorch
+
+_DEFAULTS = Options()
 
 
 @dataclass(frozen=True)
@@ -31,14 +34,11 @@ def graph_of(model_dir: Path, trust_remote_code: bool = False) -> Graph:
 
 
 def prepare(
-    model_dir: Path,
-    sources: Sequence[DataSource],
-    chat_template: str | None = None,
-    trust_remote_code: bool = False,
+    model_dir: Path, sources: Sequence[DataSource], options: Options = _DEFAULTS
 ) -> Prepared:
     """Exports the model and tokenizes the sources, unless the cache has them."""
-    graph = graph_of(model_dir, trust_remote_code)
-    tokenizer = Tokenizer(model_dir, chat_template, trust_remote_code=trust_remote_code)
+    graph = graph_of(model_dir, options.trust_remote_code)
+    tokenizer = Tokenizer.of(model_dir, options)
     if all(_needs_no_worker(source, tokenizer, graph.limits) for source in sources):
         # Text may follow rows of tokens.
         with suppress(TokenizerUnavailableError):
@@ -60,6 +60,13 @@ def with_template_text(options: Options) -> Options:
     if options.chat_template is None:
         return options
     return replace(options, chat_template=template_text(options.chat_template))
+
+
+def with_template_date(options: Options, model_dir: Path) -> Options:
+    """With today as the date of a template that prints one, for the run to save and keep."""
+    if options.template_date or not Tokenizer.of(model_dir, options).prints_date:
+        return options
+    return replace(options, template_date=date.today().isoformat())
 
 
 def _needs_no_worker(source: DataSource, tokenizer: Tokenizer, limits: Limits) -> bool:

@@ -11,6 +11,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 
 from graft import checkpoints
@@ -24,7 +25,7 @@ from graft.options import Options
 from graft.options.table import flag_of
 from graft.output import METRICS, holds_weights
 from graft.quantization import QUANTIZATION_OPTIONS, is_quantized
-from graft.saved_options import SAVED_OPTIONS, read_saved_options
+from graft.saved_options import SAVED_OPTIONS, read_saved_options, saved_labels_version
 
 AUTO = "auto"
 
@@ -116,6 +117,16 @@ class Resume:
                     f"{total_steps}; choose another --output-dir, or pass --overwrite-output-dir"
                 )
 
+    def with_earlier_labels(self, options: Options) -> Options:
+        """The rules for labels and the template's date stay, so that the rows are the same."""
+        if self.saved is None:
+            return options
+        return replace(
+            options,
+            labels_version=self.saved.labels_version,
+            template_date=options.template_date or self.saved.template_date,
+        )
+
     def with_earlier_mesh(self, options: Options) -> Options:
         """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
         saved, axes = self.saved, {"tp", "pp", "dp"}
@@ -181,7 +192,16 @@ def _saved_options(checkpoint: Path, options: Options) -> Options | None:
     if not path.exists():  # A job that was written by hand need not save any.
         return None
     names = (*_FIXED, *QUANTIZATION_OPTIONS, *_NOTED, *_HARDWARE, *_AUTOMATIC)
-    return Options(options.model, **read_saved_options(path, names))
+    saved = read_saved_options(path, (*names, "template_date"))
+    version = saved_labels_version(path)
+    if version == 1:
+        # Such a run saved no date. It wrote this file after it had rendered its rows.
+        saved["template_date"] = saved["template_date"] or _day_of(path)
+    return Options(options.model, labels_version=version, **saved)
+
+
+def _day_of(path: Path) -> str:
+    return date.fromtimestamp(path.stat().st_mtime).isoformat()
 
 
 def _text(value: object) -> str:

@@ -10,7 +10,7 @@ from graft.errors import InputError
 from graft.files import read_json_object
 from graft.options import Options
 from graft.options.resolve import convert
-from graft.options.table import SPECS, default_of
+from graft.options.table import LABELS_VERSION, SPECS, default_of
 from graft.quantization import QUANTIZATION_OPTIONS
 
 SAVED_OPTIONS = "graft_options.json"
@@ -23,7 +23,15 @@ def saved_form(options: Options) -> dict[str, object]:
     for name in ("data", "eval_data"):
         if len(values[name]) < 2:
             values[name] = next(iter(values[name]), None)
-    return {**_FORMAT, "graft_version": __version__, "options": values}
+    versions = {"graft_version": __version__, "labels_version": options.labels_version}
+    return {**_FORMAT, **versions, "options": values}
+
+
+def saved_labels_version(path: Path) -> int:
+    version = read_json_object(path).get("labels_version", 1)
+    if type(version) is not int or not 1 <= version <= LABELS_VERSION:
+        raise InputError(f"{path} has labels_version {version!r}, which this Graft does not know")
+    return version
 
 
 def with_saved_quantization(options: Options, folder: Path) -> Options:

@@ -143,8 +143,11 @@ def test_sharegpt_and_alpaca_equal_messages(model):
     [
         (None, "no chat template"),
         (tiny.GEMMA, "no system turns"),
-        ("{{ messages[0].content }}", "cannot tell where"),
-        ("{{ messages[-1].content | length }}{{ messages[-1].content }}", "cannot tell where"),
+        ("{{ messages[-1].content }}", "leaves out message 2"),
+        ("{{ messages[1].content }}", "cannot tell where"),
+        ("{% for m in messages %}{{ m.content * 2 }}{% endfor %}", "cannot tell where"),
+        ("{{ messages | map(attribute='content') | join | reverse }}", "the chat template"),
+        (tiny.CHATML + "{{ messages[-1].content | length }}", "cannot tell where"),
     ],
 )
 def test_conversations_that_cannot_be_masked_are_refused(model, template, cause):
@@ -182,7 +185,7 @@ def test_how_a_file_was_saved_does_not_change_its_tokens(
 
     rows = model.read(path, "--json").json_lines()
     texts = [model.reference.decode(row["input_ids"]) for row in rows]
-    assert texts == ['{"z": 1, "a": 2}a\u2028bc\x85d', '{"other": 3}ef']
+    assert texts == ['{"z": 1, "a": 2}a\u2028bc\x85d</s>', '{"other": 3}ef</s>']
 
 
 def test_the_preview_shows_the_mask(model, jsonl):
@@ -215,7 +218,7 @@ WITH_TOOLS = [
 def test_tool_calls_are_found_where_turns_must_alternate(model):
     model, record = model(tiny.MISTRAL_TOOLS), {"messages": WITH_TOOLS, "tools": [{"name": "a"}]}
     call = '[CALLS]clock{"zone": "UTC"}</s>'
-    assert model.supervised(record) == [call, call, "noon</s>", "no</s>"]
+    assert model.supervised(record) == [call, call, " noon</s>", " no</s>"]
     reference = model.reference.apply_chat_template(WITH_TOOLS, record["tools"], return_dict=True)
     assert model.row(record)["input_ids"] == reference["input_ids"]
 
@@ -229,10 +232,8 @@ def test_sharegpts_calls_and_tools_as_text_equal_openais(model):
 
 
 def test_what_a_template_loses_is_reported(model):
-    assert "leaves out tool calls" in model().run({"messages": WITH_TOOLS}).err
+    assert model().run({"messages": WITH_TOOLS}).is_refusal("leaves out tool calls of message 3")
     assert "the system turn" in model(tiny.MISTRAL_TOOLS).run({"messages": WITH_TOOLS}).err
-    quoted = {"role": "assistant", "tool_calls": [{"function": {"name": "a", "arguments": "{}"}}]}
-    assert "give an object" in model(tiny.MISTRAL_TOOLS).run({"messages": [*chat("a"), quoted]}).err
 
 
 def test_an_answer_of_weight_zero_is_only_context(model):
@@ -250,7 +251,8 @@ def test_a_template_can_be_supplied(model, tmp_path):
     for name in (tmp_path / "own.jinja", other, other / "tokenizer_config.json", tiny.CHATML):
         assert model.supervised(record, "--chat-template", name) == ["b<|end|>", "d<|end|>"]
     assert model.supervised(record, "--chat-template", "plain") == ["b</s>", "d</s>"]
-    assert model.supervised(record, "--chat-template", "chatml") == ["b<|im_end|>", "d<|im_end|>"]
+    answers = model.supervised(record, "--chat-template", "chatml")
+    assert [answer.partition("\n")[0] for answer in answers] == ["b<|im_end|>", "d<|im_end|>"]
     assert model.run(record, "--chat-template", "chatlm").is_refusal("chatml, plain")
     assert model.run(record, "--chat-template", "{% for").is_refusal("chat template")
 

@@ -1,177 +1,223 @@
-"""Finds the assistant's turns in a rendered conversation.
-
-Two obvious ways fail. A shorter conversation need not render as a prefix of a longer one (Qwen3
-gives only the last answer a thinking block), and searching for an answer's text finds the wrong
-place when it repeats the question. So the whole conversation is rendered again with one answer
-replaced by a marker: what the two renderings share at both ends is not that answer.
-"""
+"""Renders a conversation, and labels the tokens that the model would have written."""
 
 import json
 from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from typing import Any
 
+from graft.data import labels_v1
+from graft.data.anchors import (
+    Anchor,
+    Anchored,
+    Found,
+    Part,
+    Placement,
+    with_reasoning_hidden,
+    without_anchors,
+)
+from graft.data.answers import Answer, AnswerFinder, UnplacedError
 from graft.data.forms import Conversation
 from graft.data.messages import Message
-from graft.data.row import IGNORED, Row, common_prefix_length
+from graft.data.row import IGNORED, Row
 from graft.data.tokenizer import Offsets, Tokenizer
+from graft.data.turn_format import TurnFormat, turn_format
 from graft.errors import InputError
 
-Span = tuple[int, int]
+Warn = Callable[[str], None]
 
-# Each answer costs a rendering of the whole conversation.
+# Some templates take time that grows with the square of this, in a single rendering.
 MAX_MESSAGES = 2048
 
-# Digits, so that a template's filters (trim, upper, tojson) leave it as it is.
-_MARKER = "7302819465501928374655647382910"
-_MARKED_ANSWER: Message = {"role": "assistant", "content": _MARKER}
-
-
-@dataclass(frozen=True)
-class _Frame:
-    """What a template writes around an answer that ends a conversation."""
-
-    # The generation prompt, which the model is given.
-    header: str
-    # From there to the content, which the model has to write: an empty thinking block, say.
-    lead_in: str
-    closing: str
+# Tried in turn, until the anchors leave the rendering as it is.
+_PLACEMENTS = (Placement(), Placement(blanks_and_names=False), Placement(context=False))
 
 
 @dataclass(frozen=True)
 class RenderedChat:
     text: str
-    # The characters that carry loss.
-    answers: list[Span]
+    answers: list[Answer]
+    # The id of each token that ends one of them.
+    stop_ids: dict[str, int]
+    # The one that ends an answer without tool calls.
+    usual_stop: str | None = None
 
     def row(self, ids: list[int], offsets: Offsets) -> Row:
         """A token carries loss if any of its characters does."""
         labels = [IGNORED] * len(ids)
-        for start, end in self.answers:
-            first = bisect_right(offsets, start, key=itemgetter(1))
-            last = bisect_left(offsets, end, key=itemgetter(0))
+        for answer in self.answers:
+            first = bisect_right(offsets, answer.start, key=itemgetter(1))
+            last = bisect_left(offsets, answer.end, key=itemgetter(0))
             labels[first:last] = ids[first:last]
+            if answer.has_stop or answer.stop is None:
+                continue
+            # The model has to stop here, although the template does not write the token.
+            stop = self.stop_ids[answer.stop]
+            if last < len(ids):
+                labels[last] = stop
+            elif answer is self.answers[-1]:
+                ids, labels = [*ids, stop], [*labels, stop]
         return Row(ids, labels)
 
 
 def render_conversation(
-    conversation: Conversation, tokenizer: Tokenizer, warn: Callable[[str], None]
+    conversation: Conversation, tokenizer: Tokenizer, warn: Warn
 ) -> RenderedChat:
     if len(conversation.messages) > MAX_MESSAGES:
         raise InputError(f"the row has more than the limit of {MAX_MESSAGES:,} messages")
-    text = tokenizer.render(conversation.messages, conversation.variables)
-    variables = conversation.variables
-    frame = _find_frame(tokenizer, variables) if variables else _usual_frame(tokenizer)
-    answers = []
-    for index in conversation.answers:
-        span = _find_answer(conversation, index, text, frame, tokenizer)
-        span = span or _find_tool_call(conversation, index, text, frame, tokenizer)
-        if span is None:
-            raise InputError(
-                f"cannot tell where the chat template puts message {index + 1}, an answer"
-            )
-        answers.append(span)
-        _check_tool_calls(conversation.messages[index], text[slice(*span)], warn)
-    first = conversation.messages[0]
-    if first["role"] == "system" and first["content"].strip() not in text:
-        warn("the chat template leaves out or alters the system turn")
-    return RenderedChat(text, answers)
+    if tokenizer.labels_version == 1:
+        text, spans = labels_v1.find_answers(conversation, tokenizer)
+        return RenderedChat(text, [Answer(*span, None, has_stop=False) for span in spans], {})
+
+    format_ = turn_format(tokenizer, conversation.variables)
+    messages = [_for_template(message, format_) for message in conversation.messages]
+    chat = _render(replace(conversation, messages=messages), tokenizer, format_, warn)
+    if any(answer.stop is None for answer in chat.answers):
+        warn("no token ends an answer, so the model will not learn to stop; give --eos-token")
+    return replace(chat, usual_stop=format_.answer_ending.stop)
 
 
-def _check_tool_calls(message: Message, text: str, warn: Callable[[str], None]) -> None:
-    for call in message.get("tool_calls", []):
-        function = call.get("function", call) if isinstance(call, dict) else None
-        if not isinstance(function, dict):
+def _render(
+    conversation: Conversation, tokenizer: Tokenizer, format_: TurnFormat, warn: Warn
+) -> RenderedChat:
+    def render(messages: list[Message]) -> str:
+        return tokenizer.render(messages, conversation.variables)
+
+    text = render(conversation.messages)
+    if not conversation.answers:
+        return RenderedChat(text, [], {})
+    stops = _stops(conversation, tokenizer, format_)
+    is_checked = False
+    for placement in _PLACEMENTS:
+        anchored = Anchored(conversation, placement, stops)
+        try:
+            anchored_text = render(anchored.messages)
+        except InputError:  # The template checks a text that has an anchor.
             continue
-        if str(function.get("name", "")) not in text:
-            warn("the chat template leaves out tool calls")
-        arguments = function.get("arguments")
-        if isinstance(arguments, str) and json.dumps(arguments, ensure_ascii=False) in text:
-            warn("a tool call's arguments are text, which the template quotes; give an object")
+        found = anchored.find(anchored_text)
+        if not is_checked:
+            lost = [it for number, it in enumerate(anchored.anchors) if number not in found]
+            if kept := _with_last_reasoning_kept(conversation, lost):
+                return _render(kept, tokenizer, format_, warn)
+            _check_losses(conversation, lost, found, format_, warn)
+            is_checked = True
+        if without_anchors(anchored_text) == without_anchors(text):
+            finder = AnswerFinder(conversation, format_, anchored_text, stops)
+            return _without_anchors(anchored_text, finder.answers(_in_order(found)), tokenizer)
+    raise UnplacedError(conversation.answers[0])
 
 
-@lru_cache(maxsize=1)
-def _usual_frame(tokenizer: Tokenizer) -> _Frame:
-    return _find_frame(tokenizer, {})
+def _for_template(message: Message, format_: TurnFormat) -> Message:
+    """Without our mark for context, and with arguments in the form that the template takes."""
+    message = {key: value for key, value in message.items() if key != "weight"}
+    if calls := message.get("tool_calls"):
+        as_text = format_.wants_arguments_as_text
+        message["tool_calls"] = [_with_arguments(call, as_text=as_text) for call in calls]
+    return message
 
 
-def _find_frame(tokenizer: Tokenizer, variables: dict[str, Any]) -> _Frame:
-    question: list[Message] = [{"role": "user", "content": "?"}]
-    unprompted = tokenizer.render(question, variables)
-    prompted = tokenizer.render(question, {**variables, "add_generation_prompt": True})
-    answered = tokenizer.render([*question, _MARKED_ANSWER], variables)
-    before, _, closing = answered.partition(_MARKER)
+def _with_arguments(call: Any, *, as_text: bool) -> Any:
+    if not isinstance(call, dict):
+        return call
+    if "function" in call:
+        return call | {"function": _with_arguments(call["function"], as_text=as_text)}
+    arguments = call.get("arguments")
+    if as_text and isinstance(arguments, dict):
+        return call | {"arguments": json.dumps(arguments, ensure_ascii=False, default=str)}
+    if not as_text and isinstance(arguments, str):
+        with suppress(ValueError, RecursionError):
+            if isinstance(parsed := json.loads(arguments), dict):
+                return call | {"arguments": parsed}
+    return call
 
-    header = prompted[common_prefix_length(prompted, unprompted) :]
-    has_lead_in = header and before.startswith(prompted)
-    return _Frame(header, before[len(prompted) :] if has_lead_in else "", closing)
+
+def _stops(conversation: Conversation, tokenizer: Tokenizer, format_: TurnFormat) -> list[str]:
+    stops = [*tokenizer.stop_tokens, format_.answer_ending.stop]
+    if any(message.get("tool_calls") for message in conversation.messages):
+        stops.append(format_.call_ending.stop)
+    return list(dict.fromkeys(filter(None, stops)))
 
 
-def _find_answer(
-    conversation: Conversation, index: int, text: str, frame: _Frame, tokenizer: Tokenizer
-) -> Span | None:
-    """The characters of `text` from the end of a turn's header through its end token."""
-    around = _around_marker(conversation, slice(index, index + 1), frame, tokenizer)
-    if around is None:
+def _with_last_reasoning_kept(
+    conversation: Conversation, lost: list[Anchor]
+) -> Conversation | None:
+    """For templates, like DeepSeek R1's, that cut it as they do that of earlier answers."""
+    *earlier, last = conversation.messages
+    if not any(it.message == len(earlier) and it.part is Part.CONTENT for it in lost):
         return None
-    before, after = around
-    after = after.removeprefix(_end_of_turn(after, frame, tokenizer))
-    start, end = len(before), len(text) - len(after)
-    is_found = start <= end and text.startswith(before) and text.endswith(after)
-    return (start, end) if is_found else None
-
-
-def _find_tool_call(
-    conversation: Conversation, index: int, text: str, frame: _Frame, tokenizer: Tokenizer
-) -> Span | None:
-    """For templates, like Mistral's, that refuse a plain answer in a call's place.
-
-    One answer in place of all up to the user's next turn shows the start. The end token ends it.
-    """
-    messages, variables = conversation.messages, conversation.variables
-    end_token = _end_of_turn(frame.closing, frame, tokenizer)
-    if "tool_calls" not in messages[index] or not end_token or end_token in str(messages[index]):
+    content = with_reasoning_hidden(last["content"])
+    if content == last["content"]:
         return None
-    questions = (i for i in range(index, len(messages)) if messages[i]["role"] == "user")
-    around = _around_marker(conversation, slice(index, next(questions, None)), frame, tokenizer)
-    if around is None:
-        return None
-    # A plain answer may be set off by a space.
-    before = around[0] if text.startswith(around[0]) else around[0].rstrip(" ")
-    end = text.find(end_token, len(before))
-    if not text.startswith(before) or end < 0:
-        return None
-    end += len(end_token)
-    # If calls have an end token of their own, the one that was found ends a later turn.
-    later = [message | {"content": _MARKER} for message in messages[index + 1 : index + 2]]
-    marked = [*messages[: index + 1], *later, *messages[index + 2 :]]
-    return None if _MARKER in tokenizer.render(marked, variables)[:end] else (len(before), end)
+    return replace(conversation, messages=[*earlier, last | {"content": content}])
 
 
-def _around_marker(
-    conversation: Conversation, replaced: slice, frame: _Frame, tokenizer: Tokenizer
-) -> tuple[str, str] | None:
-    """What is rendered before and after an answer that stands in for the `replaced` messages."""
-    messages = list(conversation.messages)
-    messages[replaced] = [_MARKED_ANSWER]
-    with suppress(InputError):
-        pieces = tokenizer.render(messages, conversation.variables).split(_MARKER)
-        if len(pieces) == 2:
-            before, after = pieces
-            if before.endswith(frame.header + frame.lead_in):
-                before = before.removesuffix(frame.lead_in)
-            return before, after
-    return None
+def _check_losses(
+    conversation: Conversation,
+    lost: list[Anchor],
+    found: dict[int, list[Found]],
+    format_: TurnFormat,
+    warn: Warn,
+) -> None:
+    """Refuses a conversation of which the template drops what the model should learn."""
+    messages = conversation.messages
+    shown = {places[0].anchor.message for places in found.values()}
+    warnings = []
+    for anchor in lost:
+        message, name = messages[anchor.message], f"message {anchor.message + 1}"
+        role = message["role"]
+        if anchor.part is Part.CALL:
+            raise InputError(
+                f"the chat template leaves out tool calls of {name}; "
+                "give --chat-template one that writes them"
+            )
+        if anchor.part is Part.REASONING and anchor.message == len(messages) - 1:
+            key = format_.reasoning_key
+            place = "at the start of its content, as <think>...</think>"
+            if key and key not in message and not message.get("tool_calls"):
+                place = f"under the key {key}"
+            raise InputError(
+                f"the chat template leaves out the reasoning of {name}, the last answer; "
+                f"to train on it, put it {place}, or else remove it"
+            )
+        if anchor.message in shown:
+            if anchor.part is not Part.CONTEXT:
+                what = "text beside a tool call" if message.get("tool_calls") else "reasoning"
+                warnings.append(f"the chat template leaves out an earlier answer's {what}")
+        elif anchor.part is not Part.CONTEXT:
+            raise UnplacedError(anchor.message)
+        elif role in ("system", "developer"):
+            warnings.append(f"the chat template leaves out the {role} turn")
+        elif role != "assistant" and anchor.message < conversation.answers[-1]:
+            raise InputError(
+                f"the chat template leaves out {name}, whose role is {role}; "
+                "give --chat-template one that writes it"
+            )
+    for warning in dict.fromkeys(warnings):
+        warn(warning)
 
 
-def _end_of_turn(after: str, frame: _Frame, tokenizer: Tokenizer) -> str:
-    """The part of `after` that ends the answer, as opposed to starting the next turn."""
-    closing = after[: common_prefix_length(after, frame.closing)]
-    ends = [
-        closing.index(token) + len(token) for token in tokenizer.added_tokens if token in closing
-    ]
-    return closing[: min(ends)] if ends else closing.rstrip()
+def _in_order(found: dict[int, list[Found]]) -> list[Found]:
+    kept = []
+    for places in found.values():
+        anchor = places[0].anchor
+        if len(places) > 1 and anchor.part in (Part.CONTENT, Part.REASONING):
+            raise UnplacedError(anchor.message)
+        # Templates repeat a function's name in the header of its result.
+        kept += places[:1] if anchor.part is Part.CALL else places
+    return sorted(kept, key=lambda it: it.start)
+
+
+def _without_anchors(text: str, answers: Iterable[Answer], tokenizer: Tokenizer) -> RenderedChat:
+    pieces, moved, position, length = [], [], 0, 0
+    for answer in answers:
+        before = without_anchors(text[position : answer.start])
+        own = without_anchors(text[answer.start : answer.end])
+        pieces += [before, own]
+        start = length + len(before)
+        position, length = answer.end, start + len(own)
+        moved.append(replace(answer, start=start, end=length))
+    pieces.append(without_anchors(text[position:]))
+    stop_ids = {it.stop: tokenizer.id_of(it.stop) for it in moved if it.stop is not None}
+    return RenderedChat("".join(pieces), moved, stop_ids)

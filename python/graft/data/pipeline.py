@@ -9,6 +9,7 @@ from graft.data.row import IGNORED, Row
 from graft.data.source import DataSource
 from graft.data.statistics import Statistics
 from graft.data.tokenizer import Tokenizer
+from graft.data.tokenizer_use import UseRecorder
 from graft.errors import InputError
 from graft.model import Limits
 from graft.options.kinds import INT32_MAX
@@ -52,16 +53,19 @@ def _batches(
     advance_to: Callable[[float], None],
 ) -> Iterator[list[tuple[Place, Draft]]]:
     batch, size = [], 0
+    recorder = UseRecorder(tokenizer)
     for place, example in source.examples(statistics.note, advance_to):
         try:
             draft = draft_example(example, tokenizer, partial(statistics.note, place))
         except InputError as error:
             raise place.error(error) from None
+        recorder.add(draft)
         batch.append((place, draft))
         size += size_of(draft)
         if len(batch) == _BATCH_ROWS or size >= _BATCH_CHARACTERS:
             yield batch
             batch, size = [], 0
+    statistics.tokenizer_use = recorder.use()
     yield batch
 
 

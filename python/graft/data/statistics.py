@@ -10,6 +10,17 @@ from graft.data.row import Row
 
 
 @dataclass
+class TokenizerUse:
+    """What a result's tokenizer and configs must repeat. Rows of tokens leave it empty."""
+
+    class_name: str | None = None
+    # The tokens that end the rows' answers and texts, that of a plain answer first.
+    stop_ids: list[int] = field(default_factory=list)
+    # The end token for the saved tokenizer, if generation would not stop on the model's own.
+    new_eos: str | None = None
+
+
+@dataclass
 class Statistics:
     name: str
     max_length: int
@@ -19,11 +30,13 @@ class Statistics:
     rows_by_length: dict[int, int] = field(default_factory=dict)
     # For each warning, how many rows earned it, and where the first one is.
     notes: dict[str, tuple[int, str]] = field(default_factory=dict)
+    tokenizer_use: TokenizerUse = field(default_factory=TokenizerUse)
 
     @staticmethod
     def from_json(content: dict[str, Any]) -> "Statistics":
         lengths = {int(length): rows for length, rows in content["rows_by_length"].items()}
-        return replace(Statistics(**content), rows_by_length=lengths)
+        use = TokenizerUse(**content["tokenizer_use"])
+        return replace(Statistics(**content), rows_by_length=lengths, tokenizer_use=use)
 
     def keep(self, row: Row, *, truncated: bool) -> None:
         length = len(row.input_ids)

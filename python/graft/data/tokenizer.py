@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from graft.data.messages import Message
+from graft.data.template_date import CLOCK, with_fixed_date
 from graft.errors import InputError
 from graft.files import digest_of, read_json_object
 from graft.model import CONFIG, VOCABULARY_FILES, tokenizer_files
+from graft.options import Options
+from graft.options.table import LABELS_VERSION
+from graft.stop_tokens import stop_ids
 
 Offsets = list[tuple[int, int]]
 
@@ -31,6 +35,23 @@ class Tokenizer:
     chat_template: str | None = None
     trust_remote_code: bool = False
     may_load: bool = True
+    # In place of the tokenizer's own.
+    eos_token: str | None = None
+    # What a template takes for today, as YYYY-MM-DD.
+    template_date: str | None = None
+    labels_version: int = LABELS_VERSION
+
+    @staticmethod
+    def of(folder: Path, options: Options) -> "Tokenizer":
+        """`options` has the template's text, and not its name."""
+        return Tokenizer(
+            folder,
+            options.chat_template,
+            trust_remote_code=options.trust_remote_code,
+            eos_token=options.eos_token,
+            template_date=options.template_date,
+            labels_version=options.labels_version,
+        )
 
     @property
     def exists(self) -> bool:
@@ -46,7 +67,44 @@ class Tokenizer:
         config = self.folder / CONFIG
         model_type = read_json_object(config).get("model_type") if config.exists() else None
         versions = [metadata.version(name) for name in ("transformers", "tokenizers")]
-        return digests, model_type, versions, self.chat_template, self.trust_remote_code
+        settings = self.chat_template, self.trust_remote_code, self.eos_token, self.labels_version
+        return digests, model_type, versions, settings, stop_ids(self.folder), self.template_date
+
+    @property
+    def prints_date(self) -> bool:
+        """Whether the template may, which shows without loading anything."""
+        if self.chat_template:
+            return CLOCK in self.chat_template
+        paths = (self.folder / name for name in tokenizer_files(self.folder))
+        holders = (it for it in paths if it.suffix == ".jinja" or "config" in it.name)
+        return any(CLOCK.encode() in path.read_bytes() for path in holders)
+
+    @property
+    def class_name(self) -> str | None:
+        """None for a class that comes with the model, and that its config therefore names."""
+        kind = type(self._backend)
+        if not kind.__module__.startswith("transformers."):
+            return None
+        # The name under which every version of Transformers has that class.
+        return "PreTrainedTokenizerFast" if kind.__name__ == "TokenizersBackend" else kind.__name__
+
+    @cached_property
+    def template_writes_eos(self) -> bool:
+        return "eos_token" in str(self._backend.chat_template)
+
+    @cached_property
+    def eos(self) -> str | None:
+        return None if self.eos_id is None else str(self._backend.eos_token)
+
+    @cached_property
+    def stop_tokens(self) -> list[str]:
+        """The special tokens on which the model's generation stops before it is trained."""
+        added = self._backend.added_tokens_decoder if self._backend.is_fast else {}
+        declared = [str(added[it]) for it in stop_ids(self.folder) if it in added]
+        return [it for it in dict.fromkeys([self.eos, *declared]) if it and it.strip()]
+
+    def id_of(self, token: str) -> int:
+        return int(self._backend.convert_tokens_to_ids(token))
 
     @property
     def bos_id(self) -> int | None:
@@ -100,9 +158,10 @@ class Tokenizer:
         try:
             # Naming the template keeps a row's variables from replacing it.
             template = self._backend.get_chat_template(tools=variables.get("tools"))
+            template, clock = with_fixed_date(template, self.template_date)
             return str(
                 self._backend.apply_chat_template(
-                    messages, chat_template=template, tokenize=False, **variables
+                    messages, chat_template=template, tokenize=False, **(variables | clock)
                 )
             )
         except Exception as error:  # A template is a program, and can raise anything.
@@ -154,4 +213,12 @@ class Tokenizer:
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"cannot load the tokenizer of {self.folder}: {cause}") from None
         backend.chat_template = self.chat_template or backend.chat_template
+        if self.eos_token:
+            if self.eos_token not in backend.get_vocab():
+                raise InputError(
+                    f"--eos-token {self.eos_token} is not a token of {self.folder}; "
+                    "name one that is, or add it with --add-special-tokens"
+                )
+            # As when the saved tokenizer is loaded, it becomes a special token.
+            backend.add_special_tokens({"eos_token": self.eos_token})
         return backend

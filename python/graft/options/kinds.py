@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from pathlib import Path
 
 INT32_MAX = 2**31 - 1
@@ -67,6 +68,14 @@ def _to_size(value: object) -> int:
     raise ValueError("a size, such as 450MiB or 5GB")
 
 
+def _to_date(value: object) -> str:
+    try:
+        return date.fromisoformat(str(value)).isoformat()
+    except ValueError:
+        raise ValueError("a date such as 2026-01-31") from None
+
+
+DATE = Kind("YYYY-MM-DD", _to_date)
 SIZE = Kind("SIZE", _to_size)
 SOURCES = Kind("FILE...", _to_sources)
 FLAG = Kind("", _to_bool)

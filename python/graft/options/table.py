@@ -44,6 +44,8 @@ class Spec:
 
 
 MAX_AXIS_SIZE = 4096
+# Of the rules that decide which tokens of a conversation carry loss.
+LABELS_VERSION = 2
 
 COUNT = kinds.integer(1)
 AXIS_SIZE = kinds.integer(1, MAX_AXIS_SIZE)
@@ -265,6 +267,14 @@ class Options:
             "In place of the model's: plain, chatml, a Jinja file, or another model's name.",
             READING,
         ),
+    ] = None
+    eos_token: Annotated[
+        str | None,
+        Spec("data", kinds.text("TOKEN"), "In place of the tokenizer's end token.", READING),
+    ] = None
+    template_date: Annotated[
+        str | None,
+        Spec("data", kinds.DATE, "The date that a chat template prints, if not today's.", READING),
     ] = None
     sample_by: Annotated[
         str,
@@ -552,6 +562,8 @@ class Options:
     given: frozenset[str] = frozenset()
     # Whether the options of quantization are those that the model was saved with.
     is_prequantized: bool = False
+    # Lower only in a run that resumes one from an earlier release.
+    labels_version: int = LABELS_VERSION
 
 
 SPECS: dict[str, Spec] = {

@@ -22,7 +22,7 @@ from graft.mpirun import Launch
 from graft.options import Options
 from graft.planning.choice import Choice
 from graft.planning.task import Task
-from graft.prepare import check_first_rows, prepare, with_template_text
+from graft.prepare import check_first_rows, prepare, with_template_date, with_template_text
 from graft.resume import Resume
 from graft.tokenizer_size import warn_of_surplus_tokens
 from graft.workflows.compiling import Goal, compile_task
@@ -83,7 +83,8 @@ def open_build(
     if goal is Goal.PLAN and not weights.weight_files(model_dir):
         stored_dtype = weights.configured_dtype(read_json_object(model_dir / CONFIG))
 
-    prepared = prepare(model_dir, sources, options.chat_template, options.trust_remote_code)
+    options = with_template_date(resume.with_earlier_labels(options), model_dir)
+    prepared = prepare(model_dir, sources, options)
     if train:
         warn_of_surplus_tokens(model_dir, prepared.graph.limits.vocabulary)
     is_shared = will_launch and options.hostfile is not None

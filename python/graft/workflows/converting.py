@@ -16,13 +16,14 @@ from graft.compiler import Program, compile_graph
 from graft.errors import InputError
 from graft.files import read_json_object
 from graft.merging import Plan, plan_tensors
-from graft.model import CONFIG, QUANTIZATION_CONFIG, check_config, copy_tokenizer, model_folder
+from graft.model import CONFIG, QUANTIZATION_CONFIG, check_config, model_folder
 from graft.model_output import check_model_output, staged_model
 from graft.options import Options
 from graft.prepare import graph_of
 from graft.processes import child_process, failure, find_tool
 from graft.runtime import Event, write_job
 from graft.saved_options import with_saved_quantization
+from graft.saved_tokenizer import adopt_tokenizer
 
 _TOOL = "graft-convert"
 _DTYPE_KEYS = ("dtype", "torch_dtype")
@@ -78,8 +79,7 @@ def merge(options: Options) -> Merged:
     with _open_source(adapter.with_adapter_settings(options, adapter_dir)) as source:
         adapter.check_targets(source.options, source.program, adapter_dir)
         with staged_model(options, source.model_dir, _merged_config(source)) as staging:
-            # The adapter's may have another chat template.
-            copy_tokenizer(adapter_dir, staging)
+            adopt_tokenizer(adapter_dir, source.model_dir, staging)
             settings = {
                 "adapter": adapter_dir / adapter.ADAPTER_WEIGHTS,
                 "dtype": None if options.dtype == "auto" else options.dtype,

@@ -8,7 +8,7 @@ from graft.data.rows_file import read_rows
 from graft.data.tokenizer import Tokenizer
 from graft.model import limits_from_config, model_folder
 from graft.options import Options
-from graft.prepare import with_template_text
+from graft.prepare import with_template_date, with_template_text
 
 
 class Rows:
@@ -35,8 +35,6 @@ def tokenize(options: Options) -> Rows:
     source.check_first_rows()
     options = with_template_text(options)
     model_dir = model_folder(options, weights=False)
-    tokenizer = Tokenizer(
-        model_dir, options.chat_template, trust_remote_code=options.trust_remote_code
-    )
+    tokenizer = Tokenizer.of(model_dir, with_template_date(options, model_dir))
     (stored,) = stored_rows(source, tokenizer, limits_from_config(model_dir))
     return Rows(stored, tokenizer)

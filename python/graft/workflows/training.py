@@ -13,7 +13,6 @@ from graft.errors import InputError
 from graft.files import files_under, read_text, write_json
 from graft.folder_lock import check_not_in_use, exclusive_use
 from graft.metrics import Step
-from graft.model import copy_tokenizer, replace_chat_template
 from graft.options import Options
 from graft.output import (
     METRICS,
@@ -28,6 +27,7 @@ from graft.reports.files import write_reports
 from graft.reports.tensorboard_log import check_tensorboard, tensorboard_log
 from graft.resume import AUTO, Resume, fixed_settings
 from graft.saved_options import SAVED_OPTIONS, saved_form
+from graft.saved_tokenizer import write_tokenizer
 from graft.stopping import stop_on_signal
 from graft.workflows.build import Build, launch_of, open_build
 from graft.workflows.compiling import Goal
@@ -173,9 +173,7 @@ def _write_all_but_weights(build: Build, folder: Path) -> None:
         say(f"Adapters: {adapter.describe(options, build.program)}")
         write_json(folder / adapter.ADAPTER_CONFIG, adapter.adapter_config(options, build.program))
     write_json(folder / SAVED_OPTIONS, saved_form(options))
-    copy_tokenizer(build.model_dir, folder)
-    if options.chat_template:
-        replace_chat_template(folder, options.chat_template)
+    write_tokenizer(build.model_dir, folder, options, build.data[0].tokenizer_use)
 
 
 def _training_job(build: Build, *, output_dir: Path, weights_dir: Path) -> dict[str, object]:
