@@ -17,6 +17,7 @@ add_library(GraftRuntime
   Conversion/ConversionLoader.cpp
   Conversion/MergedMatrix.cpp
   Conversion/Shards.cpp
+  Cores.cpp
   Cut.cpp
   Dataset.cpp
   Execution.cpp

@@ -45,8 +45,8 @@ TrainingOptions parseTrainingOptions(const JsonValue &json) {
 }
 
 CheckpointOptions parseCheckpointOptions(const JsonValue &json) {
-  json.allowOnlyKeys({"folder", "save_steps", "save_total_limit", "parallel", "files", "resume",
-                      "overwrite", "stop_file", "settings"});
+  json.allowOnlyKeys({"folder", "save_steps", "save_seconds", "keep_timed", "save_total_limit",
+                      "parallel", "files", "resume", "overwrite", "stop_file", "settings"});
   CheckpointOptions options;
   options.folder = parsePath(json.at("folder"));
   options.files = findPath(json, "files");
@@ -54,6 +54,10 @@ CheckpointOptions parseCheckpointOptions(const JsonValue &json) {
   options.stopFile = findPath(json, "stop_file");
   if (const auto value = json.find("save_steps"))
     options.saveSteps = value->asInteger(0, kMaxCount);
+  if (const auto value = json.find("save_seconds"))
+    options.saveSeconds = value->asNumber(0, std::numeric_limits<double>::max());
+  if (const auto value = json.find("keep_timed"))
+    options.keepTimed = value->asBool();
   if (const auto value = json.find("save_total_limit"))
     options.totalLimit = value->asInteger(0, kMaxCount);
   if (const auto value = json.find("parallel"))

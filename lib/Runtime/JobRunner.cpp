@@ -75,6 +75,9 @@ public:
     else if (trainRows && !stopCheckpoint)
       checkReplicasAgree(executor);
     environment.backend.synchronize();
+    if (saver && job.output && !stopCheckpoint && !job.checkpoints->keepTimed &&
+        executor.getWorld().rank() == 0)
+      checkpoint::removeTimedCheckpoints(job.checkpoints->folder);
     if (environment.communicator != nullptr)
       environment.communicator->disconnect();
     if (profiler)
@@ -109,14 +112,19 @@ private:
                          saver ? saver->getSnapshotBytes() : 0);
 
     while (progress.steps < totalSteps && !stopCheckpoint) {
+      const Clock::time_point start = Clock::now();
       takeStep(trainer);
       if (!saver)
         continue;
       saver->afterStep(progress);
       // After the last step, finishing is as quick as stopping.
-      if (progress.steps < totalSteps && isStopRequested()) {
+      if (progress.steps == totalSteps)
+        break;
+      if (isStopRequested()) {
         stopCheckpoint = saver->saveNow(progress);
         stopStep = progress.steps;
+      } else {
+        saver->saveIfOverdue(progress, std::chrono::duration<double>(Clock::now() - start).count());
       }
     }
     if (saver)

@@ -4,9 +4,9 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO, cast
 
-from graft.console import format_bytes, format_duration, say
+from graft.console import QuietStream, format_bytes, format_duration, is_terminal, say
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -46,7 +46,7 @@ def _on_standard_error(label: str, total: float | None, unit: str) -> Iterator[A
             say(f"{label}: {status(done)}")
             last_line = time.monotonic()
 
-    if not sys.stderr.isatty():
+    if not is_terminal():
         say(label)
         yield write_line
         return
@@ -73,7 +73,7 @@ def new_bar(*, transient: bool) -> "Progress":
         label,
         BarColumn(),
         status,
-        console=Console(stderr=True),
+        console=Console(file=cast(TextIO, QuietStream(sys.stderr))),
         refresh_per_second=2,
         transient=transient,
         redirect_stdout=False,

@@ -8,10 +8,11 @@ from typing import Any
 
 from graft.errors import InputError
 from graft.files import files_under
-from graft.folder_lock import exclusive_use
+from graft.inputs import Inputs
 from graft.model import NAMED_TEMPLATES
 from graft.output import check_output_dir, staged_results
 from graft.processes import failure, find_tool, run_to_end
+from graft.room import check_file_size, check_room
 from graft.weights import MODEL_WEIGHTS
 
 # The keys are in docs/checkpoint-format.md.
@@ -32,7 +33,6 @@ def newest_first(folder: Path) -> list[Path]:
 
 def write_attachments(results: Path, folder: Path) -> None:
     """Fills `folder` with what each checkpoint carries. That has no folders, so `a/b` is `a.b`."""
-    shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     for name in files_under(results):
         shutil.copyfile(results / name, folder / ".".join(name.parts))
@@ -52,9 +52,17 @@ def consolidate(checkpoint: Path, output_dir: Path, *, overwrite: bool) -> Descr
     if output_dir.resolve().is_relative_to(checkpoint.resolve()):
         raise InputError(f"{output_dir} would change the checkpoint; choose another --output-dir")
     check_output_dir(output_dir, overwrite=overwrite, full_finetune=holds_model(description))
-    with exclusive_use(output_dir), staged_results(output_dir, keep_metrics=True) as staging:
-        _run_tool("consolidate", checkpoint, staging)
-        _restore_named_templates(staging)
+    with staged_results(output_dir, Inputs()) as results:
+        # The tool writes these too, but only after the weights.
+        for path in checkpoint.glob("files/*"):
+            shutil.copyfile(path, results.staging / path.name)
+        _restore_named_templates(results.staging)
+        results.check(description["weights_file"])
+        size = 4 * description["trainable_parameters"]
+        check_file_size(size)
+        check_room(output_dir, size, "the weights", "choose another --output-dir")
+        _run_tool("consolidate", checkpoint, results.staging)
+        _restore_named_templates(results.staging)
     return description
 
 

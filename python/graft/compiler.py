@@ -1,6 +1,7 @@
 """Runs the pass pipeline and the translation to a program."""
 
 import json
+import math
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -60,6 +61,7 @@ class Program:
     transposed_modules: set[str]
     frozen_parameters: tuple[str, ...] = ()
     parameters: dict[str, Parameter] = field(default_factory=dict)
+    trainable_elements: int = 0
 
     @staticmethod
     def read(path: Path) -> "Program":
@@ -76,7 +78,15 @@ class Program:
         transposed = {p["name"].removesuffix(".weight") for p in parameters if p.get("transposed")}
         trainable = {p["name"] for p in parameters if p.get("trainable")}
         frozen = tuple(name for name in names if name not in trainable)
-        return Program(path, content["linear_modules"], adapted, transposed, frozen, names)
+        shapes = {
+            p["name"]: (p.get("whole") or rank["buffers"][p["buffer"]])["shape"]
+            for rank in ranks
+            for p in rank["parameters"]
+            if p.get("trainable")
+        }
+        elements = sum(map(math.prod, shapes.values()))
+        linears = content["linear_modules"]
+        return Program(path, linears, adapted, transposed, frozen, names, elements)
 
 
 def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str:

@@ -10,10 +10,12 @@ from graft.adapter import ADAPTER_CONFIG
 from graft.errors import InputError
 from graft.export_cache import GIVEN_GRAPH
 from graft.files import write_json
-from graft.folder_lock import exclusive_use
-from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_tokenizer, tokenizer_files
+from graft.inputs import Inputs
+from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_tokenizer
 from graft.options import Options
 from graft.output import staged_results
+from graft.ownership import Ownership
+from graft.publishing import refuse_foreign
 from graft.saved_options import SAVED_OPTIONS
 
 _WEIGHT_PATTERNS = ("model*.safetensors", "model.safetensors.index.json")
@@ -34,6 +36,7 @@ def check_model_output(options: Options) -> Path:
     # Its options, metrics and card would describe another model.
     if (folder / SAVED_OPTIONS).exists():
         raise InputError(f"{folder} holds a training run; choose another --output-dir")
+    refuse_foreign(Ownership(folder), [CONFIG, *(path.name for path in _weights_in(folder))])
     if ((folder / CONFIG).exists() or _weights_in(folder)) and not options.overwrite_output_dir:
         raise InputError(
             f"{folder} already holds a model; choose another --output-dir, or pass "
@@ -46,19 +49,16 @@ def check_model_output(options: Options) -> Path:
 def staged_model(options: Options, model_dir: Path, config: dict[str, Any]) -> Iterator[Path]:
     """Yields a folder with all but the weights. If the block succeeds, it is published."""
     folder = check_model_output(options)
-    with exclusive_use(folder), staged_results(folder, keep_metrics=True) as staging:
+    with staged_results(folder, Inputs.of(options)) as results:
+        staging = results.staging
         write_json(staging / CONFIG, config)
         copy_code(model_dir, staging)
         copy_tokenizer(model_dir, staging)
         for name in _COMPANIONS:
             if (model_dir / name).is_file():
                 shutil.copyfile(model_dir / name, staging / name)
+        results.check()
         yield staging
-        if (folder / CONFIG).exists() or _weights_in(folder):
-            # An older model's files would mix with the new, or be read in their place.
-            names: list[str | Path] = [*tokenizer_files(folder), *_COMPANIONS]
-            for path in (*_weights_in(folder), *(folder / name for name in names)):
-                path.unlink(missing_ok=True)
 
 
 def _weights_in(folder: Path) -> list[Path]:

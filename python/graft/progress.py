@@ -1,6 +1,5 @@
 """Shows a run's events: a bar on a terminal, plain lines in a log."""
 
-import sys
 import time
 from collections import deque
 from collections.abc import Iterator
@@ -8,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from graft.activity import SECONDS_BETWEEN_LINES, new_bar
-from graft.console import count, format_bytes, format_duration, say, warn
+from graft.console import count, format_bytes, format_duration, is_terminal, say, warn
 from graft.runtime import Event
 
 if TYPE_CHECKING:
@@ -119,7 +118,7 @@ class Reporter:
 
 @contextmanager
 def report_progress(*, training: bool, ranks: int = 1) -> Iterator[Reporter]:
-    if not sys.stderr.isatty():
+    if not is_terminal():
         yield Reporter(None, training=training, ranks=ranks)
         return
 

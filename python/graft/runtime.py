@@ -1,8 +1,11 @@
 """Starts `graft-run` and follows its events. docs/runtime.md describes both."""
 
 import json
+import queue
 import subprocess
-from collections.abc import Callable, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +15,8 @@ from graft.mpirun import Launch, first_failure, without_notices
 from graft.processes import child_process, failure, find_tool, run_to_end
 
 Event = dict[str, Any]
+
+JOB_FILE = "job.json"
 
 _TOOL = "graft-run"
 _ONE_PROCESS = Launch(ranks=1)
@@ -45,7 +50,7 @@ def write_job(job: Mapping[str, object], folder: Path) -> Path:
         for key, value in job.items()
         if value is not None
     }
-    path = (folder / "job.json").absolute()
+    path = (folder / JOB_FILE).absolute()
     write_json(path, content)
     return path
 
@@ -69,7 +74,7 @@ def run_job(
         ) as process,
     ):
         assert process.stdout is not None
-        for line in process.stdout:
+        for line in _read_ahead(process.stdout):
             if line.startswith("{") and line.endswith("}\n"):
                 on_event(json.loads(line))
             else:  # Libraries print here too, as oneDNN does when it is asked to be verbose.
@@ -85,3 +90,19 @@ def run_job(
         raise failure(_TOOL, status, messages.replace(f"{_TOOL}: error: ", ""))
     if messages:
         say(messages)
+
+
+def _read_ahead(lines: Iterable[str]) -> Iterator[str]:
+    """Keeps the pipe empty while a console blocks, or a mesh would take that for a stalled rank."""
+    waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+
+    def read() -> None:
+        try:
+            with suppress(ValueError):  # The run was abandoned, and the pipe closed.
+                for line in lines:
+                    waiting.put(line)
+        finally:
+            waiting.put(None)
+
+    threading.Thread(target=read, daemon=True).start()
+    return iter(waiting.get, None)

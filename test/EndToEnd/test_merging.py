@@ -154,7 +154,7 @@ def test_nothing_is_lost(graft, lab, tmp_path):
     contents = {path.name: path.read_bytes() for path in output.iterdir()}
     assert contents.keys() == {
         *("config.json", "generation_config.json", "chat_template.jinja"),
-        *("model.safetensors", "model.safetensors.index.json"),
+        *("model.safetensors", "model.safetensors.index.json", "graft_files.json"),
     }
 
     tensors = load_file(adapter / ADAPTER_WEIGHTS)

@@ -17,6 +17,7 @@ from transformers import AutoTokenizer
 ADAPTER = "adapter_model.safetensors"
 # Generous, because it only bounds how long a failing test takes.
 DEADLINE_SECONDS = 60
+STOP_SIGNALS = (signal.SIGINT, signal.SIGHUP)
 
 
 @pytest.fixture
@@ -156,14 +157,6 @@ def test_a_finished_run_is_not_replaced_by_accident(train, attempt, graft, optio
     assert contents(out) == before
 
 
-def test_weights_that_cannot_be_moved_into_place_are_kept(attempt, out):
-    (out / ADAPTER / "in-the-way").mkdir(parents=True)
-    result = attempt("--overwrite-output-dir")
-    (kept,) = out.glob(f"unpublished-*/{ADAPTER}")
-    assert result.status == 1
-    assert str(kept.parent) in result.err
-
-
 def test_automatic_choices_are_kept_on_the_same_mesh(train, out):
     here = runtime.best_dtype()
     elsewhere = "bfloat16" if here == "float32" else "float32"
@@ -250,8 +243,8 @@ def endless_run(*options):
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        # A shell starts background jobs with Ctrl-C ignored.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        # A shell starts background jobs with Ctrl-C ignored, and nohup with SIGHUP.
+        preexec_fn=lambda: [signal.signal(it, signal.SIG_DFL) for it in STOP_SIGNALS],
     ) as process:
         try:
             assert any(line.startswith("step 1/") for line in process.stderr)
@@ -264,6 +257,7 @@ def endless_run(*options):
     ("send", "number", "mesh"),
     [
         pytest.param(os.killpg, signal.SIGINT, (), id="ctrl-c"),
+        pytest.param(os.killpg, signal.SIGHUP, (), id="hangup"),
         pytest.param(os.kill, signal.SIGTERM, ("--pp", 2), id="sigterm-on-a-mesh"),
     ],
 )

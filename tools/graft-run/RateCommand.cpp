@@ -1,5 +1,6 @@
 #include "RateCommand.h"
 
+#include "graft/Runtime/Cores.h"
 #include "graft/Runtime/Device.h"
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/ProductRate.h"
@@ -44,8 +45,8 @@ void printProductRate(std::span<const std::string> arguments) {
   const ElementType type = parseDtype(options["--dtype"]);
   const Platform &platform = findPlatform(options["--device"]);
   const DeviceDescription description = platform.describe();
-  const int threads =
-      options["--threads"] == "auto" ? description.threads : parseThreads(options["--threads"]);
+  const int threads = options["--threads"] == "auto" ? getDefaultThreads(description.threads)
+                                                     : parseThreads(options["--threads"]);
   const std::unique_ptr<Device> device = platform.open({threads});
   Backend &backend = device->getBackend();
   // The other half is for the library's workspace.

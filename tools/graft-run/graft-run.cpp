@@ -2,6 +2,7 @@
 
 #include "RateCommand.h"
 
+#include "graft/Runtime/Cores.h"
 #include "graft/Runtime/Device.h"
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Job.h"
@@ -17,6 +18,7 @@
 #include <iostream>
 
 #include <malloc.h>
+#include <unistd.h>
 
 using namespace graft::runtime;
 
@@ -47,7 +49,8 @@ void printMachine(const Platform &platform) {
                                       {"gpu_memory_bytes", description.gpuMemoryBytes},
                                       {"bfloat16", description.hasBFloat16},
                                       {"simd", description.instructionSet},
-                                      {"threads", description.threads}}
+                                      {"cores", limitToQuota(description.threads)},
+                                      {"threads", getDefaultThreads(description.threads)}}
             << '\n';
 }
 
@@ -73,6 +76,20 @@ void keepLargeBlocksOffTheHeap() {
 #endif
 }
 
+/// By default libgomp's threads spin for milliseconds while they wait, which keeps the thread that
+/// they wait for off a shared core. It reads its settings before `main`, and has no call to change
+/// them, so the process starts again. If it cannot, it goes on as it is.
+void restartWithShortSpins(char **argv) {
+  if (std::getenv("GOMP_SPINCOUNT") != nullptr || std::getenv("OMP_WAIT_POLICY") != nullptr)
+    return;
+  std::error_code error;
+  // Through its own path, so that the process keeps its name.
+  const std::filesystem::path program = std::filesystem::read_symlink("/proc/self/exe", error);
+  if (program.filename().string().starts_with("graft-run") &&
+      ::setenv("GOMP_SPINCOUNT", "2000", /*overwrite=*/0) == 0)
+    ::execv(program.c_str(), argv);
+}
+
 void printError(std::string cause) {
   // A name that the message quotes may hold a line break.
   std::ranges::replace_if(cause, [](unsigned char letter) { return std::iscntrl(letter); }, ' ');
@@ -82,7 +99,8 @@ void printError(std::string cause) {
 
 std::atomic<bool> isStopRequested = false;
 
-/// The first SIGINT or SIGTERM asks the job to save and stop. A second ends the process.
+/// The first SIGINT or SIGTERM asks the job to save and stop. A second ends the process. SIGHUP
+/// only ever asks, since a terminal that closes sends it more than once.
 void catchStopSignals() {
   struct sigaction action = {};
   action.sa_flags = SA_RESTART;
@@ -93,21 +111,31 @@ void catchStopSignals() {
   };
   ::sigaction(SIGINT, &action, nullptr);
   ::sigaction(SIGTERM, &action, nullptr);
+  action.sa_handler = [](int) { isStopRequested = true; };
+  // nohup has asked for the run to go on.
+  if (std::signal(SIGHUP, SIG_IGN) != SIG_IGN)
+    ::sigaction(SIGHUP, &action, nullptr);
 }
 
 void runOn(const Job &job, const Platform &platform, Device &device, int threads,
            Communicator *communicator) {
   if (job.checkpoints)
     catchStopSignals();
+  // Training's results are files, so it goes on when nobody reads its events any more.
+  std::ostream events(std::cout.rdbuf());
+  if (job.trainRows)
+    std::signal(SIGPIPE, SIG_IGN);
   const char *profile = std::getenv("GRAFT_PROFILE");
-  runJob(job, {device.getBackend(), platform.getName(), threads, platform.describe().instructionSet,
-               std::cout, std::cerr, profile != nullptr && std::string_view(profile) == "1",
-               communicator, &isStopRequested});
+  runJob(job,
+         {device.getBackend(), platform.getName(), threads, platform.describe().instructionSet,
+          job.trainRows ? events : std::cout, std::cerr,
+          profile != nullptr && std::string_view(profile) == "1", communicator, &isStopRequested});
 }
 
 void runAlone(const Job &job) {
   const Platform &platform = findPlatform(job.device);
-  const int threads = job.threads != 0 ? job.threads : platform.describe().threads;
+  const int threads =
+      job.threads != 0 ? job.threads : getDefaultThreads(platform.describe().threads);
   runOn(job, platform, *platform.open({threads}), threads, nullptr);
 }
 
@@ -122,7 +150,7 @@ void runInSession(const Job &job, mpi::Session &session) {
 
   // The same count on all ranks, so that what each computes for itself rounds alike.
   const int share =
-      session.reduce(std::max(cores / session.ranksSharingCores(), 1), std::ranges::min);
+      session.reduce(getDefaultThreads(cores, session.ranksSharingCores()), std::ranges::min);
   const int threads = job.threads != 0 ? job.threads : share;
   const std::unique_ptr<Device> device =
       platform.open({threads, session.localRank(), session.localRanks()});
@@ -188,6 +216,9 @@ void run(const std::vector<std::string> &arguments) {
 } // namespace
 
 int main(int argc, char **argv) {
+  const bool isJob = argc == 2 && argv[1][0] != '-';
+  if (isJob)
+    restartWithShortSpins(argv);
   keepLargeBlocksOffTheHeap();
   try {
     run({argv + 1, argv + argc});

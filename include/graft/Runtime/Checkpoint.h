@@ -14,8 +14,12 @@ struct CheckpointOptions {
   static constexpr std::string_view kNewest = "auto";
 
   std::string folder;
-  /// With 0, only a stop saves.
+  /// With 0, only a stop and the clock save.
   int64_t saveSteps = 0;
+  /// The most work that a crash may cost, or 0. Such a timed checkpoint lasts until the next.
+  double saveSeconds = 0;
+  /// Leaves the last timed checkpoint to a launcher that has yet to move the output into place.
+  bool keepTimed = false;
   /// 0 keeps all.
   int64_t totalLimit = 0;
   bool parallel = true;

@@ -2,6 +2,7 @@
 
 #include "graft/Runtime/Error.h"
 
+#include <algorithm>
 #include <charconv>
 #include <thread>
 
@@ -14,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kPrefix = "checkpoint-";
 constexpr std::string_view kPartialSuffix = ".partial";
+constexpr std::string_view kTimedMark = "timed";
 
 /// The ranks of a run that was just killed may take a moment to go.
 constexpr int kLockAttempts = 20;
@@ -65,16 +67,54 @@ void publishCheckpoint(const Path &checkpoint) {
   renameDurably(getPartialPath(checkpoint), checkpoint);
 }
 
+bool holdsOnlyOwnFiles(const Path &checkpoint) {
+  const auto isOwn = [](const fs::directory_entry &entry) {
+    const std::string name = entry.path().filename();
+    return name == kManifestName || name == kFilesFolder || name == kTimedMark ||
+           (name.starts_with("shard-") && name.ends_with(".safetensors"));
+  };
+  if (fs::is_symlink(checkpoint) || !std::ranges::all_of(fs::directory_iterator(checkpoint), isOwn))
+    return false;
+  try {
+    const Manifest manifest = readManifest(checkpoint);
+    const auto isListed = [&](const fs::directory_entry &entry) {
+      const std::string name = kFilesFolder / entry.path().filename();
+      return std::ranges::count(manifest.files, name, &StoredFile::name) > 0;
+    };
+    std::error_code noFiles;
+    return std::ranges::all_of(fs::directory_iterator(checkpoint / kFilesFolder, noFiles),
+                               isListed);
+  } catch (const InputError &) {
+    // A damaged checkpoint is still ours.
+    return true;
+  }
+}
+
 void removeCheckpoint(const Path &checkpoint) {
+  if (!holdsOnlyOwnFiles(checkpoint))
+    return;
   renameDurably(checkpoint, getPartialPath(checkpoint));
   removeAll(getPartialPath(checkpoint));
+}
+
+void markAsTimed(const Path &checkpoint) { const OutputFile mark(checkpoint / kTimedMark); }
+
+bool isTimed(const Path &checkpoint) { return fs::exists(checkpoint / kTimedMark); }
+
+void removeTimedCheckpoints(const Path &folder, const Path &kept) {
+  for (const auto &[step, path] : listCheckpoints(folder))
+    if (path != kept && isTimed(path))
+      removeCheckpoint(path);
 }
 
 void removePartialCheckpoints(const Path &folder) {
   std::vector<Path> partial;
   for (const fs::directory_entry &entry : fs::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(std::string(".").append(kPrefix)) && name.ends_with(kPartialSuffix))
+    int64_t step = 0;
+    if (name.starts_with(std::string(".").append(kPrefix)))
+      std::from_chars(name.data() + 1 + kPrefix.size(), name.data() + name.size(), step);
+    if (step > 0 && getPartialPath(getCheckpointPath(folder, step)).filename() == name)
       partial.push_back(entry.path());
   }
   for (const Path &path : partial)

@@ -17,8 +17,15 @@ std::map<int64_t, Path> listCheckpoints(const Path &folder);
 
 /// Gives a written checkpoint its name, durably.
 void publishCheckpoint(const Path &checkpoint);
-/// No folder of its name is ever half there.
+/// Whether a save wrote all that is in it.
+bool holdsOnlyOwnFiles(const Path &checkpoint);
+/// No folder of its name is ever half there. One that holds other files too is left.
 void removeCheckpoint(const Path &checkpoint);
+/// A timed checkpoint has a mark, so that later runs also know that nobody asked to keep it.
+void markAsTimed(const Path &checkpoint);
+/// All but `kept`.
+void removeTimedCheckpoints(const Path &folder, const Path &kept = {});
+bool isTimed(const Path &checkpoint);
 void removePartialCheckpoints(const Path &folder);
 /// Renames it so that no run takes it for its own. Returns the new path.
 Path setCheckpointAside(const Path &checkpoint);

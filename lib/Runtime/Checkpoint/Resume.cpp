@@ -92,6 +92,11 @@ std::vector<std::string> tidyFolder(const CheckpointOptions &options,
     throw InputError(options.folder, " already holds checkpoints; resume from one, choose another "
                                      "folder, or ask to overwrite them");
 
+  for (const auto &[number, path] : checkpoints)
+    if (!continuesFolder && !holdsOnlyOwnFiles(path))
+      throw InputError(path.string(), " holds files that no save wrote; move it, or choose another "
+                                      "folder");
+
   removePartialCheckpoints(options.folder);
   std::vector<std::string> setAside;
   for (const auto &[number, path] : checkpoints) {

@@ -109,19 +109,24 @@ void Saver::finish() {
 }
 
 /// Returns the folder that all ranks can now write into.
-Path Saver::stage(const Progress &progress) {
+Path Saver::stage(const Progress &progress, Reason reason) {
   finish();
+  savedAt = Clock::now();
   latest.progress = progress;
   report = {.path = getCheckpointPath(options.folder, progress.steps), .step = progress.steps};
   Path staging = getPartialPath(report.path);
   if (world.rank() == 0)
-    discardingOnFailure(staging, Writers::ThisRank, [&] { createFolder(staging); });
+    discardingOnFailure(staging, Writers::ThisRank, [&] {
+      createFolder(staging);
+      if (reason == Reason::Timed)
+        markAsTimed(staging);
+    });
   world.max(0);
   return staging;
 }
 
 void Saver::startWriting(const Progress &progress) {
-  const Path staging = stage(progress);
+  const Path staging = stage(progress, Reason::Asked);
   const Clock::time_point start = Clock::now();
   std::span<std::byte> rest = snapshot;
   const auto takeNext = [&](int64_t bytes) {
@@ -148,27 +153,41 @@ Saver::Written Saver::writeSnapshot(const Path &folder) const {
   return {std::move(writer).finish(), secondsSince(start)};
 }
 
-Path Saver::saveNow(const Progress &progress) {
-  if (progress.steps != latest.progress.steps) {
-    const Path staging = stage(progress);
-    const Clock::time_point start = Clock::now();
-    const auto writeFromDevice = [&] {
-      ShardWriter writer(plan, world.rank(), staging);
-      std::vector<std::byte> buffer;
-      const auto reuseBuffer = [&](int64_t bytes) {
-        buffer.resize(bytes);
-        return std::span(buffer);
-      };
-      collectPieces(plan, executor, {reuseBuffer, std::bind_front(&ShardWriter::append, &writer)});
-      return std::move(writer).finish();
+void Saver::saveFromDevice(const Progress &progress, Reason reason) {
+  const Path staging = stage(progress, reason);
+  const Clock::time_point start = Clock::now();
+  const auto write = [&] {
+    ShardWriter writer(plan, world.rank(), staging);
+    std::vector<std::byte> buffer;
+    const auto reuseBuffer = [&](int64_t bytes) {
+      buffer.resize(bytes);
+      return std::span(buffer);
     };
-    ShardChecksums checksums =
-        discardingOnFailure(staging, getShardWriters(world), writeFromDevice);
-    report.pauseSeconds = secondsSince(start);
-    startCommit({std::move(checksums), report.pauseSeconds});
-  }
+    collectPieces(plan, executor, {reuseBuffer, std::bind_front(&ShardWriter::append, &writer)});
+    return std::move(writer).finish();
+  };
+  ShardChecksums checksums = discardingOnFailure(staging, getShardWriters(world), write);
+  report.pauseSeconds = secondsSince(start);
+  startCommit({std::move(checksums), report.pauseSeconds});
+  finish();
+  // A disk that is slower than the interval must still leave time to training.
+  if (report.pauseSeconds > options.saveSeconds / 2)
+    savedAt = Clock::now();
+}
+
+Path Saver::saveNow(const Progress &progress) {
+  if (progress.steps != latest.progress.steps)
+    saveFromDevice(progress, Reason::Asked);
   finish();
   return report.path;
+}
+
+void Saver::saveIfOverdue(const Progress &progress, double stepSeconds) {
+  if (options.saveSeconds == 0 || progress.steps == latest.progress.steps ||
+      progress.skipsInARow > 0)
+    return;
+  if (world.max(secondsSince(savedAt) + stepSeconds >= options.saveSeconds ? 1 : 0) != 0)
+    saveFromDevice(progress, Reason::Timed);
 }
 
 void Saver::startCommit(Written written) {
@@ -210,7 +229,9 @@ void Saver::commit(Manifest manifest) const {
     publishCheckpoint(path);
   });
 
+  removeTimedCheckpoints(options.folder, /*kept=*/path);
   std::map<int64_t, Path> checkpoints = listCheckpoints(options.folder);
+  std::erase_if(checkpoints, [](const auto &entry) { return isTimed(entry.second); });
   while (options.totalLimit > 0 && std::ssize(checkpoints) > options.totalLimit)
     removeCheckpoint(checkpoints.extract(checkpoints.begin()).mapped());
 }

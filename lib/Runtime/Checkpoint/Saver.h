@@ -5,6 +5,7 @@
 #include "Identity.h"
 #include "Writer.h"
 
+#include <chrono>
 #include <future>
 
 namespace graft::runtime::checkpoint {
@@ -23,6 +24,9 @@ public:
   void afterStep(const Progress &progress);
   /// Returns the path of this step's checkpoint, once it is committed.
   Path saveNow(const Progress &progress);
+  /// Saves a timed checkpoint if another step like the last would leave the newest too old. It
+  /// needs no snapshot, since training waits for it.
+  void saveIfOverdue(const Progress &progress, double stepSeconds);
   /// Returns once a save under way is committed.
   void finish();
 
@@ -32,7 +36,10 @@ private:
     double seconds;
   };
 
-  Path stage(const Progress &progress);
+  enum class Reason : uint8_t { Asked, Timed };
+
+  Path stage(const Progress &progress, Reason reason);
+  void saveFromDevice(const Progress &progress, Reason reason);
   void startWriting(const Progress &progress);
   Written writeSnapshot(const Path &folder) const;
   void startCommit(Written written);
@@ -48,6 +55,8 @@ private:
   /// That of the latest save, without its files.
   Manifest latest;
   SavedCheckpoint report;
+  /// When the latest save took its state, or else when training began.
+  std::chrono::steady_clock::time_point savedAt = std::chrono::steady_clock::now();
   // Last, since destroying one waits for a thread that uses the rest.
   std::future<Written> writing;
   /// Only on rank 0.

@@ -7,7 +7,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <filesystem>
 #include <utility>
+
+#include <sys/resource.h>
 
 namespace graft::runtime {
 namespace {
@@ -67,6 +70,31 @@ void writeShard(const std::string &path, Shard shard) {
   file.commit();
 }
 
+/// Before the first byte, since converting a large model takes long.
+void checkRoom(const std::string &folder, std::span<const Shard> shards) {
+  constexpr double kMebibyte = 1 << 20;
+  rlimit fileLimit = {RLIM_INFINITY, RLIM_INFINITY};
+  ::getrlimit(RLIMIT_FSIZE, &fileLimit);
+  uint64_t total = 0;
+  for (const Shard shard : shards) {
+    uint64_t bytes = 0;
+    for (const TensorGroup &group : shard)
+      bytes += group.countBytes();
+    if (bytes > fileLimit.rlim_cur)
+      throw InputError("no room for a shard of ", bytes,
+                       " bytes: it is over this process's limit on a file's size; raise that with "
+                       "`ulimit -f`");
+    total += bytes;
+  }
+  std::error_code unknown;
+  // Some file systems that mount a bucket report no capacity at all.
+  const std::filesystem::space_info space = std::filesystem::space(folder, unknown);
+  if (!unknown && space.capacity > 0 && total > space.available)
+    throw InputError("not enough disk space for the model: ", total / kMebibyte,
+                     " MiB is needed, and ", folder, " has ", space.available / kMebibyte,
+                     " MiB free; make room, or choose another folder");
+}
+
 } // namespace
 
 int64_t TensorGroup::countBytes() const {
@@ -79,6 +107,7 @@ int64_t TensorGroup::countBytes() const {
 void writeShards(const std::string &folder, std::span<const TensorGroup> groups,
                  int64_t shardBytes) {
   const std::vector<Shard> shards = divide(groups, shardBytes);
+  checkRoom(folder, shards);
   std::map<std::string, std::string> files;
   int64_t bytes = 0;
   for (size_t index = 0; index < shards.size(); ++index) {

@@ -1,30 +1,38 @@
 """The `graft` command."""
 
-import os
 import signal
 import sys
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from graft import __version__
 from graft.cli.arguments import split_arguments
 from graft.cli.help import command_help, overview
-from graft.console import say
+from graft.console import drop_unwritten_output, open_closed_streams, say
 from graft.errors import GraftError, InputError
 from graft.options import resolve_options
 from graft.options.names import suggest
 from graft.options.table import COMMANDS
+from graft.stopping import handling
 
 _HELP_FLAGS = {"-h", "--help"}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit status."""
+    if argv is not None:
+        return _run([str(word) for word in argv], owns_process=False)
+    open_closed_streams()
     try:
-        with _interrupt_on_sigterm():
-            words = sys.argv[1:] if argv is None else [str(word) for word in argv]
-            _dispatch(words, owns_process=argv is None)
+        return _run(sys.argv[1:], owns_process=True)
+    finally:
+        drop_unwritten_output()
+
+
+def _run(words: list[str], *, owns_process: bool) -> int:
+    try:
+        with _interrupt_on_signals():
+            _dispatch(words, owns_process=owns_process)
             sys.stdout.flush()
     except GraftError as error:
         say(f"graft: error: {error}")
@@ -33,8 +41,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         say("graft: interrupted")
         return 128 + int(interrupt.args[0] if interrupt.args else signal.SIGINT)
     except BrokenPipeError:
-        # The reader has left, as `head` does. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        # The reader has left, as `head` does.
         return 128 + signal.SIGPIPE
     except OSError as error:
         say(f"graft: error: {error}")
@@ -72,17 +79,14 @@ def _dispatch(words: list[str], *, owns_process: bool) -> None:
 
 
 @contextmanager
-def _interrupt_on_sigterm() -> Iterator[None]:
-    """Makes `kill` unwind like Ctrl-C, so that children and temporary files are cleaned up."""
+def _interrupt_on_signals() -> Iterator[None]:
+    """Makes `kill` and a hangup unwind like Ctrl-C, which cleans up children and files."""
 
     def interrupt(number: int, _frame: object) -> None:
+        # A terminal that closes sends it again, which would cut the cleaning short.
+        if number == signal.SIGHUP:
+            signal.signal(number, signal.SIG_IGN)
         raise KeyboardInterrupt(number)
 
-    if threading.current_thread() is not threading.main_thread():
+    with handling((signal.SIGTERM, signal.SIGHUP), interrupt):
         yield
-        return
-    previous = signal.signal(signal.SIGTERM, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, previous)

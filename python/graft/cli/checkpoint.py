@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from graft import checkpoints
-from graft.console import count, format_bytes
+from graft.console import announce, count, format_bytes
 from graft.errors import InputError
 from graft.options import kinds
 
@@ -42,7 +42,8 @@ def run_checkpoint_command(arguments: Sequence[str]) -> None:
         overwrite = args.overwrite_output_dir
         description = checkpoints.consolidate(args.DIR, args.output_dir, overwrite=overwrite)
         text = f"The {_kind(description)} of step {description['step']} is in {args.output_dir}"
-    print(json.dumps(description) if args.json else text)
+    show = announce if args.action == "consolidate" else print
+    show(json.dumps(description) if args.json else text)
 
 
 def _parse(arguments: Sequence[str]) -> argparse.Namespace:

@@ -9,10 +9,11 @@ from pathlib import Path
 from graft import api
 from graft.cli.plan_report import plan_as_json, plan_as_text
 from graft.cli.preview import show_data
-from graft.console import count, format_bytes
-from graft.errors import InputError
+from graft.console import announce, count, format_bytes
+from graft.inputs import Inputs
 from graft.mesh import ranks_of
 from graft.options import Options
+from graft.output import write_output_file
 from graft.selftest import run_selftest
 
 
@@ -23,7 +24,7 @@ def _train(options: Options) -> None:
         for label, loss in (("last loss", last.loss), ("held-out loss", last.eval_loss)):
             summary += "" if loss is None else f", {label} {loss:.4f}"
     result = "model" if options.full_finetune else "adapter"
-    print(f"{summary}. The {result} is in {options.output_dir}")
+    announce(f"{summary}. The {result} is in {options.output_dir}")
 
 
 def _evaluate(options: Options) -> None:
@@ -42,21 +43,21 @@ def _plan(options: Options) -> None:
 def _merge(options: Options) -> None:
     result = api.merge(options)
     if options.json:
-        print(json.dumps(asdict(result), default=str))
+        announce(json.dumps(asdict(result), default=str))
         return
     base = "original base" if result.quant == "none" else f"dequantized base ({result.quant})"
     size = format_bytes(result.bytes)
-    print(f"Merged the adapter into the {base}. The model, of {size}, is in {result.output_dir}")
+    announce(f"Merged the adapter into the {base}. The model, of {size}, is in {result.output_dir}")
 
 
 def _quantize(options: Options) -> None:
     result = api.quantize(options)
     if options.json:
-        print(json.dumps(asdict(result), default=str))
+        announce(json.dumps(asdict(result), default=str))
         return
     name, worst = max(result.weights.items(), key=lambda entry: entry[1].error)
     readers = "Graft and Transformers load" if result.loads_in_transformers else "Only Graft loads"
-    print(
+    announce(
         f"Quantized {count(len(result.weights), 'tensor')} to {result.bits_per_weight:.2f} bits a "
         f"weight: the model has {format_bytes(result.bytes)}, and had "
         f"{format_bytes(result.original_bytes)}\n"
@@ -66,30 +67,26 @@ def _quantize(options: Options) -> None:
 
 
 def _export(options: Options) -> None:
-    _write(api.export(options), options.output)
+    _write(api.export(options), options)
 
 
 def _compile(options: Options) -> None:
     if options.job_dir is None:
-        _write(api.compile_program(options), options.output)
+        _write(api.compile_program(options), options)
         return
     job = api.compile_job(options)
-    print(f"The job for {count(ranks_of(options), 'rank')} of graft-run is {job}")
+    announce(f"The job for {count(ranks_of(options), 'rank')} of graft-run is {job}")
 
 
 def _selftest(options: Options) -> None:
     run_selftest(options.device)
 
 
-def _write(text: str, output: Path | None) -> None:
-    if output is None or output == Path("-"):
+def _write(text: str, options: Options) -> None:
+    if options.output is None or options.output == Path("-"):
         sys.stdout.write(text)
-        return
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {output}: {error.strerror}") from None
+    else:
+        write_output_file(options.output, text, Inputs.of(options))
 
 
 HANDLERS: dict[str, Callable[[Options], None]] = {

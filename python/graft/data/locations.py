@@ -11,19 +11,26 @@ Location = Path | DataSet
 
 
 def locate(names: Sequence[str], config: str | None, split: str) -> tuple[Location, ...]:
+    # Imported late, because it builds on this package.
+    from graft.ownership import without_outputs
+
     locations: list[Location] = []
     for name in names:
         path = Path(name)
         if names_data_set(name):
             locations.append(DataSet(name, config, split))
         elif path.exists() or not set(name) & set("*?["):
-            locations.append(_checked(path))
+            locations.append(path)
         # Unlike `Path.glob`, this takes absolute patterns and passes over hidden files.
-        elif matches := sorted(glob.glob(name, recursive=True)):  # noqa: PTH207
-            locations += (_checked(Path(match)) for match in matches)
+        elif matches := without_outputs(map(Path, glob.glob(name, recursive=True))):  # noqa: PTH207
+            locations += sorted(matches, key=str)
         else:
             raise InputError(f"no data file matches {name}")
-    return tuple(locations)
+    # The shell may have expanded the pattern, and taken in the results of a run beside the data.
+    named = [it for it in locations if isinstance(it, Path)]
+    files = set(without_outputs(named) or named)
+    kept = (it for it in locations if not isinstance(it, Path) or it in files)
+    return tuple(_checked(it) if isinstance(it, Path) else it for it in kept)
 
 
 def _checked(path: Path) -> Path:

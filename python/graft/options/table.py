@@ -528,6 +528,14 @@ class Options:
     save_steps: Annotated[
         int | None, Spec("saving", COUNT, "Steps between checkpoints; a stop always saves one.")
     ] = None
+    save_minutes: Annotated[
+        float,
+        Spec(
+            "saving",
+            kinds.NON_NEGATIVE,
+            "Keep one checkpoint that is at most this old until the run succeeds; 0 keeps none.",
+        ),
+    ] = 10.0
     save_total_limit: Annotated[
         int | None, Spec("saving", COUNT, "Keep only so many of the newest checkpoints.")
     ] = None

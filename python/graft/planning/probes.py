@@ -1,6 +1,5 @@
 """Compiles candidates and measures their needs. Nothing here is an estimate."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,7 +10,7 @@ from graft.mesh import Mesh
 from graft.options import Options
 from graft.planning.needs import Needs
 from graft.planning.task import Task
-from graft.runtime import ask
+from graft.runtime import ask, describe_machine
 
 
 @dataclass(frozen=True)
@@ -72,4 +71,7 @@ class Prober:
 def threads_a_rank(options: Options) -> int:
     """As the runtime will decide. Other machines are taken to be like this one, with one rank."""
     sharing = 1 if options.hostfile else Mesh.of(options).ranks
-    return options.threads or max(len(os.sched_getaffinity(0)) // sharing, 1)
+    if options.threads:
+        return options.threads
+    machine = describe_machine("cpu")
+    return int(min(max(machine["cores"] // sharing, 1), machine["threads"]))

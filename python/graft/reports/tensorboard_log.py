@@ -11,9 +11,8 @@ from typing import Any
 
 from graft.errors import InputError
 from graft.metrics import Step, read_steps
-from graft.output import METRICS
+from graft.ownership import EVENTS_FOLDER, EVENTS_SUFFIX, METRICS
 
-_FOLDER = "tensorboard"
 _SECONDS_BETWEEN_FLUSHES = 2
 
 
@@ -31,7 +30,7 @@ def tensorboard_log(output_dir: Path) -> Iterator[Callable[[Step], None]]:
     def log(step: Step) -> None:
         nonlocal writer, last_flush
         if writer is None:
-            writer = _new_writer(output_dir / _FOLDER)
+            writer = _new_writer(output_dir / EVENTS_FOLDER)
             for earlier in takewhile(lambda it: it.step < step.step, read_steps(metrics)):
                 _write(writer, earlier)
         _write(writer, step)
@@ -48,15 +47,20 @@ def tensorboard_log(output_dir: Path) -> Iterator[Callable[[Step], None]]:
 
 
 def _new_writer(folder: Path) -> Any:
-    from tensorboard.summary import Writer
+    from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
-    for events in folder.glob("events.out.tfevents.*"):
+    # The suffix tells these from the events of other programs.
+    for events in folder.glob(f"events.out.tfevents.*{EVENTS_SUFFIX}"):
         events.unlink()
-    return Writer(str(folder.absolute()))
+    return EventFileWriter(str(folder.absolute()), filename_suffix=EVENTS_SUFFIX)
 
 
 def _write(writer: Any, step: Step) -> None:
+    from tensorboard.compat.proto.event_pb2 import Event
+    from tensorboard.plugins.scalar.summary_v2 import scalar_pb
+
     for name, value in (asdict(step) | {"tokens_a_second": step.tokens_a_second}).items():
         if value is not None and name not in ("step", "skipped"):
             tag = name.replace("_", "/", 1) if name.startswith("eval_") else f"train/{name}"
-            writer.add_scalar(tag, float(value), step.step)
+            summary = scalar_pb(tag, float(value))
+            writer.add_event(Event(wall_time=time.time(), step=step.step, summary=summary))
