@@ -79,6 +79,8 @@ SAVED = {
     "nulls.json": json.dumps([ROWS[0], {"question": None, "answer": None}, {}, *ROWS[1:]]),
     "utf16.json": json.dumps(ROWS, ensure_ascii=False).encode("utf-16"),
     "unmarked.jsonl": lines(ROWS).encode("utf-16-be"),
+    "utf32.csv.GZ": gzip.compress(table(ROWS).encode("utf-32")),
+    "big-endian.tsv": ("\ufeff" + table(ROWS, delimiter="\t")).encode("utf-32-be"),
     "no-suffix": lines(ROWS),
     "rows.jsonl.gz": gzip.compress(lines(ROWS).encode()),
     "rows.json.xz": lzma.compress(json.dumps(ROWS).encode()),
@@ -107,7 +109,8 @@ def test_the_same_rows_give_the_same_tokens(read, texts, name):
 
 @pytest.mark.parametrize("name", ["rows.jsonl", "array.json", "semicolons.csv", "rows.parquet"])
 def test_unknown_columns_are_listed_with_the_options_for_them(read, name):
-    assert read(name, SAVED[name]).is_refusal("columns: question, answer", " ".join(NAMED))
+    options = "--user-column question --assistant-column answer"
+    assert read(name, SAVED[name]).is_refusal("columns: question, answer", options)
 
 
 def test_an_array_is_read_through_a_window_of_any_size(read, texts, monkeypatch):
@@ -180,6 +183,11 @@ BAD = {
     "row.json": ('[\n{"text": "a"},\n{\n"text": []}]', "row.json:3: text must be text"),
     "twice.jsonl": ('{"text": "a", "text": "b"}', "twice.jsonl:1: the key 'text' is there twice"),
     "cut.jsonl.gz": (gzip.compress(b'{"text": "a"}\n' * 9)[:-9], "damaged or cut short"),
+    "packed.jsonl": (gzip.compress(b'{"text": "a"}', mtime=0), "end its name in .gz"),
+    "plain.jsonl.xz": ('{"text": "a"}', "not compressed as its name says"),
+    "plain.jsonl.bz2": ('{"text": "a"}', "not compressed as its name says"),
+    "pointer.jsonl": ("version https://git-lfs.github.com/spec/v1\n", "git-lfs"),
+    "rows.tar.gz": (gzip.compress(b"rows.txt"), "unpack it"),
     "cut.parquet": (parquet([{"text": "a"}])[:-9], "is damaged"),
     "row.parquet": (parquet([{"text": "a", "n": 1}, {"n": 2}]), "row.parquet, row 2: "),
     "book.xlsx": (b"PK\x03\x04", "save it as CSV"),

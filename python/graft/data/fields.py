@@ -2,6 +2,7 @@
 
 import ast
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any
@@ -14,6 +15,7 @@ _NAMES_LISTED = 30
 _NAME_CHARACTERS_LISTED = 40
 # Python's parser takes some hundred bytes for each character.
 _MAX_LITERAL_CHARACTERS = 2**20
+_EMPTY: tuple[object, ...] = (None, "", [], {}, "[]", "{}")
 
 
 class Fields:
@@ -38,6 +40,18 @@ class Fields:
     def has(self, *names: str) -> bool:
         return all(self.get(name) is not None for name in names)
 
+    def has_column(self, name: str) -> bool:
+        """Even if it is null."""
+        return _folded(name) in self._spellings
+
+    def filled(self, names: Iterable[str]) -> list[str]:
+        """Those of `names` that hold something: writers fill gaps with empty text and lists too."""
+        return [name for name in names if self.has_column(name) and self.get(name) not in _EMPTY]
+
+    def without(self, names: Iterable[str | None]) -> "Fields":
+        folded = {_folded(name) for name in names if name}
+        return Fields({key: it for key, it in self.record.items() if _folded(key) not in folded})
+
     def require(self, name: str) -> Any:
         if (value := self.get(name)) is None:
             raise InputError(f"the row has no {name}; its columns are: {self}")
@@ -53,9 +67,11 @@ class Fields:
     def text_or_messages(self, name: str) -> Any:
         """Only a table has to save messages as text. Elsewhere, such text is meant as text."""
         value = self.require(name)
-        if isinstance(self.record, TableRecord) and value.startswith("[{"):
+        if isinstance(self.record, TableRecord) and value.startswith(("[{", "{")):
             parsed = _parsed(value)
-            if isinstance(parsed, list) and all(map(is_message, parsed)):
+            if _is_whole_message(parsed) or (
+                isinstance(parsed, list) and all(map(is_message, parsed))
+            ):
                 return parsed
         return value
 
@@ -71,11 +87,18 @@ def is_message(value: object) -> bool:
     return isinstance(value, dict) and any(_folded(key) in ("role", "from") for key in value)
 
 
+def _is_whole_message(value: Any) -> bool:
+    """An answer may well be a JSON object with a `role` or a `from`, and is then meant as text."""
+    keys = set(map(_folded, value)) if isinstance(value, dict) else set()
+    return keys in ({"role", "content"}, {"from", "value"})
+
+
+@lru_cache(maxsize=256)
 def _folded(name: object) -> str:
     return str(name).strip().casefold()
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=4)
 def _spellings(keys: tuple[str, ...]) -> dict[str, list[str]]:
     spellings: dict[str, list[str]] = {}
     for key in keys:

@@ -1,31 +1,20 @@
 """Recognizes what a record holds, from its columns."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from graft.data import side_columns
+from graft.data.columns import Columns
+from graft.data.content import require_text
 from graft.data.fields import Fields
-from graft.data.messages import Message, parse_messages, require_text
+from graft.data.marks import truth_of, unwanted_mark
+from graft.data.messages import Message, has_messages, parse_messages, turn
 from graft.data.readers.record import Record
-from graft.data.row import IGNORED, Row
-from graft.data.suggestions import suggest_columns
+from graft.data.row import Row
+from graft.data.side_columns import Warn
+from graft.data.token_rows import token_rows
 from graft.errors import InputError
-
-
-@dataclass(frozen=True)
-class Columns:
-    """The columns that the user named."""
-
-    prompt: str | None = None
-    completion: str | None = None
-    text: str | None = None
-    messages: str | None = None
-
-    @property
-    def wanted(self) -> list[str]:
-        if self.prompt or self.completion:
-            return [self.prompt or "prompt", self.completion or "completion"]
-        return [name for name in (self.text, self.messages) if name]
 
 
 @dataclass(frozen=True)
@@ -51,29 +40,40 @@ class Conversation:
 Example = Row | Text | Completion | Conversation
 
 
-def parse_record(record: Record, columns: Columns) -> Example:
-    fields = Fields(record)
-    if columns.text:
-        return _text(fields, columns.text)
-    if columns.messages:
-        return _chat(fields, columns.messages)
-    if columns.wanted:
-        return _completion(fields, *columns.wanted)
+@dataclass(frozen=True)
+class Unwanted:
+    """A row whose answer the data marks as one not to learn."""
 
-    if _is_preference(fields):
-        raise InputError(
-            f"this is preference data (columns: {fields}), and Graft does supervised "
-            "fine-tuning; to train on one answer, name --prompt-column and --completion-column, "
-            "or --messages-column"
-        )
-    for names, parse in _FORMS.items():
-        # In a table, a row of another form has an empty cell here.
-        if fields.has(*names) and not (names[0] in _LISTS and fields.get(names[0]) == ""):
-            return parse(fields)
-    raise InputError(
-        f"no known form of row fits these columns: {fields}. Expected input_ids, text, prompt and "
-        f"completion, messages, conversations, or instruction and output; {suggest_columns(fields)}"
-    )
+    mark: str
+
+
+class ColumnsError(InputError):
+    """Naming columns may make sense of the row."""
+
+
+# A record takes the first form whose columns it has, as if the user had named these.
+_FORMS = {
+    ("input_ids",): None,
+    ("messages",): Columns(messages="messages"),
+    ("conversations",): Columns(messages="conversations"),
+    ("prompt", "completion"): Columns(prompt="prompt", completion="completion"),
+    ("instruction", "output"): Columns(user="instruction", assistant="output"),
+    ("text",): Columns(text="text"),
+    ("conversation",): Columns(messages="conversation"),
+    ("query", "response"): Columns(user="query", assistant="response"),
+}
+_LISTS = ("input_ids", "messages", "conversations", "conversation")
+
+
+def parse_record(record: Record, columns: Columns, warn: Warn) -> Sequence[Example | Unwanted]:
+    """More than one example only if documents were packed into the record."""
+    fields = Fields(record)
+    form = columns if columns.wanted else _recognize(fields)
+    if form is None:
+        _refuse_system_column(columns, "a row of input_ids")
+        side_columns.refuse_media(fields)
+        return token_rows(fields)
+    return [_Parser(fields, form, columns, warn).example()]
 
 
 def fits_a_form(columns: Columns, names: list[str]) -> bool:
@@ -83,111 +83,133 @@ def fits_a_form(columns: Columns, names: list[str]) -> bool:
     return any(present.issuperset(Fields(dict.fromkeys(form)).names) for form in forms)
 
 
-def _is_preference(fields: Fields) -> bool:
-    if fields.has("input_ids"):
-        return False
-    if fields.has("completion") and str(fields.get("label")).lower() in ("true", "false"):
-        return True
-    return all(
-        any(word in name and fields.has(name) for name in fields.names)
-        for word in ("chosen", "rejected")
+def _recognize(fields: Fields) -> Columns | None:
+    """None for a row of tokens."""
+    if fields.get("input_ids") in (None, ""):
+        is_rated = fields.has("completion") and truth_of(fields.get("label")) is not None
+        if is_rated or side_columns.is_paired_preference(fields):
+            raise ColumnsError(
+                f"this is preference data (columns: {fields}), and Graft does supervised "
+                "fine-tuning, on the wanted answers alone"
+            )
+        side_columns.refuse_marked_pieces(fields)
+    for names, form in _FORMS.items():
+        # In a table, a row of another form has an empty cell here.
+        if fields.has(*names) and not (names[0] in _LISTS and fields.get(names[0]) == ""):
+            return form
+    raise ColumnsError(
+        f"no known form of row fits these columns: {fields}. Expected input_ids, text, prompt and "
+        "completion, messages, conversations, instruction and output, or query and response"
     )
 
 
-def _text(fields: Fields, name: str) -> Text:
-    return Text(require_text(fields.require(name), name))
+def _refuse_system_column(columns: Columns, what: str) -> None:
+    if columns.system:
+        raise ColumnsError(f"--system-column is for conversations, and this is {what}")
 
 
-def _chat(fields: Fields, name: str) -> Conversation:
-    fields.require(name)
-    return _conversation(fields, parse_messages(fields.structure(name), name))
+class _Parser:
+    """Reads one record in a `form`, which is the `named` columns if the user named any."""
+
+    def __init__(self, fields: Fields, form: Columns, named: Columns, warn: Warn) -> None:
+        self._fields = fields
+        self._form = form
+        self._named = named
+        self._warn = warn
+        # A column that is trained on has no other meaning, whatever its name.
+        self._side = fields.without([*form.wanted, named.system])
+
+    def example(self) -> Example | Unwanted:
+        if self._form.text:
+            return self._text(self._form.text)
+        example = self._chat(self._form.messages) if self._form.messages else self._pair()
+        mark = unwanted_mark(self._side)
+        return Unwanted(mark) if mark else example
+
+    def _text(self, name: str) -> Text:
+        _refuse_system_column(self._named, "plain text")
+        self._leave_out_media()
+        return Text(require_text(self._fields.require(name), name))
+
+    def _chat(self, name: str) -> Conversation:
+        self._fields.require(name)
+        return self._conversation(parse_messages(self._fields.structure(name), name))
+
+    def _pair(self) -> Example:
+        first, second = self._form.wanted
+        is_implied = not self._named.wanted
+        if is_implied and self._side.has("reflection", "corrected"):
+            raise ColumnsError(f"either {second} or corrected could be the answer to learn")
+        # The cells of Alpaca's form are text, whatever they look like.
+        read = self._fields.text_or_messages
+        if is_implied and self._form.are_turns:
+            read = self._fields.require
+        question, answer = self._question(first, read(first)), read(second)
+        for name in self._side.filled(side_columns.LEFT_OUT):
+            self._warn(f"the column {name} is left out")
+        if self._form.are_turns or has_messages(question) or has_messages(answer):
+            return self._exchange(_turns(question, first, "user"), _turns(answer, second))
+        return self._completion(require_text(question, first), require_text(answer, second))
+
+    def _question(self, name: str, value: Any) -> Any:
+        if isinstance(value, dict) and "messages" in value:  # OpenAI's `input`, with its tools.
+            self._side = Fields(self._side.record | value)
+            return value["messages"]
+        addition = self._side.get("input")
+        is_alpaca = self._form.are_turns and name.strip().lower() == "instruction"
+        if not is_alpaca or addition in (None, ""):
+            return value
+        self._side = self._side.without(["input"])
+        return f"{require_text(value, name)}\n\n{require_text(addition, 'input')}"
+
+    def _completion(self, prompt: str, completion: str) -> Completion:
+        _refuse_system_column(self._named, "a prompt with its completion")
+        self._leave_out_media()
+        for name in self._side.filled(side_columns.CONVERSATIONAL):
+            if not self._named.wanted:
+                raise ColumnsError(
+                    f"the row has {name}, but a prompt and its completion are joined as they are, "
+                    "with no place for it"
+                )
+            self._warn(
+                f"the column {name} is left out, since only a conversation has a place for it"
+            )
+        return Completion(prompt, completion)
+
+    def _exchange(self, prompt: list[Message], completion: list[Message]) -> Conversation:
+        # In many preference sets, `chosen` is the whole conversation, with the prompt again.
+        opening = int(completion[0]["role"] == "system" and prompt[0]["role"] != "system")
+        if completion[opening : opening + len(prompt)] == prompt and prompt[-1]["role"] == "user":
+            shared = opening + len(prompt)
+            prompt, completion = completion[:shared], completion[shared:]
+        # The answers in a `history` are learnt, as in LLaMA-Factory; those in a prompt are not.
+        context = [it | {"weight": 0} if it["role"] == "assistant" else it for it in prompt]
+        return self._conversation(context + completion)
+
+    def _conversation(self, messages: list[Message]) -> Conversation:
+        side_columns.refuse_media(self._side)
+        name = self._named.system
+        systems = self._fields.filled([name]) if name else self._side.filled(side_columns.SYSTEM)
+        messages = side_columns.with_history(self._side, messages)
+        for name in systems:
+            messages = side_columns.with_system(self._fields, name, messages, self._warn)
+        answers = [
+            index
+            for index, message in enumerate(messages)
+            if message["role"] == "assistant" and message.get("weight") != 0
+        ]
+        return Conversation(messages, side_columns.template_variables(self._side), answers)
+
+    def _leave_out_media(self) -> None:
+        """Whoever names the columns of plain text has chosen the text alone."""
+        for name in side_columns.media(self._side):
+            if not self._named.wanted:
+                raise InputError(
+                    f"the row has {name}, and Graft trains on text alone; to leave it out, name "
+                    f"the columns, as in: {self._form.as_options()}"
+                )
+            self._warn(f"the column {name} is left out, since Graft trains on text alone")
 
 
-def _token_row(fields: Fields) -> Row:
-    input_ids = _integers(fields, "input_ids", None)
-    labels = _integers(fields, "labels", len(input_ids)) or input_ids
-    # Masks say by position what is padding or context. A token's value never does.
-    for name in ("completion_mask", "assistant_masks"):
-        if mask := _integers(fields, name, len(input_ids)):
-            labels = [label if keep else IGNORED for label, keep in zip(labels, mask, strict=True)]
-    if mask := _integers(fields, "attention_mask", len(input_ids)):
-        real = [position for position, keep in enumerate(mask) if keep]
-        return Row([input_ids[i] for i in real], [labels[i] for i in real])
-    return Row(input_ids, labels)
-
-
-def _integers(fields: Fields, name: str, length: int | None) -> list[int]:
-    values = fields.structure(name)
-    if values is None:
-        return []
-    if not isinstance(values, list):
-        raise InputError(f"{name} must be a list of integers, not {values!r:.40}")
-    if not set(map(type, values)) <= {int}:
-        wrong = next(value for value in values if type(value) is not int)
-        raise InputError(f"{name} must be a list of integers, but holds {wrong!r:.40}")
-    if length is not None and len(values) != length:
-        raise InputError(f"{name} has {len(values)} entries, but input_ids has {length}")
-    return values
-
-
-def _completion(fields: Fields, prompt_name: str, completion_name: str) -> Example:
-    prompt, completion = (
-        fields.text_or_messages(prompt_name),
-        fields.text_or_messages(completion_name),
-    )
-    if not isinstance(prompt, list) and not isinstance(completion, list):
-        return Completion(
-            require_text(prompt, prompt_name), require_text(completion, completion_name)
-        )
-
-    def as_messages(value: object, name: str, role: str) -> list[Message]:
-        if isinstance(value, list):
-            return parse_messages(value, name)
-        return [{"role": role, "content": require_text(value, name)}]
-
-    answer = as_messages(completion, completion_name, "assistant")
-    return _conversation(fields, as_messages(prompt, prompt_name, "user") + answer, len(answer))
-
-
-def _alpaca(fields: Fields) -> Conversation:
-    request = require_text(fields.get("instruction"), "instruction")
-    if fields.get("input") not in (None, ""):
-        request += "\n\n" + require_text(fields.get("input"), "input")
-    answer = require_text(fields.get("output"), "output")
-    messages = [{"role": "user", "content": request}, {"role": "assistant", "content": answer}]
-    return _conversation(fields, messages)
-
-
-def _conversation(
-    fields: Fields, messages: list[Message], supervised_tail: int | None = None
-) -> Conversation:
-    if fields.get("system") not in (None, "") and messages[0]["role"] != "system":
-        system = {"role": "system", "content": require_text(fields.get("system"), "system")}
-        messages = [system, *messages]
-
-    variables = fields.structure("chat_template_kwargs") or {}
-    if not isinstance(variables, dict):
-        raise InputError("chat_template_kwargs must be an object")
-    if tools := fields.structure("tools"):
-        if not isinstance(tools, list):
-            raise InputError("tools must be a list of JSON schemas")
-        variables = {**variables, "tools": tools}
-    answers = [
-        index
-        for index in range(len(messages))[-(supervised_tail or len(messages)) :]
-        # A weight of 0 is OpenAI's way to make a turn mere context.
-        if messages[index]["role"] == "assistant" and messages[index].get("weight") != 0
-    ]
-    return Conversation(messages, variables, answers)
-
-
-_LISTS = ("input_ids", "messages", "conversations")
-# A record takes the first form whose columns it has.
-_FORMS: dict[tuple[str, ...], Callable[[Fields], Example]] = {
-    ("input_ids",): _token_row,
-    ("messages",): lambda fields: _chat(fields, "messages"),
-    ("conversations",): lambda fields: _chat(fields, "conversations"),
-    ("prompt", "completion"): lambda fields: _completion(fields, "prompt", "completion"),
-    ("instruction", "output"): _alpaca,
-    ("text",): lambda fields: _text(fields, "text"),
-}
+def _turns(value: object, name: str, role: str = "assistant") -> list[Message]:
+    return parse_messages(value, name) if has_messages(value) else [turn(role, value, name)]

@@ -1,64 +1,96 @@
-"""Brings chat messages, in OpenAI's or ShareGPT's spelling, to the form that templates take."""
+"""Brings chat messages, in any tool's spelling, to the form that templates take.
 
-import json
-from contextlib import suppress
+An answer that must not be trained on comes out with a `weight` of 0, however it was marked.
+"""
+
 from typing import Any
 
+from graft.data.content import (
+    Content,
+    from_json,
+    is_structured_result,
+    parse_calls,
+    parse_content,
+    require_text,
+)
 from graft.data.fields import is_message
-from graft.data.readers.json_values import TypedNumber, decode
+from graft.data.marks import RANGE_MARKS, TURN_MARKS, mark_of
 from graft.errors import InputError
 
 Message = dict[str, Any]
 
-_ROLE_ALIASES = {"human": "user", "gpt": "assistant", "model": "assistant", "observation": "tool"}
+MEDIA = ("image", "images", "video", "videos", "audio", "audios")
+
+_ROLE_ALIASES = {
+    "human": "user",
+    **dict.fromkeys(("gpt", "model", "bot", "function_call", "tool_call"), "assistant"),
+    **dict.fromkeys(("observation", "tool_response", "function_response"), "tool"),
+}
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython")
-_KEYS = ("role", "content", "from", "value", "tool_calls")
-_TEXT_PARTS = ("text", "input_text", "output_text")
-
-
-def require_text(value: object, name: str) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, TypedNumber):
-        return value.spelling
-    if isinstance(value, int):
-        return json.dumps(value)
-    if isinstance(value, bytes):  # Some writers of Parquet do not mark their strings.
-        with suppress(UnicodeError):
-            return value.decode()
-    raise InputError(f"{name} must be text, not {value!r:.40}")
+# In ms-swift's form of ShareGPT, an entry is a question with its answer.
+_EXCHANGE = ("human", "assistant")
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+_KEYS = {"role", "content", "from", "value", "tool_calls", *TURN_MARKS, *RANGE_MARKS}
 
 
 def parse_messages(value: object, name: str) -> list[Message]:
-    if not isinstance(value, list) or not value:
+    entries = [value] if is_message(value) else value
+    if not isinstance(entries, list) or not entries:
         raise InputError(f"{name} must be a list of messages, not {value!r:.40}")
-    return [_parse_message(entry, f"{name}[{index}]") for index, entry in enumerate(value)]
+    messages: list[Message] = []
+    for index, entry in enumerate(entries):
+        place = f"{name}[{index}]"
+        if _is_exchange(entry):
+            messages += (turn(_ROLE_ALIASES.get(key, key), entry[key], place) for key in _EXCHANGE)
+            continue
+        if not is_message(entry):
+            raise InputError(f"{place} must have a role and content, but is {entry!r:.60}")
+        message = _with_usual_keys(entry)
+        role = str(message["role"]).strip().lower()
+        parsed = _parse_message(message, role, place)
+        if role == "tool_call" and messages and messages[-1]["role"] == "assistant":
+            _join_call(messages[-1], parsed, mark_of(message, place), place)
+        else:
+            messages.append(parsed)
+    return messages
 
 
-def _parse_message(entry: Any, name: str) -> Message:
-    if not is_message(entry):
-        raise InputError(f"{name} must have a role and content, but is {entry!r:.60}")
+def parse_history(value: object) -> list[Message]:
+    """Earlier turns, as pairs of a question and its answer, or as messages."""
+    if not isinstance(value, list):
+        raise InputError(f"history must be a list of questions with answers, not {value!r:.40}")
+    entries = [
+        dict(zip(_EXCHANGE, it, strict=True))
+        if isinstance(it, list | tuple) and len(it) == 2
+        else it
+        for it in value
+    ]
+    return parse_messages(entries, "history")
+
+
+def has_messages(value: object) -> bool:
+    entries = value if isinstance(value, list) else [value]
+    return any(is_message(entry) or _is_exchange(entry) for entry in entries)
+
+
+def turn(role: str, text: object, name: str) -> Message:
+    return {"role": role, "content": require_text(text, name)}
+
+
+def _is_exchange(entry: object) -> bool:
+    return isinstance(entry, dict) and entry.keys() == set(_EXCHANGE)
+
+
+def _with_usual_keys(entry: Message) -> Message:
     # Templates ask whether a key is there, so neither a null nor an empty list of calls may stand
     # in for an absent one.
     message = {_usual_key(key): value for key, value in entry.items() if value not in (None, [])}
     if "role" not in message:
-        message["role"], message["content"] = message.pop("from", None), message.pop("value", None)
-
-    role = str(message["role"]).strip().lower()
-    if role == "function_call":
-        return _sharegpt_call(message.get("content"), name)
-    role = _ROLE_ALIASES.get(role, role)
-    if role not in _ROLES:
-        # Going on would silently leave a misspelt assistant's turns out of the loss.
-        raise InputError(f"{name} has the role {message['role']!r}; expected {', '.join(_ROLES)}")
-    if "function_call" in message and "tool_calls" not in message:
-        message["tool_calls"] = [{"type": "function", "function": message.pop("function_call")}]
-    if not isinstance(message.get("tool_calls", []), list):
-        raise InputError(f"{name}'s tool_calls must be a list")
-    content = message.get("content", "" if "tool_calls" in message else None)
-    if content is None:
-        raise InputError(f"{name}'s content is missing")
-    return {**message, "role": role, "content": _content(content, role, f"{name}'s content")}
+        message["role"] = message.pop("from", None)
+    for other in ("value", "refusal"):
+        if "content" not in message and other in message:
+            message["content"] = message.pop(other)
+    return message
 
 
 def _usual_key(key: object) -> str:
@@ -66,22 +98,91 @@ def _usual_key(key: object) -> str:
     return folded if folded in _KEYS else str(key)
 
 
-def _sharegpt_call(value: Any, name: str) -> Message:
-    with suppress(ValueError):
-        value = decode(value) if isinstance(value, str) else value
-    functions = value if isinstance(value, list) else [value]
-    if not all(isinstance(function, dict) and "name" in function for function in functions):
-        raise InputError(f"{name} must hold a function's name and arguments, not {value!r:.40}")
-    calls = [{"type": "function", "function": function} for function in functions]
-    return {"role": "assistant", "content": "", "tool_calls": calls}
+def _parse_message(given: Message, given_role: str, name: str) -> Message:
+    role = _ROLE_ALIASES.get(given_role, given_role)
+    if role not in _ROLES:
+        # Going on would silently leave a misspelt assistant's turns out of the loss.
+        raise InputError(f"{name} has the role {given['role']!r}; expected {', '.join(_ROLES)}")
+    if media := next((key for key in MEDIA if given.get(key)), None):
+        raise InputError(f"{name} has {media}, and Graft trains on text alone")
+
+    message = {key: value for key, value in given.items() if key not in TURN_MARKS} | {"role": role}
+    if given_role in ("function_call", "tool_call"):
+        message |= {"content": "", "tool_calls": parse_calls(given.get("content"), name)}
+    _gather_calls(message, name)
+    if "content" not in message and not message.keys() & {"tool_calls", *_REASONING_KEYS}:
+        raise InputError(f"{name}'s content is missing")
+    part_marks = _flatten_parts(message, name)
+    if not _is_trained(given, role, part_marks, name) and role == "assistant":
+        message["weight"] = 0
+    return message
 
 
-def _content(value: Any, role: str, name: str) -> Any:
-    parts = value if isinstance(value, list) else [value]
-    if all(isinstance(part, dict) and part.get("type") in _TEXT_PARTS for part in parts):
-        return "".join(require_text(part.get("text"), name) for part in parts)
-    if not isinstance(value, dict | list):
-        return require_text(value, name)
-    if role in ("tool", "ipython"):  # Templates render a tool's result themselves.
-        return value
-    raise InputError(f"{name} has a part that is not text")
+def _gather_calls(message: Message, name: str) -> None:
+    if "function_call" in message and "tool_calls" not in message:
+        message["tool_calls"] = parse_calls(message.pop("function_call"), name)
+    if "tool_calls" in message:
+        calls = from_json(message["tool_calls"])
+        if not isinstance(calls, list):
+            raise InputError(f"{name}'s tool_calls must be a list")
+        message["tool_calls"] = [from_json(call) for call in calls]
+
+
+def _flatten_parts(message: Message, name: str) -> set[bool | None]:
+    """Leaves text in place of each list of parts, and returns the parts' marks."""
+    value = message.get("content", "")
+    if message["role"] in ("tool", "ipython") and is_structured_result(value):
+        return set()
+    content = parse_content(value, f"{name}'s content")
+    message["content"] = content.text
+    for key in _REASONING_KEYS:
+        if isinstance(message.get(key), list | str):
+            reasoning = parse_content(message[key], f"{name}'s {key}")
+            message[key] = reasoning.reasoning + reasoning.text
+            content.marks |= reasoning.marks
+    _add_other_parts(message, content, name)
+    return content.marks
+
+
+def _add_other_parts(message: Message, content: Content, name: str) -> None:
+    for key, value in (("reasoning_content", content.reasoning), ("tool_calls", content.calls)):
+        if value and message["role"] != "assistant":
+            raise InputError(f"{name} has reasoning or a call, but is not the assistant's")
+        if value and message.setdefault(key, value) != value:
+            raise InputError(f"{name} has {key}, and others among its content's parts")
+
+
+def _is_trained(given: Message, role: str, part_marks: set[bool | None], name: str) -> bool:
+    if ranges := next((key for key in RANGE_MARKS if key in given), None):
+        raise InputError(
+            f"{name} has {ranges}, but Graft trains all of a turn or none; to choose tokens, give "
+            "input_ids and labels"
+        )
+    is_answer = role == "assistant"
+    # To ms-swift, whose marks these are, they mean nothing on another turn.
+    said = {key: it for key, it in given.items() if is_answer or key not in ("loss", "loss_scale")}
+    mark = mark_of(said, name)
+    whole = is_answer if mark is None else mark
+    marks = {whole if it is None else it for it in part_marks} or {whole}
+    if len(marks) > 1 or (True in marks and mark is False):
+        raise InputError(
+            f"{name} marks only some of its parts for training, but Graft trains all of a turn or "
+            "none; to choose tokens, give input_ids and labels"
+        )
+    if True in marks and not is_answer:
+        raise InputError(
+            f"{name} is a {role} turn that is marked for training, but Graft trains only the "
+            "assistant's; remove the mark, or give input_ids and labels"
+        )
+    return True in marks
+
+
+def _join_call(answer: Message, call: Message, mark: bool | None, name: str) -> None:
+    """ms-swift gives each call of a turn a message of its own, and the first one's mark holds."""
+    is_first = "tool_calls" not in answer
+    if (is_first or mark is not None) and answer.get("weight") != call.get("weight"):
+        raise InputError(
+            f"{name} is marked for training unlike the rest of its turn, but Graft trains all of "
+            "a turn or none"
+        )
+    answer.setdefault("tool_calls", []).extend(call["tool_calls"])

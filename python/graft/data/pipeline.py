@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from graft.data.encoding import Draft, draft_example, encode_drafts, size_of
+from graft.data.forms import Unwanted
 from graft.data.readers.record import Place
 from graft.data.row import IGNORED, Row
 from graft.data.source import DataSource
@@ -55,6 +56,9 @@ def _batches(
     batch, size = [], 0
     recorder = UseRecorder(tokenizer)
     for place, example in source.examples(statistics.note, advance_to):
+        if isinstance(example, Unwanted):
+            statistics.drop(place, f"a {example.mark} that marks the answer as unwanted")
+            continue
         try:
             draft = draft_example(example, tokenizer, partial(statistics.note, place))
         except InputError as error:

@@ -6,12 +6,15 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from graft.console import count
-from graft.data.forms import Columns, Example, fits_a_form, parse_record
+from graft.data.columns import Columns
+from graft.data.fields import Fields
+from graft.data.forms import ColumnsError, Example, Unwanted, fits_a_form, parse_record
 from graft.data.locations import Location, locate
 from graft.data.readers.data_set import DataSet
 from graft.data.readers.files import is_parquet, read_file
-from graft.data.readers.record import Note, Place, Reading
+from graft.data.readers.record import Note, Place, Reading, Record
 from graft.data.row import Row
+from graft.data.suggestions import has_chat_template, suggest_columns
 from graft.errors import InputError
 from graft.files import digest_of
 from graft.options import Options
@@ -25,18 +28,16 @@ class DataSource:
     sample_by: str = "line"
     # The share of the rows that is held out, with the seed that chooses them.
     held_out: tuple[float, int] | None = None
+    # Only for advice in errors, which depends on the model. They are no part of the cache's key.
+    options: Options | None = field(default=None, repr=False, compare=False)
 
     @staticmethod
     def from_options(names: Sequence[str], options: Options, *, split: str) -> "DataSource":
-        columns = Columns(
-            options.prompt_column,
-            options.completion_column,
-            options.text_column,
-            options.messages_column,
-        )
         locations = locate(names, options.dataset_config, split)
         held_out = (options.eval_share, options.seed) if options.eval_share else None
-        return DataSource(locations, options.max_length, columns, options.sample_by, held_out)
+        return DataSource(
+            locations, options.max_length, Columns.of(options), options.sample_by, held_out, options
+        )
 
     @property
     def name(self) -> str:
@@ -62,7 +63,7 @@ class DataSource:
 
     def examples(
         self, note: Note, advance_to: Callable[[float], None]
-    ) -> Iterator[tuple[Place, Example]]:
+    ) -> Iterator[tuple[Place, Example | Unwanted]]:
         """`advance_to` takes the bytes that have been read."""
         start = 0
         for location in self.locations:
@@ -82,21 +83,34 @@ class DataSource:
 
     def _examples(
         self, location: Location, note: Note, advance_to: Callable[[float], None]
-    ) -> Iterator[tuple[Place, Example]]:
+    ) -> Iterator[tuple[Place, Example | Unwanted]]:
         reading = Reading(partial(fits_a_form, self.columns), self.sample_by, note, advance_to)
         if isinstance(location, Path):
             records = read_file(location, reading)
         else:
             records = location.records(reading)
+        # Rows may do without a system turn, so a misspelt column shows only at the end.
+        missing = self.columns.system
         for place, record in records:
             if all(value is None for value in record.values()):
                 note(place, "skipped, because it is blank")
                 continue
-            try:
-                example = parse_record(record, self.columns)
-            except InputError as error:
-                raise place.error(error) from None
-            yield place, example
+            if missing and Fields(record).has_column(missing):
+                missing = None
+            for example in self._parse(place, record, note):
+                yield place, example
+        if missing:
+            raise InputError(f"no row of {location} has the column {missing} of --system-column")
+
+    def _parse(self, place: Place, record: Record, note: Note) -> Sequence[Example | Unwanted]:
+        try:
+            return parse_record(record, self.columns, partial(note, place))
+        except ColumnsError as error:
+            has_template = self.options is None or has_chat_template(self.options)
+            advice = suggest_columns(record, self.columns, has_template=has_template)
+            raise place.error(f"{error}; {advice}") from None
+        except InputError as error:
+            raise place.error(error) from None
 
 
 def _files_of(location: Location) -> list[Path]:

@@ -21,6 +21,13 @@ _ALTERNATIVES = {
     "eval_data": {"eval_share"},
     "revision": {"model_revision"},
 }
+# The options that name the columns of each.
+_FORMS_OF_ROW = (
+    {"messages_column"},
+    {"text_column"},
+    {"user_column", "assistant_column"},
+    {"prompt_column", "completion_column"},
+)
 _TRL_DEFAULT_BATCH_SIZE = 8
 _DEFAULT_INTERLEAVED_CHUNKS = 2
 
@@ -57,6 +64,7 @@ def resolve_options(
     _complete_recomputation(values, is_training=command in TRAINING)
     _check_devices(values)
     _check_combinations(values)
+    _check_columns(values)
     _check_full_finetune(values)
     return Options(**values, given=frozenset(values))
 
@@ -106,6 +114,9 @@ def _override(from_file: Values, from_command_line: Values) -> Values:
             overridden |= theirs
         if theirs & from_command_line.keys():
             overridden.add(ours)
+    for form in _FORMS_OF_ROW:
+        if form & from_command_line.keys():
+            overridden |= set().union(*_FORMS_OF_ROW) - form
     kept = {name: value for name, value in from_file.items() if name not in overridden}
     return kept | from_command_line
 
@@ -215,7 +226,11 @@ def _check_combinations(values: Values) -> None:
         raise InputError("--eval-steps needs --eval-data or --eval-share")
     if {"eval_data", "eval_share"} <= values.keys():
         raise InputError("--eval-data cannot go with --eval-share")
-    columns = {"prompt_column", "completion_column", "text_column", "messages_column"}
-    for whole_row in sorted(values.keys() & {"text_column", "messages_column"}):
-        if others := sorted(values.keys() & columns - {whole_row}):
-            raise InputError(f"{flag_of(whole_row)} cannot go with {flag_of(others[0])}")
+
+
+def _check_columns(values: Values) -> None:
+    named = [min(form & values.keys()) for form in _FORMS_OF_ROW if form & values.keys()]
+    if len(named) > 1:
+        raise InputError(f"{flag_of(named[0])} cannot go with {flag_of(named[1])}")
+    if {"text_column", "system_column"} <= values.keys():
+        raise InputError("--text-column cannot go with --system-column")

@@ -247,8 +247,19 @@ class Options:
         ),
     ] = 42
 
+    user_column: Annotated[
+        str | None,
+        Spec("data", COLUMN, "The column that holds the user's turn, for a chat model.", READING),
+    ] = None
+    assistant_column: Annotated[
+        str | None, Spec("data", COLUMN, "The column that holds the assistant's answer.", READING)
+    ] = None
+    system_column: Annotated[
+        str | None, Spec("data", COLUMN, "The column that holds a system turn.", READING)
+    ] = None
     prompt_column: Annotated[
-        str | None, Spec("data", COLUMN, "The column that holds prompts.", READING)
+        str | None,
+        Spec("data", COLUMN, "The column that holds prompts, used without a template.", READING),
     ] = None
     completion_column: Annotated[
         str | None, Spec("data", COLUMN, "The column that holds completions.", READING)

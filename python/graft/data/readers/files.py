@@ -10,28 +10,32 @@ from graft.data.readers.plain_text import read_plain_text
 from graft.data.readers.record import Reading, Records
 from graft.data.readers.table_layout import find_layout
 from graft.data.readers.table_rows import read_table, sample_lines
-from graft.data.readers.text_file import TextFile, open_text
+from graft.data.readers.text_file import DECOMPRESSORS, TextFile, open_text
 from graft.errors import InputError
 
-_COMPRESSION_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz")
 _JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 _TABLE_SUFFIXES = (".csv", ".tsv", ".tab")
 _TEXT_SUFFIXES = (".txt", ".text", ".md")
 _PARQUET_SUFFIXES = (".parquet", ".pq")
 SUFFIXES = (
-    *_COMPRESSION_SUFFIXES,
+    *DECOMPRESSORS,
     *_JSON_SUFFIXES,
     *_TABLE_SUFFIXES,
     *_TEXT_SUFFIXES,
     *_PARQUET_SUFFIXES,
 )
+_REFUSED = {
+    **dict.fromkeys((".xlsx", ".xls", ".ods"), "a spreadsheet; save it as CSV"),
+    **dict.fromkeys((".zip", ".tar", ".tgz"), "an archive; unpack it"),
+    **dict.fromkeys(_PARQUET_SUFFIXES, "a compressed Parquet file; unpack it"),
+    ".zst": "compressed with Zstandard; unpack it, or use gzip",
+    ".pdf": "a PDF file; extract its text",
+}
 _CHARACTERS_SNIFFED = 2**16
 
 
 def is_parquet(path: Path) -> bool:
-    with suppress(OSError), path.open("rb") as file:
-        return file.read(4) == b"PAR1" or path.suffix.lower() in _PARQUET_SUFFIXES
-    return False
+    return path.suffix.lower() in _PARQUET_SUFFIXES
 
 
 def read_file(path: Path, reading: Reading) -> Records:
@@ -51,7 +55,9 @@ def read_file(path: Path, reading: Reading) -> Records:
 def _text_reader(path: Path, reading: Reading) -> Callable[[TextFile], Records]:
     """The suffix decides, unless it is as vague as .txt, which spreadsheets give to tables."""
     suffixes = [suffix.lower() for suffix in path.suffixes]
-    suffix = next((it for it in reversed(suffixes) if it not in _COMPRESSION_SUFFIXES), "")
+    suffix = next((it for it in reversed(suffixes) if it not in DECOMPRESSORS), "")
+    if suffix in _REFUSED:
+        raise InputError(f"{path} is {_REFUSED[suffix]}")
     if suffix in _TABLE_SUFFIXES:
         return lambda file: read_table(file, reading)
 

@@ -22,7 +22,8 @@ def read_json_lines(file: TextFile) -> Records:
             record = decode(line.rstrip())
         except json.JSONDecodeError as error:
             cause = f"malformed JSON at column {error.colno}: {error.msg}"
-            raise place.error(f"{cause}; expected one object a line") from None
+            found = "" if line.lstrip().startswith("{") else f", not {line.strip()!r:.50}"
+            raise place.error(f"{cause}; expected one object a line{found}") from None
         except InputError as error:
             raise place.error(error) from None
         if not isinstance(record, dict):
