@@ -31,12 +31,12 @@ def show_data(options: Options) -> None:
 
 def _describe(row: Row, rows: api.Rows) -> str:
     """One line for each stretch of tokens that is all supervised or all ignored."""
-    supervised = [False, *(label != IGNORED for label in row.labels[1:])]
+    pairs = zip(row.input_ids, [IGNORED, *row.labels[1:]], strict=True)
     lines = []
-    for is_supervised, pairs in groupby(
-        zip(supervised, row.input_ids, strict=True), lambda p: p[0]
-    ):
-        ids = [token for _, token in pairs]
+    for (is_ignored, is_same), stretch in groupby(pairs, lambda p: (p[1] == IGNORED, p[1] == p[0])):
+        ids, labels = map(list, zip(*stretch, strict=True))
         shown = repr(rows.decode(ids) or ids)
-        lines.append(f"  {'loss   ' if is_supervised else 'no loss'}  {shown}")
+        if not is_ignored and not is_same:
+            shown = f"{rows.decode(labels) or labels!r} in place of {shown}"
+        lines.append(f"  {'no loss' if is_ignored else 'loss   '}  {shown}")
     return "\n".join(lines)

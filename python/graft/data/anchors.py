@@ -13,7 +13,7 @@ from typing import Any
 
 from graft.data.forms import Conversation
 from graft.data.messages import Message
-from graft.data.turn_format import REASONING_KEYS
+from graft.data.turn_format import REASONING_KEYS, REASONING_TAG
 
 # Digits, so that a template's filters (trim, upper, tojson) leave an anchor as it is.
 _PREFIX = "7302819465501928374"
@@ -21,10 +21,6 @@ _DIGITS = 8
 _ANCHOR = re.compile(rf"{_PREFIX}(\d{{{_DIGITS}}})", re.ASCII)
 # An anchor of no text. Inside a tag, it hides the tag from the template and from our searches.
 _FILLER = _PREFIX + "9" * _DIGITS
-# Templates split an answer at these, so each part between them has anchors of its own.
-_REASONING_TAG = re.compile(
-    r"(<[^\s<>]{0,16}(?i:think|thought|reasoning|channel)[^\s<>]{0,16}>|\[/?THINK\])"
-)
 
 
 class Part(Enum):
@@ -92,7 +88,8 @@ class Anchored:
         for key in REASONING_KEYS:
             if isinstance(message.get(key), str):
                 anchored[key] = self._wrap(index, Part.REASONING, message[key])
-        parts = _REASONING_TAG.split(message["content"])
+        # Templates split an answer at these tags, so each part has anchors of its own.
+        parts = REASONING_TAG.split(message["content"])
         parts[::2] = [self._wrap(index, Part.CONTENT, text) for text in parts[::2]]
         if calls := message.get("tool_calls"):
             anchored["tool_calls"] = [self._call(index, call) for call in calls]
@@ -149,9 +146,18 @@ def without_anchors(text: str) -> str:
     return _ANCHOR.sub("", text)
 
 
-def with_reasoning_hidden(content: str) -> str:
-    """A template then takes the reasoning for a part of the answer, and keeps it."""
-    return _REASONING_TAG.sub(lambda match: _hidden(match[0]), content)
+def with_reasoning_hidden(content: str, prompt: str) -> str:
+    """A template then takes the reasoning for a part of the answer, and keeps it.
+
+    If the generation prompt opens the reasoning, the result starts with that tag, unhidden.
+    """
+    _, *tags = REASONING_TAG.split(prompt)
+    opening = ""
+    if len(tags) == 2 and not tags[1].strip():
+        opening = tags[0] if content.lstrip().startswith(tags[0]) else "".join(tags)
+    rest = content.lstrip().removeprefix(opening) if opening else content
+    hidden = REASONING_TAG.sub(lambda match: _hidden(match[0]), rest)
+    return content if hidden == rest else opening + hidden
 
 
 def _hidden(tag: str) -> str:

@@ -36,7 +36,7 @@ class UnplacedError(InputError):
 @dataclass(frozen=True)
 class AnswerFinder:
     conversation: Conversation
-    format: TurnFormat
+    turns: TurnFormat
     # With its anchors.
     text: str
     stops: list[str]
@@ -45,6 +45,8 @@ class AnswerFinder:
         """`found` is in the order of the text."""
         found = self._with_unanchored_answers(found)
         position, index = 0, 0
+        # The message of the previous answer, and whether that answer came after its own results.
+        message, is_past_results = -1, False
         while index < len(found):
             first = found[index]
             while index + 1 < len(found) and self._continues(found[index], found[index + 1]):
@@ -52,11 +54,18 @@ class AnswerFinder:
             last = found[index]
             index += 1
             if first.anchor.part is Part.CONTEXT:
-                position = last.end
+                position, is_past_results = last.end, False
                 continue
             limit = found[index].start if index < len(found) else len(self.text)
-            answer = self._ended(self._start(first, position), last, limit)
-            position = answer.end
+            start = self._start(first, position)
+            if start is None and is_past_results and self._follows_result(first.anchor.message):
+                # The template goes on without a header, as it would directly after the results.
+                start = first.start - len(self.text[position : first.start].lstrip())
+            if start is None:
+                raise UnplacedError(first.anchor.message)
+            answer = self._ended(start, last, limit)
+            position, is_past_results = answer.end, first.anchor.message == message
+            message = first.anchor.message
             yield answer
 
     def _continues(self, left: Found, right: Found) -> bool:
@@ -65,7 +74,7 @@ class AnswerFinder:
             return False
         return left.anchor.part is not Part.CALL or not self._stop_in(left.end, right.start)
 
-    def _start(self, first: Found, position: int) -> int:
+    def _start(self, first: Found, position: int) -> int | None:
         anchor = first.anchor
         # The text may follow its own message's calls, and so their results.
         is_resumed = anchor.part is Part.CONTENT and self._has_calls(anchor.message)
@@ -79,30 +88,29 @@ class AnswerFinder:
             for _, end in spans:
                 if all(start < end for start, _ in spans):
                     return end
-        if anchor.part is Part.CALL:
-            raise UnplacedError(anchor.message)
-        return first.start
+        # A text can start at its anchor, but a call starts somewhere before its function's name.
+        return None if anchor.part is Part.CALL else first.start
 
     def _openings(self, message: int, *, is_resumed: bool = False) -> list[list[str]]:
         """The likelier kind first."""
-        previous = self.conversation.messages[message - 1]["role"] if message else "user"
-        if previous in ("tool", "ipython", "function"):
-            return [self.format.result_openings, self.format.answer_openings]
+        if self._follows_result(message):
+            return [self.turns.result_openings, self.turns.answer_openings]
         if is_resumed:
-            return [self.format.answer_openings, self.format.result_openings]
-        return [self.format.answer_openings]
+            return [self.turns.answer_openings, self.turns.result_openings]
+        return [self.turns.answer_openings]
 
     def _ended(self, start: int, last: Found, limit: int) -> Answer:
         if written := self._stop_in(last.end, limit):
             stop, end = written
             return Answer(start, end, stop, has_stop=True)
         is_call = last.anchor.part is Part.CALL
-        ending = self.format.call_ending if is_call else self.format.answer_ending
+        ending = self.turns.call_ending if is_call else self.turns.answer_ending
         rest = self.text[last.end : limit]
         if not is_call:
-            length = (
-                rest.index(ending.closing) + len(ending.closing) if ending.closing in rest else 0
-            )
+            # The anchor lies before any white space that ends the text.
+            content = self.conversation.messages[last.anchor.message]["content"]
+            closings = (content[len(content.rstrip()) :] + ending.closing, ending.closing)
+            length = next((rest.index(it) + len(it) for it in closings if it in rest), 0)
         elif limit == len(self.text):
             length = len(rest)
         elif ending.next_opening and ending.next_opening in rest:
@@ -116,6 +124,10 @@ class AnswerFinder:
         places = [(self.text.find(stop, start, end), -len(stop), stop) for stop in self.stops]
         first = min((place for place in places if place[0] >= 0), default=None)
         return (first[2], first[0] + len(first[2])) if first else None
+
+    def _follows_result(self, message: int) -> bool:
+        previous = self.conversation.messages[message - 1]["role"] if message else "user"
+        return previous in ("tool", "ipython", "function")
 
     def _has_calls(self, message: int) -> bool:
         return bool(self.conversation.messages[message].get("tool_calls"))

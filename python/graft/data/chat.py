@@ -21,6 +21,7 @@ from graft.data.anchors import (
 from graft.data.answers import Answer, AnswerFinder, UnplacedError
 from graft.data.forms import Conversation
 from graft.data.messages import Message
+from graft.data.omissions import check_omissions
 from graft.data.row import IGNORED, Row
 from graft.data.tokenizer import Offsets, Tokenizer
 from graft.data.turn_format import TurnFormat, turn_format
@@ -71,16 +72,16 @@ def render_conversation(
         text, spans = labels_v1.find_answers(conversation, tokenizer)
         return RenderedChat(text, [Answer(*span, None, has_stop=False) for span in spans], {})
 
-    format_ = turn_format(tokenizer, conversation.variables)
-    messages = [_for_template(message, format_) for message in conversation.messages]
-    chat = _render(replace(conversation, messages=messages), tokenizer, format_, warn)
+    turns = turn_format(tokenizer, conversation.variables)
+    messages = [_for_template(message, turns) for message in conversation.messages]
+    chat = _render(replace(conversation, messages=messages), tokenizer, turns, warn)
     if any(answer.stop is None for answer in chat.answers):
         warn("no token ends an answer, so the model will not learn to stop; give --eos-token")
-    return replace(chat, usual_stop=format_.answer_ending.stop)
+    return replace(chat, usual_stop=turns.answer_ending.stop)
 
 
 def _render(
-    conversation: Conversation, tokenizer: Tokenizer, format_: TurnFormat, warn: Warn
+    conversation: Conversation, tokenizer: Tokenizer, turns: TurnFormat, warn: Warn
 ) -> RenderedChat:
     def render(messages: list[Message]) -> str:
         return tokenizer.render(messages, conversation.variables)
@@ -88,7 +89,7 @@ def _render(
     text = render(conversation.messages)
     if not conversation.answers:
         return RenderedChat(text, [], {})
-    stops = _stops(conversation, tokenizer, format_)
+    stops = _stops(conversation, tokenizer, turns)
     is_checked = False
     for placement in _PLACEMENTS:
         anchored = Anchored(conversation, placement, stops)
@@ -99,21 +100,22 @@ def _render(
         found = anchored.find(anchored_text)
         if not is_checked:
             lost = [it for number, it in enumerate(anchored.anchors) if number not in found]
-            if kept := _with_last_reasoning_kept(conversation, lost):
-                return _render(kept, tokenizer, format_, warn)
-            _check_losses(conversation, lost, found, format_, warn)
+            if restored := _with_last_reasoning_kept(conversation, lost, turns):
+                return _render(restored, tokenizer, turns, warn)
+            kept = [anchored.anchors[number] for number in found]
+            check_omissions(conversation, kept, lost, turns, warn)
             is_checked = True
         if without_anchors(anchored_text) == without_anchors(text):
-            finder = AnswerFinder(conversation, format_, anchored_text, stops)
+            finder = AnswerFinder(conversation, turns, anchored_text, stops)
             return _without_anchors(anchored_text, finder.answers(_in_order(found)), tokenizer)
     raise UnplacedError(conversation.answers[0])
 
 
-def _for_template(message: Message, format_: TurnFormat) -> Message:
+def _for_template(message: Message, turns: TurnFormat) -> Message:
     """Without our mark for context, and with arguments in the form that the template takes."""
     message = {key: value for key, value in message.items() if key != "weight"}
     if calls := message.get("tool_calls"):
-        as_text = format_.wants_arguments_as_text
+        as_text = turns.wants_arguments_as_text
         message["tool_calls"] = [_with_arguments(call, as_text=as_text) for call in calls]
     return message
 
@@ -133,69 +135,26 @@ def _with_arguments(call: Any, *, as_text: bool) -> Any:
     return call
 
 
-def _stops(conversation: Conversation, tokenizer: Tokenizer, format_: TurnFormat) -> list[str]:
-    stops = [*tokenizer.stop_tokens, format_.answer_ending.stop]
+def _stops(conversation: Conversation, tokenizer: Tokenizer, turns: TurnFormat) -> list[str]:
+    stops = [*tokenizer.stop_tokens, turns.answer_ending.stop]
     if any(message.get("tool_calls") for message in conversation.messages):
-        stops.append(format_.call_ending.stop)
+        stops.append(turns.call_ending.stop)
     return list(dict.fromkeys(filter(None, stops)))
 
 
 def _with_last_reasoning_kept(
-    conversation: Conversation, lost: list[Anchor]
+    conversation: Conversation, lost: list[Anchor], turns: TurnFormat
 ) -> Conversation | None:
     """For templates, like DeepSeek R1's, that cut it as they do that of earlier answers."""
     *earlier, last = conversation.messages
     if not any(it.message == len(earlier) and it.part is Part.CONTENT for it in lost):
         return None
-    content = with_reasoning_hidden(last["content"])
+    if turns.writes_thinking_block:  # The reasoning would follow an empty one.
+        return None
+    content = with_reasoning_hidden(last["content"], next(iter(turns.answer_openings), ""))
     if content == last["content"]:
         return None
     return replace(conversation, messages=[*earlier, last | {"content": content}])
-
-
-def _check_losses(
-    conversation: Conversation,
-    lost: list[Anchor],
-    found: dict[int, list[Found]],
-    format_: TurnFormat,
-    warn: Warn,
-) -> None:
-    """Refuses a conversation of which the template drops what the model should learn."""
-    messages = conversation.messages
-    shown = {places[0].anchor.message for places in found.values()}
-    warnings = []
-    for anchor in lost:
-        message, name = messages[anchor.message], f"message {anchor.message + 1}"
-        role = message["role"]
-        if anchor.part is Part.CALL:
-            raise InputError(
-                f"the chat template leaves out tool calls of {name}; "
-                "give --chat-template one that writes them"
-            )
-        if anchor.part is Part.REASONING and anchor.message == len(messages) - 1:
-            key = format_.reasoning_key
-            place = "at the start of its content, as <think>...</think>"
-            if key and key not in message and not message.get("tool_calls"):
-                place = f"under the key {key}"
-            raise InputError(
-                f"the chat template leaves out the reasoning of {name}, the last answer; "
-                f"to train on it, put it {place}, or else remove it"
-            )
-        if anchor.message in shown:
-            if anchor.part is not Part.CONTEXT:
-                what = "text beside a tool call" if message.get("tool_calls") else "reasoning"
-                warnings.append(f"the chat template leaves out an earlier answer's {what}")
-        elif anchor.part is not Part.CONTEXT:
-            raise UnplacedError(anchor.message)
-        elif role in ("system", "developer"):
-            warnings.append(f"the chat template leaves out the {role} turn")
-        elif role != "assistant" and anchor.message < conversation.answers[-1]:
-            raise InputError(
-                f"the chat template leaves out {name}, whose role is {role}; "
-                "give --chat-template one that writes it"
-            )
-    for warning in dict.fromkeys(warnings):
-        warn(warning)
 
 
 def _in_order(found: dict[int, list[Found]]) -> list[Found]:

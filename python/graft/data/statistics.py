@@ -11,7 +11,7 @@ from graft.data.row import Row
 
 @dataclass
 class TokenizerUse:
-    """What a result's tokenizer and configs must repeat. Rows of tokens leave it empty."""
+    """What a result's tokenizer and configs must repeat. Empty if no tokenizer was needed."""
 
     class_name: str | None = None
     # The tokens that end the rows' answers and texts, that of a plain answer first.

@@ -89,8 +89,9 @@ class Tokenizer:
         return "PreTrainedTokenizerFast" if kind.__name__ == "TokenizersBackend" else kind.__name__
 
     @cached_property
-    def template_writes_eos(self) -> bool:
-        return "eos_token" in str(self._backend.chat_template)
+    def template_source(self) -> str:
+        """Of all its templates, if it has several."""
+        return str(self._backend.chat_template)
 
     @cached_property
     def eos(self) -> str | None:

@@ -5,6 +5,7 @@ known, and reading what lies between them.
 """
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache, reduce
@@ -18,6 +19,9 @@ from graft.errors import InputError
 
 # The keys under which templates look for an answer's reasoning.
 REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
+REASONING_TAG = re.compile(
+    r"(<[^\s<>]{0,16}(?i:think|thought|reasoning|channel)[^\s<>]{0,16}>|\[/?THINK\])"
+)
 # The variables with which templates turn thinking on and off in the generation prompt.
 _THINKING_SWITCHES = ("enable_thinking", "thinking")
 
@@ -28,6 +32,7 @@ _QUESTION, _ANSWER, _THOUGHT, _NAME, _ARGUMENT, _RESULT, _OTHER = (
 _ASK: Message = {"role": "user", "content": _QUESTION}
 _FOLLOW_UP: Message = {"role": "user", "content": _OTHER}
 _REPLY: Message = {"role": "assistant", "content": _ANSWER}
+_INLINE_REASONING = _REPLY | {"content": f"<think>{_THOUGHT}</think>{_ANSWER}"}
 # Mistral's templates insist on nine characters.
 _CALL_IDS = ("call00001", "call00002")
 _TOOL = {
@@ -122,6 +127,31 @@ class TurnFormat:
         texts = ((key, self._render([_ASK, _REPLY | {key: _THOUGHT}])) for key in REASONING_KEYS)
         return next((key for key, text in texts if _THOUGHT in text), None)
 
+    @cached_property
+    def writes_thinking_block(self) -> bool:
+        """Whether a last answer that has no reasoning gets an empty block for it."""
+        lead = _between(self._render([_ASK, _REPLY]), _QUESTION, _ANSWER) or ""
+        return len(REASONING_TAG.findall(lead)) > 1
+
+    @property
+    def keeps_inline_reasoning(self) -> bool:
+        """Whether reasoning in the last answer's content is written, or can be put back."""
+        return not self.writes_thinking_block or _THOUGHT in self._render([_ASK, _INLINE_REASONING])
+
+    def reasoning_switch(self, *, is_inline: bool) -> dict[str, bool] | None:
+        """A variable with which the template would write the last answer's reasoning."""
+        answer = _INLINE_REASONING if is_inline else _REPLY | {REASONING_KEYS[0]: _THOUGHT}
+        if _THOUGHT in self._render([_ASK, answer]):
+            return None
+        words = dict.fromkeys(re.findall(r"\w+", self._tokenizer.template_source))
+        names = [word for word in words if "think" in word or "reason" in word]
+        switches = ({name: value} for name in names for value in (True, False))
+        return next((it for it in switches if _THOUGHT in self._render([_ASK, answer], **it)), None)
+
+    @cached_property
+    def _has_generation_prompt(self) -> bool:
+        return self._render([_ASK]) != self._render([_ASK], add_generation_prompt=True)
+
     def _openings(self, context: list[Message], last: str) -> list[str]:
         """An answer starts where the generation prompt ends, as far as the two agree."""
 
@@ -140,24 +170,25 @@ class TurnFormat:
             for switch in _THINKING_SWITCHES
             for value in (False, True)
         ]
-        if prompt == unprompted and plain[0] is not None:
+        if not self._has_generation_prompt and plain[0] is not None:
             # With no generation prompt, the header is what all kinds of answer start with.
             header = reduce(self._shared, filter(None, (*plain, *others)), plain[0])
             prompt = prompt if header.rstrip() == prompt.rstrip() else header
             switched = []
-        shared = [self._shared(prompt, lead) for lead in (*plain, *others) if lead is not None]
-        prompts = [prompt, *sorted(filter(None, switched), key=len, reverse=True)]
-        leads = [*prompts, *filter(None, plain), *sorted(shared, key=len, reverse=True)]
-        headers = (self._header_of(lead, unprompted) for lead in leads)
+        empty = lead_to("", _REPLY | {"content": ""})
+        shared = [self._shared(prompt, lead) for lead in (*plain, *others, empty) if lead]
+        leads = [prompt, *_longest_first(switched), *_longest_first([*plain, *shared])]
+        # What closes the previous message is left out, since it varies with that message.
+        start = self._header_start(prompt, unprompted)
+        headers = (lead[min(start, self._header_start(lead, unprompted)) :] for lead in leads)
         return list(dict.fromkeys(filter(None, headers)))
 
-    def _header_of(self, lead: str, unprompted: str) -> str:
-        """Without what closes the previous message, which varies with that message."""
+    def _header_start(self, lead: str, unprompted: str) -> int:
+        """Where `lead` goes beyond a conversation's end, or else where its last marker is."""
         start = len(self._shared(lead, unprompted))
         if lead[start:].strip():
-            return lead[start:]
-        markers = self._markers_in(lead)
-        return lead[markers[-1][0] :] if markers else lead
+            return start
+        return max((start for start, _ in self._markers_in(lead)), default=0)
 
     def _tool_round(self, name: str, result: str, call_id: str) -> list[Message]:
         # A number, around which no template writes quotes.
@@ -213,6 +244,10 @@ def _between(text: str, first: str, second: str = "") -> str | None:
     if not found or second not in rest:
         return None
     return rest.partition(second)[0] if second else rest
+
+
+def _longest_first(texts: Iterable[str | None]) -> list[str]:
+    return sorted(filter(None, texts), key=len, reverse=True)
 
 
 def _first_of(tokens: list[str], *preferences: Iterable[str | None]) -> str | None:
