@@ -17,10 +17,12 @@ from pathlib import Path
 
 import shapes
 from graft import api
+from graft.batches import longest_row
 from graft.cli.arguments import split_arguments
 from graft.console import format_table
 from graft.errors import GraftError, InputError
 from graft.mesh import Mesh
+from graft.model import Limits
 from graft.options import Options, resolve_options
 from graft.processes import find_tool
 from mesh_runs import output_of
@@ -123,7 +125,8 @@ def model_step(options: Options, cluster: Cluster) -> Step:
     content = json.loads(text)
     mesh = content.get("mesh", {"tp": 1, "pp": 1, "dp": 1})
     rows = options.global_batch_size
-    row_tokens = min(options.max_length, content.get("ranks", [content])[0]["token_capacity"])
+    capacity = content.get("ranks", [content])[0]["token_capacity"]
+    row_tokens = min(longest_row(options, [], Limits()), capacity)
     with tempfile.TemporaryDirectory(prefix="graft-bench-") as name:
         program, request = Path(name, "program.json"), Path(name, "request.json")
         program.write_text(text)

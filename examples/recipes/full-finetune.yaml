@@ -4,7 +4,6 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 output_dir: runs/full-finetune
 full_finetune: true
-learning_rate: 2e-5
 weight_decay: 0.01
 warmup_steps: 10
 dp: 2

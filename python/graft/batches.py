@@ -10,6 +10,7 @@ from graft.model import Limits
 from graft.options import Options
 from graft.options.kinds import INT32_MAX
 
+_LENGTH_WITHOUT_DATA = 1024
 # Each micro-batch expands every weight again, which with this many tokens takes little of a step.
 _PREFERRED_CAPACITY = 1024
 # A run that saves memory in other ways gives up 5% of its speed for half of the activations.
@@ -74,7 +75,11 @@ def _gains_from_dual_batch(options: Options, capacity: int) -> bool:
 def longest_row(options: Options, data: Sequence[Statistics], limits: Limits) -> int:
     if data:
         return max(statistics.longest for statistics in data)
-    bounds = (options.max_length, limits.max_positions, program_capacity(options))
+    bounds = (
+        options.max_length or _LENGTH_WITHOUT_DATA,
+        limits.max_positions,
+        program_capacity(options),
+    )
     return min(bound for bound in bounds if bound)
 
 
@@ -107,7 +112,7 @@ def token_capacity(
         )
     if data and options.micro_batch_tokens < least:
         name = max(data, key=lambda statistics: statistics.longest).name
-        remedy = "raise it, or lower --max-length"
+        remedy = f"raise it, or truncate rows with --max-length {options.micro_batch_tokens}"
         if least > longest:
             remedy = f"--dual-batch halves it, so raise it to {least} or pass --no-dual-batch"
         raise InputError(

@@ -1,6 +1,7 @@
 """Makes model folders, once and in the cache, of what only PyTorch can read."""
 
 import hashlib
+import json
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 from graft.console import say
 from graft.errors import InputError
 from graft.export_cache import GIVEN_GRAPH, cache_dir, frontend_version
-from graft.files import sync, write_json
+from graft.files import digest_of, read_json_object, sync, write_atomically, write_json
 from graft.model import CONFIG, NAMED_TEMPLATES
 from graft.weights import MODEL_WEIGHTS, WEIGHT_INDEX, pickled_weight_files
 from graft.worker import call_in_worker
@@ -48,7 +49,9 @@ def _cached(
     key = repr([*settings, *map(_identity, files)])
     folder = cache_dir() / "converted" / hashlib.sha256(key.encode()).hexdigest()[:32]
     if folder.is_dir():
-        return folder
+        if _is_whole(folder):
+            return folder
+        shutil.rmtree(folder, ignore_errors=True)
     say(f"Converting {what} (cached for later runs)")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -59,6 +62,8 @@ def _cached(
         ) from None
     try:
         call_in_worker(convert, staging)
+        sizes = {path.name: path.stat().st_size for path in staging.iterdir()}
+        write_atomically(_sizes_path(folder), json.dumps(sizes))
         try:
             staging.rename(folder)
         except OSError:
@@ -69,12 +74,35 @@ def _cached(
     return folder
 
 
-def _identity(path: Path) -> tuple[str, int, int]:
+def _sizes_path(folder: Path) -> Path:
+    """Outside the folder, which passes for a model's."""
+    return folder.with_suffix(".json")
+
+
+def _is_whole(folder: Path) -> bool:
+    with suppress(InputError, OSError):
+        sizes = read_json_object(_sizes_path(folder))
+        return all((folder / name).stat().st_size == size for name, size in sizes.items())
+    return False
+
+
+def _identity(path: Path) -> str:
+    """A digest of the contents, which is computed again whenever the file may have changed."""
     try:
         status = path.stat()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    return str(path.resolve()), status.st_size, status.st_mtime_ns
+    # Tools can set a file's time of modification back, but not that of its last change.
+    stamp = [status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+    memo = cache_dir() / "digests" / hashlib.sha256(bytes(path.resolve())).hexdigest()[:32]
+    with suppress(InputError, LookupError):
+        if (known := read_json_object(memo))["stamp"] == stamp:
+            return str(known["digest"])
+    digest = digest_of(path)
+    with suppress(OSError):
+        memo.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(memo, json.dumps({"stamp": stamp, "digest": digest}))
+    return digest
 
 
 # The rest runs in the worker.

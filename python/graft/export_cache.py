@@ -29,9 +29,11 @@ def cached_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph | No
         return Graph(given, _read_limits(read_text(given)) or Limits())
     path = _cache_path(model_dir, trust_remote_code)
     try:
-        limits = _read_limits(path.read_text(encoding="utf-8"))
+        text = path.read_text(encoding="utf-8")
+        is_whole = _checksum_path(path).read_text(encoding="utf-8") == _digest(text, [])
     except (OSError, UnicodeDecodeError):
         return None
+    limits = _read_limits(text) if is_whole else None
     return Graph(path, limits) if limits else None
 
 
@@ -47,6 +49,7 @@ def export_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         write_atomically(path, text)
+        write_atomically(_checksum_path(path), _digest(text, []))
     except OSError as error:
         raise InputError(
             f"cannot write to the cache {path.parent}: {error.strerror}; set GRAFT_CACHE_DIR"
@@ -73,6 +76,10 @@ def _cache_path(model_dir: Path, trust_remote_code: bool) -> Path:
     settings = json.dumps(config, sort_keys=True)
     key = _digest(f"{frontend_version()} {trust_remote_code} {settings}", code)
     return cache_dir() / "exports" / f"{key}.mlir"
+
+
+def _checksum_path(graph: Path) -> Path:
+    return graph.with_suffix(".sha256")
 
 
 def _digest(text: str, files: list[Path]) -> str:

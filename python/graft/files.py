@@ -8,9 +8,15 @@ from typing import Any
 
 from graft.errors import InputError
 
+# Several times those of the largest tokenizers.
+_MAX_JSON_BYTES = 2**27
+_MAX_JSON_VALUES = 10_000_000
 
-def read_text(path: Path) -> str:
+
+def read_text(path: Path, max_bytes: int | None = None) -> str:
     try:
+        if max_bytes is not None and path.stat().st_size > max_bytes:
+            raise InputError(f"{path} is larger than the limit of {max_bytes:,} bytes")
         return path.read_text(encoding="utf-8-sig")
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
@@ -18,9 +24,13 @@ def read_text(path: Path) -> str:
         raise InputError(f"{path} is not UTF-8 text") from None
 
 
-def read_json_object(path: Path) -> dict[str, Any]:
+def read_json_object(path: Path, max_values: int = _MAX_JSON_VALUES) -> dict[str, Any]:
+    text = read_text(path, _MAX_JSON_BYTES)
+    # Before any memory is spent on them. Each value but the root follows one of these signs.
+    if len(text) > max_values and sum(map(text.count, ",[{")) > max_values:
+        raise InputError(f"{path} has more than the limit of {max_values:,} JSON values")
     try:
-        content = json.loads(read_text(path))
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: malformed JSON: {error}") from None
     if not isinstance(content, dict):

@@ -43,6 +43,7 @@ _NOTED = (
     "label_smoothing",
     "z_loss",
 )
+_KEPT_UNLESS_GIVEN = ("learning_rate", "max_length")
 _HARDWARE = ("device", "tp", "pp", "pp_chunks", "dp", "zero", "max_memory")
 _AUTOMATIC = ("dtype", "micro_batch_tokens", "dual_batch")
 # Saving a model again changes these.
@@ -127,6 +128,13 @@ class Resume:
             template_date=options.template_date or self.saved.template_date,
         )
 
+    def with_earlier_defaults(self, options: Options) -> Options:
+        """A run goes on with the defaults of the release that started it."""
+        if self.saved is None:
+            return options
+        unset = (name for name in _KEPT_UNLESS_GIVEN if name not in options.given)
+        return replace(options, **{name: getattr(self.saved, name) for name in unset})
+
     def with_earlier_mesh(self, options: Options) -> Options:
         """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
         saved, axes = self.saved, {"tp", "pp", "dp"}
@@ -191,7 +199,7 @@ def _saved_options(checkpoint: Path, options: Options) -> Options | None:
     path = checkpoint / "files" / SAVED_OPTIONS
     if not path.exists():  # A job that was written by hand need not save any.
         return None
-    names = (*_FIXED, *QUANTIZATION_OPTIONS, *_NOTED, *_HARDWARE, *_AUTOMATIC)
+    names = (*_FIXED, *QUANTIZATION_OPTIONS, *_NOTED, *_KEPT_UNLESS_GIVEN, *_HARDWARE, *_AUTOMATIC)
     saved = read_saved_options(path, (*names, "template_date"))
     version = saved_labels_version(path)
     if version == 1:

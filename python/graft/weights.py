@@ -12,6 +12,8 @@ from graft.files import read_json_object
 MODEL_WEIGHTS = "model.safetensors"
 WEIGHT_INDEX = "model.safetensors.index.json"
 _PICKLED_WEIGHTS = "pytorch_model.bin"
+# One for each tensor. The largest mixtures of experts, quantized, have some hundred thousand.
+_MAX_INDEX_VALUES = 1_000_000
 _MAX_STATE_BYTES = 4096
 _MAX_HEADER_BYTES = 25_000_000
 _DTYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
@@ -67,7 +69,7 @@ def _whole_or_shards(whole: Path, index: Path) -> list[Path]:
         return [whole]
     if not index.exists():
         return []
-    weight_map = read_json_object(index).get("weight_map")
+    weight_map = read_json_object(index, _MAX_INDEX_VALUES).get("weight_map")
     if not isinstance(weight_map, dict) or not weight_map:
         raise InputError(f"{index} has no weight_map")
     names = sorted({str(name) for name in weight_map.values()})

@@ -8,10 +8,13 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
+from dataclasses import replace
 
 import pytest
 from graft import runtime
+from graft.options.resolve import resolve_options
 from graft.stopping import ECHO_SECONDS, stop_on_signal
+from graft.workflows import training
 from transformers import AutoTokenizer
 
 ADAPTER = "adapter_model.safetensors"
@@ -302,3 +305,17 @@ def test_a_folder_takes_one_run_and_is_free_once_that_is_killed(options, attempt
     assert result.status == 0, result.err
     assert [step for step, _ in losses(out)] == [1, 2, 3, 4, 5]
     assert not list(out.glob(".*"))
+
+
+def test_a_run_resumes_with_the_defaults_that_it_was_started_with(graft, llama, jsonl, out):
+    rows = jsonl(*({"input_ids": list(range(n, n + 24)), "seq_lengths": [12, 12]} for n in (3, 9)))
+    settings = {"model": llama, "data": rows, "output_dir": out, "full_finetune": True}
+    settings |= {"max_steps": 2, "save_steps": 1, "threads": 1}
+    options = resolve_options("train", ((name, str(it)) for name, it in settings.items()))
+    training.train(replace(options, learning_rate=2e-4, max_length=16, labels_version=1))
+    expected = losses(out), (out / "model.safetensors").read_bytes()
+
+    words = [f"--{name}={value}" for name, value in settings.items()]
+    result = graft("train", *words, "--resume-from-checkpoint", out / "checkpoint-1")
+    assert result.status == 0, result.err
+    assert (losses(out), (out / "model.safetensors").read_bytes()) == expected

@@ -7,6 +7,9 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
+from graft.data import forms_v1
+from graft.data.columns import Columns
+from graft.data.forms import Completion, Conversation
 from graft.options.resolve import resolve_options
 from tiny_tokenizer import write_tokenizer
 from transformers import AutoTokenizer
@@ -366,3 +369,19 @@ def test_the_gsm8k_recipe_goes_through_the_template():
     assert (options.user_column, options.assistant_column) == ("question", "answer")
     # The command line's form of row replaces the file's.
     assert resolve_options("data", [("--text-column", "answer")], recipe).user_column is None
+
+
+def test_the_first_version_of_labels_ignores_what_it_did():
+    def read(record, **columns):
+        return forms_v1.parse_record(record, Columns(**columns))
+
+    marked = [user(train=True), answer(loss=False), user(), answer([part("High.", weight=0)])]
+    record = {"messages": marked, "label": False, "history": [["a", "b"]], "images": ["a.png"]}
+    assert read(record) == Conversation(CHAT + CHAT, {}, [1, 3])
+    assert read({"messages": [user(), answer(weight=0), *CHAT]}).answers == [3]
+    assert read(PAIR | {"system": "a"}) == Completion("Tide?", "High.")
+    assert read(ALPACA | {"system": "Be brief."}) == Conversation([SYSTEM, *CHAT], {}, [2])
+    doubled = read({"prompt": "Tide?", "chosen": CHAT}, completion="chosen")
+    assert doubled == Conversation([user(), *CHAT], {}, [2])
+    packed = IDS | {"seq_lengths": [2, 3], "attention_mask": [1, 1, 2, 2, 0]}
+    assert read(packed).input_ids == [5, 6, 7, 8]

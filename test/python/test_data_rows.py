@@ -50,6 +50,15 @@ def test_a_file_with_nothing_to_learn_is_refused(data, jsonl):
     assert data(jsonl()).is_refusal("no rows")
 
 
+def test_rows_stay_whole_by_default(data, jsonl, config_only):
+    (config_only / "config.json").write_text('{"max_position_embeddings": 4096}')
+    result = data(jsonl({"input_ids": [5] * 4096}), "--json")
+    assert len(result.json_lines()[0]["input_ids"]) == 4096
+    assert "warning" not in result.err
+    (config_only / "config.json").write_text("{}")
+    assert data(jsonl({"input_ids": [5] * (2**20 + 1)})).is_refusal(f"--max-length {2**20} ")
+
+
 def test_positions_are_checked_after_truncation(data, jsonl):
     path = jsonl({"input_ids": [5] * 257})
     assert data(path).is_refusal("rows.jsonl:1", "257 tokens", "256 positions")

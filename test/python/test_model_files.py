@@ -114,6 +114,24 @@ def test_the_cache_is_keyed_by_the_config(cached, config_only):
     assert export_cache.cached_graph(config_only) is None
 
 
+@pytest.mark.parametrize("damage", [lambda text: text[:-2], lambda text: text.replace("10", "11")])
+def test_a_damaged_export_is_made_again(cached, config_only, damage):
+    cached.path.write_text(damage(GRAPH))
+    assert export_cache.cached_graph(config_only) is None
+    export_cache.export_graph(config_only)
+    assert export_cache.cached_graph(config_only).path.read_text() == GRAPH
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "pytorch_model.bin"])
+def test_an_index_past_the_limits_is_refused_unparsed(config_only, train, name):
+    index = config_only / f"{name}.index.json"
+    index.write_text('{"weight_map": [' + "0," * 1_000_000)
+    assert train(config_only).is_refusal(index, "1,000,000 JSON values")
+    with index.open("wb") as file:
+        file.truncate(2**40)
+    assert train(config_only).is_refusal(index, "larger than the limit")
+
+
 def test_a_cached_graph_and_token_rows_need_no_worker(cached, config_only, jsonl, monkeypatch):
     monkeypatch.delattr(prepare, "call_in_worker")
     source = DataSource((jsonl({"input_ids": [1, 2]}),), max_length=8)

@@ -1,6 +1,7 @@
 """Models as people have them: on the Hub, in its cache, as `.bin` files, or with their own code."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from graft.export_cache import cached_graph, export_graph
 from graft.model import find_model, model_folder
 from graft.options import Options
 from graft.tokenizer_size import warn_of_surplus_tokens
+from graft.weights import weight_files
 from huggingface_hub import constants
 from mock_hub import serving
 from safetensors.torch import load_file
@@ -116,6 +118,25 @@ def test_bin_weights_are_converted_once_and_give_the_same_loss(pickled, gpt2, gr
     assert len({run.out for run in runs}) == 1
     assert ["Converting" in run.err for run in runs] == [False, True, False]
     assert sorted(folder.iterdir()) == before
+
+
+@pytest.mark.usefixtures("quick_conversion")
+def test_a_conversion_follows_the_contents_and_not_the_time(config_only):
+    path = config_only / "pytorch_model.bin"
+
+    def converted():
+        (shard,) = weight_files(model_folder(Options(str(config_only))))
+        return shard, load_file(shard)["weight"].item()
+
+    for value in (1, 2):
+        torch.save({"weight": torch.full((1,), float(value))}, path)
+        os.utime(path, ns=(0, 0))
+        shard, found = converted()
+        assert found == value
+    path.touch()
+    assert converted() == (shard, 2)
+    shard.write_bytes(shard.read_bytes()[:-1])
+    assert converted() == (shard, 2)
 
 
 @pytest.mark.usefixtures("quick_conversion")

@@ -131,3 +131,12 @@ def test_the_command_imports_nothing_heavy():
     script = "import sys, graft.cli, graft.cli.commands; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"torch", "transformers", "numpy", "rich", "huggingface_hub"} & set(modules)
+
+
+def test_a_full_finetune_has_a_rate_of_its_own():
+    def rate(**more):
+        settings = {"model": "m", "data": "d", "output_dir": "o"} | more
+        return resolve_options("train", settings.items()).learning_rate
+
+    assert (rate(), rate(full_finetune=False), rate(full_finetune=True)) == (2e-4, 2e-4, 2e-5)
+    assert rate(full_finetune=True, learning_rate=2e-4) == 2e-4

@@ -249,3 +249,17 @@ def test_a_containers_limit_is_the_capacity(tmp_path, membership, files):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert host_capacity(tmp_path) == MIB
+
+
+def test_rows_that_do_not_fit_get_a_length_that_does(run, plan, jsonl):
+    rows = ("--data", jsonl({"input_ids": [5] * 30000}, {"input_ids": [5] * 99}))
+    budget = ("--max-memory", "400MiB", "--offload", "none")
+    result = run(*rows, *budget)
+    assert result.is_refusal("cuts the end off 1 of 2 rows")
+    length = int(re.search(r"fit with --max-length (\d+)", result.err)[1])
+    assert plan(*rows, *budget, "--max-length", length)["peak_memory_bytes"] <= 400 * MIB
+    assert run(*rows, *budget, "--max-length", length * 5 // 4).is_refusal("does not fit")
+
+    # That length would leave nothing to learn.
+    late = jsonl({"input_ids": [5] * 30000, "labels": [-100] * 29999 + [5]})
+    assert "would fit" not in run("--data", late, *budget).err

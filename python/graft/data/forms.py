@@ -68,7 +68,9 @@ _LISTS = ("input_ids", "messages", "conversations", "conversation")
 def parse_record(record: Record, columns: Columns, warn: Warn) -> Sequence[Example | Unwanted]:
     """More than one example only if documents were packed into the record."""
     fields = Fields(record)
-    form = columns if columns.wanted else _recognize(fields)
+    if not columns.wanted and fields.get("input_ids") in (None, ""):
+        _refuse_other_objectives(fields)
+    form = columns if columns.wanted else recognize_columns(fields)
     if form is None:
         _refuse_system_column(columns, "a row of input_ids")
         side_columns.refuse_media(fields)
@@ -83,16 +85,18 @@ def fits_a_form(columns: Columns, names: list[str]) -> bool:
     return any(present.issuperset(Fields(dict.fromkeys(form)).names) for form in forms)
 
 
-def _recognize(fields: Fields) -> Columns | None:
+def _refuse_other_objectives(fields: Fields) -> None:
+    is_rated = fields.has("completion") and truth_of(fields.get("label")) is not None
+    if is_rated or side_columns.is_paired_preference(fields):
+        raise ColumnsError(
+            f"this is preference data (columns: {fields}), and Graft does supervised "
+            "fine-tuning, on the wanted answers alone"
+        )
+    side_columns.refuse_marked_pieces(fields)
+
+
+def recognize_columns(fields: Fields) -> Columns | None:
     """None for a row of tokens."""
-    if fields.get("input_ids") in (None, ""):
-        is_rated = fields.has("completion") and truth_of(fields.get("label")) is not None
-        if is_rated or side_columns.is_paired_preference(fields):
-            raise ColumnsError(
-                f"this is preference data (columns: {fields}), and Graft does supervised "
-                "fine-tuning, on the wanted answers alone"
-            )
-        side_columns.refuse_marked_pieces(fields)
     for names, form in _FORMS.items():
         # In a table, a row of another form has an empty cell here.
         if fields.has(*names) and not (names[0] in _LISTS and fields.get(names[0]) == ""):

@@ -15,6 +15,8 @@ from graft.errors import InputError
 from graft.model import Limits
 from graft.options.kinds import INT32_MAX
 
+# Of a micro-batch, in which a row lies whole.
+_MAX_TOKENS = 2**20
 # The tokenizer spreads a batch over the cores, and takes some hundred bytes for each character.
 _BATCH_ROWS = 256
 _BATCH_CHARACTERS = 2**18
@@ -28,14 +30,17 @@ def encode_rows(
     advance_to: Callable[[float], None],
 ) -> Iterator[tuple[Row, bool]]:
     """Checked rows, each with whether it was truncated. `statistics` takes the warnings."""
+    most = min(limits.max_positions or _MAX_TOKENS, _MAX_TOKENS)
+    # One token too many shows that a row has to be refused.
+    max_length = min(source.max_length or most + 1, most + 1)
     for batch in _batches(source, tokenizer, statistics, advance_to):
         drafts = [(draft, partial(statistics.note, place)) for place, draft in batch]
-        rows = encode_drafts(drafts, tokenizer, source.max_length)
+        rows = encode_drafts(drafts, tokenizer, max_length)
         for (place, _), whole in zip(batch, rows, strict=True):
-            row = whole.truncated(source.max_length)
+            row = whole.truncated(source.max_length) if source.max_length else whole
             try:
                 _check_vocabulary(whole, limits.vocabulary or INT32_MAX)
-                _check_length(row, limits)
+                _check_length(row, most, limits)
             except InputError as error:
                 raise place.error(error) from None
 
@@ -82,11 +87,15 @@ def _check_vocabulary(row: Row, vocabulary: int) -> None:
             raise InputError(f"{name} {wrong} is outside the model's vocabulary of {vocabulary}")
 
 
-def _check_length(row: Row, limits: Limits) -> None:
-    max_positions = limits.max_positions
-    if max_positions is not None and len(row.input_ids) > max_positions:
+def _check_length(row: Row, most: int, limits: Limits) -> None:
+    """The end of a text that is far too long was never tokenized."""
+    if len(row.input_ids) <= most:
+        return
+    limit = f"a micro-batch holds {most}"
+    if most == limits.max_positions:
         cause = f" ({limits.max_positions_cause})" if limits.max_positions_cause else ""
-        raise InputError(
-            f"the row has {len(row.input_ids)} tokens, but the model has {max_positions} "
-            f"positions{cause}; --max-length {max_positions} would truncate it"
-        )
+        limit = f"the model has {most} positions{cause}"
+    raise InputError(
+        f"the row has at least {len(row.input_ids)} tokens, but {limit}; --max-length {most} "
+        "would truncate it"
+    )

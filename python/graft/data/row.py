@@ -17,6 +17,11 @@ class Row:
         predicted = self.labels[1:]
         return len(predicted) - predicted.count(IGNORED)
 
+    @property
+    def length_to_first_loss(self) -> int | None:
+        ends = enumerate(self.labels, 1)
+        return next((end for end, label in ends if end > 1 and label != IGNORED), None)
+
     def truncated(self, length: int) -> "Row":
         if len(self.input_ids) <= length:
             return self

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 from pathlib import Path
 
 from graft.console import count
+from graft.data import forms_v1
 from graft.data.columns import Columns
 from graft.data.fields import Fields
 from graft.data.forms import ColumnsError, Example, Unwanted, fits_a_form, parse_record
@@ -18,16 +19,19 @@ from graft.data.suggestions import has_chat_template, suggest_columns
 from graft.errors import InputError
 from graft.files import digest_of
 from graft.options import Options
+from graft.options.table import LABELS_VERSION
 
 
 @dataclass(frozen=True)
 class DataSource:
     locations: tuple[Location, ...]
-    max_length: int
+    # None keeps rows whole.
+    max_length: int | None
     columns: Columns = field(default_factory=Columns)
     sample_by: str = "line"
     # The share of the rows that is held out, with the seed that chooses them.
     held_out: tuple[float, int] | None = None
+    labels_version: int = LABELS_VERSION
     # Only for advice in errors, which depends on the model. They are no part of the cache's key.
     options: Options | None = field(default=None, repr=False, compare=False)
 
@@ -36,7 +40,13 @@ class DataSource:
         locations = locate(names, options.dataset_config, split)
         held_out = (options.eval_share, options.seed) if options.eval_share else None
         return DataSource(
-            locations, options.max_length, Columns.of(options), options.sample_by, held_out, options
+            locations,
+            options.max_length,
+            Columns.of(options),
+            options.sample_by,
+            held_out,
+            options.labels_version,
+            options,
         )
 
     @property
@@ -104,6 +114,8 @@ class DataSource:
 
     def _parse(self, place: Place, record: Record, note: Note) -> Sequence[Example | Unwanted]:
         try:
+            if self.labels_version == 1:
+                return [forms_v1.parse_record(record, self.columns)]
             return parse_record(record, self.columns, partial(note, place))
         except ColumnsError as error:
             has_template = self.options is None or has_chat_template(self.options)

@@ -23,10 +23,12 @@ class TokenizerUse:
 @dataclass
 class Statistics:
     name: str
-    max_length: int
+    max_length: int | None
     supervised_tokens: int = 0
     truncated: int = 0
     dropped: int = 0
+    # The least --max-length that leaves any row a supervised token.
+    least_useful_length: int = 0
     rows_by_length: dict[int, int] = field(default_factory=dict)
     # For each warning, how many rows earned it, and where the first one is.
     notes: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -43,6 +45,15 @@ class Statistics:
         self.rows_by_length[length] = self.rows_by_length.get(length, 0) + 1
         self.supervised_tokens += row.supervised_tokens
         self.truncated += truncated
+        useful = row.truncated(self.least_useful_length or length).length_to_first_loss
+        self.least_useful_length = useful or self.least_useful_length
+
+    def truncated_to(self, max_length: int) -> "Statistics":
+        """With the lengths that the rows would have, if none were dropped."""
+        lengths = {it: rows for it, rows in self.rows_by_length.items() if it <= max_length}
+        if longer := self.rows - sum(lengths.values()):
+            lengths[max_length] = lengths.get(max_length, 0) + longer
+        return replace(self, rows_by_length=lengths, truncated=self.truncated + longer)
 
     def drop(self, place: Place, reason: str) -> None:
         self.dropped += 1

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 from torch.export import Dim
-from torch.nn.modules.module import register_module_parameter_registration_hook
 from transformers import (
     CONFIG_MAPPING,
     MODEL_FOR_CAUSAL_LM_MAPPING,
@@ -21,6 +20,7 @@ from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
 from graft.frontend.checkpoint_keys import other_keys
 from graft.frontend.exporter import graph_inputs, trace, write_graph
+from graft.frontend.hollow import build_hollow
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.rotary import fix_frequencies
 from graft.frontend.weights import tensor_sources
@@ -72,20 +72,14 @@ def _load_config(model_dir: Path, trust_remote_code: bool) -> Any:
 
 
 def _build(config: Any, trust_remote_code: bool) -> Any:
-    """The model with parameters that hold no memory, and buffers that hold their values."""
-
-    def without_values(_: object, __: str, parameter: torch.nn.Parameter) -> Any:
-        if parameter.is_meta:
-            return parameter
-        return torch.nn.Parameter(parameter.to("meta"), parameter.requires_grad)
-
-    with register_module_parameter_registration_hook(without_values):
-        return AutoModelForCausalLM.from_config(
+    return build_hollow(
+        lambda: AutoModelForCausalLM.from_config(
             config,
             dtype=torch.float32,
             attn_implementation=IMPLEMENTATION,
             trust_remote_code=trust_remote_code,
         )
+    )
 
 
 def _export(model: Any) -> str:

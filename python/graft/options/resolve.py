@@ -28,6 +28,8 @@ _FORMS_OF_ROW = (
     {"user_column", "assistant_column"},
     {"prompt_column", "completion_column"},
 )
+# At an adapter's rate, a whole model forgets what it knew.
+_FULL_FINETUNE_DEFAULTS = {"learning_rate": 2e-5}
 _TRL_DEFAULT_BATCH_SIZE = 8
 _DEFAULT_INTERLEAVED_CHUNKS = 2
 
@@ -66,7 +68,8 @@ def resolve_options(
     _check_combinations(values)
     _check_columns(values)
     _check_full_finetune(values)
-    return Options(**values, given=frozenset(values))
+    defaults: Values = _FULL_FINETUNE_DEFAULTS if values.get("full_finetune") else {}
+    return Options(**defaults | values, given=frozenset(values))
 
 
 def convert(typed: str, value: object) -> Any:

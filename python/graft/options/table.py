@@ -224,8 +224,14 @@ class Options:
 
     global_batch_size: Annotated[int, Spec("batches", COUNT, "Rows a step.", RUNNING)] = 8
     max_length: Annotated[
-        int, Spec("batches", kinds.integer(2), "Longer rows lose their end.", READING)
-    ] = 1024
+        int | None,
+        Spec(
+            "batches",
+            kinds.integer(2),
+            "Longer rows lose their end. By default rows stay whole, up to the model's positions.",
+            READING,
+        ),
+    ] = None
     micro_batch_tokens: Annotated[
         int | None,
         Spec(
@@ -307,7 +313,12 @@ class Options:
     ] = "test"
 
     learning_rate: Annotated[
-        float, Spec("optimizer", kinds.NON_NEGATIVE, "AdamW's peak learning rate.")
+        float,
+        Spec(
+            "optimizer",
+            kinds.NON_NEGATIVE,
+            "AdamW's peak learning rate; 2e-5 with --full-finetune.",
+        ),
     ] = 2e-4
     weight_decay: Annotated[
         float, Spec("optimizer", kinds.NON_NEGATIVE, "AdamW's decoupled weight decay.")

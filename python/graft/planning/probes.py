@@ -39,6 +39,12 @@ class Prober:
             self._probes[options] = self._compile(options)
         return self._probes[options]
 
+    def for_task(self, task: Task) -> "Prober":
+        """A side question's, whose programs last only until the next such prober's."""
+        folder = self._folder / "other-task"
+        folder.mkdir(exist_ok=True)
+        return Prober(task, folder)
+
     def keep_only(self, probe: Probe, path: Path) -> Path:
         """Moves the probe's program to `path`. The others' can be large."""
         probe.program.replace(path)

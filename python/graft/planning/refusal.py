@@ -4,6 +4,7 @@ import math
 from dataclasses import replace
 from typing import Any
 
+from graft.console import count
 from graft.mesh import describe_mesh
 from graft.options import Options
 from graft.options.table import default_of, flag_of
@@ -16,7 +17,7 @@ from graft.planning.task import Task
 _NOTABLE_SHARE = 0.1
 
 
-def explain_refusal(task: Task, leanest: Probe, budget: Budget) -> str:
+def explain_refusal(task: Task, leanest: Probe, budget: Budget, fitting_length: int | None) -> str:
     options = leanest.options
     smallest = math.ceil(leanest.needs.peak_memory_bytes / 2**20)
     mesh = f"{describe_mesh(options)} " if options.devices else ""
@@ -24,9 +25,18 @@ def explain_refusal(task: Task, leanest: Probe, budget: Budget) -> str:
         f"the run does not fit in {budget}. The smallest size that would do is "
         f"--max-memory {smallest}MiB, with {mesh}{describe_settings(options)}"
     ]
-    if hints := _hints(task, leanest):
+    if fitting_length:
+        lines.append(
+            f"It would fit with --max-length {fitting_length}{_cost(task, fitting_length)}"
+        )
+    if hints := _hints(task, leanest, has_length=bool(fitting_length)):
         lines += ["These would need less:", *(f"  {hint}" for hint in hints)]
     return "\n".join(lines)
+
+
+def _cost(task: Task, length: int) -> str:
+    rows = sum(it.truncated_to(length).truncated - it.truncated for it in task.data)
+    return f", which cuts the end off {rows:,} of {count(task.rows, 'row')}" if rows else ""
 
 
 def _costly_options(task: Task, options: Options) -> list[str]:
@@ -43,7 +53,7 @@ def _costly_options(task: Task, options: Options) -> list[str]:
     return flags + ([] if options.fuse_loss else ["--no-fuse-loss"])
 
 
-def _hints(task: Task, leanest: Probe) -> list[str]:
+def _hints(task: Task, leanest: Probe, *, has_length: bool) -> list[str]:
     options = leanest.options
     memory, peak = leanest.needs.largest.memory, leanest.needs.peak_memory_bytes
 
@@ -60,7 +70,7 @@ def _hints(task: Task, leanest: Probe) -> list[str]:
         "--quant-embeddings and --quant-head": may_quantize
         and options.quant != "none"
         and not (options.quant_embeddings or options.is_prequantized),
-        "a lower --max-length": is_computing_notable,
+        "a lower --max-length": is_computing_notable and not has_length,
         "--dtype bfloat16": is_computing_notable and options.dtype == "float32",
         "an adapter in place of --full-finetune": options.full_finetune,
         "a lower --lora-r, or fewer --lora-target-modules": is_trained_notable

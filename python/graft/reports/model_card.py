@@ -15,7 +15,7 @@ from graft.saved_options import SAVED_OPTIONS
 MARK = "<!-- Graft wrote this card, and a later run replaces it. Delete this line to keep it. -->"
 
 _GROUPS_SHOWN = ("adapter", "precision", "batches", "optimizer", "mesh")
-_ALWAYS_SHOWN = ("dtype", "global_batch_size", "max_length", "learning_rate", "lr_scheduler_type")
+_ALWAYS_SHOWN = ("dtype", "global_batch_size", "learning_rate", "lr_scheduler_type")
 
 
 def model_card(options: Options, data: Sequence[Statistics], last: Step, plot: str) -> str:

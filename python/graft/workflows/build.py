@@ -69,6 +69,7 @@ def open_build(
     adapter_dir = options.init_adapter if train else options.adapter
     if adapter_dir is not None:
         options = adapter.with_adapter_settings(options, adapter_dir)
+    options = resume.with_earlier_labels(resume.with_earlier_defaults(options))
     resume.check(options)
     sources = _data_sources(options, train=train)
     options = with_template_text(options)
@@ -83,7 +84,7 @@ def open_build(
     if goal is Goal.PLAN and not weights.weight_files(model_dir):
         stored_dtype = weights.configured_dtype(read_json_object(model_dir / CONFIG))
 
-    options = with_template_date(resume.with_earlier_labels(options), model_dir)
+    options = with_template_date(options, model_dir)
     prepared = prepare(model_dir, sources, options)
     if train:
         warn_of_surplus_tokens(model_dir, prepared.graph.limits.vocabulary)
