@@ -1,4 +1,7 @@
-# Runs at install time. Copies the shared libraries that `programs` need to `destination`.
+# Runs at install time. Copies the shared libraries that `programs` need to `destination`, and their
+# licence texts to `licenses`.
+
+include(${CMAKE_CURRENT_LIST_DIR}/Licenses.cmake)
 
 # Every Linux has those that are left out, and PyTorch's wheels rely on them too.
 file(GET_RUNTIME_DEPENDENCIES
@@ -12,4 +15,5 @@ foreach(library IN LISTS libraries)
   cmake_path(GET library FILENAME name)
   file(REAL_PATH ${library} original)
   file(COPY_FILE ${original} ${destination}/${name})
+  graft_copy_license(${name} ${original} ${licenses})
 endforeach()

@@ -3,6 +3,7 @@ add_executable(graft-runtime-tests
   AssemblyTest.cpp
   BatchingTest.cpp
   CheckpointTest.cpp
+  CoresTest.cpp
   DatasetTest.cpp
   DistantMemoryTest.cpp
   ExecutorTest.cpp

@@ -102,6 +102,20 @@ def test_refusal(export, model_type, settings, cause):
         export(model_type, **settings)
 
 
+@pytest.mark.parametrize("keyword", ["allow_is_bidirectional_skip", "use_vmap"])
+def test_a_renamed_keyword_does_not_pass_a_mask_as_causal(export, monkeypatch, keyword):
+    from transformers import AttentionMaskInterface
+
+    describe = AttentionMaskInterface()["graft"]
+
+    def renaming(**arguments):
+        return describe(renamed=arguments.pop(keyword), **arguments)
+
+    monkeypatch.setitem(AttentionMaskInterface._global_mapping, "graft", renaming)
+    with pytest.raises(InputError, match=r"has changed how it describes a mask \(`renamed`"):
+        export("llama", is_causal=False)
+
+
 def test_code_in_the_model_folder_does_not_run_unasked(export, tmp_path):
     marker = tmp_path / "was-run"
     (tmp_path / "custom.py").write_text(f"open({str(marker)!r}, 'w')")

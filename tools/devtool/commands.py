@@ -33,6 +33,7 @@ _NAMED_BENCHMARKS = {
     "quantization": "benchmarks/quantization.py",
     "plan-accuracy": "benchmarks/plan_accuracy.py",
     "qlora-quality": "benchmarks/qlora_quality.py",
+    "shared-machine": "benchmarks/shared_machine.py",
     "start-up": "benchmarks/start_up.py",
     "timeline": "benchmarks/timeline.py",
     "two-hosts": "benchmarks/two_hosts.py",

@@ -6,6 +6,8 @@ import os
 import re
 import sys
 import tempfile
+import tomllib
+import zipfile
 from pathlib import Path
 
 from devtool import packages, python_env
@@ -16,6 +18,17 @@ _ROWS = [{"prompt": f"{n} + {n} =", "completion": f" {2 * n}"} for n in range(4)
 # Every Linux has these.
 _SYSTEM_LIBRARY = re.compile(r"lib(c|dl|gcc_s|m|pthread|rt|stdc\+\+|z)\.so")
 _LOSS_TOLERANCE = 1e-4
+# What the tools hold, besides the libraries that lie beside them.
+_BUILT_IN = ("llvm", "mlir", "googletest", "nlohmann-json", "xxhash")
+_EXTRAS = ("datasets", "tensorboard")
+# Its config names a tokenizer class that Transformers once built so that it dropped whitespace.
+_DISTILLED_MODEL = "deepseek-ai/DeepSeek-R1-Distill-Llama-8B"
+_WRITE_TABLES = """
+import datasets
+rows = datasets.Dataset.from_json("rows.jsonl")
+rows.to_parquet("rows.parquet")
+rows.save_to_disk("saved")
+"""
 
 
 def check_installations() -> None:
@@ -28,16 +41,25 @@ def check_installations() -> None:
         os.environ.pop(name, None)
 
     with tempfile.TemporaryDirectory(prefix="graft-") as name:
-        first, second = (_new_environment(uv, Path(name, kind)) for kind in ("wheel", "git"))
+        kinds = ("wheel", "lowest", "git")
+        first, lowest, second = (_new_environment(uv, Path(name, kind)) for kind in kinds)
         _check_a_missing_package_is_named(first)
 
         say("building the wheel")
         output_of(first / "bin/pip", "wheel", "--no-deps", "-w", first / "dist", ROOT)
         (wheel,) = first.glob("dist/*.whl")
         print(f"{wheel.name}: {wheel.stat().st_size / 1e6:.0f} MB")
+        _check_licenses(wheel)
         _install(uv, first, wheel)
         _check_tools_are_self_contained(first)
         _check_training(first)
+
+        say("installing the wheel with the lowest versions that pyproject.toml allows")
+        pins = _lowest_versions()
+        output_of(uv, "pip", "install", "--python", lowest / "bin/python", wheel, *pins)
+        print(f"lowest: {' '.join(pins)}")
+        _check_training(lowest)
+        _check_libraries(lowest)
 
         say("installing the last commit from its git URL")
         output_of(second / "bin/pip", "install", "--no-deps", f"git+{ROOT.as_uri()}@{_commit()}")
@@ -59,6 +81,49 @@ def _install(uv: Path, environment: Path, *requirement: Argument) -> None:
     """With the declared dependencies only, which uv has kept from the checkout's environment."""
     python = ("--python", environment / "bin/python")
     output_of(uv, "pip", "install", *python, "--constraints", python_env.CONSTRAINTS, *requirement)
+
+
+def _lowest_versions() -> list[str]:
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = (it for name in _EXTRAS for it in project["optional-dependencies"][name])
+    requirements = [*project["dependencies"], *extras]
+    if unbounded := [it for it in requirements if ">=" not in it]:
+        raise DevError(f"pyproject.toml gives no lower bound for {', '.join(unbounded)}")
+    return [it.partition(",")[0].replace(">=", "==") for it in requirements]
+
+
+def _check_licenses(wheel: Path) -> None:
+    with zipfile.ZipFile(wheel) as archive:
+        files = [Path(it.filename) for it in archive.infolist() if it.file_size > 0]
+    libraries = {file.name for file in files if file.parent.parts[-2:] == ("lib", "graft")}
+    bundled = {"cuda-runtime" if it.startswith("libgraft-cuda") else it for it in libraries}
+    licensed = {file.parent.name for file in files if file.parent.parent.name == "licenses"}
+    if missing := (bundled | set(_BUILT_IN)) - licensed:
+        raise DevError(f"the wheel lacks the licence texts of {', '.join(sorted(missing))}")
+    print(f"the wheel has the licence texts of {', '.join(sorted(licensed))}")
+
+
+def _check_libraries(environment: Path) -> None:
+    """Uses each dependency that plain training does not, and downloads with no terminal."""
+    graft, text = environment / "bin/graft", "The tide  is\nhigh."
+    output_of(environment / "bin/python", "-c", _WRITE_TABLES, cwd=environment)
+    run = f"model: {_MODEL}\nmax_steps: 1\nreport_to: tensorboard\noutput_dir: tables\n"
+    (environment / "run.yaml").write_text(run)
+    tables = ("--data", "rows.parquet", "--eval-data", "saved")
+    output_of(graft, "train", "run.yaml", *tables, cwd=environment)
+
+    (environment / "text.jsonl").write_text(json.dumps({"text": text}) + "\n")
+    decode = (
+        f"import graft; rows = graft.tokenize(model={_DISTILLED_MODEL!r}, data='text.jsonl'); "
+        "print(rows.decode([int(id) for id in next(iter(rows)).input_ids]))"
+    )
+    empty_cache = f"HF_HUB_CACHE={environment / 'hub'}"
+    decoded = output_of(
+        "env", empty_cache, environment / "bin/python", "-c", decode, cwd=environment
+    )
+    if text not in decoded:
+        raise DevError(f"{_DISTILLED_MODEL} turned {text!r} into {decoded!r}")
+    print(f"{environment.name}: tables, TensorBoard and a download work, and whitespace is kept")
 
 
 def _check_a_missing_package_is_named(environment: Path) -> None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 import torch
+import transformers
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from graft.frontend.errors import UnsupportedError
@@ -12,6 +13,13 @@ from graft.frontend.errors import UnsupportedError
 IMPLEMENTATION = "graft"
 # Models pass these along, and they cannot change the result.
 _HARMLESS_ARGUMENTS = {"position_ids", "use_cache", "output_attentions", "output_hidden_states"}
+# All that Transformers tells a function that builds a mask. Some of them are the only sign that a
+# mask is not causal, so a name that is not here may be one of those, renamed.
+_MASK_ARGUMENTS = {
+    *("batch_size", "q_length", "kv_length", "q_offset", "kv_offset", "dtype", "device", "config"),
+    *("mask_function", "attention_mask", "local_size", "use_vmap"),
+    *("allow_is_causal_skip", "allow_is_bidirectional_skip"),
+}
 
 # The op is only ever traced, so it needs no kernel. A window or soft cap of 0 is none.
 torch.library.define(
@@ -53,9 +61,14 @@ class _Mask:
 
 
 def _describe_mask(**arguments: Any) -> _Mask:
+    if changed := (arguments.keys() - _MASK_ARGUMENTS) or ({"use_vmap"} - arguments.keys()):
+        raise UnsupportedError(
+            f"Transformers {transformers.__version__} has changed how it describes a mask "
+            f"(`{min(changed)}`); upgrade Graft, or install an older Transformers"
+        )
     is_bidirectional = "allow_is_bidirectional_skip" in arguments
     # Transformers asks for vmap exactly when the model adds a pattern of its own.
-    has_overlay = arguments.get("use_vmap", False)
+    has_overlay = arguments["use_vmap"]
     return _Mask(not (is_bidirectional or has_overlay), arguments.get("local_size"))
 
 
