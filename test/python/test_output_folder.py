@@ -5,6 +5,7 @@ import random
 import resource
 import shutil
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import graft as api
@@ -13,7 +14,7 @@ import torch
 from graft.errors import GraftError
 from graft.inputs import Inputs
 from graft.output import old_metrics_set_aside, staged_results
-from graft.ownership import RECORD
+from graft.ownership import RECORD, Ownership
 from safetensors.torch import load_file, save_file
 
 ADAPTER = "adapter_model.safetensors"
@@ -316,3 +317,10 @@ def test_a_record_cannot_name_files_elsewhere(out, tmp_path):
 
 def test_a_file_is_not_an_output_folder(train, out):
     assert train("--output-dir", put(out / "notes.txt") / "run").is_refusal("is not a folder")
+
+
+@pytest.mark.parametrize("name", ["files-v1", "quantized-model-v1"])
+def test_frozen_folders_are_known_as_grafts(name):
+    folder = Path(__file__).parent / "frozen" / name
+    foreign = [it.name for it in folder.iterdir() if Ownership(folder).is_foreign(it.name)]
+    assert set(foreign) <= {"expected.json"}

@@ -115,7 +115,7 @@ def _check_libraries(environment: Path) -> None:
     (environment / "text.jsonl").write_text(json.dumps({"text": text}) + "\n")
     decode = (
         f"import graft; rows = graft.tokenize(model={_DISTILLED_MODEL!r}, data='text.jsonl'); "
-        "print(rows.decode([int(id) for id in next(iter(rows)).input_ids]))"
+        "print(rows.decode(next(iter(rows)).input_ids))"
     )
     empty_cache = f"HF_HUB_CACHE={environment / 'hub'}"
     decoded = output_of(
