@@ -60,7 +60,8 @@ def _paths_of(name: str | Path) -> Iterator[Path]:
     path = Path(expanded)
     yield path
     if path.is_dir():
-        yield from (path / file for file in (*_READ_IN_A_FOLDER, *tokenizer_files(path)))
+        yield from (path / file for file in _READ_IN_A_FOLDER)
+        yield from (path / file for file in tokenizer_files(path))
         yield from (file for pattern in (MODEL_SHARDS, GIVEN_GRAPH) for file in path.glob(pattern))
 
 

@@ -20,7 +20,7 @@ from graft.export_cache import GIVEN_GRAPH
 from graft.files import read_json_object, write_atomically
 from graft.model import CODE_PATTERN, CONFIG, GENERATION_CONFIG, tokenizer_files
 from graft.saved_options import SAVED_OPTIONS
-from graft.weights import WEIGHT_INDEX
+from graft.weights import MODEL_WEIGHTS, WEIGHT_INDEX
 
 RECORD = "graft_files.json"
 METRICS = "metrics.jsonl"
@@ -102,12 +102,10 @@ class Ownership:
             return False
         digest = self._record.get(part, {}).get(name, PENDING)
         path = self.folder / name
-        # A compiled job replaces the weights without a word to the record.
-        return (
-            digest is PENDING
-            or (name.endswith(".safetensors") and begins_as(path, _WEIGHTS_SIGNATURE))
-            or digest == sampled_digest(path)
-        )
+        if name in (ADAPTER_WEIGHTS, MODEL_WEIGHTS):
+            # A compiled job writes these without a word to the record.
+            return begins_as(path, _WEIGHTS_SIGNATURE) or digest == sampled_digest(path)
+        return digest is PENDING or digest == sampled_digest(path)
 
 
 def without_outputs(paths: Iterable[Path]) -> list[Path]:
@@ -208,7 +206,8 @@ def _unrecorded_results(folder: Path) -> list[Path]:
         is_model, names = True, [WEIGHT_INDEX, GIVEN_GRAPH]
     else:
         return []
-    paths = [*weights, *(folder / name for name in (*names, *tokenizer_files(folder)))]
+    names += map(str, tokenizer_files(folder))
+    paths = [*weights, *(folder / name for name in names)]
     if is_model:
         paths += [folder / CONFIG, folder / GENERATION_CONFIG]
         has_code = "auto_map" in _json_if_valid(folder / CONFIG)

@@ -52,7 +52,8 @@ class Publication:
     def publish(self) -> None:
         ownership = Ownership(self.folder)
         moved, stale = self._plan(ownership, ())
-        earlier = ownership.entries(self._earlier(ownership))
+        staged = map(str, files_under(self.staging))
+        earlier = ownership.entries({*self._earlier(ownership), *staged})
         digests = {name: sampled_digest(self.staging / name) for name in moved}
         for name in moved:
             sync(self.staging / name)
@@ -103,7 +104,7 @@ class Publication:
 
     def _read_along_with(self, new: set[str]) -> list[str]:
         """Files that would change the results for whoever loads the folder."""
-        names = []
+        names: list[str] = []
         if tokenizer_files(self.staging):
             names += {str(name) for name in tokenizer_files(self.folder)} - _INERT
         if CONFIG in new and ADAPTER_CONFIG not in new:

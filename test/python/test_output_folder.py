@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 import resource
 import shutil
 from contextlib import contextmanager
@@ -79,13 +80,24 @@ USERS_FILES = (
     *("tensorboard/events.out.tfevents.1.mine", "job.json", "program.json", "stop"),
     *("train_rows.safetensors", "files-for-checkpoints/notes.txt"),
 )
-COMMANDS = ("train", "full", "merge", "quantize", "consolidate", "job", "export", "compile")
+# For each command, the earlier results that its folder may hold.
+EARLIER = {
+    "train": ("adapter", "job"),
+    "full": ("adapter", "full"),
+    "merge": ("merged", "merged", "adapter"),
+    "quantize": ("merged", "merged", "full"),
+    "consolidate": ("adapter", "job"),
+    "job": ("job", "merged"),
+    "export": ("merged",),
+    "compile": ("job",),
+}
+COMMANDS = list(EARLIER)
 
 
-@pytest.mark.parametrize("seed", range(5 * len(COMMANDS)))
+@pytest.mark.parametrize("seed", range(4 * len(COMMANDS)))
 def test_no_command_changes_an_input_or_another_file(seed, graft, llama, earlier, out, tmp_path):
     draw, command = random.Random(seed), COMMANDS[seed % len(COMMANDS)]
-    if kind := draw.choice((None, None, "adapter", "full", "merged", "job")):
+    if kind := draw.choice((None, *EARLIER[command])):
         shutil.copytree(earlier / kind, out)
     places = ["elsewhere"] * 4 + ["model", "checkpoint-500"]
     model = {"elsewhere": llama}.get(place := draw.choice(places), out / place)
@@ -97,7 +109,7 @@ def test_no_command_changes_an_input_or_another_file(seed, graft, llama, earlier
     adapter = out if kind == "adapter" and command == "merge" else earlier / "adapter"
     data = write_rows(out / draw.choice(("rows.jsonl", "data/rows.jsonl")))
     mine = [
-        put(out / name, f"mine {seed}") for name in draw.sample(USERS_FILES, draw.randint(1, 3))
+        put(out / name, f"mine {seed}") for name in draw.sample(USERS_FILES, draw.randint(2, 5))
     ]
 
     read = [model / name for name in ("config.json", "tokenizer.json")]
@@ -118,15 +130,22 @@ def test_no_command_changes_an_input_or_another_file(seed, graft, llama, earlier
     }[command]
     if command == "consolidate":
         read = []
-    before = contents(out)
     protected = {path: path.read_bytes() for path in (*mine, *read, data)}
 
-    result = graft(*arguments)
-
-    assert {path: path.read_bytes() for path in protected} == protected
-    if result.status != 0:
+    # A user moves each file that a refusal names, so that most cases go on to write.
+    while True:
+        before = contents(out)
+        result = graft(*arguments)
+        assert {path: path.read_bytes() for path in protected} == protected
+        if result.status == 0:
+            return
         assert result.is_refusal()
         assert contents(out) == before
+        if not (named := re.search(r"error: (\S+) is in the way", result.err)):
+            return
+        obstacle = Path(named[1])
+        protected = {it: old for it, old in protected.items() if not it.is_relative_to(obstacle)}
+        obstacle.rename(tmp_path / f"moved-{draw.random()}")
 
 
 def test_files_that_do_no_harm_are_left_alone(train, out):
