@@ -68,11 +68,9 @@ def render_conversation(
 ) -> RenderedChat:
     if len(conversation.messages) > MAX_MESSAGES:
         raise InputError(f"the row has more than the limit of {MAX_MESSAGES:,} messages")
-    if tokenizer.labels_version == 1:
-        text, spans = labels_v1.find_answers(conversation, tokenizer)
-        return RenderedChat(text, [Answer(*span, None, has_stop=False) for span in spans], {})
-
     turns = turn_format(tokenizer, conversation.variables)
+    if tokenizer.labels_version == 1:
+        return _render_as_version_1(conversation, tokenizer, turns)
     messages = [_for_template(message, turns) for message in conversation.messages]
     chat = _render(replace(conversation, messages=messages), tokenizer, turns, warn)
     if any(answer.stop is None for answer in chat.answers):
@@ -109,6 +107,17 @@ def _render(
             finder = AnswerFinder(conversation, turns, anchored_text, stops)
             return _without_anchors(anchored_text, finder.answers(_in_order(found)), tokenizer)
     raise UnplacedError(conversation.answers[0])
+
+
+def _render_as_version_1(
+    conversation: Conversation, tokenizer: Tokenizer, turns: TurnFormat
+) -> RenderedChat:
+    """The labels stay, but the result still stops on the token that they end with."""
+    text, spans = labels_v1.find_answers(conversation, tokenizer)
+    stop = turns.answer_ending.stop
+    is_trained = stop is not None and any(text.endswith(stop, *span) for span in spans)
+    answers = [Answer(*span, None, has_stop=False) for span in spans]
+    return RenderedChat(text, answers, {}, stop if is_trained else None)
 
 
 def _for_template(message: Message, turns: TurnFormat) -> Message:
