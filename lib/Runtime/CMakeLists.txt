@@ -16,6 +16,7 @@ add_library(GraftRuntime
   Conversion/Conversion.cpp
   Conversion/ConversionLoader.cpp
   Conversion/MergedMatrix.cpp
+  Conversion/Narrowing.cpp
   Conversion/Shards.cpp
   Cores.cpp
   Cut.cpp

@@ -57,7 +57,9 @@ public:
         sources(findWeights(program, job.model, job.adapter)),
         executor(program, environment.backend, environment.communicator,
                  job.offloadFolder.value_or("")),
-        reporter(environment, executor.getWorld(), job.metrics) {}
+        reporter(environment, executor.getWorld(), job.metrics) {
+    putStoredKeysFirst(program, sources);
+  }
 
   void run() {
     executor.setOverlap(job.overlap);
@@ -71,7 +73,7 @@ public:
       evaluateOnly();
     executor.finish();
     if (job.output && !stopCheckpoint)
-      saveTrainableParameters(executor, *job.output);
+      saveTrainableParameters(executor, *job.output, sources.model);
     else if (trainRows && !stopCheckpoint)
       checkReplicasAgree(executor);
     environment.backend.synchronize();
@@ -129,6 +131,8 @@ private:
     }
     if (saver)
       saver->finish();
+    if (job.output && !stopCheckpoint)
+      trainer.checkResult();
   }
 
   void startCheckpoints(const CheckpointOptions &options, Trainer &trainer) {

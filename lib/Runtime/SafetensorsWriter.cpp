@@ -17,6 +17,9 @@ namespace {
 int64_t widthOf(const TensorToWrite &tensor) {
   if (const std::optional<int64_t> width = dtypeBytes(tensor.dtype))
     return *width;
+  // The most that a dtype of unknown width may need to be aligned to.
+  if (tensor.sizeBytes)
+    return *tensor.sizeBytes % 8 == 0 ? 8 : 1;
   throw Error("cannot write ", tensor.name, " as ", tensor.dtype);
 }
 

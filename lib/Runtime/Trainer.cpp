@@ -106,6 +106,27 @@ StepResult Trainer::applyGradients() {
   return result;
 }
 
+void Trainer::checkResult() {
+  if (progress.updates == 0 && progress.skipsInARow > 0)
+    throw Error("nothing was saved, since the gradient was not finite in any step");
+  if (progress.updates == 0)
+    return;
+  const int64_t step = progress.steps - progress.skipsInARow;
+  const std::span<const int64_t> rows = order.rowsOf(step);
+  const auto row = std::ranges::find_if(
+      rows, [&](int64_t candidate) { return dataset.supervisedTokens(candidate) > 0; });
+  if (row == rows.end())
+    return;
+  packer.pack(std::span(row, 1));
+  executor.evaluate(packer);
+  Loss after;
+  addMetrics(executor.readMetrics(), after);
+  sumOverRanks(executor, after);
+  if (!std::isfinite(after.sum))
+    throw Error("nothing was saved, since the loss is not finite after step ", step,
+                "; try a lower learning rate");
+}
+
 Loss evaluate(Executor &executor, const Dataset &dataset) {
   RowOrder order(dataset.rowCount(), kEvaluationRowsPackedTogether, std::nullopt);
   Packer packer = createPacker(executor.getProgram(), dataset, order);

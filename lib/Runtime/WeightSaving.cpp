@@ -57,6 +57,36 @@ bool hasGradient(const WholeParameter &whole) {
   });
 }
 
+bool trainsWholeModel(const Program &program) {
+  return std::ranges::all_of(program.wholeParameters, [](const WholeParameter &whole) {
+    return whole.common().trainable && !whole.common().initBound;
+  });
+}
+
+TensorToWrite copyOf(const StoredTensor &stored) {
+  const auto contents = [&stored] {
+    std::vector<std::byte> bytes(stored.sizeBytes);
+    stored.readBytes(0, bytes);
+    return bytes;
+  };
+  return {stored.name, stored.dtype, stored.shape, contents, stored.sizeBytes};
+}
+
+/// Gives `tensors`, which has one for each parameter, the rest of the model's keys.
+void addOtherKeys(std::vector<TensorToWrite> &tensors, const Program &program,
+                  const StoredTensors &model) {
+  StoredTensors others = model;
+  for (size_t index = 0; index < program.wholeParameters.size(); ++index)
+    for (const std::string &key : program.wholeParameters[index].common().keys)
+      if (others.erase(key) != 0 && key != tensors[index].name) {
+        tensors.push_back(tensors[index]);
+        tensors.back().name = key;
+      }
+  for (const auto &[key, stored] : others)
+    if (!stored.packing)
+      tensors.push_back(copyOf(model.at(key)));
+}
+
 } // namespace
 
 void checkReplicasAgree(const Executor &executor) {
@@ -69,7 +99,8 @@ void checkReplicasAgree(const Executor &executor) {
   });
 }
 
-void saveTrainableParameters(const Executor &executor, const std::string &path) {
+void saveTrainableParameters(const Executor &executor, const std::string &path,
+                             const StoredTensors &model) {
   gatherOnFirstRank(executor, [&](const Gather &gather) {
     std::vector<TensorToWrite> tensors;
     for (const WholeParameter &whole : executor.getProgram().wholeParameters) {
@@ -80,6 +111,8 @@ void saveTrainableParameters(const Executor &executor, const std::string &path) 
       }));
       tensors.back().shape = whole.storedShape();
     }
+    if (trainsWholeModel(executor.getProgram()))
+      addOtherKeys(tensors, executor.getProgram(), model);
     // Transformers refuses a file without this.
     writeSafetensors(path, std::move(tensors), {{"format", "pt"}});
   });

@@ -129,15 +129,15 @@ void checkExtraAdapterTensor(const StoredTensor &tensor, const Program &program,
 
 WeightSources findWeights(const Program &program, const std::string &modelFolder,
                           const std::optional<std::string> &adapterPath) {
-  StoredTensors weights = openModelWeights(modelFolder);
+  WeightSources sources;
+  sources.model = openModelWeights(modelFolder);
   const bool isModelQuantized = std::ranges::any_of(
-      weights, [](const auto &entry) { return entry.second.packing != nullptr; });
-  TensorPool model(std::move(weights), modelFolder);
+      sources.model, [](const auto &entry) { return entry.second.packing != nullptr; });
+  TensorPool model(sources.model, modelFolder);
   std::optional<TensorPool> adapter;
   if (adapterPath)
     adapter.emplace(openSafetensors(*adapterPath).tensors, *adapterPath);
 
-  WeightSources sources;
   // Those of other ranks too, so that all ranks judge the files alike.
   for (const WholeParameter &whole : program.wholeParameters) {
     const Parameter &parameter = whole.common();
@@ -154,9 +154,19 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
     for (const StoredTensor &tensor : adapter->leftOver())
       checkExtraAdapterTensor(tensor, program, model, *adapter);
   for (const StoredTensor &tensor : model.leftOver())
-    if (!isDerivedBuffer(tensor.name))
-      sources.unusedKeys.push_back(tensor.name);
+    (isDerivedBuffer(tensor.name) ? sources.derivedKeys : sources.unusedKeys)
+        .push_back(tensor.name);
   return sources;
+}
+
+void putStoredKeysFirst(Program &program, const WeightSources &sources) {
+  const auto reorder = [&](Parameter &parameter) {
+    std::ranges::stable_partition(
+        parameter.keys, [&](const std::string &key) { return sources.model.contains(key); });
+  };
+  std::ranges::for_each(program.parameters, reorder);
+  for (WholeParameter &whole : program.wholeParameters)
+    std::ranges::for_each(whole.parts, reorder, &ParameterPart::parameter);
 }
 
 } // namespace graft::runtime

@@ -10,8 +10,9 @@ from graft.compiler import ADAPTED_MODULE, Program
 from graft.console import count
 from graft.errors import InputError
 from graft.files import read_json_object
-from graft.model import CONFIG, revision_of
+from graft.model import revision_of
 from graft.options import Options
+from graft.options.adapter_base import require_adapter_config
 from graft.options.module_patterns import MODULE_NAME, entries_of, plain_number
 from graft.options.resolve import convert
 from graft.options.table import default_of, flag_of
@@ -61,15 +62,9 @@ _ACCEPTED_VALUES = {
 
 def with_adapter_settings(options: Options, folder: Path) -> Options:
     """`options` with the settings of the adapter in `folder`."""
-    path = folder / ADAPTER_CONFIG
-    if not folder.is_dir():
-        raise InputError(f"the adapter folder {folder} does not exist")
-    for name in (ADAPTER_CONFIG, ADAPTER_WEIGHTS):
-        if not (folder / name).exists():
-            hint = (
-                "; it is a whole model, which --model takes" if (folder / CONFIG).exists() else ""
-            )
-            raise InputError(f"{folder} has no {name}{hint}")
+    path = require_adapter_config(folder)
+    if not (folder / ADAPTER_WEIGHTS).exists():
+        raise InputError(f"{folder} has no {ADAPTER_WEIGHTS}")
     names = _tensor_names(folder)
 
     fields = read_json_object(path)
@@ -120,7 +115,7 @@ def check_targets(options: Options, program: Program, folder: Path) -> None:
 
 def adapter_config(options: Options, program: Program) -> dict[str, object]:
     """Only long-standing fields are written, so that older PEFT releases load it too."""
-    is_local = Path(options.model).is_dir()
+    is_local = Path(options.model).exists()
     return {
         "peft_type": "LORA",
         "task_type": "CAUSAL_LM",

@@ -61,9 +61,14 @@ def consolidate(checkpoint: Path, output_dir: Path, *, overwrite: bool) -> Descr
         size = 4 * description["trainable_parameters"]
         check_file_size(size)
         check_room(output_dir, size, "the weights", "choose another --output-dir")
-        _run_tool("consolidate", checkpoint, results.staging)
-        _restore_named_templates(results.staging)
+        gather(checkpoint, results.staging)
     return description
+
+
+def gather(checkpoint: Path, folder: Path) -> None:
+    """Writes the checkpoint's adapter or model into an empty folder."""
+    _run_tool("consolidate", checkpoint, folder)
+    _restore_named_templates(folder)
 
 
 def holds_model(description: Description) -> bool:

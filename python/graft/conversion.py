@@ -1,4 +1,4 @@
-"""Makes model folders, once and in the cache, of what only PyTorch can read."""
+"""Makes model folders, once and in the cache, of what the runtime cannot take as it is."""
 
 import hashlib
 import json
@@ -9,11 +9,14 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from graft.console import say
+from graft.console import say, warn
 from graft.errors import InputError
 from graft.export_cache import GIVEN_GRAPH, cache_dir, frontend_version
 from graft.files import digest_of, read_json_object, sync, write_atomically, write_json
-from graft.model import CONFIG, NAMED_TEMPLATES
+from graft.model import CONFIG
+from graft.model_config import untie
+from graft.prepare import graph_of
+from graft.tied_weights import may_store_ties_apart, stores_ties_apart
 from graft.weights import MODEL_WEIGHTS, WEIGHT_INDEX, pickled_weight_files
 from graft.worker import call_in_worker
 
@@ -23,18 +26,38 @@ def with_safetensors(model_dir: Path) -> Path:
     files = pickled_weight_files(model_dir)
     convert = partial(_convert_pickled_weights, files)
     folder = _cached([str(model_dir)], files, f"the .bin weights of {model_dir}", convert)
-    wanted = {
-        path.name: path
-        for path in model_dir.iterdir()
-        if path.is_file() or path.name == NAMED_TEMPLATES
-    }
+    _link_other_files(model_dir, folder)
+    return folder
+
+
+def with_ties_as_stored(model_dir: Path, trust_remote_code: bool) -> Path:
+    """`model_dir`, or a folder of links with an untied config if its head has its own weights."""
+    if not may_store_ties_apart(model_dir):
+        return model_dir
+    if not stores_ties_apart(model_dir, graph_of(model_dir, trust_remote_code).path):
+        return model_dir
+    warn(f"{model_dir / CONFIG} ties weights that differ in the files, so they are left untied")
+    config = read_json_object(model_dir / CONFIG)
+    untie(config)
+    key = repr([str(model_dir), config])
+    folder = cache_dir() / "converted" / hashlib.sha256(key.encode()).hexdigest()[:32]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / CONFIG, json.dumps(config, indent=2))
+    except OSError as error:
+        raise _unwritable_cache(folder, error) from None
+    _link_other_files(model_dir, folder)
+    return folder
+
+
+def _link_other_files(model_dir: Path, folder: Path) -> None:
+    wanted = {path.name: path for path in model_dir.iterdir()}
     for link in folder.iterdir():
         if link.is_symlink() and link.name not in wanted:
             link.unlink(missing_ok=True)
     for name, path in wanted.items():
         with suppress(FileExistsError):
             (folder / name).symlink_to(path)
-    return folder
 
 
 def from_saved_program(path: Path, *, weights: bool) -> Path:
@@ -57,9 +80,7 @@ def _cached(
         folder.parent.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
     except OSError as error:
-        raise InputError(
-            f"cannot write to the cache {folder.parent}: {error.strerror}; set GRAFT_CACHE_DIR"
-        ) from None
+        raise _unwritable_cache(folder, error) from None
     try:
         call_in_worker(convert, staging)
         sizes = {path.name: path.stat().st_size for path in staging.iterdir()}
@@ -72,6 +93,12 @@ def _cached(
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     return folder
+
+
+def _unwritable_cache(folder: Path, error: OSError) -> InputError:
+    return InputError(
+        f"cannot write to the cache {folder.parent}: {error.strerror}; set GRAFT_CACHE_DIR"
+    )
 
 
 def _sizes_path(folder: Path) -> Path:

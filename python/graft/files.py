@@ -42,6 +42,15 @@ def write_json(path: Path, content: object) -> None:
     path.write_text(json.dumps(content, indent=2, default=str) + "\n", encoding="utf-8")
 
 
+def require_utf8(path: Path | str) -> None:
+    """A job is JSON, which holds only text, and the tokenizers library takes no other path."""
+    try:
+        str(path).encode()
+    except UnicodeEncodeError:
+        shown = os.fsencode(path).decode(errors="backslashreplace")
+        raise InputError(f"the path {shown} is not valid UTF-8; rename it") from None
+
+
 def write_atomically(path: Path, text: str) -> None:
     """Concurrent readers see the old file or the whole new one."""
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

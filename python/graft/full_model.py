@@ -6,7 +6,8 @@ from pathlib import Path
 from graft.compiler import Program
 from graft.errors import InputError
 from graft.files import read_json_object, write_json
-from graft.model import CONFIG, GENERATION_CONFIG, copy_code
+from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_side_files
+from graft.model_config import set_dtype
 
 
 def check_all_trainable(program: Program) -> None:
@@ -20,9 +21,10 @@ def check_all_trainable(program: Program) -> None:
 
 def write_configs(model_dir: Path, destination: Path) -> None:
     config = read_json_object(model_dir / CONFIG)
-    # Transformers loads weights in the config's type, and 16 bits would round small updates away.
-    config |= {key: "float32" for key in ("dtype", "torch_dtype") if key in config}
+    # Loading them in 16 bits would round small updates away.
+    set_dtype(config, "float32")
     write_json(destination / CONFIG, config)
     copy_code(model_dir, destination)
+    copy_side_files(model_dir, destination)
     if (model_dir / GENERATION_CONFIG).is_file():
         shutil.copyfile(model_dir / GENERATION_CONFIG, destination / GENERATION_CONFIG)

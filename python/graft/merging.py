@@ -48,7 +48,9 @@ def plan_tensors(program: Program, options: Options, stored_keys: Container[str]
         if parameter.model_keys:
             families[parameter.model_keys].append(parameter)
 
-    tensors, unties = [], False
+    tensors: list[Tensor] = []
+    # For each weight that stays one: its keys, and what makes it.
+    shared: list[tuple[tuple[str, ...], str, Update | None]] = []
     weights = {f"{module}.weight" for module in program.linear_modules} | updates.keys()
     for keys, parameters in families.items():
         own = next((it.name for it in parameters if not it.is_in_adapter), None)
@@ -58,18 +60,26 @@ def plan_tensors(program: Program, options: Options, stored_keys: Container[str]
             name: (origin, updates.get(name)) for name in names if (origin := copies.get(name, own))
         }
         if len(set(sources.values())) > 1:
-            unties = True
             tensors += [Tensor(name, *source) for name, source in sources.items()]
         else:
             source = next(iter(sources.values()), (parameters[0].name, None))
-            tensors.append(Tensor(_name_in_files(keys, stored_keys), *source))
+            shared.append((keys, *source))
+
+    unties = bool(tensors)
+    for keys, origin, update in shared:
+        names = [key for key in keys if key in stored_keys] or [keys[0]]
+        if unties:
+            names = list(dict.fromkeys(_with_prefix(name, keys) for name in names))
+        # `graft quantize` stores the codes of a tied weight once.
+        if options.adapter is None and program.parameters[origin].format:
+            del names[1:]
+        tensors += [Tensor(name, origin, update) for name in names]
     return Plan(tensors, unties)
 
 
-def _name_in_files(keys: tuple[str, ...], stored_keys: Container[str]) -> str:
-    """The model's own, but with the prefix that a checkpoint of the base model lacks."""
-    stored = next((key for key in keys if key in stored_keys), keys[0])
-    return next((key for key in keys if key.endswith(f".{stored}")), stored)
+def _with_prefix(name: str, keys: tuple[str, ...]) -> str:
+    """Beside a head, the keys need the prefix that a checkpoint of the base model lacks."""
+    return next((key for key in keys if key.endswith(f".{name}")), name)
 
 
 def _updates(program: Program, options: Options) -> dict[str, Update]:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graft.errors import InputError
-from graft.files import read_json_object
-from graft.hub import download
+from graft.files import read_json_object, require_utf8
+from graft.hub import PartlyCachedError, download, download_files
 from graft.options import Options
+from graft.options.adapter_base import configs_folder, is_checkpoint
 from graft.weights import MODEL_WEIGHTS, WEIGHT_INDEX, pickled_weight_files, weight_files
 
 CONFIG = "config.json"
@@ -20,6 +21,7 @@ VOCABULARY_FILES = (
     "tokenizer.model",
     "spiece.model",
     "tekken.json",
+    "tiktoken.model",
     "vocab.json",
     "vocab.txt",
 )
@@ -30,11 +32,26 @@ _TOKENIZER_PATTERNS = (
     *VOCABULARY_FILES,
     TEMPLATE_FILE,
     f"{NAMED_TEMPLATES}/*.jinja",
+    "*.tiktoken",
     "added_tokens.json",
     "chat_template.json",
     "merges.txt",
     "special_tokens_map.json",
     "tokenizer_config.json",
+)
+# Transformers reads none of these where there is a tokenizer.json.
+_SOURCES_OF_TOKENIZER_JSON = (*VOCABULARY_FILES[1:], "merges.txt", "*.tiktoken")
+# Graft reads none of these, but a model that it writes needs them as much as its base does.
+_SIDE_FILE_PATTERNS = (
+    "*processor_config.json",
+    "*.model",
+    "tokenizer.model.v*",
+    "LICEN[CS]E*",
+    "Licen[cs]e*",
+    "licen[cs]e*",
+    "NOTICE*",
+    "Notice*",
+    "USE_POLICY*",
 )
 CODE_PATTERN = "*.py"
 _WEIGHT_PATTERNS = ("*.safetensors", WEIGHT_INDEX)
@@ -86,6 +103,8 @@ def find_model(
     if folder.is_file():
         raise InputError(f"{name} is a file; --model takes the folder that holds {CONFIG}")
     if folder.is_dir():
+        if weights or tokenizer:
+            require_utf8(folder.absolute())
         if revision not in (None, "main"):
             raise InputError(f"--revision is for a model on the Hub, and {name} is a folder")
         return folder.absolute()
@@ -98,10 +117,26 @@ def find_model(
     patterns += (GENERATION_CONFIG,) if weights or tokenizer else ()
     patterns += _TOKENIZER_PATTERNS if tokenizer else ()
     patterns += (CODE_PATTERN,) if code else ()
-    folder = download(name, revision, patterns)
-    if weights and (folder / CONFIG).exists() and not weight_files(folder):
-        folder = download(name, revision, [*patterns, *_PICKLED_WEIGHT_PATTERNS])
+    folder = _download_what_is_needed(name, revision, patterns, side_files=weights)
+    if weights and (folder / CONFIG).exists():
+        if not weight_files(folder):
+            folder = download(name, revision, [CONFIG, *_PICKLED_WEIGHT_PATTERNS])
+        # An index may name files that no pattern takes, such as those in a subfolder.
+        shards = weight_files(folder) or pickled_weight_files(folder)
+        if missing := [path.relative_to(folder) for path in shards if not path.exists()]:
+            folder = download_files(name, revision, missing)
     return folder.absolute()
+
+
+def _download_what_is_needed(
+    name: str, revision: str | None, patterns: list[str], *, side_files: bool
+) -> Path:
+    """Without a network, a cached model does without the files that change no result."""
+    try:
+        return download(name, revision, [*patterns, *(_SIDE_FILE_PATTERNS if side_files else ())])
+    except PartlyCachedError as error:
+        spare = _SOURCES_OF_TOKENIZER_JSON if (error.folder / "tokenizer.json").exists() else ()
+    return download(name, revision, [pattern for pattern in patterns if pattern not in spare])
 
 
 def tokenizer_files(folder: Path) -> list[Path]:
@@ -136,11 +171,22 @@ def copy_code(model_dir: Path, destination: Path) -> None:
             shutil.copyfile(path, destination / path.name)
 
 
+def copy_side_files(model_dir: Path, destination: Path) -> None:
+    paths = {path for pattern in _SIDE_FILE_PATTERNS for path in model_dir.glob(pattern)}
+    # The result's tokenizer may be another.
+    for path in paths - {model_dir / name for name in tokenizer_files(model_dir)}:
+        if path.is_file():
+            shutil.copyfile(path, destination / path.name)
+
+
 def check_config(folder: Path) -> None:
     path = folder / CONFIG
     if not path.exists():
-        is_adapter = (folder / "adapter_config.json").exists()
-        hint = "; it is an adapter, and --model takes its base model" if is_adapter else ""
+        hint = ""
+        if (configs_folder(folder) / "adapter_config.json").exists():
+            hint = "; it is an adapter, and --model takes its base model"
+        elif is_checkpoint(folder):
+            hint = "; it is a checkpoint, of which `graft checkpoint consolidate` makes a model"
         raise InputError(f"{folder} has no {CONFIG}{hint}")
     config = read_json_object(path)
     if not isinstance(config.get("model_type"), str):
@@ -170,7 +216,7 @@ def revision_of(options: Options) -> str | None:
     folder = options.adapter or options.init_adapter
     if options.revision or folder is None or Path(options.model).is_dir():
         return options.revision
-    config = read_json_object(folder / "adapter_config.json")
+    config = read_json_object(configs_folder(folder) / "adapter_config.json")
     is_its_base = config.get("base_model_name_or_path") == options.model
     revision = config.get("revision")
     return revision if is_its_base and isinstance(revision, str) else None

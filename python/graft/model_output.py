@@ -11,7 +11,7 @@ from graft.errors import InputError
 from graft.export_cache import GIVEN_GRAPH
 from graft.files import write_json
 from graft.inputs import Inputs
-from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_tokenizer
+from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_side_files, copy_tokenizer
 from graft.options import Options
 from graft.output import staged_results
 from graft.ownership import Ownership
@@ -53,6 +53,7 @@ def staged_model(options: Options, model_dir: Path, config: dict[str, Any]) -> I
         staging = results.staging
         write_json(staging / CONFIG, config)
         copy_code(model_dir, staging)
+        copy_side_files(model_dir, staging)
         copy_tokenizer(model_dir, staging)
         for name in _COMPANIONS:
             if (model_dir / name).is_file():

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from graft.console import say
-from graft.files import write_json
+from graft.files import require_utf8, write_json
 from graft.mpirun import Launch, first_failure, without_notices
 from graft.processes import child_process, failure, find_tool, run_to_end
 
@@ -50,6 +50,9 @@ def write_job(job: Mapping[str, object], folder: Path) -> Path:
         for key, value in job.items()
         if value is not None
     }
+    for value in content.values():
+        for entry in value.values() if isinstance(value, dict) else (value,):
+            require_utf8(str(entry))
     path = (folder / JOB_FILE).absolute()
     write_json(path, content)
     return path

@@ -1,7 +1,6 @@
 """The resolved options that a run leaves beside its adapter."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +10,6 @@ from graft.files import read_json_object
 from graft.options import Options
 from graft.options.resolve import convert
 from graft.options.table import LABELS_VERSION, SPECS, default_of
-from graft.quantization import QUANTIZATION_OPTIONS
 
 SAVED_OPTIONS = "graft_options.json"
 _FORMAT = {"format": "graft-options", "version": 1}
@@ -32,30 +30,6 @@ def saved_labels_version(path: Path) -> int:
     if type(version) is not int or not 1 <= version <= LABELS_VERSION:
         raise InputError(f"{path} has labels_version {version!r}, which this Graft does not know")
     return version
-
-
-def with_saved_quantization(options: Options, folder: Path) -> Options:
-    """An adapter belongs on the base that it was trained on, unless the user says otherwise."""
-    path = folder / SAVED_OPTIONS
-    wanted = set(QUANTIZATION_OPTIONS) - options.given
-    if not path.exists():
-        return options
-    saved = read_saved_options(path, QUANTIZATION_OPTIONS)
-    # Another format is another base, to which the saved pattern and sizes do not belong.
-    if "quant" in options.given and (options.quant == "none" or options.quant != saved["quant"]):
-        wanted &= {"double_quant"}
-    return replace(options, **{name: saved[name] for name in wanted})
-
-
-def with_saved_chat_template(options: Options, folder: Path) -> Options:
-    """An adapter expects the template that it was trained with."""
-    path = folder / SAVED_OPTIONS
-    if options.chat_template or not path.exists():
-        return options
-    saved = read_json_object(path).get("options")
-    if not (isinstance(saved, dict) and saved.get("chat_template")):
-        return options
-    return replace(options, **read_saved_options(path, ["chat_template"]))
 
 
 def read_saved_options(path: Path, names: Iterable[str]) -> dict[str, Any]:

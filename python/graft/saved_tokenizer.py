@@ -6,6 +6,7 @@ from graft.data.statistics import TokenizerUse
 from graft.files import read_json_object, write_json
 from graft.model import copy_tokenizer, replace_chat_template
 from graft.options import Options
+from graft.options.adapter_base import configs_folder
 from graft.stop_tokens import add_stop_ids, stop_ids
 
 _TOKENIZER_CONFIG = "tokenizer_config.json"
@@ -25,7 +26,7 @@ def write_tokenizer(model_dir: Path, folder: Path, options: Options, use: Tokeni
         _update(folder / _TOKENIZER_CONFIG, "eos_token", eos)
         if (folder / _SPECIAL_TOKENS).is_file():
             _update(folder / _SPECIAL_TOKENS, "eos_token", eos)
-    inherited = stop_ids(options.init_adapter) if options.init_adapter else []
+    inherited = stop_ids(configs_folder(options.init_adapter)) if options.init_adapter else []
     add_stop_ids(model_dir, folder, [*use.stop_ids, *inherited])
 
 

@@ -1,7 +1,8 @@
-"""Reads the headers of safetensors files. Only the runtime reads the weights."""
+"""Finds the tensors of safetensors files. Only the runtime loads them."""
 
 import json
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,8 @@ _MAX_INDEX_VALUES = 1_000_000
 _MAX_STATE_BYTES = 4096
 _MAX_HEADER_BYTES = 25_000_000
 _DTYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
+_QUANT_STATE = ".quant_state."
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,38 @@ class TensorHeader:
     # From the start of the file.
     start: int
     end: int
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    path: Path
+    header: TensorHeader
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                return os.pread(file.fileno(), size, self.header.start + offset)
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def pieces(self, size: int) -> Iterator[bytes]:
+        total = self.header.end - self.header.start
+        return (self.read(offset, min(size, total - offset)) for offset in range(0, total, size))
+
+
+def stored_tensors(folder: Path) -> dict[str, StoredTensor]:
+    return {key: it for path in weight_files(folder) for key, it in tensors_in(path).items()}
+
+
+def tensors_in(path: Path) -> dict[str, StoredTensor]:
+    return {key: StoredTensor(path, header) for key, header in read_header(path).items()}
+
+
+def quantized_keys(keys: Iterable[str]) -> set[str]:
+    """Those of quantized weights and of their parts, such as `NAME.absmax`."""
+    keys = set(keys)
+    weights = {key.rpartition(_QUANT_STATE)[0] for key in keys if _QUANT_STATE in key}
+    return weights | {key for key in keys if key.rpartition(".")[0] in weights}
 
 
 def read_header(path: Path) -> dict[str, TensorHeader]:
@@ -38,7 +73,7 @@ def read_header(path: Path) -> dict[str, TensorHeader]:
             tensors = {
                 name: TensorHeader(
                     str(entry["dtype"]),
-                    tuple(entry["shape"]),
+                    tuple(map(int, entry["shape"])),
                     start=8 + header_size + int(entry["data_offsets"][0]),
                     end=8 + header_size + int(entry["data_offsets"][1]),
                 )
@@ -50,6 +85,8 @@ def read_header(path: Path) -> dict[str, TensorHeader]:
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
         raise InputError(f"{path} has a malformed safetensors header") from None
 
+    if not all(8 + header_size <= tensor.start <= tensor.end for tensor in tensors.values()):
+        raise InputError(f"{path} has a malformed safetensors header")
     needed = max((tensor.end for tensor in tensors.values()), default=0)
     if file_size < needed:
         raise InputError(f"{path} is truncated: it has {file_size:,} of {needed:,} bytes")
@@ -113,7 +150,7 @@ def stored_group_size(folder: Path) -> object:
     """That of a quantized weight. None if there is none, or damage for the runtime to describe."""
     for path in weight_files(folder):
         for name, tensor in read_header(path).items():
-            if ".quant_state." in name and 0 < tensor.end - tensor.start <= _MAX_STATE_BYTES:
+            if _QUANT_STATE in name and 0 < tensor.end - tensor.start <= _MAX_STATE_BYTES:
                 with suppress(OSError, ValueError, LookupError, TypeError), path.open("rb") as file:
                     file.seek(tensor.start)
                     return json.loads(file.read(tensor.end - tensor.start))["blocksize"]

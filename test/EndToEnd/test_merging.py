@@ -129,9 +129,14 @@ def test_the_models_own_type_in_shards_with_an_index(lab, tmp_path, dtype):
     assert_same_logits(exact, *files.values())
     assert json.loads((exact / "config.json").read_text())["dtype"] == "float32"
 
-    rounded = {name: it.to(getattr(torch, dtype)) for name, it in load_tensors(exact).items()}
-    assert rounded.keys() == load_tensors(files["model"]).keys()
-    torch.testing.assert_close(load_tensors(own), rounded, rtol=0, atol=0)
+    narrow, wide = load_tensors(own), load_tensors(exact)
+    assert narrow.keys() == wide.keys() == load_tensors(files["model"]).keys()
+    for name, tensor in narrow.items():
+        assert tensor.dtype == getattr(torch, dtype)
+        # No value of the type lies between the exact one and its rounding.
+        towards = torch.where(wide[name] > tensor, torch.inf, -torch.inf).to(tensor.dtype)
+        step = (torch.nextafter(tensor, towards).float() - tensor.float()).abs()
+        assert ((wide[name] - tensor.float()).abs() < step).all()
     index = json.loads((own / "model.safetensors.index.json").read_text())
     assert index["metadata"]["total_size"] == result.bytes
     for name in set(index["weight_map"].values()):

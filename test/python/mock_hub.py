@@ -6,6 +6,7 @@ import re
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
 
 
 def _digest(content):
@@ -33,7 +34,7 @@ class Hub(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         pattern = r"(?:/api/models)?/([^/]+/[^/]+)/(revision|tree|resolve)/([^/?]+)/?([^?]*)"
-        request = re.match(pattern, self.path)
+        request = re.match(pattern, unquote(self.path))
         if request is None or request[1] not in self.server.models:
             return self._reply(401, headers={"X-Error-Code": "RepoNotFound"})
         name, kind, revision, path = request.groups()

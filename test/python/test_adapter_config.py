@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +16,8 @@ from graft.errors import InputError
 from graft.files import write_json
 from graft.options import Options
 from graft.options.resolve import resolve_options
-from graft.saved_options import SAVED_OPTIONS, saved_form, with_saved_quantization
+from graft.run_settings import with_run_settings
+from graft.saved_options import SAVED_OPTIONS, saved_form
 from peft import LoraConfig
 from safetensors.numpy import save_file
 
@@ -151,19 +153,23 @@ def test_peft_reads_our_config(tmp_path):
     assert loaded.fan_in_fan_out
 
 
+def from_run(options, folder):
+    return with_run_settings(replace(options, adapter=folder), "eval")
+
+
 def test_quantization_comes_from_saved_options_unless_given(tmp_path):
-    assert with_saved_quantization(given(), tmp_path).quant == "none"
+    assert from_run(given(), tmp_path).quant == "none"
     write_json(tmp_path / SAVED_OPTIONS, saved_form(given(quant="nf4", double_quant=False)))
-    options = with_saved_quantization(given(), tmp_path)
+    options = from_run(given(), tmp_path)
     assert (options.quant, options.double_quant) == ("nf4", False)
-    assert with_saved_quantization(given(quant="none"), tmp_path).quant == "none"
+    assert from_run(given(quant="none"), tmp_path).quant == "none"
 
     write_json(tmp_path / SAVED_OPTIONS, saved_form(given()) | {"version": 2})
     with pytest.raises(InputError, match="not version 1"):
-        with_saved_quantization(given(), tmp_path)
+        from_run(given(), tmp_path)
 
 
 def test_saved_options_of_version_1_are_still_read():
     """The frozen file is never rewritten; a new version gets a folder of its own."""
-    options = with_saved_quantization(given(), Path(__file__).parent / "frozen" / "options-v1")
+    options = from_run(given(), Path(__file__).parent / "frozen" / "options-v1")
     assert (options.quant, options.double_quant) == ("nf4", False)

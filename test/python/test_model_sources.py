@@ -83,7 +83,7 @@ def test_the_cache_serves_without_a_network(hub, monkeypatch, is_told):
         hub.shutdown()
         hub.server_close()
     assert weights_of(model="a/model") == b"new"
-    with pytest.raises(InputError, match=r"a/model at v1 .* lacks all or part of it"):
+    with pytest.raises(InputError, match=r"a/model at v1 .* lacks its model.safetensors"):
         find_model("a/model", revision="v1")
 
 
@@ -291,3 +291,25 @@ def test_a_log_shows_a_download_in_plain_lines(hub, capsys, monkeypatch):
     assert (first, last) == ("Downloading a/model", "Downloading a/model: 2.0 MiB of 2.0 MiB")
     find_model("a/model")
     assert capsys.readouterr().err == ""
+
+
+def test_shards_in_a_subfolder_are_downloaded(hub):
+    index = {"weight_map": {"a": "parts/[1].safetensors", "b": "parts/2.safetensors"}}
+    files = {"config.json": CONFIG, "model.safetensors.index.json": json.dumps(index).encode()}
+    files |= dict.fromkeys(index["weight_map"].values(), b"shard")
+    hub.models["a/parts"] = {"main": files | {"onnx/model.safetensors": b"other"}}
+    folder = find_model("a/parts")
+    assert {str(it.relative_to(folder)) for it in folder.rglob("*") if it.is_file()} == set(files)
+
+
+def test_offline_a_file_that_changes_nothing_may_be_missing(hub, monkeypatch):
+    names = ("LICENSE", "merges.txt", "tokenizer.json", "chat_template.jinja")
+    hub.models["a/model"]["main"] |= {name: name.encode() for name in names}
+    folder = find_model("a/model")
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    (folder / "LICENSE").unlink()
+    (folder / "merges.txt").unlink()
+    assert find_model("a/model") == folder
+    (folder / "chat_template.jinja").unlink()
+    with pytest.raises(InputError, match=r"lacks its chat_template\.jinja, and HF_HUB_OFFLINE"):
+        find_model("a/model")

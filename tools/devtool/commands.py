@@ -29,6 +29,7 @@ _NAMED_BENCHMARKS = {
     "many-threads": "benchmarks/many_threads.py",
     "mesh-adapter": "benchmarks/mesh_adapter.py",
     "mesh-memory": "benchmarks/mesh_memory.py",
+    "merge-gain": "benchmarks/merge_gain.py",
     "mesh-speed": "benchmarks/mesh_speed.py",
     "quantization": "benchmarks/quantization.py",
     "plan-accuracy": "benchmarks/plan_accuracy.py",

@@ -37,7 +37,7 @@ struct Conversion {
   std::vector<ConvertedTensor> tensors;
   /// Whether quantized parameters are written as codes and scales, and not as their values.
   bool keepsPacked = false;
-  /// Without one, each tensor keeps the model's.
+  /// Without one, each tensor keeps the model's. What was trained is rounded stochastically.
   std::optional<ElementType> dtype;
   /// A shard is larger only if one weight is.
   int64_t shardBytes = 0;

@@ -69,6 +69,9 @@ public:
   void accumulateGradients();
   /// Ends the step. Without supervised tokens, it changes neither weights nor optimizer state.
   StepResult applyGradients();
+  /// Throws `Error` if training has left a model whose loss is not finite, as the last update can
+  /// without any step showing it. It evaluates one row of that update's step.
+  void checkResult();
 
 private:
   Executor &executor;

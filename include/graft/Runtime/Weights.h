@@ -13,12 +13,19 @@ struct WeightSources {
   StoredTensors byParameter;
   /// The model's weights that the program has no parameter for.
   std::vector<std::string> unusedKeys;
+  /// Its other tensors without a parameter: masks and frequencies that follow from its config.
+  std::vector<std::string> derivedKeys;
+  /// All tensors of the model's files, by key.
+  StoredTensors model;
 };
 
 /// Finds every parameter's tensor and checks its shape and dtype, before any memory is spent.
 /// Throws `InputError` wherever loading would give another model than the files describe.
 WeightSources findWeights(const Program &program, const std::string &modelFolder,
                           const std::optional<std::string> &adapterPath);
+
+/// A parameter is saved under its first key. This makes that a key of the model's own files.
+void putStoredKeysFirst(Program &program, const WeightSources &sources);
 
 /// Converts a bounded piece at a time. Without a source, each element follows from the seed, the
 /// parameter's name and its index.
@@ -35,8 +42,10 @@ void initializeMagnitudes(Executor &executor, const WeightSources &sources);
 void checkReplicasAgree(const Executor &executor);
 
 /// Writes the trainable parameters as PEFT and Transformers read them. Throws `Error` for a value
-/// that is not finite.
-void saveTrainableParameters(const Executor &executor, const std::string &path);
+/// that is not finite. If a whole model was trained, the file gets every key of `model`: a tied
+/// weight under each of its own, and a copy of any tensor that is no parameter.
+void saveTrainableParameters(const Executor &executor, const std::string &path,
+                             const StoredTensors &model = {});
 
 /// Writes every parameter as it is in memory, and its gradient, if it has one, as `NAME.grad`.
 /// A mesh always leaves out the frozen ones.

@@ -4,7 +4,10 @@
 #include "../ErrorPlace.h"
 #include "../ParameterSource.h"
 #include "MergedMatrix.h"
+#include "Narrowing.h"
 #include "Shards.h"
+
+#include "graft/Runtime/Random.h"
 
 #include <nlohmann/json.hpp>
 
@@ -44,14 +47,15 @@ public:
   Converter(const Conversion &conversion, Backend &backend, std::ostream &events)
       : conversion(conversion), backend(backend), events(events),
         program(loadProgram(conversion.program)),
-        sources(findWeights(program, conversion.model, conversion.adapter)),
-        model(openModelWeights(conversion.model)) {}
+        sources(findWeights(program, conversion.model, conversion.adapter)) {}
 
   void run() {
     for (const ConvertedTensor &tensor : conversion.tensors)
       planTensor(tensor);
     for (const std::string &key : sources.unusedKeys)
-      planCopy(key, model.at(key), model.at(key));
+      planCopy(key, sources.model.at(key), sources.model.at(key));
+    for (const std::string &key : sources.derivedKeys)
+      planBytes(key, sources.model.at(key), sources.model.at(key));
     writeShards(conversion.output, groups, conversion.shardBytes);
   }
 
@@ -69,7 +73,7 @@ private:
   /// The model's tensor that a parameter is, or replaces.
   const StoredTensor &findOriginal(const Parameter &parameter) const {
     for (const std::string &key : parameter.initBound ? parameter.initKeys : parameter.keys)
-      if (const auto found = model.find(key); found != model.end())
+      if (const auto found = sources.model.find(key); found != sources.model.end())
         return found->second;
     throw InputError(parameter.name, " is not one of the model's tensors");
   }
@@ -100,11 +104,30 @@ private:
     if (isQuantized(type.element) && conversion.keepsPacked && !tensor.update)
       plan(describePacked(tensor.name, type), original,
            [&](const TensorSink &sink) { return writeQuantized(parameter, original.dtype, sink); });
-    else if (isQuantized(type.element) || tensor.update || source.packing)
+    else if (tensor.update || parameter.initBound)
+      planFloats(tensor.name, program.storedShape(parameter), original, [&] {
+        return roundStochastically(readAsStored(parameter, tensor.update), outputTypeOf(original),
+                                   roundingKeyOf(tensor));
+      });
+    else if (isQuantized(type.element) || source.packing)
       planFloats(tensor.name, program.storedShape(parameter), original,
-                 [&] { return readAsStored(parameter, tensor.update); });
+                 [&] { return readAsStored(parameter, std::nullopt); });
     else
       planCopy(tensor.name, source, original);
+  }
+
+  /// The same for all keys of a tied weight. It depends on the update, so that adapters that are
+  /// merged one after the other do not all round the same elements up.
+  uint64_t roundingKeyOf(const ConvertedTensor &tensor) {
+    uint64_t key = 0;
+    for (const char letter : tensor.parameter)
+      key = deriveKey(key, static_cast<unsigned char>(letter));
+    if (!tensor.update)
+      return key;
+    const Parameter &factor = findParameter(tensor.update->left);
+    for (const float value : readFactor(factor.name, program.wholeType(factor).shape))
+      key = deriveKey(key, std::bit_cast<uint32_t>(value));
+    return key;
   }
 
   ElementType outputTypeOf(const StoredTensor &original) const {
@@ -113,10 +136,14 @@ private:
 
   void planCopy(const std::string &name, const StoredTensor &source, const StoredTensor &original) {
     const std::optional<ElementType> type = floatTypeOf(source.dtype);
-    if (source.packing || (type && type != outputTypeOf(original))) {
+    if (source.packing || (type && type != outputTypeOf(original)))
       planFloats(name, source.shape, original, [&] { return readerOf(source); });
-      return;
-    }
+    else
+      planBytes(name, source, original);
+  }
+
+  void planBytes(const std::string &name, const StoredTensor &source,
+                 const StoredTensor &original) {
     plan({{name, source.dtype, source.shape, nullptr, source.sizeBytes}}, original,
          [&](const TensorSink &sink) {
            std::vector<std::byte> bytes;
@@ -246,7 +273,6 @@ private:
   std::ostream &events;
   Program program;
   WeightSources sources;
-  StoredTensors model;
   std::vector<TensorGroup> groups;
 };
 

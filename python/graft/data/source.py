@@ -34,6 +34,8 @@ class DataSource:
     labels_version: int = LABELS_VERSION
     # Only for advice in errors, which depends on the model. They are no part of the cache's key.
     options: Options | None = field(default=None, repr=False, compare=False)
+    # Those of an earlier run: a row that has none of them is read as if none were named.
+    has_inherited_columns: bool = False
 
     @staticmethod
     def from_options(names: Sequence[str], options: Options, *, split: str) -> "DataSource":
@@ -47,6 +49,7 @@ class DataSource:
             held_out,
             options.labels_version,
             options,
+            options.has_inherited_columns,
         )
 
     @property
@@ -94,13 +97,13 @@ class DataSource:
     def _examples(
         self, location: Location, note: Note, advance_to: Callable[[float], None]
     ) -> Iterator[tuple[Place, Example | Unwanted]]:
-        reading = Reading(partial(fits_a_form, self.columns), self.sample_by, note, advance_to)
+        reading = Reading(self._fits_a_form, self.sample_by, note, advance_to)
         if isinstance(location, Path):
             records = read_file(location, reading)
         else:
             records = location.records(reading)
         # Rows may do without a system turn, so a misspelt column shows only at the end.
-        missing = self.columns.system
+        missing = None if self.has_inherited_columns else self.columns.system
         for place, record in records:
             if all(value is None for value in record.values()):
                 note(place, "skipped, because it is blank")
@@ -112,14 +115,26 @@ class DataSource:
         if missing:
             raise InputError(f"no row of {location} has the column {missing} of --system-column")
 
+    def _fits_a_form(self, names: list[str]) -> bool:
+        return fits_a_form(self._columns_for(dict.fromkeys(names)), names)
+
+    def _columns_for(self, record: Record) -> Columns:
+        if not self.has_inherited_columns:
+            return self.columns
+        names = self.columns.wanted or [self.columns.system or ""]
+        return self.columns if any(map(Fields(record).has_column, names)) else Columns()
+
     def _parse(self, place: Place, record: Record, note: Note) -> Sequence[Example | Unwanted]:
+        columns = self._columns_for(record)
+        if columns is not self.columns:
+            note(place, "read by its own form, since it has none of the run's columns")
         try:
             if self.labels_version == 1:
                 return [forms_v1.parse_record(record, self.columns)]
-            return parse_record(record, self.columns, partial(note, place))
+            return parse_record(record, columns, partial(note, place))
         except ColumnsError as error:
             has_template = self.options is None or has_chat_template(self.options)
-            advice = suggest_columns(record, self.columns, has_template=has_template)
+            advice = suggest_columns(record, columns, has_template=has_template)
             raise place.error(f"{error}; {advice}") from None
         except InputError as error:
             raise place.error(error) from None

@@ -52,10 +52,14 @@ def _to_zero_patterns(value: object) -> str:
     return ";".join(entries)
 
 
+def _to_name_or_path(value: object) -> str:
+    # Not through `Path`, which would make ./data/train look like a name on the Hub.
+    return os.path.expanduser(_to_text(value))  # noqa: PTH111
+
+
 def _to_sources(value: object) -> tuple[str, ...]:
     names = value if isinstance(value, list | tuple) and value else [value]
-    # Not through `Path`, which would make ./data/train look like a name on the Hub.
-    return tuple(os.path.expanduser(_to_text(name)) for name in names)  # noqa: PTH111
+    return tuple(map(_to_name_or_path, names))
 
 
 def _to_size(value: object) -> int:
@@ -78,6 +82,7 @@ def _to_date(value: object) -> str:
 DATE = Kind("YYYY-MM-DD", _to_date)
 SIZE = Kind("SIZE", _to_size)
 SOURCES = Kind("FILE...", _to_sources)
+MODEL = Kind("MODEL", _to_name_or_path)
 FLAG = Kind("", _to_bool)
 TARGETS = Kind("NAMES", _to_targets)
 ZERO_PATTERNS = Kind("PATTERN=LEVEL", _to_zero_patterns)

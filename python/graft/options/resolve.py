@@ -7,6 +7,7 @@ from typing import Any
 
 from graft.errors import InputError
 from graft.files import read_text
+from graft.options.adapter_base import base_of
 from graft.options.kinds import SOURCES, ZERO_PATTERNS
 from graft.options.module_patterns import ALPHAS, FORMATS, RANKS
 from graft.options.names import look_up
@@ -56,6 +57,8 @@ def resolve_options(
 
     # `auto` is the same as not set.
     values = {name: it for name, it in values.items() if it is not None}
+    if "model" not in values and (adapter := values.get("adapter") or values.get("init_adapter")):
+        values["model"] = convert("model", base_of(adapter))
     missing = [flag_of(name) for name in COMMANDS[command].required if name not in values]
     if missing:
         raise InputError(f"`graft {command}` needs {' and '.join(missing)}")
@@ -80,6 +83,15 @@ def convert(typed: str, value: object) -> Any:
     except ValueError as expected:
         raise InputError(f"{typed} must be {expected}, not {value!r}") from None
     return not converted if negated else converted
+
+
+def columns_go_together(names: Iterable[str]) -> bool:
+    """Whether one command can name all of these columns."""
+    try:
+        _check_columns(dict.fromkeys(names))
+    except InputError:
+        return False
+    return True
 
 
 def _read_run_file(path: Path, command: str) -> Values:

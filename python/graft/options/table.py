@@ -41,6 +41,9 @@ class Spec:
     kind: Kind
     help: str
     commands: tuple[str, ...] = TRAINING
+    # Whether `eval` and `--init-adapter` take it from the run, as they do all of the groups "data"
+    # and "precision".
+    is_inherited: bool = False
 
 
 MAX_AXIS_SIZE = 4096
@@ -60,7 +63,12 @@ class Options:
 
     model: Annotated[
         str,
-        Spec("files", kinds.text("MODEL"), "A Hugging Face name or folder, or a .pt2.", ON_A_MODEL),
+        Spec(
+            "files",
+            kinds.MODEL,
+            "A Hugging Face name or folder, or a .pt2; with an adapter, by default its base.",
+            ON_A_MODEL,
+        ),
     ] = ""
     revision: Annotated[
         str | None,
@@ -96,8 +104,14 @@ class Options:
         ),
     ] = None
     adapter: Annotated[
-        Path | None, Spec("files", DIR, "A PEFT LoRA adapter.", ("eval", "merge"))
+        Path | None, Spec("files", DIR, "A PEFT LoRA adapter, or a checkpoint.", ("eval", "merge"))
     ] = None
+    allow_other_base: Annotated[
+        bool,
+        Spec(
+            "files", FLAG, "Accept a base that the adapter was not trained on.", (*RUNNING, "merge")
+        ),
+    ] = False
     json: Annotated[
         bool,
         Spec("files", FLAG, "Print the result as JSON.", ("eval", "plan", "data", *CONVERTING)),
@@ -160,7 +174,7 @@ class Options:
     ] = "none"
     init_adapter: Annotated[
         Path | None,
-        Spec("adapter", DIR, "Start from this PEFT adapter, with the settings of its config."),
+        Spec("adapter", DIR, "Start from this PEFT adapter or checkpoint, with its settings."),
     ] = None
     full_finetune: Annotated[
         bool, Spec("adapter", FLAG, "Train every weight, and write a Transformers model.")
@@ -230,6 +244,7 @@ class Options:
             kinds.integer(2),
             "Longer rows lose their end. By default rows stay whole, up to the model's positions.",
             READING,
+            is_inherited=True,
         ),
     ] = None
     micro_batch_tokens: Annotated[
@@ -425,7 +440,13 @@ class Options:
     ] = True
     round_attention: Annotated[
         bool,
-        Spec("hardware", FLAG, "Take bf16 attention's products in fp32 on a CPU.", RUNNING),
+        Spec(
+            "hardware",
+            FLAG,
+            "Take bf16 attention's products in fp32 on a CPU.",
+            RUNNING,
+            is_inherited=True,
+        ),
     ] = True
     cuda_graphs: Annotated[
         bool, Spec("hardware", FLAG, "Launch each kernel on a GPU by itself.", RUNNING)
@@ -590,6 +611,8 @@ class Options:
 
     # The options that the user set, as opposed to those left at their defaults.
     given: frozenset[str] = frozenset()
+    # Whether the run that made the adapter named the columns, and not this command.
+    has_inherited_columns: bool = False
     # Whether the options of quantization are those that the model was saved with.
     is_prequantized: bool = False
     # Lower only in a run that resumes one from an earlier release.

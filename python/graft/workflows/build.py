@@ -11,6 +11,7 @@ from graft import adapter, full_model, quantization, weights
 from graft.batches import total_steps
 from graft.compiler import Program
 from graft.console import say
+from graft.conversion import with_ties_as_stored
 from graft.data import DataSource, Statistics
 from graft.data.cache import StoredRows
 from graft.export_cache import cache_dir
@@ -19,11 +20,14 @@ from graft.hardware import with_hardware_settled
 from graft.mesh import ranks_of, warn_of_idle_settings
 from graft.model import CONFIG, check_config, model_folder
 from graft.mpirun import Launch
+from graft.non_finite import stored_weights_blamed
 from graft.options import Options
+from graft.origin import check_base, with_adapter_gathered
 from graft.planning.choice import Choice
 from graft.planning.task import Task
 from graft.prepare import check_first_rows, prepare, with_template_date, with_template_text
 from graft.resume import Resume
+from graft.run_settings import with_run_settings
 from graft.tokenizer_size import warn_of_surplus_tokens
 from graft.workflows.compiling import Goal, compile_task
 
@@ -59,6 +63,25 @@ def launch_of(options: Options) -> Launch:
 def open_build(
     options: Options, goal: Goal, *, train: bool, resume: Resume = _NEW_RUN
 ) -> Iterator[Build]:
+    options = with_run_settings(options, "train" if train else "eval", resume.checkpoint)
+    with (
+        with_adapter_gathered(options) as gathered,
+        _open_build(gathered, goal, train=train, resume=resume) as build,
+    ):
+        job, adapter_weights = dict(build.job), build.job["adapter"]
+        assert isinstance(adapter_weights, Path | None)
+        # A job, or another machine, finds only what is in the build's folder.
+        if gathered is not options and adapter_weights and adapter_weights.parent != build.folder:
+            job["adapter"] = Path(shutil.copy(adapter_weights, build.folder))
+        as_given = replace(
+            build.options, adapter=options.adapter, init_adapter=options.init_adapter
+        )
+        with stored_weights_blamed(build.model_dir, adapter_weights):
+            yield replace(build, options=as_given, job=job)
+
+
+@contextmanager
+def _open_build(options: Options, goal: Goal, *, train: bool, resume: Resume) -> Iterator[Build]:
     will_launch, needs_weights = goal is Goal.RUN, goal in (Goal.RUN, Goal.JOB)
     is_dtype_automatic = options.dtype == "auto"
     # What is quick to check comes before the download and the export.
@@ -79,6 +102,9 @@ def open_build(
     resume.check_quantization(options)
     if needs_weights:
         weights.require_weights(model_dir)
+        if adapter_dir is not None:
+            check_base(options, adapter_dir, model_dir)
+    model_dir = with_ties_as_stored(model_dir, options.trust_remote_code)
     stored_dtype = weights.stored_dtype(weights.weight_files(model_dir))
     # A program has to hold whatever the files turn out to be. A plan takes the config at its word.
     if goal is Goal.PLAN and not weights.weight_files(model_dir):

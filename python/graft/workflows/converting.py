@@ -13,20 +13,23 @@ from typing import Any
 from graft import adapter, quantization, weights
 from graft.activity import activity
 from graft.compiler import Program, compile_graph
+from graft.conversion import with_ties_as_stored
 from graft.errors import InputError
 from graft.files import read_json_object
+from graft.fingerprint import write_fingerprint
 from graft.merging import Plan, plan_tensors
 from graft.model import CONFIG, QUANTIZATION_CONFIG, check_config, model_folder
+from graft.model_config import set_dtype, untie
 from graft.model_output import check_model_output, staged_model
 from graft.options import Options
+from graft.origin import check_base, with_adapter_gathered
 from graft.prepare import graph_of
 from graft.processes import child_process, failure, find_tool
+from graft.run_settings import with_run_settings
 from graft.runtime import Event, write_job
-from graft.saved_options import with_saved_quantization
 from graft.saved_tokenizer import adopt_tokenizer
 
 _TOOL = "graft-convert"
-_DTYPE_KEYS = ("dtype", "torch_dtype")
 # The program is never run, so any capacity does.
 _TOKEN_CAPACITY = 32
 
@@ -73,10 +76,11 @@ class _Source:
 
 
 def merge(options: Options) -> Merged:
-    assert options.adapter is not None
-    adapter_dir, output_dir = options.adapter, check_model_output(options)
-    options = with_saved_quantization(options, adapter_dir)
-    with _open_source(adapter.with_adapter_settings(options, adapter_dir)) as source:
+    output_dir = check_model_output(options)
+    options = with_run_settings(options, "merge")
+    with with_adapter_gathered(options) as gathered, _open_source(gathered) as source:
+        adapter_dir = gathered.adapter
+        assert adapter_dir is not None
         adapter.check_targets(source.options, source.program, adapter_dir)
         with staged_model(options, source.model_dir, _merged_config(source)) as staging:
             adopt_tokenizer(adapter_dir, source.model_dir, staging)
@@ -96,6 +100,7 @@ def quantize(options: Options) -> Quantized:
         own = _quantization_config(source)
         config = read_json_object(source.model_dir / CONFIG) | {QUANTIZATION_CONFIG: own}
         with staged_model(options, source.model_dir, config) as staging:
+            write_fingerprint(source.model_dir, staging)
             events = _convert(source, staging, "Quantizing", {"keep_packed": True})
     packed = [event for event in events if "format" in event]
     return Quantized(
@@ -116,13 +121,18 @@ def quantize(options: Options) -> Quantized:
 
 @contextmanager
 def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator[_Source]:
+    if options.adapter is not None:
+        options = adapter.with_adapter_settings(options, options.adapter)
     model_dir = model_folder(options)
     check_config(model_dir)
     if not may_be_quantized and read_json_object(model_dir / CONFIG).get(QUANTIZATION_CONFIG):
         raise InputError(f"{options.model} is already quantized; use the original model")
     options = quantization.with_model_quantization(options, model_dir)
     weights.require_weights(model_dir)
-    keys = {key for path in weights.weight_files(model_dir) for key in weights.read_header(path)}
+    if options.adapter is not None:
+        check_base(options, options.adapter, model_dir)
+    model_dir = with_ties_as_stored(model_dir, options.trust_remote_code)
+    keys = weights.stored_tensors(model_dir)
     graph = graph_of(model_dir, options.trust_remote_code)
     with tempfile.TemporaryDirectory(prefix="graft-") as folder:
         exact = replace(options, dtype="float32", micro_batch_tokens=_TOKEN_CAPACITY)
@@ -136,13 +146,10 @@ def _merged_config(source: _Source) -> dict[str, Any]:
     config = read_json_object(source.model_dir / CONFIG)
     for key in (QUANTIZATION_CONFIG, "_pre_quantization_dtype"):
         config.pop(key, None)
-    text_config = config.get("text_config")
-    for part in (config, text_config) if isinstance(text_config, dict) else (config,):
-        if source.plan.unties:
-            part["tie_word_embeddings"] = False
-        if source.options.dtype != "auto":
-            keys = [key for key in _DTYPE_KEYS if key in part] or _DTYPE_KEYS[:1]
-            part |= dict.fromkeys(keys, source.options.dtype)
+    if source.plan.unties:
+        untie(config)
+    if source.options.dtype != "auto":
+        set_dtype(config, source.options.dtype)
     return config
 
 

@@ -6,7 +6,6 @@ from graft import runtime
 from graft.errors import GraftError
 from graft.options import Options
 from graft.progress import report_progress
-from graft.saved_options import with_saved_chat_template, with_saved_quantization
 from graft.workflows.build import launch_of, open_build
 from graft.workflows.compiling import Goal
 
@@ -22,16 +21,13 @@ class Evaluation:
 
 
 def evaluate(options: Options) -> Evaluation:
-    if (adapter := options.adapter) is not None:
-        options = with_saved_quantization(options, adapter)
-        options = with_saved_chat_template(options, adapter)
     with open_build(options, Goal.RUN, train=False) as build:
         launch = launch_of(build.options)
         with report_progress(training=False, ranks=launch.ranks) as reporter:
             runtime.run_job(build.job, build.folder, reporter, launch)
-    event = reporter.latest["eval"]
-    if event["loss"] is None:
-        raise GraftError("the loss is not finite")
+        event = reporter.latest["eval"]
+        if event["loss"] is None:
+            raise GraftError("the loss is not finite")
     return Evaluation(
         event["loss"],
         event["supervised_tokens"],

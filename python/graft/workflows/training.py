@@ -11,6 +11,7 @@ from graft.batches import total_steps
 from graft.console import say
 from graft.errors import InputError
 from graft.files import files_under, read_text, write_json
+from graft.fingerprint import write_fingerprint
 from graft.folder_lock import check_not_in_use
 from graft.inputs import Inputs
 from graft.job_folder import CHECKPOINT_FILES, STOP_FILE, staged_job
@@ -198,6 +199,7 @@ def _write_all_but_weights(build: Build, folder: Path) -> None:
     else:
         say(f"Adapters: {adapter.describe(options, build.program)}")
         write_json(folder / adapter.ADAPTER_CONFIG, adapter.adapter_config(options, build.program))
+        write_fingerprint(build.model_dir, folder)
     write_json(folder / SAVED_OPTIONS, saved_form(options))
     write_tokenizer(build.model_dir, folder, options, build.data[0].tokenizer_use)
 
