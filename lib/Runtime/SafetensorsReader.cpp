@@ -89,9 +89,23 @@ fs::path parseShardName(const JsonValue &json) {
   return name;
 }
 
+/// The limit for other JSON suits programs, and would let an index take gigabytes.
+JsonValue parseIndex(const fs::path &path) {
+  constexpr int64_t kMaxBytes = int64_t{1} << 27;
+  constexpr int64_t kMaxValues = 1'000'000;
+  const InputFile file(path);
+  if (file.size() > kMaxBytes)
+    throw InputError(path.string(), " is larger than the limit of ", kMaxBytes, " bytes");
+  const std::string text = file.readText(0, file.size());
+  if (std::ranges::count_if(text, [](char c) { return c == ',' || c == '[' || c == '{'; }) >
+      kMaxValues)
+    throw InputError(path.string(), " has more than the limit of ", kMaxValues, " JSON values");
+  return JsonValue::parse(text, path);
+}
+
 StoredTensors openShards(const fs::path &index) {
   std::map<fs::path, StoredTensors> shards;
-  for (const auto &[name, json] : JsonValue::parseFile(index).at("weight_map").members()) {
+  for (const auto &[name, json] : parseIndex(index).at("weight_map").members()) {
     const fs::path path = index.parent_path() / parseShardName(json);
     if (!shards.contains(path))
       shards[path] = openSafetensors(path).tensors;

@@ -63,6 +63,11 @@ TEST_F(SafetensorsTest, ReadsWhatItWrites) {
   EXPECT_THAT(fileNames(), ElementsAre("file"));
 }
 
+TEST_F(SafetensorsTest, BoundsTheIndex) {
+  writeFile("model.safetensors.index.json", std::string(1'000'001, ','));
+  EXPECT_THAT([&] { openModelFolder(folder); }, isRefused("limit of 1000000 JSON values"));
+}
+
 TEST_F(SafetensorsTest, BoundsTheHeaderAndTheDims) {
   const auto withDims = [](size_t dims) {
     return json{{"a", entry("U8", std::vector<int64_t>(dims, 1), 0, 1)}}.dump();

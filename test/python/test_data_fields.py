@@ -7,12 +7,13 @@ from itertools import groupby
 from pathlib import Path
 
 import pytest
+import torch
 from graft.data import forms_v1
 from graft.data.columns import Columns
 from graft.data.forms import Completion, Conversation
 from graft.options.resolve import resolve_options
-from tiny_tokenizer import write_tokenizer
-from transformers import AutoTokenizer
+from tiny_tokenizer import CHATML, write_tokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 # Shows everything that a row can hand to a template.
 TEMPLATE = (
@@ -96,7 +97,7 @@ def advice(result):
 
 @pytest.mark.parametrize(
     "mark",
-    [{"label": False}, {"label": "False"}, {"kto_tag": False}, {"kto_tag": 0}, {"loss_scale": 0}],
+    [{"label": False}, {"label": "False"}, {"Kto Tag": False}, {"kto_tag": 0}, {"loss_scale": 0}],
     ids=str,
 )
 @pytest.mark.parametrize(
@@ -236,6 +237,7 @@ REFUSED = {
     "not text: 'image'": {"messages": [{"role": "tool", "content": [{"type": "image"}]}, answer()]},
     "has audio": {"messages": [user(), answer(audio={"id": "a"})]},
     "has images": {"messages": CHAT, "images": ["tide.png"]},
+    "besides, the row has images": {"messages": CHAT, "images": ["a"], "rejected_response": "b"},
     "has videos": ALPACA | {"videos": ["tide.mp4"]},
     "has pixel_values": IDS | {"pixel_values": [[1]]},
     "history must be": ALPACA | {"history": "long"},
@@ -271,6 +273,14 @@ def test_what_cannot_be_honoured_is_refused(data, cause):
 def test_packed_documents_become_rows_of_their_own(data, columns):
     rows = data([columns]).json_lines()
     assert rows == [{"input_ids": ids, "labels": ids} for ids in ([5, 6], [7, 8, 9])]
+
+
+def test_packed_documents_have_the_loss_that_transformers_gives_each(graft, llama, jsonl):
+    documents = torch.randint(8, 200, (2, 12), generator=torch.Generator().manual_seed(0))
+    path = jsonl({"input_ids": documents.flatten().tolist(), "seq_lengths": [12, 12]})
+    result = graft("eval", "--model", llama, "--data", path, "--dtype", "float32", "--json")
+    expected = AutoModelForCausalLM.from_pretrained(llama)(documents, labels=documents).loss
+    assert result.json_lines()[0]["loss"] == pytest.approx(expected.item(), rel=1e-5)
 
 
 @pytest.mark.parametrize("name", ["loss_mask", "loss_weights", "loss_scale", "assistant_masks"])
@@ -355,6 +365,16 @@ def test_advice_suits_the_model(data, tmp_path):
     assert advice(data(rows)) == advice(data(rows, "--chat-template", "plain", model=base)) == turns
     assert advice(data(rows, model=base))[::2] == ["--prompt-column", "--completion-column"]
     assert advice(data([{"text": "a", "image": "a.png"}])) == ["--text-column", "text"]
+
+
+def test_a_gap_in_a_row_gets_no_guess(data):
+    assert "as in" not in data([{"instruction": None, "output": "High.", "system": "a"}]).err
+
+
+def test_tools_that_the_template_leaves_out_are_reported(data):
+    rows = [{"messages": CHAT, "tools": [{"type": "function", "function": TOOL}]}]
+    assert "warning" not in data(rows).err
+    assert "leaves out the row's tools" in data(rows, "--chat-template", CHATML).err
 
 
 def test_one_message_in_a_cell(data, ids_of, tmp_path):

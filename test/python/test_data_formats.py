@@ -28,7 +28,7 @@ CHATS = [
     [{"role": "user", "content": "a", "extra": {key: 1}}, {"role": "assistant", "content": "b"}]
     for key in "xy"
 ]
-CHAT_TEXTS = ['{"x": 1}ab', '{"y": 1}ab']
+CHAT_TEXTS = ['{"x": 1}ab</s>', '{"y": 1}ab</s>']
 
 
 def lines(rows):

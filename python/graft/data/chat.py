@@ -75,7 +75,18 @@ def render_conversation(
     chat = _render(replace(conversation, messages=messages), tokenizer, turns, warn)
     if any(answer.stop is None for answer in chat.answers):
         warn("no token ends an answer, so the model will not learn to stop; give --eos-token")
+    if (tool := _first_tool_name(conversation)) and tool not in chat.text:
+        warn("the chat template leaves out the row's tools")
     return replace(chat, usual_stop=turns.answer_ending.stop)
+
+
+def _first_tool_name(conversation: Conversation) -> str | None:
+    """None if a template might escape it."""
+    with suppress(LookupError, TypeError, AttributeError):
+        tool = conversation.variables["tools"][0]
+        name = str(tool.get("function", tool)["name"])
+        return name if name.isascii() else None
+    return None
 
 
 def _render(

@@ -95,7 +95,7 @@ def _is_whole_message(value: Any) -> bool:
 
 @lru_cache(maxsize=256)
 def _folded(name: object) -> str:
-    return str(name).strip().casefold()
+    return str(name).strip().casefold().replace(" ", "_").replace("-", "_")
 
 
 @lru_cache(maxsize=4)

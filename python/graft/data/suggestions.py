@@ -44,16 +44,20 @@ def suggest_columns(record: Record, named: Columns, *, has_template: bool) -> st
     is_alpaca = len(fields.filled(("instruction", "input"))) == 2
     wants_turns = has_template or is_alpaca or named.system or fields.filled(CONVERSATIONAL)
     pair = ("user", "assistant") if wants_turns else ("prompt", "completion")
-    general = f"name the columns with --{pair[0]}-column and --{pair[1]}-column, or --text-column"
+    obstacles = []
     for guess in _guesses(fields, pair):
-        with suppress(InputError):
+        try:
             (example,) = parse_record(record, replace(guess, system=named.system), lambda _: None)
-            if isinstance(example, Conversation) and not example.answers:
-                continue
+        except InputError as error:
+            obstacles.append(str(error))
+            continue
+        if not isinstance(example, Conversation) or example.answers:
             is_chat = guess.are_turns or any(_holds_messages(fields, it) for it in guess.wanted)
             template = " --chat-template plain" if is_chat and not has_template else ""
             return f"name the columns, as in: {guess.as_options()}{template}"
-    return general
+    if obstacles:
+        return f"besides, {obstacles[0]}"
+    return f"name the columns with --{pair[0]}-column and --{pair[1]}-column, or --text-column"
 
 
 def _holds_messages(fields: Fields, name: str) -> bool:
@@ -67,6 +71,8 @@ def _guesses(fields: Fields, pair: tuple[str, str]) -> Iterator[Columns]:
     """The likeliest first. An answer that the data rejects is never among them."""
 
     def as_pair(question: str, answer: str) -> Columns:
+        if _holds_messages(fields, question):
+            return Columns(prompt=question, completion=answer)
         return Columns(**dict(zip(pair, (question, answer), strict=True)))
 
     names = [it for it in fields.record if "rejected" not in it.lower() and "non_pref" not in it]
@@ -86,7 +92,9 @@ def _guesses(fields: Fields, pair: tuple[str, str]) -> Iterator[Columns]:
 
     # In a table without a header, the names are the first row's sentences.
     texts = [name for name in names if isinstance(fields.record[name], str)]
-    if not all(name.isidentifier() for name in texts):
+    texts = [name for name in texts if name.lower() not in CONVERSATIONAL]
+    has_gap = any(fields.has_column(it) and not fields.has(it) for it in (*_QUESTIONS, *_ANSWERS))
+    if has_gap or not all(name.isidentifier() for name in texts):
         return
     if len(texts) == 1:
         yield Columns(text=texts[0])

@@ -7,7 +7,7 @@ import torch
 from torch.nn.modules.module import register_module_parameter_registration_hook
 from torch.overrides import TorchFunctionMode
 
-_FACTORIES = (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn)
+_FACTORIES: Any = (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn)
 # A smaller tensor costs nothing, and is more likely to be a step on the way to a constant.
 _LEAST_ELEMENTS = 2**22
 
