@@ -21,8 +21,21 @@ _LOSS_TOLERANCE = 1e-4
 # What the tools hold, besides the libraries that lie beside them.
 _BUILT_IN = ("llvm", "mlir", "googletest", "nlohmann-json", "xxhash")
 _EXTRAS = ("datasets", "tensorboard")
-# Its config names a tokenizer class that Transformers once built so that it dropped whitespace.
-_DISTILLED_MODEL = "deepseek-ai/DeepSeek-R1-Distill-Llama-8B"
+# DeepSeek's Llama distills name this class for a tokenizer of bytes, as the model here has. Older
+# Transformers then built one that drops whitespace.
+_TOKENIZE_AS_A_DISTILL = """
+import json, shutil, sys
+from pathlib import Path
+import graft
+from graft.model import find_model
+
+shutil.copytree(find_model(sys.argv[1], weights=False), "distill")
+config = Path("distill/tokenizer_config.json")
+content = json.loads(config.read_text()) | {"tokenizer_class": "LlamaTokenizerFast"}
+config.write_text(json.dumps(content))
+rows = graft.tokenize(model="distill", data="text.jsonl")
+print(rows.decode(next(iter(rows)).input_ids))
+"""
 _WRITE_TABLES = """
 import datasets
 rows = datasets.Dataset.from_json("rows.jsonl")
@@ -113,16 +126,10 @@ def _check_libraries(environment: Path) -> None:
     output_of(graft, "train", "run.yaml", *tables, cwd=environment)
 
     (environment / "text.jsonl").write_text(json.dumps({"text": text}) + "\n")
-    decode = (
-        f"import graft; rows = graft.tokenize(model={_DISTILLED_MODEL!r}, data='text.jsonl'); "
-        "print(rows.decode(next(iter(rows)).input_ids))"
-    )
-    empty_cache = f"HF_HUB_CACHE={environment / 'hub'}"
-    decoded = output_of(
-        "env", empty_cache, environment / "bin/python", "-c", decode, cwd=environment
-    )
+    python = ("env", f"HF_HUB_CACHE={environment / 'hub'}", environment / "bin/python")
+    decoded = output_of(*python, "-c", _TOKENIZE_AS_A_DISTILL, _MODEL, cwd=environment)
     if text not in decoded:
-        raise DevError(f"{_DISTILLED_MODEL} turned {text!r} into {decoded!r}")
+        raise DevError(f"the tokenizer turned {text!r} into {decoded!r}")
     print(f"{environment.name}: tables, TensorBoard and a download work, and whitespace is kept")
 
 
