@@ -67,7 +67,6 @@ def test_three_non_finite_steps_in_a_row_fail_the_run(graft, jsonl, poisoned_mod
     output = tmp_path / "output"
     files = ("--model", poisoned_model, "--data", jsonl(asdict(POISONED_ROW)))
     result = graft("train", *files, "--output-dir", output, "--max-steps", 10)
-    assert result.status == 1
-    assert "finite" in result.err.partition("graft: error: ")[2]
+    assert result.is_refusal("model.embed_tokens.weight", "not finite")
     assert [step["skipped"] for step in read_metrics(output)] == [True] * 3
     assert not (output / "adapter_model.safetensors").exists()

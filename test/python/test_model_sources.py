@@ -1,5 +1,6 @@
 """Models as people have them: on the Hub, in its cache, as `.bin` files, or with their own code."""
 
+import base64
 import json
 import os
 import shutil
@@ -11,7 +12,7 @@ from graft import conversion
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
 from graft.export_cache import cached_graph, export_graph
-from graft.model import find_model, model_folder
+from graft.model import copy_tokenizer, find_model, model_folder
 from graft.options import Options
 from graft.tokenizer_size import warn_of_surplus_tokens
 from graft.weights import weight_files
@@ -313,3 +314,17 @@ def test_offline_a_file_that_changes_nothing_may_be_missing(hub, monkeypatch):
     (folder / "chat_template.jinja").unlink()
     with pytest.raises(InputError, match=r"lacks its chat_template\.jinja, and HF_HUB_OFFLINE"):
         find_model("a/model")
+
+
+def test_a_tokenizer_that_is_only_a_tiktoken_file(hub, tmp_path):
+    def vocabulary(word):
+        tokens = [bytes([byte]) for byte in range(256)] + [word]
+        return b"".join(b"%s %d\n" % (base64.b64encode(it), n) for n, it in enumerate(tokens))
+
+    settings = b'{"tokenizer_class": "PreTrainedTokenizerFast"}'
+    files = {"config.json": CONFIG, "tokenizer_config.json": settings}
+    hub.models["a/tiktoken"] = {"main": files | {"tiktoken.model": vocabulary(b"hi")}}
+    copy_tokenizer(find_model("a/tiktoken", weights=False), tmp_path)
+    assert Tokenizer(tmp_path).encode(["high"], 8) == [[256, *b"gh"]]
+    (tmp_path / "tiktoken.model").write_bytes(vocabulary(b"gh"))
+    assert Tokenizer(tmp_path).encode(["high"], 8) == [[*b"hi", 256]]

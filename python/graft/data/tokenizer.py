@@ -1,5 +1,6 @@
 """A model's tokenizer, loaded on first use: rows of `input_ids` need none, and loading is slow."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -206,6 +207,8 @@ class Tokenizer:
             raise TokenizerUnavailableError
         from transformers import AutoTokenizer
 
+        # Or tiktoken would go on using the first file that it ever read at this path.
+        os.environ.setdefault("TIKTOKEN_CACHE_DIR", "")
         try:
             backend = AutoTokenizer.from_pretrained(
                 self.folder, local_files_only=True, trust_remote_code=self.trust_remote_code
