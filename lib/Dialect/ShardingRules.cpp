@@ -209,7 +209,9 @@ template <typename Op> static void adaptTable(Operation *local, Value table, int
 }
 
 void EmbeddingOp::describeSharding(ShardingRule &rule) {
-  addVocabulary(rule, 0);
+  // A table that is already a part is not divided again.
+  if (!getEntries())
+    addVocabulary(rule, 0);
   rule.addFactor({{0, 1}, {2, 1}});
 }
 
@@ -219,7 +221,8 @@ void EmbeddingOp::adaptToRank(Operation *local, int64_t rank) {
 
 void EmbeddingGradOp::describeSharding(ShardingRule &rule) {
   // It follows its table.
-  addVocabulary(rule, 2).preferredGranularity = 0;
+  if (!getEntries())
+    addVocabulary(rule, 2).preferredGranularity = 0;
   rule.addFactor({{0, 1}, {2, 1}});
   rule.multiplicands = {0};
 }

@@ -40,8 +40,15 @@ LogicalResult ParameterOp::verify() {
     return emitOpError() << "is transposed, so it must be a matrix";
   if ((getKeys() && getKeys()->empty()) || (getInitKeys() && getInitKeys()->empty()))
     return emitOpError() << "needs at least one key";
-  if ((getInitNormal() || getInitKeys()) && !getInitBound())
+  if ((getInitNormal() || getInitKeys() || getRowsOf() || getOneHot()) && !getInitBound())
     return emitOpError() << "says how it starts, so it needs an init_bound";
+  if (getRowsOf().has_value() != getRows().has_value())
+    return emitOpError() << "needs both rows_of and rows, or neither";
+  ArrayRef<int64_t> shape = getWholeType().getShape();
+  if (getRows() && (shape.size() != 2 || shape[0] != getRowsAttr().size()))
+    return emitOpError() << "must be a matrix with a row for each of its rows";
+  if (getOneHot() && (shape.size() != 2 || shape[1] != getOneHotAttr().size()))
+    return emitOpError() << "must be a matrix with a column for each index of one_hot";
   if (getRoundingSeed() && !isa<QuantizedType>(getGatheredType().getElementType()))
     return emitOpError() << "has a rounding_seed, so it must be quantized";
   return success();

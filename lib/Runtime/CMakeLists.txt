@@ -72,6 +72,7 @@ add_library(GraftRuntime
   StoredTensor.cpp
   Tensor.cpp
   TileLoop.cpp
+  TokenRows.cpp
   TokenShard.cpp
   Trainer.cpp
   Turns.cpp

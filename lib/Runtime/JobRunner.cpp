@@ -73,7 +73,7 @@ public:
       evaluateOnly();
     executor.finish();
     if (job.output && !stopCheckpoint)
-      saveTrainableParameters(executor, *job.output, sources.model);
+      saveTrainableParameters(executor, *job.output, sources);
     else if (trainRows && !stopCheckpoint)
       checkReplicasAgree(executor);
     environment.backend.synchronize();

@@ -3,6 +3,7 @@
 #include "Cut.h"
 #include "PackedFiles.h"
 #include "RandomStreams.h"
+#include "TokenRows.h"
 
 #include "graft/Runtime/Random.h"
 
@@ -100,13 +101,18 @@ ElementReader transposeOf(ElementReader read, const std::vector<int64_t> &shape)
 ParameterSource::ParameterSource(const Program &program, const Parameter &parameter,
                                  const WeightSources &sources, uint64_t seed) {
   if (parameter.initBound && !sources.byParameter.contains(parameter.name)) {
-    read = randomReader(parameter, *parameter.initBound, seed);
+    read = parameter.oneHot.empty() ? randomReader(parameter, *parameter.initBound, seed)
+                                    : oneHotReader(parameter.oneHot);
     shape = program.wholeType(parameter).shape;
     return;
   }
   const StoredTensor &stored = sources.byParameter.at(parameter.name);
   read = readerOf(stored);
   shape = stored.shape;
+  if (parameter.resized) {
+    read = withMeanRows(std::move(read), shape);
+    shape = program.wholeType(parameter).shape;
+  }
   // A weight is transposed before it is quantized.
   isTransposed = parameter.transposed && !stored.packing;
 }
@@ -140,7 +146,8 @@ std::unique_ptr<PackedSource> openQuantized(Backend &backend, const Program &pro
                                             const Parameter &parameter,
                                             const WeightSources &sources, uint64_t seed) {
   const auto stored = sources.byParameter.find(parameter.name);
-  if (stored != sources.byParameter.end() && stored->second.packing)
+  if (stored != sources.byParameter.end() && stored->second.packing &&
+      stored->second.shape == program.wholeType(parameter).shape)
     return openPacked(*stored->second.packing);
   std::optional<int64_t> ownSeed;
   if (parameter.roundingSeed)

@@ -15,6 +15,8 @@ class ParameterSource {
 public:
   ParameterSource(const Program &program, const Parameter &parameter, const WeightSources &sources,
                   uint64_t seed = 0);
+  ParameterSource(ElementReader read, std::vector<int64_t> shape)
+      : read(std::move(read)), shape(std::move(shape)) {}
 
   void keepOnly(Split split);
   /// Gives zeros past the last element.

@@ -322,10 +322,33 @@ private:
     return id;
   }
 
+  void parseTokenRows(const JsonValue &json, Parameter &parameter) const {
+    const TensorType &type = program.wholeType(parameter);
+    parameter.resized = optionalFlag(json, "resized");
+    if (parameter.resized && (type.rank() == 0 || parameter.transposed))
+      json.fail(parameter.name, " is resized, but files hold no rows of it");
+
+    const bool isPlainMatrix = parameter.initBound && parameter.initKeys.empty() &&
+                               type.rank() == 2 && isFloat(type.element) && !parameter.transposed;
+    if (const auto table = json.find("rows_of")) {
+      parameter.rowsOf = table->asString();
+      for (const JsonValue &row : json.at("rows").items())
+        parameter.rows.push_back(row.asInteger(0));
+      if (!isPlainMatrix || std::ssize(parameter.rows) != type.shape[0])
+        json.fail(parameter.name, " must be an adapter's matrix, with a row for each of its rows");
+    }
+    if (const auto rows = json.find("one_hot")) {
+      for (const JsonValue &row : rows->items())
+        parameter.oneHot.push_back(row.asInteger(0));
+      if (!isPlainMatrix || std::ssize(parameter.oneHot) != type.shape[1])
+        json.fail(parameter.name, " must be an adapter's matrix, with a column for each index");
+    }
+  }
+
   Parameter parseParameter(const JsonValue &json) {
     json.allowOnlyKeys({"name", "keys", "buffer", "trainable", "transposed", "init_bound",
                         "init_normal", "init_keys", "rounding_seed", "state", "whole", "split",
-                        "gathered"});
+                        "gathered", "rows_of", "rows", "one_hot", "resized"});
     Parameter parameter;
     parameter.name = json.at("name").asString();
     for (const JsonValue &key : optionalItems(json, "keys"))
@@ -345,6 +368,7 @@ private:
     if (const auto seed = json.find("rounding_seed"))
       parameter.roundingSeed = seed->asInteger(0);
     parsePart(json, parameter);
+    parseTokenRows(json, parameter);
 
     const TensorType &type = program.wholeType(parameter);
     if (type.element == ElementType::I32 || type.element == ElementType::U8 ||

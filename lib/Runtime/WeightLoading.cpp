@@ -2,6 +2,7 @@
 #include "ErrorPlace.h"
 #include "ParameterSource.h"
 #include "QuantizedPart.h"
+#include "TokenRows.h"
 
 #include <algorithm>
 
@@ -15,7 +16,7 @@ const StoredTensor *findVerbatim(const Program &program, const Parameter &parame
                                  const WeightSources &sources) {
   const auto found = sources.byParameter.find(parameter.name);
   if (found == sources.byParameter.end() || parameter.split || parameter.gathered ||
-      parameter.transposed)
+      parameter.transposed || parameter.resized)
     return nullptr;
   const StoredTensor &stored = found->second;
   const bool isAlike = stored.dtype == dtypeOf(program.typeOf(parameter.buffer).element);
@@ -69,6 +70,10 @@ void loadParameter(Executor &executor, const Parameter &parameter, const WeightS
                     *openQuantized(executor.getBackend(), program, parameter, sources, seed));
     else if (const StoredTensor *stored = findVerbatim(program, parameter, sources))
       loadVerbatim(executor, parameter, *stored);
+    else if (!parameter.rowsOf.empty() && !sources.byParameter.contains(parameter.name))
+      loadFloats(executor, parameter,
+                 {readHeldRows(executor.getBackend(), program, parameter, sources),
+                  program.wholeType(parameter).shape});
     else
       loadFloats(executor, parameter, ParameterSource(program, parameter, sources, seed));
   } catch (...) {

@@ -100,7 +100,7 @@ void checkReplicasAgree(const Executor &executor) {
 }
 
 void saveTrainableParameters(const Executor &executor, const std::string &path,
-                             const StoredTensors &model) {
+                             const WeightSources &sources) {
   gatherOnFirstRank(executor, [&](const Gather &gather) {
     std::vector<TensorToWrite> tensors;
     for (const WholeParameter &whole : executor.getProgram().wholeParameters) {
@@ -112,7 +112,9 @@ void saveTrainableParameters(const Executor &executor, const std::string &path,
       tensors.back().shape = whole.storedShape();
     }
     if (trainsWholeModel(executor.getProgram()))
-      addOtherKeys(tensors, executor.getProgram(), model);
+      addOtherKeys(tensors, executor.getProgram(), sources.model);
+    for (const StoredTensor &replacement : sources.replacements)
+      tensors.push_back(copyOf(replacement));
     // Transformers refuses a file without this.
     writeSafetensors(path, std::move(tensors), {{"format", "pt"}});
   });

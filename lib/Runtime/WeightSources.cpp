@@ -17,24 +17,32 @@ bool isDerivedBuffer(const std::string &key) {
          endsWith(".attention.masked_bias") || endsWith(".rotary_emb.inv_freq");
 }
 
+void requireFitting(const StoredTensor &tensor, const WholeParameter &whole, bool mayResize) {
+  tensor.requireFloat();
+  const std::vector<int64_t> needed = tensor.packing ? whole.type.shape : whole.storedShape();
+  std::vector<int64_t> shape = tensor.shape;
+  if (mayResize && !shape.empty() && shape.front() > 0)
+    shape.front() = needed.front();
+  if (shape != needed)
+    throw InputError(tensor.place(), " has the shape ", formatShape(tensor.shape),
+                     ", but the program needs ", formatShape(needed));
+}
+
 /// Hands out a model's or an adapter's tensors, and remembers which are left.
 class TensorPool {
 public:
   TensorPool(StoredTensors tensors, std::string path)
       : tensors(std::move(tensors)), path(std::move(path)) {}
 
-  const StoredTensor &take(const std::vector<std::string> &keys, const WholeParameter &whole) {
+  const StoredTensor &take(const std::vector<std::string> &keys, const WholeParameter &whole,
+                           bool mayResize = false) {
     const StoredTensor *first = nullptr;
     for (const std::string &key : keys) {
       const auto found = tensors.find(key);
       if (found == tensors.end())
         continue;
       const StoredTensor &tensor = found->second;
-      tensor.requireFloat();
-      const std::vector<int64_t> shape = tensor.packing ? whole.type.shape : whole.storedShape();
-      if (tensor.shape != shape)
-        throw InputError(tensor.place(), " has the shape ", formatShape(tensor.shape),
-                         ", but the program needs ", formatShape(shape));
+      requireFitting(tensor, whole, mayResize);
       if (first == nullptr)
         first = &tensor;
       else if (!haveEqualValues(*first, tensor))
@@ -72,7 +80,8 @@ std::string describeFormat(const TensorType &type) {
 }
 
 /// A model that was saved quantized is used as it is, or not at all.
-void requireStoredAs(const StoredTensor &tensor, const TensorType &type) {
+void requireStoredAs(const StoredTensor &tensor, TensorType type) {
+  type.shape = tensor.shape; // It may be resized.
   if (!tensor.packing || tensor.packing->type != type)
     throw InputError(tensor.place(), " is stored as ",
                      tensor.packing ? describeFormat(tensor.packing->type) : tensor.dtype,
@@ -84,45 +93,81 @@ std::string unwrapped(std::string name) {
   constexpr std::string_view kPrefix = "base_model.model.";
   if (name.starts_with(kPrefix))
     name.erase(0, kPrefix.size());
-  constexpr std::string_view kWrapper = ".base_layer";
-  if (const size_t place = name.find(kWrapper); place != std::string::npos)
-    name.erase(place, kWrapper.size());
+  for (const std::string_view wrapper : {".token_adapter", ".base_layer"})
+    if (const size_t place = name.find(wrapper); place != std::string::npos)
+      name.erase(place, wrapper.size());
   return name;
 }
 
-/// The model's tensor of this name, under whichever key its files hold it.
-const StoredTensor *findInModel(const std::string &name, const Program &program,
-                                const TensorPool &model) {
-  for (const WholeParameter &whole : program.wholeParameters) {
-    const Parameter &parameter = whole.common();
-    const auto &keys = parameter.initBound ? parameter.initKeys : parameter.keys;
-    if (parameter.name != name && std::ranges::count(keys, name) == 0)
-      continue;
-    for (const std::string &key : keys)
-      if (const StoredTensor *tensor = model.find(key))
-        return tensor;
-  }
-  return nullptr;
+const std::vector<std::string> &modelKeysOf(const Parameter &parameter) {
+  return parameter.initBound ? parameter.initKeys : parameter.keys;
 }
 
-/// PEFT's files may repeat tensors: an adapted embedding's or head's own, which it would load over
-/// the model's, and with all biases trained, both that a saved module has.
-void checkExtraAdapterTensor(const StoredTensor &tensor, const Program &program,
-                             const TensorPool &model, const TensorPool &adapter) {
-  if (tensor.name.find(".original_module.") != std::string::npos)
-    return;
-  constexpr std::string_view kCopy = ".modules_to_save";
-  if (const size_t place = tensor.name.find(kCopy); place != std::string::npos) {
-    const StoredTensor *saved = adapter.find(std::string(tensor.name).erase(place, kCopy.size()));
-    if (saved != nullptr && haveEqualValues(tensor, *saved))
-      return;
+/// An adapter that is trained further may gain trainable tokens. What selects their rows, and the
+/// frozen copy of those, are never in its file.
+bool startsFromTable(const Parameter &parameter, const TensorPool &adapter) {
+  return !parameter.oneHot.empty() ||
+         (!parameter.rowsOf.empty() && adapter.find(parameter.keys.front()) == nullptr);
+}
+
+/// The parameter that is the model's tensor of this name, or else one that starts as a copy of it.
+const WholeParameter *findParameterOf(const std::string &name, const Program &program) {
+  const WholeParameter *found = nullptr;
+  for (const WholeParameter &whole : program.wholeParameters) {
+    const Parameter &parameter = whole.common();
+    const bool isNamed =
+        parameter.name == name || std::ranges::count(modelKeysOf(parameter), name) != 0;
+    if (isNamed && (found == nullptr || !parameter.initBound))
+      found = &whole;
   }
-  const std::string name = unwrapped(tensor.name);
-  const StoredTensor *base = findInModel(name, program, model);
-  if (base == nullptr)
-    throw InputError(tensor.place(), " is not one of the program's adapter tensors");
-  if (!haveEqualValues(tensor, *base))
-    throw InputError(tensor.place(), " differs from the model's ", name);
+  return found;
+}
+
+/// With all biases trained, PEFT's files repeat those of a saved module, and of its original.
+bool repeatsSavedModule(const StoredTensor &tensor, const TensorPool &adapter) {
+  if (tensor.name.find(".original_module.") != std::string::npos)
+    return true;
+  constexpr std::string_view kCopy = ".modules_to_save";
+  const size_t place = tensor.name.find(kCopy);
+  if (place == std::string::npos)
+    return false;
+  const StoredTensor *saved = adapter.find(std::string(tensor.name).erase(place, kCopy.size()));
+  return saved != nullptr && haveEqualValues(tensor, *saved);
+}
+
+/// Beside a resized head that is tied, PEFT saves the embedding's trained rows once more.
+bool repeatsTokenRows(const StoredTensor &tensor, const WeightSources &sources) {
+  constexpr std::string_view kRows = ".trainable_tokens_delta";
+  return tensor.name.ends_with(kRows) &&
+         std::ranges::any_of(sources.byParameter, [&](const auto &entry) {
+           return entry.first.ends_with(kRows) && haveEqualValues(tensor, entry.second);
+         });
+}
+
+/// PEFT saves an adapted or resized embedding and head with the adapter, and loads them over the
+/// model's own.
+void takeReplacements(const TensorPool &adapter, const Program &program, WeightSources &sources) {
+  std::set<std::string> settled;
+  for (const StoredTensor &tensor : adapter.leftOver()) {
+    if (repeatsSavedModule(tensor, adapter) || repeatsTokenRows(tensor, sources))
+      continue;
+    const WholeParameter *whole = findParameterOf(unwrapped(tensor.name), program);
+    if (whole == nullptr)
+      throw InputError(tensor.place(), " is not one of the program's adapter tensors");
+    // The adapter has its own copy, and nothing reads the original.
+    if (whole->common().initBound)
+      continue;
+    StoredTensor &source = sources.byParameter.at(whole->common().name);
+    const bool isFirst = settled.insert(whole->common().name).second;
+    if (haveEqualValues(tensor, source))
+      continue;
+    if (!isFirst)
+      throw InputError(tensor.place(), " differs from ", source.name,
+                       ", but the program ties them together");
+    requireFitting(tensor, *whole, /*mayResize=*/false);
+    source = tensor;
+    sources.replacements.push_back(tensor);
+  }
 }
 
 } // namespace
@@ -141,18 +186,17 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
   // Those of other ranks too, so that all ranks judge the files alike.
   for (const WholeParameter &whole : program.wholeParameters) {
     const Parameter &parameter = whole.common();
-    const auto &modelKeys = parameter.initBound ? parameter.initKeys : parameter.keys;
+    const auto &modelKeys = modelKeysOf(parameter);
     if (!modelKeys.empty())
-      sources.byParameter[parameter.name] = model.take(modelKeys, whole);
+      sources.byParameter[parameter.name] = model.take(modelKeys, whole, parameter.resized);
     if (isModelQuantized && !modelKeys.empty() && isQuantized(whole.type.element))
       requireStoredAs(sources.byParameter[parameter.name], whole.type);
-    if (parameter.initBound && adapter)
+    if (parameter.initBound && adapter && !startsFromTable(parameter, *adapter))
       sources.byParameter[parameter.name] = adapter->take(parameter.keys, whole);
   }
 
   if (adapter)
-    for (const StoredTensor &tensor : adapter->leftOver())
-      checkExtraAdapterTensor(tensor, program, model, *adapter);
+    takeReplacements(*adapter, program, sources);
   for (const StoredTensor &tensor : model.leftOver())
     (isDerivedBuffer(tensor.name) ? sources.derivedKeys : sources.unusedKeys)
         .push_back(tensor.name);

@@ -226,6 +226,14 @@ JsonList ProgramWriter::buildParameters() {
       entry.add("init_normal", true);
     if (parameter.getInitKeys())
       entry.add("init_keys", listStrings(parameter.getInitKeysAttr()));
+    if (std::optional<StringRef> table = parameter.getRowsOf()) {
+      entry.add("rows_of", *table);
+      entry.add("rows", JsonList::of(parameter.getRowsAttr().asArrayRef()).inOneLine());
+    }
+    if (std::optional<ArrayRef<int64_t>> rows = parameter.getOneHot())
+      entry.add("one_hot", JsonList::of(*rows).inOneLine());
+    if (parameter.getResized())
+      entry.add("resized", true);
     if (std::optional<int64_t> seed = parameter.getRoundingSeed())
       entry.add("rounding_seed", *seed);
     describePart(parameter, entry);

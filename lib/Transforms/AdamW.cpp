@@ -15,6 +15,14 @@ static SmallVector<StateOp> findGradients(ModuleOp module) {
                                 [](StateOp state) { return state.getRole() == Role::Gradient; });
 }
 
+/// Transformers' Trainer exempts the parameters of a `LayerNorm`, and others by their names alone.
+static bool decays(ParameterOp parameter) {
+  const std::string name = "." + parameter.getSymName().lower() + ".";
+  const StringRef exempt[] = {"bias", "layernorm", "rmsnorm", ".norm.", "_norm."};
+  return !parameter.getNoDecay() &&
+         llvm::none_of(exempt, [&](StringRef part) { return StringRef(name).contains(part); });
+}
+
 namespace {
 
 struct AdamWPass : graft::impl::AdamWPassBase<AdamWPass> {
@@ -59,19 +67,14 @@ struct AdamWPass : graft::impl::AdamWPassBase<AdamWPass> {
 
     Value norm = buildGradientNorm(builder, symbols, gradients);
     Value factor = ClipFactorOp::create(builder, scalar, norm, maxGradNorm.getValue());
-    DenseSet<ParameterOp> magnitudes;
-    for (StateOp state : module.getOps<StateOp>())
-      if (state.getRole() == Role::WeightNorm)
-        magnitudes.insert(getParameterOf(state, symbols));
     for (StateOp gradient : gradients) {
       auto parameter = symbols.lookup<ParameterOp>(gradient.getParameter());
       StateOp average = addState(symbols, parameter, Role::ExpAvg, gradient.getType());
       StateOp squareAverage = addState(symbols, parameter, Role::ExpAvgSq, gradient.getType());
-      bool decays = parameter.getTensorType().getRank() >= 2 || magnitudes.contains(parameter);
       AdamWOp::create(builder, parameter.getLoc(), parameter.getSymName(), gradient.getSymName(),
                       average.getSymName(), squareAverage.getSymName(), update.getArgument(0),
                       update.getArgument(1), factor, beta1.getValue(), beta2.getValue(),
-                      epsilon.getValue(), decays ? weightDecay.getValue() : 0);
+                      epsilon.getValue(), decays(parameter) ? weightDecay.getValue() : 0);
     }
     func::ReturnOp::create(builder, norm);
     return success();

@@ -17,6 +17,13 @@ Value graft::getMatrix(Operation *target) {
   return cast<EmbeddingOp>(target).getTable();
 }
 
+SmallVector<EmbeddingOp> graft::findTokenEmbeddings(FuncOp forward) {
+  return llvm::filter_to_vector(forward.getOps<EmbeddingOp>(), [](EmbeddingOp embedding) {
+    auto indices = dyn_cast<BlockArgument>(embedding.getIndices());
+    return indices && indices.getArgNumber() == 0 && embedding.getModule();
+  });
+}
+
 ParameterOp graft::createAdapterParameter(Location loc, StringRef name, ArrayRef<int64_t> shape) {
   OpBuilder builder(loc.getContext());
   ParameterOp::Properties properties;

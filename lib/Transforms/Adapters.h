@@ -20,6 +20,9 @@ inline llvm::StringRef getModulePath(mlir::Operation *op) {
 /// The weight of a `linear`, or the table of an `embedding`.
 mlir::Value getMatrix(mlir::Operation *target);
 
+/// The embeddings that look the tokens up, and not the positions.
+llvm::SmallVector<EmbeddingOp> findTokenEmbeddings(mlir::func::FuncOp forward);
+
 /// A trainable fp32 parameter of the adapter, which starts as zeros and is in no module yet.
 ParameterOp createAdapterParameter(mlir::Location loc, llvm::StringRef name,
                                    llvm::ArrayRef<int64_t> shape);

@@ -51,10 +51,11 @@ DenseSet<Value> Differentiator::findActiveValues() {
 
 /// Gives each use of a trainable parameter its own read, so that each accumulates its gradient at
 /// once. Otherwise a tied head's would be held for the whole backward pass, and cross every stage.
+/// The difference that trained tokens make to a table is repeated likewise.
 void Differentiator::separateParameterUses() {
   DenseSet<Value> active = findActiveValues();
   for (Operation &op : llvm::make_early_inc_range(llvm::reverse(forward.front()))) {
-    if (!isa<ReadOp, CastOp>(op) || !active.contains(op.getResult(0)) ||
+    if (!isa<ReadOp, CastOp, SubOp>(op) || !active.contains(op.getResult(0)) ||
         hasTokenDim(op.getResult(0).getType()))
       continue;
     while (op.getResult(0).hasNUsesOrMore(2)) {

@@ -35,6 +35,7 @@ add_library(GraftTransforms
   RegularizeLoss.cpp
   ReportPrimitives.cpp
   ReshardBuckets.cpp
+  ResizeVocabulary.cpp
   RoundAttention.cpp
   SavedModules.cpp
   SavedValues.cpp
@@ -47,6 +48,7 @@ add_library(GraftTransforms
   TargetMatcher.cpp
   TileFeedForward.cpp
   TrainPipeline.cpp
+  TrainTokens.cpp
   Zero.cpp
   ZeroLevels.cpp)
 graft_configure_compiler_target(GraftTransforms)

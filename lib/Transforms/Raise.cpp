@@ -153,6 +153,16 @@ static LogicalResult raiseGroupedQueries(AttentionOp attention, PatternRewriter 
   return success();
 }
 
+/// Later a norm may read a gathered copy of its parameters, and no longer tell which they are.
+static void exemptLayerNormsFromDecay(ModuleOp module) {
+  const SymbolTable symbols(module);
+  module.walk([&](LayerNormOp norm) {
+    for (Value vector : norm->getOperands().drop_front())
+      if (ParameterOp parameter = getReadParameter(vector, symbols))
+        parameter.setNoDecay(true);
+  });
+}
+
 namespace {
 
 /// Some layers are raised in several steps, so only those that last are reported.
@@ -173,6 +183,7 @@ struct RaiseListener : AnnotationKeeper {
 struct RaisePass : graft::impl::RaisePassBase<RaisePass> {
   void runOnOperation() override {
     raiseLinears(getOperation());
+    exemptLayerNormsFromDecay(getOperation());
 
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseRmsNorm);

@@ -2,6 +2,7 @@
 
 #include "llvm/ADT/STLExtras.h"
 #include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSet.h"
 
 #include <regex>
 
@@ -22,8 +23,35 @@ static TargetMatcher matchSuffix(StringRef name) {
           }};
 }
 
+/// Replaces each `%XX` by that byte.
+static std::string decodePercents(StringRef text) {
+  std::string decoded;
+  while (!text.empty()) {
+    uint8_t byte = text.front();
+    const bool isCode =
+        byte == '%' && text.size() > 2 && tryGetHexFromNibbles(text[1], text[2], byte);
+    decoded += static_cast<char>(byte);
+    text = text.drop_front(isCode ? 3 : 1);
+  }
+  return decoded;
+}
+
+/// `LABEL|PATH|PATH`, the outcome of a regex that the caller has matched itself.
+static TargetMatcher matchListedPaths(StringRef listing) {
+  auto [label, rest] = listing.split('|');
+  StringSet<> paths;
+  for (StringRef path : split(rest, '|'))
+    if (!path.empty())
+      paths.insert(decodePercents(path));
+  return {.spelling = decodePercents(label),
+          .matches = [paths = std::move(paths)](StringRef path) { return paths.contains(path); }};
+}
+
 /// With `fromAnyDot`, the regex need only cover the end of a path.
 static Expected<TargetMatcher> matchRegex(StringRef pattern, bool fromAnyDot = false) {
+  // No regex starts so.
+  if (pattern.consume_front("+paths:"))
+    return matchListedPaths(pattern);
   if (pattern.size() > kMaxRegexLength)
     return createStringError("the target regex is longer than " + Twine(kMaxRegexLength) +
                              " characters; use a list of names");

@@ -57,6 +57,8 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
   passes.addPass(createReportPrimitivesPass());
   addHook(passes, hooks.afterRaising);
 
+  if (options.vocabulary != 0)
+    passes.addPass(createResizeVocabularyPass({.size = options.vocabulary}));
   if (options.lora)
     passes.addPass(createLoraPass({.rank = options.loraRank,
                                    .alpha = options.loraAlpha,
@@ -69,6 +71,8 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
                                    .alphaPattern = options.alphaPattern,
                                    .modulesToSave = options.modulesToSave,
                                    .bias = options.bias}));
+  if (!options.trainableTokens.empty())
+    passes.addPass(createTrainTokensPass({.tokens = options.trainableTokens}));
   if (options.quant != "none" || !options.quantPattern.empty())
     passes.addPass(createQuantizePass({.format = options.quant,
                                        .groupSize = options.quantGroupSize,

@@ -6,22 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from graft.adapter_files import ADAPTER_WEIGHTS as ADAPTER_WEIGHTS
+from graft.adapter_files import TOKEN_ROWS, tensor_shapes
 from graft.compiler import ADAPTED_MODULE, Program
 from graft.console import count
 from graft.errors import InputError
 from graft.files import read_json_object
 from graft.model import revision_of
+from graft.module_matching import matches_end
 from graft.options import Options
 from graft.options.adapter_base import require_adapter_config
-from graft.options.module_patterns import MODULE_NAME, entries_of, plain_number
+from graft.options.module_patterns import MODULE_NAME, entries_of, is_name_list, plain_number
 from graft.options.resolve import convert
 from graft.options.table import default_of, flag_of
-from graft.weights import read_header
+from graft.options.token_lists import peft_form
 
 ADAPTER_CONFIG = "adapter_config.json"
-ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
-_PEFT_PREFIX = "base_model.model."
+_TOKENS = "trainable_token_indices"
 _PEFT_DEFAULTS = {"r": 8, "lora_alpha": 8, "lora_dropout": 0}
 # These fields are options of the same name and default.
 _VARIANT_FIELDS = (
@@ -40,6 +42,7 @@ FIXED_BY_ADAPTER = ("lora_r", "lora_alpha", *_VARIANT_FIELDS)
 # Fields that we read, that only describe, or that matter only beside a field that we refuse.
 _HARMLESS_FIELDS = {
     *_OPTION_OF_FIELD,
+    _TOKENS,
     "auto_mapping",
     "base_model_name_or_path",
     "eva_config",
@@ -63,9 +66,7 @@ _ACCEPTED_VALUES = {
 def with_adapter_settings(options: Options, folder: Path) -> Options:
     """`options` with the settings of the adapter in `folder`."""
     path = require_adapter_config(folder)
-    if not (folder / ADAPTER_WEIGHTS).exists():
-        raise InputError(f"{folder} has no {ADAPTER_WEIGHTS}")
-    names = _tensor_names(folder)
+    names = list(tensor_shapes(folder))
 
     fields = read_json_object(path)
     try:
@@ -80,7 +81,10 @@ def with_adapter_settings(options: Options, folder: Path) -> Options:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
-    for name in sorted(options.given.intersection(FIXED_BY_ADAPTER)):
+    # An adapter without trainable tokens may gain some as it is trained further.
+    if tokens := trainable_tokens(folder):
+        settings[_TOKENS] = tokens
+    for name in sorted(options.given & settings.keys() - {"lora_dropout"}):
         if not _is_same(name, getattr(options, name), settings[name]):
             raise InputError(
                 f"{flag_of(name)} is {_text(getattr(options, name))}, "
@@ -95,9 +99,32 @@ def with_adapter_settings(options: Options, folder: Path) -> Options:
     return replace(options, **settings)
 
 
+def trainable_tokens(folder: Path) -> str:
+    path = require_adapter_config(folder)
+    try:
+        return convert(_TOKENS, read_json_object(path).get(_TOKENS) or []) or ""
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def refuse_adapter_in_model(options: Options, model_dir: Path) -> None:
+    """Transformers applies such an adapter as it loads the model, and PEFT replaces it."""
+    if (model_dir / ADAPTER_CONFIG).exists() and not (options.adapter or options.init_adapter):
+        raise InputError(
+            f"{options.model} holds an adapter beside its model. To use both, write them as one "
+            f"with `graft merge --model {options.model} --adapter {model_dir} --output-dir DIR`; "
+            f"to use the model alone, copy it without {ADAPTER_CONFIG}"
+        )
+
+
 def check_targets(options: Options, program: Program, folder: Path) -> None:
     """Requires that the program adapts the very modules that the adapter has weights for."""
-    names = _tensor_names(folder)
+    names = list(tensor_shapes(folder))
+    if trainable_tokens(folder):
+        # The runtime would start missing rows from the model's.
+        for name in program.parameters:
+            if name.endswith(TOKEN_ROWS) and name not in names:
+                raise InputError(f"the adapter in {folder} does not fit: it has no {name}")
     stored = {match["module"] for name in names if (match := ADAPTED_MODULE.fullmatch(name))}
     differing = sorted(stored.symmetric_difference(program.adapted_modules))
     if not differing:
@@ -115,6 +142,7 @@ def check_targets(options: Options, program: Program, folder: Path) -> None:
 
 def adapter_config(options: Options, program: Program) -> dict[str, object]:
     """Only long-standing fields are written, so that older PEFT releases load it too."""
+    tokens = options.trainable_token_indices
     is_local = Path(options.model).exists()
     return {
         "peft_type": "LORA",
@@ -133,7 +161,7 @@ def adapter_config(options: Options, program: Program) -> dict[str, object]:
         "modules_to_save": options.modules_to_save.split(",") if options.modules_to_save else None,
         "bias": options.bias,
         "inference_mode": True,
-    }
+    } | ({_TOKENS: peft_form(tokens)} if tokens else {})
 
 
 def target_modules(program: Program) -> list[str]:
@@ -149,7 +177,7 @@ def scale_of(options: Options, module: str) -> float:
 
     def value(pattern: str, fallback: float) -> float:
         entries = entries_of(pattern).items()
-        matches = (v for regex, v in entries if re.fullmatch(rf"(?:.*\.)?(?:{regex})", module))
+        matches = (v for regex, v in entries if matches_end(regex, module))
         return next(matches, fallback)
 
     rank = value(options.rank_pattern, options.lora_r)
@@ -171,11 +199,6 @@ def describe(options: Options, program: Program) -> str:
     ]
     summary = f"rank {options.lora_r}, alpha {options.lora_alpha:g}, on {modules} ({leaves})"
     return ", ".join([summary, *variants])
-
-
-def _tensor_names(folder: Path) -> list[str]:
-    keys = read_header(folder / ADAPTER_WEIGHTS)
-    return [key.removeprefix(_PEFT_PREFIX) for key in keys if key.startswith(_PEFT_PREFIX)]
 
 
 def _saved_modules(entries: str, tensor_names: list[str]) -> str:
@@ -230,11 +253,10 @@ def _targets(value: object) -> str:
         return "all-linear"
     if isinstance(value, str) and value:
         # To PEFT any string is a regex. The group stops a plain one from reading as a list.
-        return f"(?:{value})"
-    if isinstance(value, list) and value and all(_is_module_name(entry) for entry in value):
+        return f"(?:{value})" if is_name_list(value) else value
+    if not (isinstance(value, list) and value and all(it and type(it) is str for it in value)):
+        raise InputError(f"target_modules must be a regex or a list of module names, not {value!r}")
+    if all(map(MODULE_NAME.fullmatch, value)):
         return ",".join(value)
-    raise InputError(f"target_modules must be a regex or a list of module names, not {value!r}")
-
-
-def _is_module_name(entry: object) -> bool:
-    return isinstance(entry, str) and MODULE_NAME.fullmatch(entry) is not None
+    # A module's name may have any character, which only a regex can spell.
+    return rf"(?s:.*\.)?(?:{'|'.join(map(re.escape, value))})"

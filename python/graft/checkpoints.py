@@ -6,6 +6,7 @@ import shutil
 from pathlib import Path
 from typing import Any
 
+from graft import kept_embeddings
 from graft.errors import InputError
 from graft.files import files_under
 from graft.inputs import Inputs
@@ -68,6 +69,7 @@ def consolidate(checkpoint: Path, output_dir: Path, *, overwrite: bool) -> Descr
 def gather(checkpoint: Path, folder: Path) -> None:
     """Writes the checkpoint's adapter or model into an empty folder."""
     _run_tool("consolidate", checkpoint, folder)
+    kept_embeddings.add_to_gathered(checkpoint, folder)
     _restore_named_templates(folder)
 
 

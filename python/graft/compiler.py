@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,6 +14,7 @@ from graft.diagnostics import Diagnostic, parse_diagnostics, report, texts_of
 from graft.errors import InputError
 from graft.files import read_text
 from graft.mesh import Mesh, MeshLimits, describe_alternatives, zero_shards
+from graft.module_matching import with_regexes_matched
 from graft.options import Options
 from graft.options.table import MAX_AXIS_SIZE
 from graft.processes import failure, find_tool, run_to_end
@@ -41,6 +43,8 @@ class Parameter:
     model_keys: tuple[str, ...]
     # None unless it is quantized.
     format: str | None
+    # The parameter of which it holds some tokens' rows.
+    rows_of: str | None = None
 
     @staticmethod
     def of(entry: dict[str, Any], buffers: list[dict[str, Any]]) -> "Parameter":
@@ -48,7 +52,7 @@ class Parameter:
         keys = entry.get("init_keys", ()) if is_in_adapter else entry["keys"]
         held = entry.get("gathered") or buffers[entry["buffer"]]
         quant = held["type"] if "block" in held else None
-        return Parameter(entry["name"], is_in_adapter, tuple(keys), quant)
+        return Parameter(entry["name"], is_in_adapter, tuple(keys), quant, entry.get("rows_of"))
 
 
 @dataclass(frozen=True)
@@ -101,6 +105,9 @@ def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str
     }
     for name in _OPTIONS_OF_THE_SAME_NAME:
         settings[name.replace("_", "-")] = getattr(options, name)
+    settings["vocabulary"] = options.resized_vocabulary
+    if settings["lora"] and options.trainable_token_indices:
+        settings["trainable-token-indices"] = options.trainable_token_indices
     for part in ("activations", "weights"):
         if options.offload in (part, "all"):
             settings[f"offload-{part}"] = True
@@ -155,8 +162,13 @@ def write_program(
 def run_pipeline(
     graph: Path, options: Options, step: Path, *, train: bool, stored_dtype: str
 ) -> list[Diagnostic]:
+    options = with_regexes_matched(options, graph)
     pipeline = pipeline_options(options, train=train, stored_dtype=stored_dtype)
-    flags = [f"--graft-train-pipeline={pipeline}", "--mlir-print-op-on-diagnostic=false"]
+    # The paths that regexes match can be more than a command line holds.
+    arguments = step.with_suffix(".arguments")
+    escaped = re.sub(r"""[\s"'\\]""", r"\\\g<0>", f"--graft-train-pipeline={pipeline}")
+    arguments.write_bytes(os.fsencode(escaped))
+    flags = [f"@{arguments}", "--mlir-print-op-on-diagnostic=false"]
     # The graph and the step are both verified as they are read. Doing so after every pass as well
     # would nearly double the time.
     flags.append("--verify-each=false")

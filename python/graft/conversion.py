@@ -25,9 +25,15 @@ def with_safetensors(model_dir: Path) -> Path:
     """A folder with the `.bin` weights of `model_dir` converted, and links to its other files."""
     files = pickled_weight_files(model_dir)
     convert = partial(_convert_pickled_weights, files)
-    folder = _cached([str(model_dir)], files, f"the .bin weights of {model_dir}", convert)
+    folder = cached_folder([str(model_dir)], files, f"the .bin weights of {model_dir}", convert)
     _link_other_files(model_dir, folder)
     return folder
+
+
+def adapter_as_safetensors(path: Path, name: str) -> Path:
+    """A file of that `name` with the tensors of an adapter's `.bin` file."""
+    convert = partial(_convert_pickled_adapter, path, name)
+    return cached_folder([name], [path], str(path), convert) / name
 
 
 def with_ties_as_stored(model_dir: Path, trust_remote_code: bool) -> Path:
@@ -63,19 +69,24 @@ def _link_other_files(model_dir: Path, folder: Path) -> None:
 def from_saved_program(path: Path, *, weights: bool) -> Path:
     """A folder with the graph of a `.pt2` file, and if asked its weights."""
     convert = partial(_convert_program, path, weights)
-    return _cached([frontend_version(), str(weights)], [path], str(path), convert)
+    return cached_folder([frontend_version(), str(weights)], [path], str(path), convert)
 
 
-def _cached(
-    settings: Sequence[str], files: Sequence[Path], what: str, convert: Callable[[Path], None]
+def cached_folder(
+    settings: Sequence[str],
+    files: Sequence[Path],
+    what: str | None,
+    convert: Callable[[Path], None],
 ) -> Path:
+    """The folder that `convert` fills in a worker. `what` is for a message, if that takes long."""
     key = repr([*settings, *map(_identity, files)])
     folder = cache_dir() / "converted" / hashlib.sha256(key.encode()).hexdigest()[:32]
     if folder.is_dir():
         if _is_whole(folder):
             return folder
         shutil.rmtree(folder, ignore_errors=True)
-    say(f"Converting {what} (cached for later runs)")
+    if what:
+        say(f"Converting {what} (cached for later runs)")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         staging = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
@@ -146,6 +157,13 @@ def _convert_pickled_weights(files: Sequence[Path], folder: Path) -> None:
         weight_map |= dict.fromkeys(tensors, name)
         sync(folder / name)
     write_json(folder / WEIGHT_INDEX, {"metadata": {}, "weight_map": weight_map})
+
+
+def _convert_pickled_adapter(path: Path, name: str, folder: Path) -> None:
+    from graft.frontend.tensor_files import load_pickled_tensors, save_tensors
+
+    save_tensors(load_pickled_tensors(path), folder / name)
+    sync(folder / name)
 
 
 def _convert_program(path: Path, weights: bool, folder: Path) -> None:

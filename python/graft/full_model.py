@@ -7,7 +7,7 @@ from graft.compiler import Program
 from graft.errors import InputError
 from graft.files import read_json_object, write_json
 from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_side_files
-from graft.model_config import set_dtype
+from graft.model_config import set_dtype, set_vocabulary
 
 
 def check_all_trainable(program: Program) -> None:
@@ -19,8 +19,9 @@ def check_all_trainable(program: Program) -> None:
         )
 
 
-def write_configs(model_dir: Path, destination: Path) -> None:
+def write_configs(model_dir: Path, destination: Path, vocabulary: int | None = None) -> None:
     config = read_json_object(model_dir / CONFIG)
+    set_vocabulary(config, vocabulary)
     # Loading them in 16 bits would round small updates away.
     set_dtype(config, "float32")
     write_json(destination / CONFIG, config)

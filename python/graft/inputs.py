@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from graft.adapter import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from graft.adapter_files import PICKLED_ADAPTER_WEIGHTS
 from graft.errors import InputError
 from graft.export_cache import GIVEN_GRAPH
 from graft.model import CONFIG, GENERATION_CONFIG, tokenizer_files
@@ -19,7 +20,7 @@ _PATH_LIST_OPTIONS = ("data", "eval_data")
 # A folder is read differently once it has one of these, so they count even if it has not.
 _READ_IN_A_FOLDER = (
     *(CONFIG, GENERATION_CONFIG, MODEL_WEIGHTS, WEIGHT_INDEX),
-    *(ADAPTER_CONFIG, ADAPTER_WEIGHTS, SAVED_OPTIONS),
+    *(ADAPTER_CONFIG, ADAPTER_WEIGHTS, PICKLED_ADAPTER_WEIGHTS, SAVED_OPTIONS),
 )
 
 

@@ -112,7 +112,8 @@ def find_model(
         raise InputError(f"the model folder {name} does not exist")
 
     patterns = [CONFIG]
-    patterns += _WEIGHT_PATTERNS if weights else ()
+    # An adapter beside the weights would be part of the model.
+    patterns += (*_WEIGHT_PATTERNS, "adapter_config.json") if weights else ()
     # Its stop tokens decide labels.
     patterns += (GENERATION_CONFIG,) if weights or tokenizer else ()
     patterns += _TOKENIZER_PATTERNS if tokenizer else ()

@@ -17,6 +17,14 @@ def untie(config: dict[str, Any]) -> None:
         part[TIE] = False
 
 
+def set_vocabulary(config: dict[str, Any], size: int | None) -> None:
+    """None leaves it as it is."""
+    parts = config_parts(config)
+    for part in parts:
+        if size is not None and ("vocab_size" in part or part is parts[-1]):
+            part["vocab_size"] = size
+
+
 def set_dtype(config: dict[str, Any], dtype: str) -> None:
     """Transformers loads weights in this type, whichever the files hold."""
     for part in config_parts(config):

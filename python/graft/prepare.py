@@ -34,11 +34,16 @@ def graph_of(model_dir: Path, trust_remote_code: bool = False) -> Graph:
 
 
 def prepare(
-    model_dir: Path, sources: Sequence[DataSource], options: Options = _DEFAULTS
+    model_dir: Path,
+    sources: Sequence[DataSource],
+    options: Options = _DEFAULTS,
+    tokenizer_dir: Path | None = None,
 ) -> Prepared:
     """Exports the model and tokenizes the sources, unless the cache has them."""
     graph = graph_of(model_dir, options.trust_remote_code)
-    tokenizer = Tokenizer.of(model_dir, options)
+    if size := options.resized_vocabulary:
+        graph = replace(graph, limits=replace(graph.limits, vocabulary=size))
+    tokenizer = Tokenizer.of(tokenizer_dir or model_dir, options)
     if all(_needs_no_worker(source, tokenizer, graph.limits) for source in sources):
         # Text may follow rows of tokens.
         with suppress(TokenizerUnavailableError):

@@ -29,8 +29,9 @@ from graft.saved_options import SAVED_OPTIONS, read_saved_options, saved_labels_
 
 AUTO = "auto"
 
+_TOKENS = ("add_special_tokens", "trainable_token_indices")
 # With another value, the saved weights would mean something else, or the step another row.
-_FIXED = ("full_finetune", *FIXED_BY_ADAPTER, "global_batch_size", "shuffle", "seed")
+_FIXED = ("full_finetune", *FIXED_BY_ADAPTER, *_TOKENS, "global_batch_size", "shuffle", "seed")
 # These may change, but more often they were forgotten.
 _NOTED = (
     "learning_rate",
@@ -118,6 +119,18 @@ class Resume:
                     f"{total_steps}; choose another --output-dir, or pass --overwrite-output-dir"
                 )
 
+    def with_earlier_tokens(self, options: Options) -> Options:
+        """What the run added and trained by itself is not decided again."""
+        if (saved := self.saved) is None:
+            return options
+        if options.trainable_token_indices is None:
+            options = replace(options, trainable_token_indices=saved.trainable_token_indices)
+        # Markers come after the tokens that were given.
+        given = options.add_special_tokens
+        if given == saved.add_special_tokens[: len(given)]:
+            options = replace(options, add_special_tokens=saved.add_special_tokens)
+        return options
+
     def with_earlier_labels(self, options: Options) -> Options:
         """The rules for labels and the template's date stay, so that the rows are the same."""
         if self.saved is None:
@@ -201,6 +214,8 @@ def _saved_options(checkpoint: Path, options: Options) -> Options | None:
         return None
     names = (*_FIXED, *QUANTIZATION_OPTIONS, *_NOTED, *_KEPT_UNLESS_GIVEN, *_HARDWARE, *_AUTOMATIC)
     saved = read_saved_options(path, (*names, "template_date"))
+    # Runs of the first release trained no tokens.
+    saved["trainable_token_indices"] = saved["trainable_token_indices"] or ""
     version = saved_labels_version(path)
     if version == 1:
         # Such a run saved no date. It wrote this file after it had rendered its rows.
@@ -213,4 +228,6 @@ def _day_of(path: Path) -> str:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return " ".join(value) or "none"
     return f"{value:g}" if isinstance(value, float) else str(value).lower() or "none"

@@ -65,7 +65,20 @@ def _rows(draw, lengths):
     return tuple(rows)
 
 
-def _adapter(draw, family):
+def _token_indices(draw, rows, free_modules, is_tied):
+    """Tokens of the rows, so that each has a gradient. PEFT wraps a tied head with its embedding."""
+    embedding, head = free_modules
+    if is_tied and head is None:
+        return None
+    # A row's last token is no input to any loss.
+    ids = list(dict.fromkeys(rows[0].input_ids[:-1]))[: draw("trainable tokens", 1, 3, 7)]
+    if embedding and not draw.flag("tokens by module"):
+        return ids
+    apart = ids[::-1] if draw.flag("other tokens in the head") else ids
+    return {name: it for name, it in ((embedding, ids), (head, apart)) if name}
+
+
+def _adapter(draw, family, model, rows):
     if draw.flag("every weight", 0.2):
         return {"targets": None}
     embedding, linear, head = _MODULES.get(family, _USUAL_MODULES)
@@ -78,6 +91,11 @@ def _adapter(draw, family):
         fields |= {"rank_pattern": {linear: 3}, "alpha_pattern": {linear: 5}}
     if head not in targets and draw.flag("saved head", 0.15):
         fields["modules_to_save"] = [head]
+    if draw.flag("tokens", 0.3):
+        taken = (*fields.get("modules_to_save", ()), *(() if targets == "all-linear" else targets))
+        free = [None if name in taken else name for name in (embedding, head)]
+        is_tied = json.loads(model.config)["tie_word_embeddings"]
+        fields["trainable_token_indices"] = _token_indices(draw, rows, free, is_tied)
     return {"targets": targets, "adapter_fields": json.dumps(fields)}
 
 
@@ -153,7 +171,7 @@ def draw_recipe(draw, *, has_gpus):
     on_gpus = has_gpus and draw.flag("gpus", 0.1)
     # With only two tokens, queries and keys have no gradient, and Adam would magnify its noise.
     rows = _rows(draw, (9, 3, 17) if on_gpus else (9, 3, 31, 33, 70))
-    settings = _adapter(draw, family) | _objective(draw)
+    settings = _adapter(draw, family, model, rows) | _objective(draw)
     settings |= _savings(draw, max(len(row.input_ids) for row in rows)) | _mesh(draw, model, "mesh")
     settings |= _format(draw) if settings["targets"] else {}
     device = "cuda" if on_gpus else "cpu"
@@ -224,6 +242,7 @@ def _techniques(recipe, *, resumes):
     is_used = {
         "LoRA": recipe.targets is not None,
         "DoRA": json.loads(recipe.adapter_fields).get("use_dora"),
+        "tokens": json.loads(recipe.adapter_fields).get("trainable_token_indices"),
         "full": recipe.targets is None,
         "4 bits": recipe.quant in ("nf4", "fp4"),
         "6-12 bits": recipe.quant not in ("none", "nf4", "fp4"),

@@ -90,6 +90,8 @@ def loss_and_accuracy(network, rows, label_smoothing=0.0, z_loss=0.0):
 
 def _graft_name(name):
     name = name.removeprefix("base_model.model.").replace(".default", "")
+    # Graft names a trained bias after its module, whichever wrapper that is in.
+    name = name.replace(".token_adapter.base_layer", "")
     return name.replace("lora_magnitude_vector.weight", "lora_magnitude_vector")
 
 

@@ -8,7 +8,7 @@ import oracle
 import pytest
 import torch
 from families import ELEVEN
-from graft import InputError, api
+from graft import api
 from graft.adapter import ADAPTER_WEIGHTS
 from graft.saved_options import SAVED_OPTIONS
 from peft import PeftModel
@@ -79,8 +79,6 @@ def test_a_quantized_base_is_merged_as_it_was_trained(lab, tmp_path, case):
     api.quantize(model=base, output_dir=packed, **QUANTIZED[case])
     api.merge(model=base, adapter=adapter, output_dir=merged, **QUANTIZED[case])
     if case in ("capped-dora-ends", "embedding-and-head"):
-        with pytest.raises(InputError, match=r"base_layer\.weight.* differs from the model's"):
-            api.merge(model=packed, adapter=adapter, output_dir=again)
         adapter = without_base_weights(adapter, tmp_path / "adapter")
     assert_same_logits(merged, write_dequantized(packed, tmp_path), adapter)
     api.merge(model=packed, adapter=adapter, output_dir=again)

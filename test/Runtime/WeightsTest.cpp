@@ -143,11 +143,11 @@ TEST_F(WeightsTest, TheAdapterMustHoldExactlyTheProgramsTensors) {
   EXPECT_THAT(loading(), isRefused("adapter has no tensor"));
 }
 
-TEST_F(WeightsTest, TheAdapterMayRepeatItsBaseLayer) {
+TEST_F(WeightsTest, TheAdapterMayRepeatOrReplaceItsBaseLayer) {
   adapter->push_back(matrix("base_model.model.head.base_layer.weight", bigram.head));
   EXPECT_EQ(readFloats(load().at("head.lora_A.weight")), bigram.a);
   adapter->back() = matrix("base_model.model.head.base_layer.weight", bigram.embed);
-  EXPECT_THAT(loading(), isRefused("differs from the model's head.weight"));
+  EXPECT_EQ(readFloats(load().at("head.weight")), bigram.embed);
 }
 
 TEST_F(WeightsTest, ANewAdapterIsUniformWithinItsBound) {

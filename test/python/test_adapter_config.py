@@ -122,7 +122,7 @@ def test_given_targets_must_select_the_adapters_modules(adapter):
         ("modules_to_save", [3]),
         ("bias", "some"),
         ("ensure_weight_tying", True),
-        ("trainable_token_indices", [0]),
+        ("trainable_token_indices", [0, 0]),
         ("lora_bias", True),
         ("exclude_modules", ["v"]),
         ("layers_to_transform", 0),

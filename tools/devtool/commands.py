@@ -20,6 +20,7 @@ _SCRIPTS = {
     "soak": "benchmarks/drawn_soak.py",
 }
 _NAMED_BENCHMARKS = {
+    "answers-end": "benchmarks/answers_end.py",
     "budgets": "benchmarks/budgets.py",
     "checkpoint": "benchmarks/checkpoint_speed.py",
     "compile-time": "benchmarks/compile_time.py",

@@ -12,6 +12,12 @@ def Graft_ParameterOp
     `init_keys` starts as the model's tensor of such a name instead, and one with a `weight_norm`
     state as that state. A quantized one with a `rounding_seed` is rounded stochastically.
 
+    One with `rows_of` starts as the `rows` of that parameter instead, as the program holds them.
+    Column i of one with `one_hot` is 1 in row `one_hot[i]`, and otherwise 0; it is in no file.
+
+    Checkpoints may hold a `resized` parameter with any number of rows. Surplus rows are dropped, and
+    each missing one is the mean of the others. `no_decay` exempts it from weight decay.
+
     In a rank's module, a parameter that is only a part has the type and sharding of the `whole`.
     If the data-parallel ranks share that part out, `gathered` is its type, and each holds equally
     many of its rows, or bytes if it is quantized. `stages` lists those that hold a tied parameter.
@@ -28,7 +34,9 @@ def Graft_ParameterOp
     OptionalAttr<Graft_NonNegativeAttr>:$init_bound, OptionalAttr<TypeAttrOf<Graft_Stored>>:$whole,
     OptionalAttr<TypeAttrOf<Graft_Stored>>:$gathered, OptionalAttr<DenseI64ArrayAttr>:$stages,
     UnitAttr:$init_normal, OptionalAttr<StrArrayAttr>:$init_keys,
-    OptionalAttr<Graft_IntAttr<0>>:$rounding_seed, UnitAttr:$offloaded);
+    OptionalAttr<Graft_IntAttr<0>>:$rounding_seed, UnitAttr:$offloaded,
+    OptionalAttr<StrAttr>:$rows_of, OptionalAttr<DenseI64ArrayAttr>:$rows,
+    OptionalAttr<DenseI64ArrayAttr>:$one_hot, UnitAttr:$resized, UnitAttr:$no_decay);
   let assemblyFormat = "(`trainable` $trainable^)? $sym_name `:` $type attr-dict";
   let hasVerifier = 1;
   let extraClassDeclaration = [{

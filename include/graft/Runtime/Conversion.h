@@ -24,6 +24,8 @@ struct ConvertedTensor {
   /// The parameter whose values it starts as, quantized if the program says so.
   std::string parameter;
   std::optional<AdapterUpdate> update;
+  /// The parameter of trained tokens, which replaces the rows that it started as.
+  std::optional<std::string> tokenRows = std::nullopt;
 };
 
 struct Conversion {

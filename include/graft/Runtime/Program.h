@@ -66,6 +66,13 @@ struct Parameter {
   bool initNormal = false;
   /// If the adapter's parameter starts as a tensor of the model, what files may call that.
   std::vector<std::string> initKeys;
+  /// Unless empty, the parameter whose `rows` this one starts as.
+  std::string rowsOf;
+  std::vector<int64_t> rows;
+  /// Unless empty, the row in which each column is 1. All else is 0.
+  std::vector<int64_t> oneHot;
+  /// Whether the model's files may hold another number of rows.
+  bool resized = false;
   /// If present, a weight is quantized with stochastic rounding.
   std::optional<int64_t> roundingSeed;
   /// By role, such as `gradient`.

@@ -17,6 +17,8 @@ struct WeightSources {
   std::vector<std::string> derivedKeys;
   /// All tensors of the model's files, by key.
   StoredTensors model;
+  /// The adapter's tensors that are loaded in place of the model's, such as a resized embedding.
+  std::vector<StoredTensor> replacements;
 };
 
 /// Finds every parameter's tensor and checks its shape and dtype, before any memory is spent.
@@ -42,10 +44,11 @@ void initializeMagnitudes(Executor &executor, const WeightSources &sources);
 void checkReplicasAgree(const Executor &executor);
 
 /// Writes the trainable parameters as PEFT and Transformers read them. Throws `Error` for a value
-/// that is not finite. If a whole model was trained, the file gets every key of `model`: a tied
-/// weight under each of its own, and a copy of any tensor that is no parameter.
+/// that is not finite. If a whole model was trained, the file gets every key of the model's: a tied
+/// weight under each of its own, and a copy of any tensor that is no parameter. An adapter keeps
+/// the replacements that it was trained on.
 void saveTrainableParameters(const Executor &executor, const std::string &path,
-                             const StoredTensors &model = {});
+                             const WeightSources &sources = {});
 
 /// Writes every parameter as it is in memory, and its gradient, if it has one, as `NAME.grad`.
 /// A mesh always leaves out the frozen ones.

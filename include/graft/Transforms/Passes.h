@@ -38,6 +38,10 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
   Option<std::string> modulesToSave{*this, "modules-to-save", Help("Modules to train in full")};
   Option<std::string> bias{*this, "bias", Help("The biases to train: none, lora_only or all"),
                            llvm::cl::init(LoraPassOptions().bias)};
+  Option<int64_t> vocabulary{*this, "vocabulary",
+                             Help("Resize the embedding and the head to this, unless it is 0")};
+  Option<std::string> trainableTokens{*this, "trainable-token-indices",
+                                      Help("With adapters, the tokens whose rows are trained")};
   Option<double> labelSmoothing{*this, "label-smoothing",
                                 Help("The share of a label that is spread over the vocabulary")};
   Option<double> zLoss{*this, "z-loss", Help("The weight of the squared logsumexp")};

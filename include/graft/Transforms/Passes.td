@@ -25,7 +25,8 @@ def RaisePass : Graft_Pass<"graft-raise"> {
     | `matmul` with a transpose | `linear` |
     | `linear + vector` | `linear` with a bias |
 
-    What no pattern claims is left as it is, and still runs.
+    What no pattern claims is left as it is, and still runs. The weight and bias of a `layer_norm`
+    are marked `no_decay`.
   }];
 }
 
@@ -56,6 +57,19 @@ def DrawPass : Graft_Pass<"graft-draw"> {
   ];
 }
 
+def ResizeVocabularyPass : Graft_Pass<"graft-resize-vocabulary"> {
+  let summary = "Changes the number of tokens that the embedding and the head have";
+  let description = [{
+    Only types change. The parameters are marked `resized`, so the runtime drops rows as it loads
+    them, or adds rows that are the mean of the others.
+
+    Runs before `graft-lora`, on an exported or a raised graph.
+  }];
+  let options = [
+    Option<"size", "size", "int64_t", "0", "The new number of tokens">,
+  ];
+}
+
 def LoraPass : Graft_Pass<"graft-lora"> {
   let summary = "Adds low-rank adapters to linears and embeddings, and freezes the model";
   let description = [{
@@ -69,6 +83,9 @@ def LoraPass : Graft_Pass<"graft-lora"> {
 
     A pattern is `REGEX=VALUE` entries joined by `;`. The first regex that covers the end of a
     module's path, from a dot or the start, gives the module its value.
+
+    In place of any regex may stand what it matches, as `+paths:LABEL|PATH|PATH`, where `%XX` is a
+    byte. `graft train` passes every regex so, having matched it with Python's `re`, as PEFT does.
 
     DoRA multiplies the sum, before any bias, by a trained magnitude over the norms of `W + B A`.
     `@prepare` computes those once a step. What dropout leaves out takes a product of its own.
@@ -92,6 +109,24 @@ def LoraPass : Graft_Pass<"graft-lora"> {
     Option<"modulesToSave", "modules-to-save", "std::string", [{""}],
            "A comma list of modules to train in full">,
     Option<"bias", "bias", "std::string", [{"none"}], "The biases to train: none, lora_only or all">,
+  ];
+}
+
+def TrainTokensPass : Graft_Pass<"graft-train-tokens"> {
+  let summary = "Trains the rows of some tokens in a frozen embedding or head";
+  let description = [{
+    This is PEFT's `trainable_token_indices`, under its names. A trainable matrix T replaces some rows
+    T₀ of a table W. With the one-hot matrix S that selects them, the table is `W + S (T - T₀)`, which
+    is computed as a low-rank adapter is. So W may be quantized, and the loss still fuses.
+
+    `tokens` is a comma list of the embedding's ids, or `MODULE=IDS` entries joined by `;`. A head
+    that is tied to the embedding shares its rows, unless it is given other ids. A module cannot also
+    have an adapter, or be trained in full.
+
+    Runs after `graft-lora`, and before the loss is fused.
+  }];
+  let options = [
+    Option<"tokens", "tokens", "std::string", [{""}], "The ids whose rows are trained">,
   ];
 }
 
@@ -216,7 +251,8 @@ def AdamWPass : Graft_Pass<"graft-adamw"> {
   let summary = "Adds @update, which clips the gradients and takes a step of AdamW";
   let description = [{
     `@update` takes the learning rate and the step, and returns the gradient norm before clipping.
-    As in Transformers, biases and norm weights do not decay, and DoRA's magnitudes do.
+    As in Transformers' Trainer, a parameter decays unless it is marked `no_decay`, or its name has
+    `bias`, `layernorm` or `rmsnorm` in it, or a part that is `norm` or ends in `_norm`.
 
     On a mesh it also adds `@reduce`, which sums each gradient over the ranks that have terms of it.
     The norm counts every element once, however many ranks hold it.

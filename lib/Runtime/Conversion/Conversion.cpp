@@ -3,6 +3,7 @@
 #include "../Dtypes.h"
 #include "../ErrorPlace.h"
 #include "../ParameterSource.h"
+#include "../TokenRows.h"
 #include "MergedMatrix.h"
 #include "Narrowing.h"
 #include "Shards.h"
@@ -104,14 +105,14 @@ private:
     if (isQuantized(type.element) && conversion.keepsPacked && !tensor.update)
       plan(describePacked(tensor.name, type), original,
            [&](const TensorSink &sink) { return writeQuantized(parameter, original.dtype, sink); });
-    else if (tensor.update || parameter.initBound)
+    else if (tensor.update || tensor.tokenRows || parameter.initBound)
       planFloats(tensor.name, program.storedShape(parameter), original, [&] {
-        return roundStochastically(readAsStored(parameter, tensor.update), outputTypeOf(original),
+        return roundStochastically(readAsStored(parameter, tensor), outputTypeOf(original),
                                    roundingKeyOf(tensor));
       });
-    else if (isQuantized(type.element) || source.packing)
+    else if (isQuantized(type.element) || source.packing || parameter.resized)
       planFloats(tensor.name, program.storedShape(parameter), original,
-                 [&] { return readAsStored(parameter, std::nullopt); });
+                 [&] { return readAsStored(parameter, tensor); });
     else
       planCopy(tensor.name, source, original);
   }
@@ -220,11 +221,17 @@ private:
   }
 
   /// In the order that files hold the parameter in.
-  ElementReader readAsStored(const Parameter &parameter,
-                             const std::optional<AdapterUpdate> &update) {
+  ElementReader readAsStored(const Parameter &parameter, const ConvertedTensor &tensor) {
     const TensorType &type = program.wholeType(parameter);
     ElementReader read = readValues(parameter);
-    if (update) {
+    if (tensor.tokenRows) {
+      const Parameter &trained = findParameter(*tensor.tokenRows);
+      if (type.rank() != 2 || trained.rowsOf != parameter.name)
+        throw InputError(trained.name, " has no rows of ", parameter.name);
+      read = withRowsReplaced(std::move(read), trained.rows,
+                              readFactor(trained.name, {std::ssize(trained.rows), type.shape[1]}));
+    }
+    if (const std::optional<AdapterUpdate> &update = tensor.update) {
       const auto merged = std::make_shared<MergedMatrix>(backend, std::move(read), type.shape,
                                                          readUpdate(*update, type.shape));
       read = [merged](int64_t first, std::span<float> values) { merged->read(first, values); };

@@ -21,10 +21,12 @@ AdapterUpdate parseUpdate(const JsonValue &json) {
 }
 
 ConvertedTensor parseTensor(const JsonValue &json) {
-  json.allowOnlyKeys({"name", "parameter", "update"});
+  json.allowOnlyKeys({"name", "parameter", "update", "token_rows"});
   const std::optional<JsonValue> update = json.find("update");
+  const std::optional<JsonValue> tokenRows = json.find("token_rows");
   return {json.at("name").asString(), json.at("parameter").asString(),
-          update ? std::optional(parseUpdate(*update)) : std::nullopt};
+          update ? std::optional(parseUpdate(*update)) : std::nullopt,
+          tokenRows ? std::optional<std::string>(tokenRows->asString()) : std::nullopt};
 }
 
 } // namespace

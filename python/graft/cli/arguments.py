@@ -14,6 +14,7 @@ from graft.errors import InputError
 from graft.options.kinds import FLAG, SOURCES, TARGETS, TRUTH_WORDS
 from graft.options.names import look_up
 from graft.options.table import SPECS
+from graft.options.token_lists import TOKEN_INDICES, TOKENS
 
 SHORT_FLAGS = {"-o": "--output"}
 _RUN_FILE_SUFFIXES = (".yaml", ".yml", ".json")
@@ -46,7 +47,7 @@ def _take_value(flag: str, words: deque[str]) -> object:
         return words.popleft() if words and words[0].lower() in TRUTH_WORDS else True
     if not words or _is_flag(words[0]):
         raise InputError(f"{flag} needs a value")
-    if kind not in (TARGETS, SOURCES):
+    if kind not in (TARGETS, SOURCES, TOKENS, TOKEN_INDICES):
         return words.popleft()
     # TRL separates targets with spaces, and so does a shell the files of a pattern.
     values = [words.popleft()]

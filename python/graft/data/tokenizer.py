@@ -105,6 +105,11 @@ class Tokenizer:
         declared = [str(added[it]) for it in stop_ids(self.folder) if it in added]
         return [it for it in dict.fromkeys([self.eos, *declared]) if it and it.strip()]
 
+    def save_with(self, special_tokens: list[str], folder: Path) -> None:
+        """Adds those tokens that it lacks, and writes its files."""
+        self._backend.add_tokens(special_tokens, special_tokens=True)
+        self._backend.save_pretrained(folder)
+
     def id_of(self, token: str) -> int:
         return int(self._backend.convert_tokens_to_ids(token))
 

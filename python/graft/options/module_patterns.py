@@ -14,6 +14,11 @@ MODULE_NAME = re.compile(r"[A-Za-z0-9_.-]+")
 _COMMA_AFTER_VALUE = re.compile(r"(=\s*[-+.\w]+)\s*,")
 
 
+def is_name_list(targets: str) -> bool:
+    """Targets with any other character are a regex."""
+    return re.fullmatch(r"[A-Za-z0-9_.,\- ]*", targets) is not None
+
+
 def entries_of(pattern: str) -> dict[str, float]:
     """As PEFT's config has it."""
     pairs = (entry.rpartition("=") for entry in pattern.split(";") if entry)

@@ -12,6 +12,7 @@ from graft.options.kinds import SOURCES, ZERO_PATTERNS
 from graft.options.module_patterns import ALPHAS, FORMATS, RANKS
 from graft.options.names import look_up
 from graft.options.table import COMMANDS, SPECS, TRAINING, Options, flag_of
+from graft.options.token_lists import TOKENS
 
 Values = dict[str, Any]
 
@@ -47,7 +48,7 @@ def resolve_options(
             raise InputError(f"`graft {command}` does not take {typed}; it belongs to: {takers}")
         if SPECS[name].kind is ZERO_PATTERNS and name in values:
             value = f"{values[name]};{value}"
-        if SPECS[name].kind is SOURCES and name in values:
+        if SPECS[name].kind in (SOURCES, TOKENS) and name in values:
             value = values[name] + convert(typed, value)
         if SPECS[name].kind in (RANKS, ALPHAS, FORMATS) and name in values:
             value = [values[name], value]

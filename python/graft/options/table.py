@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, get_type_hints
 
-from graft.options import kinds, module_patterns
+from graft.options import kinds, module_patterns, token_lists
 from graft.options.kinds import FLAG, Kind
 
 
@@ -172,6 +172,15 @@ class Options:
             "The model's biases to train: none, those of the adapted modules, or all.",
         ),
     ] = "none"
+    trainable_token_indices: Annotated[
+        str | None,
+        Spec(
+            "adapter",
+            token_lists.TOKEN_INDICES,
+            "The tokens whose rows of the embedding are trained: ids, MODULE=IDS entries, or none. "
+            "auto is those that the model has not learnt, in the head too.",
+        ),
+    ] = None
     init_adapter: Annotated[
         Path | None,
         Spec("adapter", DIR, "Start from this PEFT adapter or checkpoint, with its settings."),
@@ -300,6 +309,15 @@ class Options:
             READING,
         ),
     ] = None
+    add_special_tokens: Annotated[
+        tuple[str, ...],
+        Spec(
+            "data",
+            token_lists.TOKENS,
+            "Tokens to add and train, besides the markers of --chat-template.",
+            (*READING, "merge"),
+        ),
+    ] = ()
     eos_token: Annotated[
         str | None,
         Spec("data", kinds.text("TOKEN"), "In place of the tokenizer's end token.", READING),
@@ -615,6 +633,8 @@ class Options:
     has_inherited_columns: bool = False
     # Whether the options of quantization are those that the model was saved with.
     is_prequantized: bool = False
+    # The rows of the embedding and the head, if the model's files have another number.
+    resized_vocabulary: int | None = None
     # Lower only in a run that resumes one from an earlier release.
     labels_version: int = LABELS_VERSION
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graft import adapter, full_model, quantization, weights
+from graft.adapter_files import weights_file
+from graft.added_tokens import run_tokens, with_vocabulary
 from graft.batches import total_steps
 from graft.compiler import Program
 from graft.console import say
@@ -25,10 +27,17 @@ from graft.options import Options
 from graft.origin import check_base, with_adapter_gathered
 from graft.planning.choice import Choice
 from graft.planning.task import Task
-from graft.prepare import check_first_rows, prepare, with_template_date, with_template_text
+from graft.prepare import (
+    check_first_rows,
+    graph_of,
+    prepare,
+    with_template_date,
+    with_template_text,
+)
 from graft.resume import Resume
 from graft.run_settings import with_run_settings
 from graft.tokenizer_size import warn_of_surplus_tokens
+from graft.trainable_tokens import with_trainable_tokens
 from graft.workflows.compiling import Goal, compile_task
 
 _NEW_RUN = Resume()
@@ -43,6 +52,8 @@ class Build:
     folder: Path
     program: Program
     model_dir: Path
+    # The model's own, unless the run has more tokens.
+    tokenizer_dir: Path
     # The job's keys that training and evaluation share.
     job: dict[str, object]
     # The rows to train on come first.
@@ -71,7 +82,7 @@ def open_build(
         job, adapter_weights = dict(build.job), build.job["adapter"]
         assert isinstance(adapter_weights, Path | None)
         # A job, or another machine, finds only what is in the build's folder.
-        if gathered is not options and adapter_weights and adapter_weights.parent != build.folder:
+        if adapter_weights and adapter_weights.parent != (options.adapter or options.init_adapter):
             job["adapter"] = Path(shutil.copy(adapter_weights, build.folder))
         as_given = replace(
             build.options, adapter=options.adapter, init_adapter=options.init_adapter
@@ -93,11 +104,14 @@ def _open_build(options: Options, goal: Goal, *, train: bool, resume: Resume) ->
     if adapter_dir is not None:
         options = adapter.with_adapter_settings(options, adapter_dir)
     options = resume.with_earlier_labels(resume.with_earlier_defaults(options))
+    options = resume.with_earlier_tokens(options)
     resume.check(options)
     sources = _data_sources(options, train=train)
     options = with_template_text(options)
-    model_dir = model_folder(options, weights=needs_weights, tokenizer=bool(sources))
+    needs_tokenizer = bool(sources or options.chat_template or options.add_special_tokens)
+    model_dir = model_folder(options, weights=needs_weights, tokenizer=needs_tokenizer)
     check_config(model_dir)
+    adapter.refuse_adapter_in_model(options, model_dir)
     options = quantization.with_model_quantization(options, model_dir)
     resume.check_quantization(options)
     if needs_weights:
@@ -111,9 +125,12 @@ def _open_build(options: Options, goal: Goal, *, train: bool, resume: Resume) ->
         stored_dtype = weights.configured_dtype(read_json_object(model_dir / CONFIG))
 
     options = with_template_date(options, model_dir)
-    prepared = prepare(model_dir, sources, options)
+    tokens = run_tokens(options, model_dir, adds_markers=train and resume.saved is None)
+    options = with_vocabulary(options, tokens, graph_of(model_dir, options.trust_remote_code))
+    prepared = prepare(model_dir, sources, options, tokens.tokenizer_dir)
     if train:
-        warn_of_surplus_tokens(model_dir, prepared.graph.limits.vocabulary)
+        warn_of_surplus_tokens(tokens.ids, prepared.graph.limits.vocabulary)
+        options = with_trainable_tokens(options, tokens, prepared)
     is_shared = will_launch and options.hostfile is not None
     with _temporary_folder(is_shared=is_shared) as folder:
         rows_files = _rows_files(prepared.rows, folder, train=train, is_shared=is_shared)
@@ -142,7 +159,7 @@ def _open_build(options: Options, goal: Goal, *, train: bool, resume: Resume) ->
         job: dict[str, object] = {
             "program": program.path,
             "model": model_dir,
-            "adapter": adapter_dir / adapter.ADAPTER_WEIGHTS if adapter_dir else None,
+            "adapter": weights_file(adapter_dir) if adapter_dir else None,
             "global_batch_size": options.global_batch_size,
             "device": options.device,
             "threads": options.threads,
@@ -152,7 +169,9 @@ def _open_build(options: Options, goal: Goal, *, train: bool, resume: Resume) ->
             "offload_folder": cache_dir() if options.offload != "none" else None,
             **rows_files,
         }
-        yield Build(options, folder, program, model_dir, job, data, compiled.choice)
+        yield Build(
+            options, folder, program, model_dir, tokens.tokenizer_dir, job, data, compiled.choice
+        )
 
 
 @contextmanager

@@ -12,6 +12,8 @@ from typing import Any
 
 from graft import adapter, quantization, weights
 from graft.activity import activity
+from graft.adapter_files import weights_file
+from graft.added_tokens import stored_tokens, with_vocabulary
 from graft.compiler import Program, compile_graph
 from graft.conversion import with_ties_as_stored
 from graft.errors import InputError
@@ -19,7 +21,7 @@ from graft.files import read_json_object
 from graft.fingerprint import write_fingerprint
 from graft.merging import Plan, plan_tensors
 from graft.model import CONFIG, QUANTIZATION_CONFIG, check_config, model_folder
-from graft.model_config import set_dtype, untie
+from graft.model_config import set_dtype, set_vocabulary, untie
 from graft.model_output import check_model_output, staged_model
 from graft.options import Options
 from graft.origin import check_base, with_adapter_gathered
@@ -85,7 +87,7 @@ def merge(options: Options) -> Merged:
         with staged_model(options, source.model_dir, _merged_config(source)) as staging:
             adopt_tokenizer(adapter_dir, source.model_dir, staging)
             settings = {
-                "adapter": adapter_dir / adapter.ADAPTER_WEIGHTS,
+                "adapter": weights_file(adapter_dir),
                 "dtype": None if options.dtype == "auto" else options.dtype,
             }
             events = _convert(source, staging, "Merging", settings)
@@ -125,6 +127,7 @@ def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator
         options = adapter.with_adapter_settings(options, options.adapter)
     model_dir = model_folder(options)
     check_config(model_dir)
+    adapter.refuse_adapter_in_model(options, model_dir)
     if not may_be_quantized and read_json_object(model_dir / CONFIG).get(QUANTIZATION_CONFIG):
         raise InputError(f"{options.model} is already quantized; use the original model")
     options = quantization.with_model_quantization(options, model_dir)
@@ -134,6 +137,7 @@ def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator
     model_dir = with_ties_as_stored(model_dir, options.trust_remote_code)
     keys = weights.stored_tensors(model_dir)
     graph = graph_of(model_dir, options.trust_remote_code)
+    options = with_vocabulary(options, stored_tokens(options, model_dir), graph)
     with tempfile.TemporaryDirectory(prefix="graft-") as folder:
         exact = replace(options, dtype="float32", micro_batch_tokens=_TOKEN_CAPACITY)
         program = compile_graph(
@@ -146,6 +150,7 @@ def _merged_config(source: _Source) -> dict[str, Any]:
     config = read_json_object(source.model_dir / CONFIG)
     for key in (QUANTIZATION_CONFIG, "_pre_quantization_dtype"):
         config.pop(key, None)
+    set_vocabulary(config, source.options.resized_vocabulary)
     if source.plan.unties:
         untie(config)
     if source.options.dtype != "auto":

@@ -1,7 +1,9 @@
 """Rows as the model will see them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from graft.added_tokens import run_tokens
 from graft.data import DataSource, Row, Statistics
 from graft.data.cache import StoredRows, stored_rows
 from graft.data.rows_file import read_rows
@@ -35,6 +37,9 @@ def tokenize(options: Options) -> Rows:
     source.check_first_rows()
     options = with_template_text(options)
     model_dir = model_folder(options, weights=False)
-    tokenizer = Tokenizer.of(model_dir, with_template_date(options, model_dir))
-    (stored,) = stored_rows(source, tokenizer, limits_from_config(model_dir))
+    options = with_template_date(options, model_dir)
+    tokens = run_tokens(options, model_dir, adds_markers=True)
+    tokenizer, limits = Tokenizer.of(tokens.tokenizer_dir, options), limits_from_config(model_dir)
+    limits = replace(limits, vocabulary=tokens.vocabulary(limits.vocabulary))
+    (stored,) = stored_rows(source, tokenizer, limits)
     return Rows(stored, tokenizer)

@@ -6,7 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from graft import adapter, checkpoints, full_model, runtime, weights
+from graft import adapter, checkpoints, full_model, kept_embeddings, runtime, weights
 from graft.batches import total_steps
 from graft.console import say
 from graft.errors import InputError
@@ -173,6 +173,7 @@ def _checkpoint_settings(
     options = build.options
     steps = total_steps(options, build.data_rows)
     is_timed = check_room_for_run(options, results.staging, build.program.trainable_elements, steps)
+    embedding = kept_embeddings.checkpoint_setting(options, build.program, build.job["adapter"])
     settings = {
         "folder": results.folder.absolute(),
         "save_steps": options.save_steps or 0,
@@ -183,7 +184,7 @@ def _checkpoint_settings(
         "resume": resume.source,
         "overwrite": _deletes_checkpoints(options, resume),
         "stop_file": job_dir.absolute() / STOP_FILE,
-        "settings": fixed_settings(options, build.model_dir),
+        "settings": fixed_settings(options, build.model_dir) | embedding,
     }
     return {key: value for key, value in settings.items() if value is not None}
 
@@ -195,13 +196,13 @@ def _weights_name(options: Options) -> str:
 def _write_all_but_weights(build: Build, folder: Path) -> None:
     options = build.options
     if options.full_finetune:
-        full_model.write_configs(build.model_dir, folder)
+        full_model.write_configs(build.model_dir, folder, options.resized_vocabulary)
     else:
         say(f"Adapters: {adapter.describe(options, build.program)}")
         write_json(folder / adapter.ADAPTER_CONFIG, adapter.adapter_config(options, build.program))
         write_fingerprint(build.model_dir, folder)
     write_json(folder / SAVED_OPTIONS, saved_form(options))
-    write_tokenizer(build.model_dir, folder, options, build.data[0].tokenizer_use)
+    write_tokenizer(build.tokenizer_dir, folder, options, build.data[0].tokenizer_use)
 
 
 def _training_job(build: Build, *, output_dir: Path, weights_dir: Path) -> dict[str, object]:
