@@ -17,7 +17,7 @@ def test_weights_are_never_allocated_and_constants_keep_their_values(factory):
         module = torch.nn.Linear(2048, 2048)
         module.huge = torch.nn.Parameter(factory(HUGE, HUGE) * 0.5)
         # As large as a weight.
-        module.register_buffer("mask", torch.ones(2048, 2048).tril())
+        module.register_buffer("mask", torch.ones(2048, 2048).tril()[None])
         return module
 
     module = build_hollow(build)

@@ -9,7 +9,7 @@ from torch.overrides import TorchFunctionMode
 
 _FACTORIES: Any = (torch.empty, torch.zeros, torch.ones, torch.full, torch.rand, torch.randn)
 # A smaller tensor costs nothing, and is more likely to be a step on the way to a constant.
-_LEAST_ELEMENTS = 2**22
+_LEAST_ELEMENTS = 2**18
 
 
 def build_hollow(build: Callable[[], torch.nn.Module]) -> torch.nn.Module:
@@ -19,8 +19,10 @@ def build_hollow(build: Callable[[], torch.nn.Module]) -> torch.nn.Module:
     """
     with torch.device("meta"):
         outline = build()
-    shapes = {it.shape for it in outline.parameters() if it.numel() >= _LEAST_ELEMENTS}
-    shapes -= {it.shape for it in _constants(outline)}
+    # A constant may have been made in another shape.
+    taken = {it.numel() for it in _constants(outline)}
+    large = (it for it in outline.parameters() if it.numel() >= _LEAST_ELEMENTS)
+    shapes = {it.shape for it in large if it.numel() not in taken}
     with register_module_parameter_registration_hook(_without_values), _OnMeta(shapes):
         return build()
 
