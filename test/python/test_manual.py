@@ -107,10 +107,8 @@ def test_the_examples_run(graft, page):
 @pytest.mark.parametrize("recipe", RECIPES, ids=lambda recipe: recipe.name)
 def test_the_recipes_train(graft, jsonl, recipe):
     options = resolve_options("train", [("data", "train.jsonl")], recipe)
-    if options.prompt_column:
-        jsonl(
-            {options.prompt_column: "1 + 1 =", options.completion_column: "2"}, name="train.jsonl"
-        )
+    if options.user_column:
+        jsonl({options.user_column: "1 + 1?", options.assistant_column: "2"}, name="train.jsonl")
     held_out = ("--eval-data", "train.jsonl") if options.eval_data else ()
     result = graft("train", recipe, "--data", "train.jsonl", *held_out, "--max-steps", 2)
     assert result.status == 0, result.err
