@@ -131,6 +131,8 @@ private:
     }
     if (saver)
       saver->finish();
+    // The check is no part of a profile.
+    executor.setListener(nullptr);
     if (job.output && !stopCheckpoint)
       trainer.checkResult();
   }

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from graft import adapter
 from graft.adapter_files import stored_vocabulary
+from graft.adapter_tokenizer import has_own_tokenizer
 from graft.conversion import cached_folder
 from graft.data.markers import template_markers
 from graft.data.tokenizer import Tokenizer
@@ -33,7 +34,7 @@ _NO_MARKERS = ("<think>", "</think>")
 @dataclass(frozen=True)
 class RunTokens:
     model_dir: Path
-    # Another folder only if the run has more tokens than the model.
+    # Another folder only if the run has more tokens than the model, or its adapter's tokenizer.
     tokenizer_dir: Path
     # The ids of `--add-special-tokens`, and of the markers that had to be added.
     special: dict[str, int] = field(default_factory=dict)
@@ -44,10 +45,16 @@ class RunTokens:
     def ids(self) -> TokenIds:
         return TokenIds.read(self.tokenizer_dir)
 
+    @property
+    def _has_more_tokens(self) -> bool:
+        if self.tokenizer_dir == self.model_dir:
+            return False
+        return not self.ids.added.items() <= TokenIds.read(self.model_dir).added.items()
+
     def vocabulary(self, rows: int | None, others: Iterable[int] = ()) -> int | None:
         """The rows that the embedding needs, also for the `others`, if the model's has `rows`."""
         largest = max((*self.special.values(), *others), default=-1)
-        if rows is None or (largest < rows and self.tokenizer_dir == self.model_dir):
+        if rows is None or (largest < rows and not self._has_more_tokens):
             return rows
         # As when PEFT loads an adapter: spare rows are used first, and are never dropped.
         return max(rows, largest + 1, self.ids.size)
@@ -57,7 +64,12 @@ def stored_tokens(options: Options, model_dir: Path) -> RunTokens:
     """Those that the model's tokenizer has already, or an adapter's."""
     tokens = RunTokens(model_dir, model_dir)
     folder = options.adapter or options.init_adapter
-    if folder and not _have_one_tokenizer(folder, model_dir):
+    is_given = bool(options.chat_template)
+    # A resumed run of the first release goes on with its base's tokenizer.
+    is_inherited = options.labels_version > 1
+    if folder and is_inherited and has_own_tokenizer(folder, model_dir, is_template_given=is_given):
+        tokens = RunTokens(model_dir, folder)
+    elif folder and not _have_one_tokenizer(folder, model_dir):
         theirs = RunTokens(model_dir, folder)
         tokens = tokens if theirs.ids.added.items() <= tokens.ids.added.items() else theirs
     present = (token for token in options.add_special_tokens if token in tokens.ids.added)

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from graft.adapter_tokenizer import remove_overriding_files
 from graft.data.statistics import TokenizerUse
 from graft.files import read_json_object, write_json
 from graft.model import copy_tokenizer, replace_chat_template
@@ -32,6 +33,7 @@ def write_tokenizer(model_dir: Path, folder: Path, options: Options, use: Tokeni
 
 def adopt_tokenizer(adapter_dir: Path, model_dir: Path, folder: Path) -> None:
     """For a merged model, whose configs must be in `folder` already."""
+    remove_overriding_files(adapter_dir, folder)
     copy_tokenizer(adapter_dir, folder)
     add_stop_ids(model_dir, folder, stop_ids(adapter_dir))
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from graft import InputError, api, fingerprint, weights
+from graft.adapter_tokenizer import has_own_tokenizer
 from graft.data import DataSource
 from graft.data.forms import Completion, Text
 from graft.export_cache import export_graph
@@ -16,7 +17,8 @@ from graft.run_settings import INHERITED, with_run_settings
 from graft.saved_options import SAVED_OPTIONS, saved_form
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
-from transformers import AutoModelForCausalLM
+from tiny_tokenizer import CHATML, PHI3
+from transformers import AutoModelForCausalLM, AutoTokenizer
 
 ROWS = [{"input_ids": list(range(10 + n, 40 + n))} for n in range(4)]
 UP = "model.layers.1.mlp.up_proj.weight"
@@ -209,6 +211,22 @@ def test_the_runs_columns_are_scored_where_a_file_has_them(llama, jsonl, tmp_pat
     assert examples({"text": "Low."}) == [Text("Low.")]
     with pytest.raises(InputError):
         examples({"text": "Low.", "q": "Tide?"})
+
+
+def test_an_adapters_tokenizer_wins_over_the_models(llama, run, jsonl, tmp_path):
+    assert not has_own_tokenizer(run, llama, is_template_given=False)
+    # A copy of the base with another template and end token, in the files that take precedence.
+    copy = shutil.copytree(llama, tmp_path / "copy")
+    (copy / "chat_template.jinja").write_text(PHI3)
+    (copy / "special_tokens_map.json").write_text('{"eos_token": "<|user|>"}')
+    turns = [{"role": "user", "content": "?"}, {"role": "assistant", "content": "High."}]
+    options = {"data": jsonl({"messages": turns}, {"text": "Low."}), "max_length": 64}
+    expected = api.evaluate(adapter=run, **options).loss
+    assert api.evaluate(adapter=run, model=copy, **options).loss == expected
+
+    merged = api.merge(adapter=run, model=copy, output_dir=tmp_path / "merged").output_dir
+    tokenizer = AutoTokenizer.from_pretrained(merged)
+    assert (tokenizer.chat_template, tokenizer.eos_token) == (CHATML, "</s>")
 
 
 def test_every_option_that_reads_rows_is_inherited_or_names_an_input():
