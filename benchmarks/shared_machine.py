@@ -1,6 +1,6 @@
 """What a run loses when another shares its cores, and what guarding against that costs when idle.
 
-The model has SmolLM2-135M's shape and random bf16 weights, and a step one row of 512 tokens.
+The model has ten layers of SmolLM2-135M's shape, with random weights. A step is 512 tokens.
 """
 
 import argparse
@@ -25,12 +25,13 @@ MOST_WHEN_IDLE = 1.02
 LONG_SPINS = {"GOMP_SPINCOUNT": "300000"}
 THREAD_VARIABLES = ("GOMP_SPINCOUNT", "OMP_WAIT_POLICY", "OMP_NUM_THREADS")
 STEPS = 6
+MODEL = {**shapes.SMOLLM2_135M, "num_hidden_layers": 10}
 
 
 def write_job(folder: Path) -> Path:
     """One that writes nothing, so that several can run at once."""
     path = graft.compile_job(
-        model=shapes.write_model(shapes.SMOLLM2_135M, folder / "model"),
+        model=shapes.write_model(MODEL, folder / "model"),
         data=shapes.write_rows(folder / "rows.jsonl", STEPS, ROW_TOKENS),
         global_batch_size=1,
         device="cpu",
@@ -64,20 +65,22 @@ def time_steps(job: Path, runs: int, settings: Mapping[str, str]) -> list[float]
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=70, help="no round starts after these")
+    parser.add_argument("--seconds", type=float, default=85, help="for the rounds, or one of them")
     seconds = parser.parse_args().seconds
     alone: list[float] = []
     spinning: list[float] = []
     shared: list[float] = []
     with tempfile.TemporaryDirectory(prefix="graft-bench-") as name:
         job = write_job(Path(name))
-        end = time.monotonic() + seconds
+        end, round_seconds = time.monotonic() + seconds, 0.0
         # In turns, and in both orders, so that a machine's drift falls on all alike.
-        while not shared or time.monotonic() < end:
+        while not shared or time.monotonic() + round_seconds < end:
+            start = time.monotonic()
             alone += time_steps(job, 1, {})
             spinning += time_steps(job, 1, LONG_SPINS) + time_steps(job, 1, LONG_SPINS)
             alone += time_steps(job, 1, {})
             shared += time_steps(job, 2, {})
+            round_seconds = time.monotonic() - start
 
     step = statistics.median(alone)
     when_shared, when_idle = statistics.median(shared) / step, step / statistics.median(spinning)
