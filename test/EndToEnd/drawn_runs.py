@@ -66,7 +66,7 @@ def _rows(draw, lengths):
 
 
 def _token_indices(draw, rows, free_modules, is_tied):
-    """Tokens of the rows, so that each has a gradient. PEFT wraps a tied head with its embedding."""
+    """Tokens of the rows, so each has a gradient. PEFT wraps a tied head with its embedding."""
     embedding, head = free_modules
     if is_tied and head is None:
         return None
