@@ -203,3 +203,25 @@ def test_indices_have_several_spellings(value, expected):
 def test_bad_indices_are_refused(value):
     with pytest.raises(InputError, match="different token ids"):
         convert("trainable_token_indices", value)
+
+
+def test_a_bf16_model_grows_and_can_end_on_a_new_token(bases, train, data, tmp_path):
+    """The new rows are held in bf16 too, and the trained ones must replace exactly those."""
+    model = shutil.copytree(bases["tied"], tmp_path / "model")
+    tensors = load_file(model / "model.safetensors")
+    # With a mean far from zero, its rounding shows.
+    tensors["model.embed_tokens.weight"] += 1
+    narrow = {key: it.bfloat16() for key, it in tensors.items()}
+    save_file(narrow, model / "model.safetensors", {"format": "pt"})
+    end = ("--add-special-tokens", "<|im_end|>", "--eos-token", "<|im_end|>")
+    adapter = train(model, "--chat-template", "chatml", *end)
+    assert AutoTokenizer.from_pretrained(adapter).eos_token_id == SIZE
+    expected = answer_loss(AutoPeftModelForCausalLM.from_pretrained(adapter), adapter)
+    assert api.evaluate(adapter=adapter, data=data).loss == expected
+
+
+def test_transformers_loads_the_trained_rows_by_itself(bases, train, llama):
+    adapter = train(bases["tied"], "--chat-template", llama)
+    ids = torch.tensor([[START, 50, END]])
+    expected = AutoPeftModelForCausalLM.from_pretrained(adapter)(ids).logits
+    torch.testing.assert_close(AutoModelForCausalLM.from_pretrained(adapter)(ids).logits, expected)

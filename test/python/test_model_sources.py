@@ -14,7 +14,7 @@ from graft.errors import InputError
 from graft.export_cache import cached_graph, export_graph
 from graft.model import copy_tokenizer, find_model, model_folder
 from graft.options import Options
-from graft.tokenizer_size import warn_of_surplus_tokens
+from graft.tokenizer_size import TokenIds, warn_of_surplus_tokens
 from graft.weights import weight_files
 from huggingface_hub import constants
 from mock_hub import serving
@@ -267,9 +267,9 @@ TOKENIZERS = {
 @pytest.mark.parametrize("name", TOKENIZERS)
 def test_a_tokenizer_larger_than_the_embedding(tmp_path, capsys, name):
     (tmp_path / name).write_text(json.dumps(TOKENIZERS[name]))
-    warn_of_surplus_tokens(tmp_path, 3)
+    warn_of_surplus_tokens(TokenIds.read(tmp_path), 3)
     assert capsys.readouterr().err == ""
-    warn_of_surplus_tokens(tmp_path, 2)
+    warn_of_surplus_tokens(TokenIds.read(tmp_path), 2)
     message = capsys.readouterr().err
     assert "the tokenizer has 3 tokens, but the model's embedding has 2" in message
     assert "'<new>'" in message
