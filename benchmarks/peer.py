@@ -5,6 +5,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,14 @@ def add_adapters(base: Any) -> Any:
     )
     # In eval mode, bitsandbytes would repack the weights into a form that has no backward pass.
     return get_peft_model(base, config).train()
+
+
+def _use_liger(network: Any) -> Any:
+    """Patches the layers, and returns the loss of hidden states and targets."""
+    from liger_kernel import transformers as liger
+
+    liger.apply_liger_kernel_to_llama(model=network, fused_linear_cross_entropy=False)
+    return partial(liger.LigerFusedLinearCrossEntropyLoss(reduction="sum"), network.lm_head.weight)
 
 
 def read_rows(path: Path) -> list[Row]:
@@ -99,6 +108,8 @@ class Peer:
         if settings.gradient_checkpointing:
             self._network.gradient_checkpointing_enable({"use_reentrant": False})
         self._loss_of = self._summed_loss
+        if settings.liger:
+            self._loss_of = _use_liger(self._network)
         if settings.compile:
             # A layer at a time gives the same kernels as the whole model, and compiles once.
             torch.compiler.reset()
@@ -174,7 +185,7 @@ def main() -> None:
         parser.add_argument(name, type=Path, required=True)
     for name in ("--threads", "--max-steps", "--micro-batch-rows"):
         parser.add_argument(name, type=int, required=True)
-    for name in ("--compile", "--chunked-loss", "--gradient-checkpointing"):
+    for name in ("--compile", "--chunked-loss", "--gradient-checkpointing", "--liger"):
         parser.add_argument(name, action="store_true")
     parser.add_argument("--quant", choices=("none", "nf4"), required=True)
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), required=True)

@@ -10,6 +10,8 @@ class Settings:
     compile: bool = False
     chunked_loss: bool = False
     gradient_checkpointing: bool = False
+    # Liger's Triton kernels, for a Llama on a GPU. They include a chunked loss.
+    liger: bool = False
 
     @classmethod
     def leanest(cls, dtype: str) -> "Settings":
@@ -27,6 +29,7 @@ class Settings:
         parts = [
             "bf16" if self.dtype == "bfloat16" else "fp32",
             "compiled" if self.compile else "eager",
+            "Liger" if self.liger else "",
             f"micro-batch {self.micro_batch_rows}",
             "chunked loss" if self.chunked_loss else "",
             "recomputed" if self.gradient_checkpointing else "",

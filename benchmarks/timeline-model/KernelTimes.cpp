@@ -15,6 +15,8 @@
 namespace graft::runtime::timeline {
 namespace {
 
+using cuda::SkinnyDepth;
+
 /// The widest adapter that the skinny kernels take.
 constexpr int64_t kMaxSkinnyWidth = 64;
 constexpr double kGemmTileElements = 128 * 128;
@@ -38,7 +40,7 @@ private:
   void addMatmuls(const Instruction &instruction);
   void addMatmul(BufferId input, BufferId weight, BufferId result, bool accumulates);
   void addWeightGrad(const Instruction &instruction);
-  void addSkinny(double bytes, int64_t wideWidth, int64_t depth);
+  void addSkinny(double bytes, SkinnyDepth depth, BufferId input);
   void addGemm(double resultElements, double depth, double bytes);
   void addAttention(const Instruction &attention, double flops);
 
@@ -69,8 +71,9 @@ double KernelTimer::bytesOfOperands(const Instruction &instruction) const {
   return bytes;
 }
 
-void KernelTimer::addSkinny(double bytes, int64_t wideWidth, int64_t depth) {
-  const double fill = fillOf(cuda::splitSkinnyGemm(wideWidth, depth).blocks());
+void KernelTimer::addSkinny(double bytes, SkinnyDepth depth, BufferId input) {
+  const double fill =
+      fillOf(cuda::splitSkinnyGemm(depth, tokensOf(input), widthOf(input)).blocks());
   work["adapters"] += cluster.launchSeconds + bytes / (cluster.skinnyGemmBytes * fill);
 }
 
@@ -97,7 +100,7 @@ void KernelTimer::addMatmuls(const Instruction &instruction) {
   const BufferId first = instruction.inputs.front().value();
   const auto isSkinny = [&](BufferId result) { return widthOf(result) <= kMaxSkinnyWidth; };
   if (allTerms == terms.size() && std::ranges::all_of(instruction.outputs, isSkinny))
-    return addSkinny(bytesOf(first), tokensOf(first), widthOf(first));
+    return addSkinny(bytesOf(first), SkinnyDepth::Features, first);
 
   const bool hasAddend =
       std::ranges::any_of(std::span(instruction.inputs).subspan(2 * allTerms), [&](auto input) {
@@ -115,7 +118,7 @@ void KernelTimer::addWeightGrad(const Instruction &instruction) {
   const BufferId rhs = instruction.inputs[1].value();
   const double bytes = bytesOfOperands(instruction);
   if (std::min(widthOf(lhs), widthOf(rhs)) <= kMaxSkinnyWidth)
-    addSkinny(bytes, std::max(widthOf(lhs), widthOf(rhs)), tokensOf(lhs));
+    addSkinny(bytes, SkinnyDepth::Tokens, widthOf(lhs) >= widthOf(rhs) ? lhs : rhs);
   else
     addGemm(widthOf(instruction.outputs.front()), tokensOf(lhs), bytes);
 }

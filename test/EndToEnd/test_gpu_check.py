@@ -94,8 +94,9 @@ def machine(first_call, tmp_path):
 
 def test_all_kernels_and_the_peer_have_the_references_gradients(first_call):
     assert first_call.status == 0
-    trainers = (*VARIANTS, "peer")
+    trainers = (*VARIANTS, "peer", "qlora")
     steps = [f"{verb}-{trainer}" for verb in ("train", "gradients") for trainer in trainers]
+    steps.append("train-peer-qlora")
     assert first_call.statuses == dict.fromkeys(["weights", "reference", "device", *steps], "pass")
     bounds = first_call.results["reference"]["figures"]["bounds"]
     assert len(bounds) == 2 * 7 * 2
@@ -203,6 +204,20 @@ def test_a_crashed_suite_costs_neither_the_other_suites_nor_the_timings(machine,
     assert "attention_grad" in call.results["profile"]["details"]
 
 
+def test_more_memory_than_was_planned_fails(machine, tmp_path):
+    plan = json.dumps({"ranks": [{"memory": {"weights": 1000}}]})
+    tools = wrap_tool(tmp_path, "graft-run", f"""[ "$1" = --plan ] && echo '{plan}' && exit""")
+    assert machine.run("--steps", "train-portable", tools=tools).status == 1
+
+
+def test_a_run_repeats_its_bits_and_other_bits_fail(machine, tmp_path):
+    assert machine.run("--steps", "repeat", GRAFT_EMULATED_SM="80").status == 0
+    other_rate = """grep -qs cuda_graphs "$1" && sed -i 's/0.0002/0.0003/' "$1" """
+    tools = wrap_tool(tmp_path, "graft-run", other_rate)
+    call = machine.run("--steps", "repeat", tools=tools, GRAFT_EMULATED_SM="80")
+    assert "other bits when trained without graphs\n" in call.output
+
+
 def test_without_hopper_its_steps_do_not_apply(machine):
     call = machine.run("--steps", "gradients-hopper", GRAFT_EMULATED_SM="80")
     assert call.status == 0
@@ -258,6 +273,17 @@ def test_a_parity_run_can_move_and_notices_a_wrong_gradient(lab, tmp_path, name)
     result = check()
     assert result.status == "FAIL"
     assert "gradient 9.9e-03 of 1.0e-03" in result.line
+
+
+def test_drawn_runs_are_held_to_the_cpu(lab, tmp_path):
+    folder = tmp_path / "drawn"
+    import_part("bundle").write_drawn_run(lab, 1, folder / "1")
+    job = json.loads((shutil.copytree(folder / "1", folder / "2") / "job.json").read_text())
+    (folder / "2" / "job.json").write_text(json.dumps(job | {"learning_rate": 2e-3}))
+    runner = import_part("commands").Runner(TOOLS, "cpu")
+    result = import_part("parity").check_drawn_runs(runner, import_part("variants").DEFAULT, folder)
+    assert (result.status, result.line) == ("FAIL", "1 of 2 runs match the CPU's")
+    assert result.details.startswith("seed 2: ")
 
 
 def test_a_missing_bundle_is_refused(tmp_path):

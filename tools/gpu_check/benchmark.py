@@ -32,6 +32,9 @@ class Benchmark:
     def adapter(self) -> Path:
         return self.folder / "adapter.safetensors"
 
+    def program(self, quant: str = "none") -> Path:
+        return self.folder / ("program.json" if quant == "none" else f"program-{quant}.json")
+
     def first_step(self, trainer: str) -> Path:
         """Where a trainer leaves its first loss and gradients."""
         return self.folder / f"first-step-{trainer}.pt"
@@ -42,7 +45,7 @@ class Benchmark:
 
     def read_parameters(self) -> list[dict[str, Any]]:
         """The program's, each with the `shape` that it has in files."""
-        program = json.loads((self.folder / "program.json").read_text())
+        program = json.loads(self.program().read_text())
         parameters = []
         for parameter in program["parameters"]:
             shape = program["buffers"][parameter["buffer"]]["shape"]
@@ -54,10 +57,10 @@ class Benchmark:
         lines = (self.folder / "rows.jsonl").read_text().splitlines()
         return [json.loads(line)["input_ids"] for line in lines]
 
-    def job(self) -> dict[str, object]:
+    def job(self, quant: str = "none") -> dict[str, object]:
         """For graft-run, in `folder`."""
         return {
-            "program": "program.json",
+            "program": self.program(quant).name,
             "model": self.model.name,
             "adapter": self.adapter.name,
             "train_rows": "rows.safetensors",

@@ -16,6 +16,8 @@ from unittest import mock
 import torch
 import workload
 from devtool.shell import DevError, say
+from drawing import Draw
+from drawn_runs import draw_recipe
 from graft import api, runtime
 from graft.data import Row, write_rows
 from graft.export_cache import export_graph
@@ -38,6 +40,11 @@ RECIPES = {
     "qwen3-qlora-bf16": Recipe(QWEN3, quant="nf4", gradient_checkpointing=True, **_BFLOAT16),
 }
 
+# Two for each of the twelve models that the first seeds take turns on.
+_DRAWN_SEEDS = range(24)
+_MESH_FIELDS = ("tp", "pp", "pp_chunks", "dp", "zero", "dp_shard_size", "dual_batch", "overlap")
+_ONE_DEVICE = {name: getattr(Recipe, name) for name in _MESH_FIELDS}
+
 # Where Debian's nlohmann-json3-dev, libxxhash-dev and libgtest-dev put them.
 _THIRD_PARTY = {
     "include/nlohmann": Path("/usr/include/nlohmann"),
@@ -46,7 +53,7 @@ _THIRD_PARTY = {
     "googletest/src": Path("/usr/src/googletest/googletest/src"),
 }
 # A job's keys for what it writes, or for where it runs.
-_LOCAL_KEYS = {"metrics", "output", "dump", "checkpoints", "device", "threads"}
+_LOCAL_KEYS = {"metrics", "output", "dump", "checkpoints", "device", "threads", "offload_folder"}
 
 
 def write_bundle(archive: Path, shape: str) -> None:
@@ -62,6 +69,10 @@ def write_bundle(archive: Path, shape: str) -> None:
             say(f"preparing the parity run {name}")
             with _quiet_unless_it_fails():
                 write_parity_run(lab, recipe, bundle / "parity" / name)
+        for seed in _DRAWN_SEEDS:
+            say(f"preparing the drawn run {seed}")
+            with _quiet_unless_it_fails():
+                write_drawn_run(lab, seed, bundle / "drawn" / str(seed))
         say(f"compiling the benchmark for the shape {shape}")
         write_benchmarks(SHAPES[shape], bundle)
         archive.parent.mkdir(parents=True, exist_ok=True)
@@ -79,6 +90,21 @@ def write_parity_run(lab: Any, recipe: Any, folder: Path) -> None:
     limits = TOLERANCES
     if recipe.dtype == "bfloat16":
         limits = bfloat16_limits(lab.oracle(simplest), reference)
+    _save_expected(reference, limits, folder)
+
+
+def write_drawn_run(lab: Any, seed: int, folder: Path) -> None:
+    """A combination of techniques on one device, with dropout, and what the CPU gives for it."""
+    recipe = replace(draw_recipe(Draw(seed), has_gpus=False), **_ONE_DEVICE)
+    if seed % 2 == 1:
+        recipe = replace(recipe, disable_dropout=False, lora_dropout=0.2)
+    folder.mkdir(parents=True)
+    with _saving_job(folder):
+        on_cpu = lab.graft_again(recipe)
+    _save_expected(replace(on_cpu, packed_weights={}, dump={}), TOLERANCES, folder)
+
+
+def _save_expected(reference: Any, limits: dict[str, float], folder: Path) -> None:
     torch.save({"reference": asdict(reference), "limits": limits}, folder / "expected.pt")
 
 
@@ -99,10 +125,11 @@ def _write_benchmark(shape: Shape, benchmark: Benchmark) -> None:
         "lora_r": workload.LORA_RANK,
         "lora_alpha": workload.LORA_ALPHA,
         "max_length": shape.sequence_tokens,
-        "micro_batch_tokens": shape.sequence_tokens,
+        "micro_batch_tokens": shape.micro_batch_tokens,
     }
     folder = benchmark.folder
-    (folder / "program.json").write_text(api.compile_program(**settings))
+    for quant in ("none", "nf4"):
+        benchmark.program(quant).write_text(api.compile_program(quant=quant, **settings))
 
     generator = random.Random(0)
     ids = range(shape.vocabulary)

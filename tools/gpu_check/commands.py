@@ -76,6 +76,14 @@ class Runner:
         output = output_of(self.tools / "graft-run", "--machine", self.device)
         return dict(json.loads(output.splitlines()[-1]))
 
+    def plan_memory(self, program: Path) -> int:
+        """The bytes that a run of one rank may take."""
+        request = program.with_name("plan-request.json")
+        request.write_text(json.dumps({"program": str(program), "device": self.device}))
+        output = output_of(self.tools / "graft-run", "--plan", request)
+        (rank,) = json.loads(output.splitlines()[-1])["ranks"]
+        return int(sum(rank["memory"].values()))
+
     def run_job(self, job: Mapping[str, object], folder: Path, **variables: str) -> str:
         """Paths in `job` start from `folder`. Returns what graft-run prints besides events."""
         path = folder / "local-job.json"

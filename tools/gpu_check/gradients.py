@@ -21,6 +21,8 @@ from gpu_check.tensor_files import Tensors, read_tensors
 _WIDEST_BOUND = 0.1
 # The first loss is a mean of independent errors. This many standard errors of it are allowed.
 _LOSS_DEVIATIONS = 6
+# Two trainers that round independently are this much farther from each other than from the truth.
+_BOTH_ROUND = math.sqrt(2)
 _REFERENCE = "fp32"
 _FAILURES_SHOWN = 3
 
@@ -73,9 +75,8 @@ def check_gradients(
     reference = results["reference"].figures
     bounds = reference["bounds"]
     loss, gradients = _load_first_step(benchmark.first_step(trainer))
-    # Two trainers that round independently are √2 times as far from each other as from the truth.
     allowances = {_REFERENCE: 1.0} | {
-        name: math.sqrt(2)
+        name: _BOTH_ROUND
         for name in others
         if name != trainer and passed_figures(results, f"gradients-{name}")
     }
@@ -107,6 +108,19 @@ def check_gradients(
     line += ", ".join(f"{name} {max(it.values()):.2f}" for name, it in shares.items())
     figures = {"loss": loss, "failed": sorted(wrong), "errors": errors}
     return Result(line, Status.FAIL if faults else Status.PASS, "\n".join(faults), figures)
+
+
+def compare_gradients(benchmark: Benchmark, results: Results, trainer: str, other: str) -> Result:
+    """For quantized weights, of which there is no reference, against the peer's own."""
+    bounds = results["reference"].figures["bounds"]
+    actual, expected = (_load_first_step(benchmark.first_step(it))[1] for it in (trainer, other))
+    errors = _errors(actual, expected)
+    shares = {key: errors[key] / (_BOTH_ROUND * bound) for key, bound in bounds.items()}
+    wrong = sorted(key for key, share in shares.items() if not share <= 1)
+    line = f"{len(wrong)} of {len(bounds)} tensors are off; " if wrong else ""
+    line += f"median distance from {other} {median(errors.values()):.1%}; "
+    line += f"worst share of a bound {max(shares.values()):.2f}"
+    return Result(line, Status.FAIL if wrong else Status.PASS, figures={"failed": wrong})
 
 
 def _load_first_step(path: Path) -> tuple[float, Tensors]:

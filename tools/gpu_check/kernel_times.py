@@ -68,7 +68,7 @@ def time_matmuls(runner: Runner, variants: Sequence[Variant], excerpt: Benchmark
     groups = _linears_of(shape)
     # Those of the base matmuls alone, so that all columns are measured against the same work.
     flops = {
-        f"{name} {function}": 2.0 * shape.sequence_tokens * it.inputs * sum(it.outputs)
+        f"{name} {function}": 2.0 * shape.micro_batch_tokens * it.inputs * sum(it.outputs)
         for name, it in groups.items()
         for function in _PASSES
     }
@@ -78,7 +78,7 @@ def time_matmuls(runner: Runner, variants: Sequence[Variant], excerpt: Benchmark
             f"{name} {function}": seconds
             for name, it in groups.items()
             for function, seconds in yardsticks.time_matmul(
-                shape.sequence_tokens, it.inputs, it.outputs
+                shape.micro_batch_tokens, it.inputs, it.outputs
             ).items()
         }
 
@@ -150,7 +150,7 @@ def _compare(timers: dict[str, Callable[[], _Column]], flops: _Column) -> Result
     label_width = max(map(len, rows), default=0)
     lines = [f"{it[0]:<{label_width}}" + "".join(f"{c:>19}" for c in it[1:]) for it in table]
     return Result(
-        "ms (TFLOP/s) for one sequence in one layer",
+        "ms (TFLOP/s) for one micro-batch in one layer",
         Status.FAIL if failures else Status.PASS,
         "\n".join([*failures, *lines]),
         {"seconds": columns, "flops": flops},

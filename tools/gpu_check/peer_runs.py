@@ -16,21 +16,25 @@ from gpu_check.reference import pytorch_device
 from gpu_check.step import CheckError, NotApplicableError, Result
 from gpu_check.tensor_files import read_tensors
 
-_PACKAGES = ("transformers", "peft")
-
 
 def train_peer(
-    benchmark: Benchmark, name: str, settings: Settings, graft_speeds: dict[str, float]
+    benchmark: Benchmark,
+    name: str,
+    settings: Settings,
+    graft_speeds: dict[str, float],
+    quant: str = "none",
 ) -> Result:
     """`graft_speeds` are the tokens a second of the variants to compare with."""
-    if missing := [it for it in _PACKAGES if importlib.util.find_spec(it) is None]:
+    packages = ["transformers", "peft"]
+    packages += ["bitsandbytes"] * (quant != "none") + ["liger_kernel"] * settings.liger
+    if missing := [it for it in packages if importlib.util.find_spec(it) is None]:
         raise NotApplicableError(f"Python lacks {' and '.join(missing)}")
     os.environ["HF_HUB_OFFLINE"] = "1"
     torch.set_num_threads(parallel_jobs())
     # Two sequences of an 8B model's activations may not fit. A user would then save memory too.
     chunked = replace(settings, chunked_loss=True)
     for attempt in (settings, chunked, replace(chunked, gradient_checkpointing=True)):
-        if steps := _train_if_it_fits(benchmark, name, attempt):
+        if steps := _train_if_it_fits(benchmark, name, attempt, quant):
             break
         gc.collect()
         torch.cuda.empty_cache()
@@ -46,7 +50,9 @@ def train_peer(
     return Result(line, figures=figures | {"settings": str(attempt)})
 
 
-def _train_if_it_fits(benchmark: Benchmark, name: str, settings: Settings) -> list[dict[str, Any]]:
+def _train_if_it_fits(
+    benchmark: Benchmark, name: str, settings: Settings, quant: str
+) -> list[dict[str, Any]]:
     from peer import Peer
 
     device = pytorch_device()
@@ -54,7 +60,7 @@ def _train_if_it_fits(benchmark: Benchmark, name: str, settings: Settings) -> li
         torch.cuda.reset_peak_memory_stats()
     rows = [{"input_ids": ids} for ids in benchmark.read_sequences()]
     try:
-        peer = Peer(benchmark.model, "none", rows, settings, device)
+        peer = Peer(benchmark.model, quant, rows, settings, device)
         peer.load_adapter(read_tensors(benchmark.adapter))
         save_first_step(benchmark.first_step(name), *peer.differentiate())
         return [peer.step() for _ in range(benchmark.shape.steps)]

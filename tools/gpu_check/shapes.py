@@ -12,16 +12,22 @@ class Shape:
     heads: int
     key_heads: int
     sequence_tokens: int
-    # Of a step. Graft takes them one at a time.
+    # Of a step.
     sequences: int
     # The first gives the gradients, and is the warm-up for timing the others.
     steps: int
+    # Of a micro-batch.
+    sequences_at_once: int = 1
     norm_epsilon: float = 1e-5
     rope_theta: float = 500000.0
 
     @property
     def head_size(self) -> int:
         return self.hidden // self.heads
+
+    @property
+    def micro_batch_tokens(self) -> int:
+        return self.sequences_at_once * self.sequence_tokens
 
     def config(self) -> dict[str, int | float]:
         """The arguments of `LlamaConfig`."""
@@ -57,6 +63,19 @@ SHAPES = {
         sequence_tokens=4096,
         sequences=4,
         steps=6,
+    ),
+    # But with a head of its own.
+    "llama-3.2-1b": Shape(
+        vocabulary=128256,
+        hidden=2048,
+        intermediate=8192,
+        layers=16,
+        heads=32,
+        key_heads=8,
+        sequence_tokens=1024,
+        sequences=32,
+        steps=8,
+        sequences_at_once=8,
     ),
     # Small enough for the host harness, but with more tiles of attention and of the joined query,
     # key and value projections than its four multiprocessors take at once. Under 65 tokens the

@@ -12,16 +12,18 @@ from gpu_check.benchmark import Benchmark
 from gpu_check.build import TOOLS, build_runtime
 from gpu_check.commands import Runner
 from gpu_check.conformance import check_conformance
-from gpu_check.gradients import check_gradients, compute_reference
-from gpu_check.parity import check_parity
+from gpu_check.gradients import check_gradients, compare_gradients, compute_reference
+from gpu_check.parity import check_drawn_runs, check_parity
 from gpu_check.peer_runs import train_peer
 from gpu_check.step import NotApplicableError, Result, Results, Step, passed_figures
 from gpu_check.variants import (
+    DEFAULT,
     HOPPER,
     HOPPER_ALWAYS,
     HOPPER_ATTENTION,
     HOPPER_MATMUL,
     PORTABLE,
+    QLORA,
     Variant,
 )
 from gpu_check.weights import write_weights
@@ -52,6 +54,7 @@ class StepList:
         self._benchmark, self._excerpt = Benchmark(work / "benchmark"), Benchmark(work / "excerpt")
 
     def all(self) -> list[Step]:
+        repeat = self._for_variant(training.check_repeatable, DEFAULT, self._excerpt)
         return [
             *self._preparation(),
             *self._training(PORTABLE),
@@ -60,15 +63,20 @@ class StepList:
             self._conformance(HOPPER_ATTENTION),
             self._conformance(HOPPER_MATMUL),
             *self._kernel_times(),
-            self._peer(_PEER, Settings("bfloat16")),
+            self._step("repeat", repeat, 60, "device", "excerpt-weights"),
+            self._peer(_PEER),
             self._gradients(_PEER),
             *self._training(HOPPER_ATTENTION),
             *self._training(HOPPER_MATMUL),
             *self._parity(),
             self._step("profile", self._profile, 100, "device", "weights"),
-            self._peer("peer-compiled-2", Settings("bfloat16", micro_batch_rows=2, compile=True)),
-            self._peer("peer-compiled", Settings("bfloat16", compile=True)),
-            self._peer("peer-2", Settings("bfloat16", micro_batch_rows=2)),
+            *self._qlora(),
+            self._peer("peer-compiled-2", batches=2, compile=True),
+            self._peer("peer-compiled", compile=True),
+            self._peer("peer-liger-2", batches=2, liger=True),
+            self._peer("peer-2", batches=2),
+            self._peer("peer-qlora-compiled-2", QLORA.quant, batches=2, compile=True),
+            self._peer("peer-qlora-liger-2", QLORA.quant, batches=2, liger=True),
         ]
 
     def _preparation(self) -> list[Step]:
@@ -83,12 +91,19 @@ class StepList:
             self._step("device", self._describe_device, 30, *(step.name for step in builds)),
         ]
 
-    def _training(self, variant: Variant) -> list[Step]:
+    def _train(self, variant: Variant) -> Step:
         action = self._for_variant(training.train, variant, self._benchmark)
-        return [
-            self._step(f"train-{variant.name}", action, 100, "device", "weights"),
-            self._gradients(variant.name, PORTABLE.name if variant.is_forced else None),
-        ]
+        return self._step(f"train-{variant.name}", action, 100, "device", "weights")
+
+    def _training(self, variant: Variant) -> list[Step]:
+        must_differ_from = PORTABLE.name if variant.is_forced else None
+        return [self._train(variant), self._gradients(variant.name, must_differ_from)]
+
+    def _qlora(self) -> list[Step]:
+        steps = [self._train(QLORA), self._peer("peer-qlora", QLORA.quant)]
+        action = partial(compare_gradients, self._benchmark, self._results, "qlora", "peer-qlora")
+        needs = ("reference", *(step.name for step in steps))
+        return [*steps, self._step("gradients-qlora", action, 30, *needs)]
 
     def _gradients(self, trainer: str, must_differ_from: str | None = None) -> Step:
         others = [*(variant.name for variant in _VARIANTS), _PEER]
@@ -125,18 +140,23 @@ class StepList:
             for folder in sorted((self._work / "parity").glob(pattern)):
                 action = self._for_variant(check_parity, variant, folder)
                 steps.append(self._step(f"parity-{folder.name}{suffix}", action, 30, "device"))
-        return steps
+        drawn = self._for_variant(check_drawn_runs, DEFAULT, self._work / "drawn")
+        return [*steps, self._step("parity-drawn", drawn, 90, "device")]
 
-    def _peer(self, name: str, settings: Settings) -> Step:
+    def _peer(self, name: str, quant: str = "none", batches: int = 1, **choices: bool) -> Step:
+        """Its micro-batch is as large as so many `batches` of Graft's."""
+
         def train() -> Result:
             speeds = {
                 variant.name: self._results[f"train-{variant.name}"].figures["tokens_per_second"]
-                for variant in _VARIANTS
-                if self._is_correct(variant)
+                for variant in (*_VARIANTS, QLORA)
+                if variant.quant == quant and self._is_correct(variant)
             }
-            return train_peer(self._benchmark, name, settings, speeds)
+            rows = batches * self._benchmark.shape.sequences_at_once
+            settings = Settings("bfloat16", rows, **choices)
+            return train_peer(self._benchmark, name, settings, speeds, quant)
 
-        return self._step(f"train-{name}", train, 150 if settings.compile else 90, "weights")
+        return self._step(f"train-{name}", train, 150 if choices else 90, "weights")
 
     def _profile(self) -> Result:
         variant = HOPPER if self._is_correct(HOPPER) else PORTABLE
@@ -157,7 +177,7 @@ class StepList:
         self, action: Callable[..., Result], variant: Variant, *arguments: object
     ) -> Callable[[], Result]:
         def act() -> Result:
-            if variant != PORTABLE and not self._is_hopper():
+            if variant.needs_hopper and not self._is_hopper():
                 raise NotApplicableError("the GPU's compute capability is not 9.0")
             return action(self._runner, variant, *arguments)
 

@@ -8,6 +8,7 @@ class Variant:
     name: str
     attention: str = "never"
     matmul: str = "never"
+    quant: str = "none"
 
     @property
     def variables(self) -> dict[str, str]:
@@ -15,13 +16,20 @@ class Variant:
         return {"GRAFT_HOPPER_ATTENTION": self.attention, "GRAFT_HOPPER_MATMUL": self.matmul}
 
     @property
+    def needs_hopper(self) -> bool:
+        return self.name.startswith("hopper")
+
+    @property
     def is_forced(self) -> bool:
         return "always" in (self.attention, self.matmul)
 
 
 PORTABLE = Variant("portable")
-# As a user would run them.
+# The defaults on Hopper.
 HOPPER = Variant("hopper", attention="auto", matmul="auto")
+# The defaults on any GPU.
+DEFAULT = Variant("default", attention="auto", matmul="auto")
+QLORA = Variant("qlora", attention="auto", matmul="auto", quant="nf4")
 HOPPER_ATTENTION = Variant("hopper-attention", attention="always")
 HOPPER_MATMUL = Variant("hopper-matmul", matmul="always")
 # For tiny models, whose matmuls `auto` would leave to cuBLASLt.

@@ -18,14 +18,16 @@ ATTENTION_BACK_ENDS = {"flash": SDPBackend.FLASH_ATTENTION, "cuDNN": SDPBackend.
 _WARM_UPS = 3
 _SAMPLES = 15
 
-# Seconds for one sequence, for "forward" and "backward".
+# Seconds for one micro-batch, for "forward" and "backward".
 PassTimes = dict[str, float]
 
 
 def time_attention(shape: Shape, back_end: SDPBackend) -> PassTimes:
     """Empty if the back end cannot run here."""
     query, key, value, gradient = (
-        _random(1, shape.sequence_tokens, heads, shape.head_size).transpose(1, 2)
+        _random(shape.sequences_at_once, shape.sequence_tokens, heads, shape.head_size).transpose(
+            1, 2
+        )
         for heads in (shape.heads, shape.key_heads, shape.key_heads, shape.heads)
     )
     inputs = [tensor.requires_grad_() for tensor in (query, key, value)]

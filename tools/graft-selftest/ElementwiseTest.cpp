@@ -82,11 +82,11 @@ TEST_F(Elementwise, ArithmeticBroadcastsBothOperands) {
 
 TEST_F(Elementwise, FunctionsAndTheirGradients) {
   for (const FunctionCase &function : kFunctions) {
-    for (ElementType type : kFloatTypes) {
+    for (auto [type, width] : {std::pair{F32, 59}, {BF16, 59}, {BF16, 56}, {F16, 59}}) {
       SCOPED_TRACE(function.name);
-      Tensor x = random(type, {kT, 59}, function.lowest, 6);
-      Tensor up = random(type, {kT, 59});
-      Tensor gradient = random(type, {kT, 59});
+      Tensor x = random(type, {kT, width}, function.lowest, 6);
+      Tensor up = random(type, {kT, width});
+      Tensor gradient = random(type, {kT, width});
       Values values = mapped(read(x), function.value);
       Values slopes = mapped(read(x), [&](double point) { return function.slope(point); });
 
@@ -184,7 +184,7 @@ TEST_F(Elementwise, WriteAndAccumulate) {
 
 class Dropout : public KernelTest {
 protected:
-  static constexpr int64_t kWidth = 2100;
+  static constexpr int64_t kWidth = 2104;
 
   Values mask(int site = 3, ElementType type = F32) {
     Tensor ones = random(type, {kT, kWidth}, 1, 1);

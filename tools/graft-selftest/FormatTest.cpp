@@ -147,7 +147,9 @@ TEST_F(Formats, EveryCodeDecodesToItsValue) {
       const float expected = valueOfCode(type, bits == 4 ? index ^ 1 : index);
       ASSERT_TRUE(values[index] == expected || (std::isnan(values[index]) && std::isnan(expected)))
           << nameOf(type) << " code " << index << " is " << values[index];
-      ASSERT_TRUE(bits == 4 || std::signbit(values[index]) == (index >= count / 2));
+      // Arithmetic need not keep the sign of a NaN, and a GPU's does not.
+      ASSERT_TRUE(bits == 4 || std::isnan(expected) ||
+                  std::signbit(values[index]) == (index >= count / 2));
     }
   }
 }
@@ -236,10 +238,13 @@ TEST_F(Formats, StochasticRoundingIsUnbiasedAndTakesOnlyNeighbours) {
 TEST_F(Formats, DecodesAnyBlockAndRoundsOnce) {
   for (const ElementType type : kQuantizedTypes) {
     for (const int64_t block : {1, 2, 4, 8, 32, 128}) {
-      const Tensor packed = arbitrary({type, {19, 67}, block});
-      for (const ElementType result : {F32, BF16})
-        EXPECT_TRUE(holds(dequantized(packed, result), roundTo(result, read(packed)), 0))
-            << nameOf(type) << " in blocks of " << block;
+      // Only the second has whole words of codes.
+      for (const int64_t width : {67, 456}) {
+        const Tensor packed = arbitrary({type, {19, width}, block});
+        for (const ElementType result : {F32, BF16})
+          EXPECT_TRUE(holds(dequantized(packed, result), roundTo(result, read(packed)), 0))
+              << nameOf(type) << " in blocks of " << block;
+      }
     }
   }
 }

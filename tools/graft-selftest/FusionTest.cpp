@@ -193,6 +193,56 @@ TEST_F(JointProducts, GiveTheFirstHalvesOfAdaptersInBFloat16) {
     }
 }
 
+// A GPU holds these back, to launch those together that do not depend on each other.
+TEST_F(JointProducts, AdaptersBackwardPassesGiveTheSameBitsInARowAsAlone) {
+  type = BF16;
+  setRows({520});
+  const Tensor x = input(136);
+  // As in a memory plan, the adapters take turns at a buffer. The others share one gradient.
+  const Tensor reused = poisoned(BF16, {kT, 16});
+  const Tensor shared = random(F32, {16, 136});
+  std::vector<Instruction> instructions;
+  for (auto [width, rank] :
+       {std::array<int64_t, 2>{1032, 16}, {8, 16}, {72, 40}, {8, 8}, {8, 16}}) {
+    const Tensor gradient = input(width);
+    const Tensor narrow = rank == 16 ? reused : poisoned(BF16, {kT, rank});
+    instructions.push_back(
+        {"accumulate_weight_grad", {gradient, input(rank)}, {random(F32, {width, rank})}});
+    instructions.push_back({"joint_product",
+                            {gradient, random(rank == 8 ? F32 : BF16, {width, rank})},
+                            {narrow},
+                            R"({"terms": [1], "scales": [2]})"});
+    instructions.push_back(
+        {"accumulate_weight_grad", {narrow, x}, {rank == 16 ? shared : random(F32, {rank, 136})}});
+  }
+  const auto readResults = [&] {
+    std::vector<std::vector<uint8_t>> results;
+    for (const Instruction &instruction : instructions) {
+      const Tensor &result = instruction.outputs.front();
+      const int64_t bytes = result.type.elements(tokens()) * elementBytes(result.type.element);
+      results.push_back(download<uint8_t>(result.data, bytes));
+    }
+    return results;
+  };
+
+  const auto initial = readResults();
+  for (const Instruction &instruction : instructions)
+    run(instruction);
+  const auto alone = readResults();
+
+  std::vector<std::unique_ptr<Kernel>> kernels;
+  int64_t workspaceBytes = 1;
+  for (size_t index = 0; index < instructions.size(); ++index) {
+    upload(instructions[index].outputs.front().data, initial[index]);
+    kernels.push_back(create(instructions[index]));
+    workspaceBytes = std::max(workspaceBytes, kernels.back()->workspaceBytes());
+  }
+  const Backend::Memory workspace = backend->allocate(workspaceBytes);
+  for (const std::unique_ptr<Kernel> &kernel : kernels)
+    kernel->run(rows(), workspace.get());
+  EXPECT_TRUE(readResults() == alone);
+}
+
 TEST_F(JointProducts, SumAdaptedLinearsInBFloat16OverManyTiles) {
   type = BF16;
   for (bool transposed : {false, true})
@@ -256,8 +306,9 @@ using TokenSelection = KernelTest;
 
 TEST_F(TokenSelection, KeepsTheLabelledTokensAndPutsThemBack) {
   constexpr int64_t kWidth = 22;
-  setRows({40, 35});
-  for (int64_t period : {1, 3, 100}) {
+  // More tokens than a GPU lists at once.
+  setRows({40, 1035});
+  for (int64_t period : {1, 3, 2000}) {
     Values labels(tokens(), -100);
     for (int64_t token = period - 1; token < tokens(); token += period)
       labels[token] = static_cast<double>(token % 2);

@@ -152,12 +152,13 @@ TEST_F(Head, TheUnfusedLossIsRegularizedToo) {
 
 TEST_F(Head, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
   constexpr int64_t kLong = 5000;
-  // Each row's largest logits are those of the classes 2020, 2090 and 4990. Until then, 20 leads.
-  Values labels = {2020, 2090, 4990, 20, 0, -100, 2020};
+  // Each row's largest logits are those of the classes 2020, 2022, 2090 and 4990. Until then, 20
+  // leads.
+  Values labels = {2020, 2090, 4990, 20, 0, -100, 2020, 2022};
   setRows({std::ssize(labels)});
   Values row = randomValues(kLong);
   row[20] = 1.5;
-  row[2020] = row[2090] = row[4990] = 2;
+  row[2020] = row[2022] = row[2090] = row[4990] = 2;
   Values rows;
   for (int64_t token = 0; token < tokens(); ++token)
     rows.insert(rows.end(), row.begin(), row.end());
@@ -172,6 +173,8 @@ TEST_F(Head, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
        {scalar(0)},
        R"({"chunk": 3})"});
   EXPECT_EQ(read(counter), Values{9});
+  run({"cross_entropy", {filled(BF16, {kT, kLong}, rows), targets}, {scalar(0)}});
+  EXPECT_EQ(read(counter), Values{11});
 }
 
 TEST_F(Head, SquaredNormsAreThoseOfTheMergedMatrix) {

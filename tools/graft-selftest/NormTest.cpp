@@ -50,7 +50,7 @@ using Norms = KernelTest;
 
 TEST_F(Norms, MatchTheReference) {
   for (ElementType type : kFloatTypes) {
-    for (int64_t width : {1, 37, 64, 1100, 4096}) {
+    for (int64_t width : {1, 37, 64, 1100, 4096, 8200}) {
       Tensor x = random(type, {kT, 2, width}, -1, 3);
       Tensor weight = random(F32, {width});
       Tensor bias = random(type, {width});
@@ -64,6 +64,8 @@ TEST_F(Norms, MatchTheReference) {
       run({"layer_norm", {x, std::nullopt, bias}, {result}, kEpsilon});
       EXPECT_TRUE(holds(result, normalize(values, ones, read(bias), true)));
       result = poisoned(x.type);
+      run({"rms_norm", {x, weight}, {result}, kEpsilon});
+      EXPECT_TRUE(holds(result, normalize(values, read(weight), zeros, false)));
       run({"layer_norm", {x, weight, bias}, {result}, kEpsilon});
       EXPECT_TRUE(holds(result, normalize(values, read(weight), read(bias), true)));
       run({"rms_norm", {x, bias}, {x}, kEpsilon});
@@ -109,11 +111,11 @@ TEST_F(Norms, GradientsMatchFiniteDifferences) {
 
 TEST_F(Norms, GradientsTakeRowsOfWholeVectors) {
   setRows({2});
-  for (int64_t width : {64, 4096}) {
+  for (int64_t width : {64, 4096, 8200}) {
     for (ElementType type : {F32, BF16}) {
       Tensor x = random(type, {kT, width}, -1, 3);
       Tensor gradient = random(type, {kT, width});
-      Tensor weight = random(type, {width});
+      Tensor weight = random(width == 4096 ? type : F32, {width});
       for (bool centered : {false, true}) {
         Tensor result = random(type, {kT, width});
         Values expected = normalizationGradient(read(gradient), read(x), read(weight), centered);

@@ -179,11 +179,10 @@ TEST_F(Products, GiveTheGradientOfAWideAdapter) {
 }
 
 TEST_F(Products, GiveTheGradientOfANarrowAdapterOverManyTokens) {
-  // A GPU splits the tokens over three blocks, in steps of 1,024.
+  // A GPU splits the tokens over seven blocks, of which the last has fewer.
   setRows({2100});
   checkWeightGrad(BF16, 40, 24);
   checkWeightGrad(BF16, 8, 72);
-  // It has room for only two parts beside so many columns, so the first has two steps.
   checkWeightGrad(BF16, 1416, 8);
 }
 

@@ -117,6 +117,20 @@ TEST_F(Shapes, BroadcastAndItsSums) {
   }
 }
 
+TEST_F(Shapes, SumsTheGradientOfANormOverManyTokens) {
+  // A GPU takes three rounds for these.
+  setRows({300, 50});
+  for (const int64_t width : {13, 16}) {
+    const Tensor terms = random(BF16, {kT, 3, width}, -1, 2);
+    Values expected(width);
+    for (size_t index = 0; const double term : read(terms))
+      expected[index++ % width] += term;
+    const Tensor result = poisoned(F32, {width});
+    run({"sum", {terms}, {result}});
+    EXPECT_TRUE(holds(result, expected));
+  }
+}
+
 TEST_F(Shapes, SumsAtTheSmallestSizes) {
   setRows({});
   for (const Shape &shape : {Shape{}, Shape{3}}) {

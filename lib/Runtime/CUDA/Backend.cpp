@@ -4,6 +4,7 @@
 #include "HostMemory.h"
 #include "Kernels.h"
 #include "Kernels/AdamW.h"
+#include "Kernels/SkinnyBatch.h"
 #include "Kernels/Weights.h"
 #include "QuantizedPart.h"
 #include "Replayer.h"
@@ -112,10 +113,14 @@ bool isSynchronous() {
 
 class CudaBackend final : public Backend {
 public:
-  explicit CudaBackend(Context &context) : context(context), products(context) {}
+  explicit CudaBackend(Context &context)
+      : context(context), products(context), skinnyGemms(context) {}
   CudaBackend(const CudaBackend &) = delete;
   CudaBackend &operator=(const CudaBackend &) = delete;
-  ~CudaBackend() override { context.forget(adamW); }
+  ~CudaBackend() override {
+    context.forget(adamW);
+    context.forget(skinnyGemms);
+  }
 
   Memory allocate(int64_t bytes) override {
     DeviceBytes memory = context.allocate(bytes);
@@ -128,7 +133,8 @@ public:
   }
 
   Overhead getOverhead() const override {
-    // For the driver's context, and the code of the kernels and of cuBLASLt. It is not measured.
+    // For the driver's context, and the code of the kernels and of cuBLASLt. They took 550 MiB on
+    // an H100.
     constexpr int64_t kLibraryBytes = int64_t{768} << 20;
     return {.ownBytes = context.getOwnBytes(), .libraryBytes = kLibraryBytes};
   }
@@ -170,7 +176,7 @@ public:
     const auto *found = std::ranges::find(kKernels, request.op, &Registration::op);
     if (found == kKernels.end())
       throw InputError("CUDA has no kernel for '", request.op, "'");
-    KernelBuilder builder(request, {context, products, adamW});
+    KernelBuilder builder(request, {context, products, adamW, skinnyGemms});
     context.reserveRows(request.tokenCapacity);
     Launch launch = found->build(builder);
     return std::make_unique<LaunchedKernel>(request, std::move(launch), builder.finishReading(),
@@ -195,6 +201,7 @@ private:
   Context &context;
   ProductPlans products;
   AdamWBatch adamW;
+  SkinnyBatch skinnyGemms;
 };
 
 } // namespace

@@ -23,9 +23,10 @@ set(sources
   Kernels/Reductions.cu
   Kernels/Rotary.cu
   Kernels/Selection.cu
+  Kernels/SkinnyBatch.cpp
+  Kernels/SkinnyGemm.cu
   Kernels/Softmax.cu
   Kernels/SquaredNorms.cu
-  Kernels/ThinProducts.cu
   Kernels/Weights.cu
   NCCL/Collective.cpp
   NCCL/Communicator.cpp
@@ -62,8 +63,8 @@ foreach(target graft-cuda graft-cuda-hopper)
     POSITION_INDEPENDENT_CODE ON)
 endforeach()
 # Without subnormal numbers, the softmax's exponential is one instruction.
-set_source_files_properties(Kernels/Attention.cu Kernels/AttentionGrad.cu ${hopper_attention}
-  PROPERTIES COMPILE_OPTIONS --ftz=true)
+set_source_files_properties(Kernels/Attention.cu Kernels/AttentionGrad.cu Kernels/Softmax.cu
+  ${hopper_attention} PROPERTIES COMPILE_OPTIONS --ftz=true)
 
 # Only this one architecture has their instructions.
 set_target_properties(graft-cuda-hopper PROPERTIES CUDA_ARCHITECTURES 90a-real)

@@ -46,8 +46,7 @@ HopperUse readHopperUse(const char *variable, HopperUse otherwise) {
 }
 
 HopperKernels chooseHopperKernels(int device) {
-  // They must be asked for until they have passed on a GPU: a fault in their barriers hangs it.
-  const HopperUse both = readHopperUse("GRAFT_HOPPER_KERNELS", HopperUse::Never);
+  const HopperUse both = readHopperUse("GRAFT_HOPPER_KERNELS", HopperUse::WhereFaster);
   const HopperKernels wanted{.attention = readHopperUse("GRAFT_HOPPER_ATTENTION", both),
                              .matmul = readHopperUse("GRAFT_HOPPER_MATMUL", both)};
   // Later GPUs have other instructions in their place.
@@ -100,7 +99,12 @@ DeviceBytes Context::allocate(int64_t bytes) const {
   return DeviceBytes(static_cast<std::byte *>(memory));
 }
 
-const std::byte *Context::uploadConstant(std::span<const std::byte> bytes) {
+unsigned *Context::allocateCounters(int count) {
+  const std::vector<unsigned> zeros(count);
+  return reinterpret_cast<unsigned *>(keep(std::as_bytes(std::span(zeros))));
+}
+
+std::byte *Context::keep(std::span<const std::byte> bytes) {
   constantBytes += std::ssize(bytes);
   if (!hasDevice())
     return nullptr;

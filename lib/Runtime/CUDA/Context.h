@@ -62,7 +62,9 @@ public:
   DeviceBytes allocate(int64_t bytes) const;
 
   /// For as long as the context lasts. Null without a GPU.
-  const std::byte *uploadConstant(std::span<const std::byte> bytes);
+  const std::byte *uploadConstant(std::span<const std::byte> bytes) { return keep(bytes); }
+  /// The same for zeros that kernels may change.
+  unsigned *allocateCounters(int count);
 
   /// Through pinned memory, so `source` is free on return. It waits for the device only when the
   /// host is a whole ring of that memory ahead.
@@ -96,6 +98,7 @@ private:
     DeviceBytes memory;
   };
 
+  std::byte *keep(std::span<const std::byte> bytes);
   void waitFor(cudaEvent_t event) const;
   void waitForStream();
 

@@ -13,6 +13,8 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <cstring>
+
 namespace graft::runtime::cuda {
 
 inline constexpr int kWarpSize = 32;
@@ -22,6 +24,32 @@ inline constexpr size_t kDefaultSharedBytes = size_t{48} << 10;
 
 __device__ inline int lane() { return static_cast<int>(threadIdx.x % kWarpSize); }
 __device__ inline int warp() { return static_cast<int>(threadIdx.x / kWarpSize); }
+
+/// Calls `body(index)` unrolled, since only constant indices leave an array in registers.
+template <int Count, typename Body> __device__ inline void repeat(const Body &body) {
+#pragma unroll
+  for (int index = 0; index < Count; ++index)
+    body(index);
+}
+
+/// Two values as bf16, with the first in the low half.
+__device__ inline uint32_t roundPair(const float *pair) {
+  __nv_bfloat162_raw rounded = __floats2bfloat162_rn(pair[0], pair[1]);
+  uint32_t bits = 0;
+  memcpy(&bits, &rounded, sizeof(bits));
+  return bits;
+}
+
+/// Every kernel starts with this. Since Hopper, a kernel is launched while the one before it still
+/// runs (programmatic dependent launch), and must wait here before it touches device memory.
+__device__ inline void awaitEarlierKernels() {
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
+  cudaGridDependencySynchronize();
+#ifndef LAB_LATE
+  cudaTriggerProgrammaticLaunchCompletion();
+#endif
+#endif
+}
 
 struct LaunchShape {
   dim3 grid;
@@ -49,6 +77,16 @@ void allowSharedBytes(void (*kernel)(Parameters...), size_t bytes) {
         "cudaFuncSetAttribute");
 }
 
+#ifdef __CUDACC__
+/// Whether the code that this GPU runs has the wait of `awaitEarlierKernels`.
+inline bool canStartEarly(const void *kernel) {
+  cudaFuncAttributes attributes{};
+  check(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
+  // Before CUDA 12.3, a graph could not capture such a launch.
+  return CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90 && !getenv("LAB_NOPDL");
+}
+#endif
+
 /// An empty grid does nothing, as for an empty micro-batch.
 template <typename... Parameters>
 void launch(void (*kernel)(Parameters...), const LaunchShape &shape, cudaStream_t stream,
@@ -57,13 +95,16 @@ void launch(void (*kernel)(Parameters...), const LaunchShape &shape, cudaStream_
     return;
 #ifdef __CUDACC__
   void *addresses[] = {&arguments...};
-  cudaLaunchAttribute cluster{};
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {shape.clusterBlocks, 1, 1};
+  const auto *code = reinterpret_cast<const void *>(kernel);
+  static const bool startsEarly = canStartEarly(code);
+  cudaLaunchAttribute attributes[2] = {};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = startsEarly;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {shape.clusterBlocks, 1, 1};
   const cudaLaunchConfig_t config{shape.grid, shape.block, shape.sharedBytes,
-                                  stream,     &cluster,    shape.clusterBlocks > 1 ? 1U : 0U};
-  check(cudaLaunchKernelExC(&config, reinterpret_cast<const void *>(kernel), addresses),
-        "cudaLaunchKernel");
+                                  stream,     attributes,  shape.clusterBlocks > 1 ? 2U : 1U};
+  check(cudaLaunchKernelExC(&config, code, addresses), "cudaLaunchKernel");
 #else
   check(emulation::launch(kernel, {shape.grid, shape.block, shape.sharedBytes, shape.clusterBlocks},
                           stream, arguments...),

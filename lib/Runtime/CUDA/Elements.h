@@ -1,5 +1,5 @@
 // Kernels compute in fp32, on packs of eight elements: 16 bytes of a narrow type. An operand's type
-// is a branch that all threads take alike, which costs nothing beside the memory traffic.
+// is a branch that all threads take alike. `UsualArrays.h` removes it where it would cost time.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_ELEMENTS_H
 #define GRAFT_LIB_RUNTIME_CUDA_ELEMENTS_H
@@ -70,6 +70,22 @@ public:
   __device__ __forceinline__ Pack loadPack(int64_t first, int count) const {
     if (!isWhole(first, count) || type == ElementType::I32)
       return makePack([&](int index) { return index < count ? load(first + index) : 0.0F; });
+    return loadWholePack(first);
+  }
+
+  __device__ __forceinline__ void storePack(int64_t first, int count, const Pack &pack) const {
+    if (isWhole(first, count))
+      return storeWholePack(first, pack);
+    GRAFT_UNROLL
+    for (int index = 0; index < kPackElements; ++index)
+      if (index < count)
+        store(first + index, pack.values[index]);
+  }
+
+private:
+  template <ElementType> friend class AlignedArray;
+
+  __device__ __forceinline__ Pack loadWholePack(int64_t first) const {
     if (type == ElementType::F32) {
       const float4 low = *vectorAt<float4, float>(first);
       const float4 high = *vectorAt<float4, float>(first + 4);
@@ -82,25 +98,22 @@ public:
     });
   }
 
-  __device__ __forceinline__ void storePack(int64_t first, int count, const Pack &pack) const {
+  /// nvcc splits many a plain assignment of a vector into four stores.
+  __device__ __forceinline__ void storeWholePack(int64_t first, const Pack &pack) const {
     const float *values = pack.values;
-    if (!isWhole(first, count)) {
-      GRAFT_UNROLL
-      for (int index = 0; index < kPackElements; ++index)
-        if (index < count)
-          store(first + index, values[index]);
-    } else if (type == ElementType::F32) {
-      *vectorAt<float4, float>(first) = {values[0], values[1], values[2], values[3]};
-      *vectorAt<float4, float>(first + 4) = {values[4], values[5], values[6], values[7]};
+    if (type == ElementType::F32) {
+      __stwb(vectorAt<float4, float>(first), float4{values[0], values[1], values[2], values[3]});
+      __stwb(vectorAt<float4, float>(first + 4), float4{values[4], values[5], values[6], values[7]});
     } else {
       const auto word = [&](int low) {
+        if (type == ElementType::BF16)
+          return roundPair(values + low);
         return uint32_t{narrow(values[low])} | uint32_t{narrow(values[low + 1])} << 16;
       };
-      *vectorAt<uint4, uint16_t>(first) = {word(0), word(2), word(4), word(6)};
+      __stwb(vectorAt<uint4, uint16_t>(first), uint4{word(0), word(2), word(4), word(6)});
     }
   }
 
-private:
   __device__ __forceinline__ static bool isWhole(int64_t first, int count) {
     return count == kPackElements && first % kPackElements == 0;
   }

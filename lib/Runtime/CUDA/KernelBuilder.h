@@ -8,6 +8,7 @@ namespace graft::runtime::cuda {
 
 class AdamWBatch;
 class ProductPlans;
+class SkinnyBatch;
 
 /// What a kernel does when it runs: it puts work on the context's stream.
 using Launch = std::function<void(const Rows &rows, std::byte *workspace)>;
@@ -24,6 +25,7 @@ struct Resources {
   Context &context;
   ProductPlans &products;
   AdamWBatch &adamW;
+  SkinnyBatch &skinnyGemms;
 };
 
 class KernelBuilder : public OperandReader {
@@ -38,6 +40,7 @@ public:
   Context &context() const { return resources.context; }
   ProductPlans &products() const { return resources.products; }
   AdamWBatch &adamW() const { return resources.adamW; }
+  SkinnyBatch &skinnyGemms() const { return resources.skinnyGemms; }
 
 private:
   Resources resources;

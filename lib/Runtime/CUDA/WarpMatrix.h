@@ -5,8 +5,6 @@
 
 #include "Device.h"
 
-#include <cstring>
-
 namespace graft::runtime::cuda {
 
 /// The lanes that share a row of a `WarpMatrix`.
@@ -15,21 +13,6 @@ inline constexpr int kQuad = 4;
 /// Where a lane's `WarpMatrix::at[i][j]` lies in the whole matrix.
 __device__ inline int rowOf(int i) { return i * 8 + lane() / kQuad; }
 __device__ inline int columnOf(int j) { return j / 2 * 8 + lane() % kQuad * 2 + j % 2; }
-
-/// Calls `body(index)` unrolled, since only constant indices leave an array in registers.
-template <int Count, typename Body> __device__ inline void repeat(const Body &body) {
-#pragma unroll
-  for (int index = 0; index < Count; ++index)
-    body(index);
-}
-
-/// Two values as bf16, with the first in the low half.
-__device__ inline uint32_t roundPair(const float *pair) {
-  __nv_bfloat162_raw rounded = __floats2bfloat162_rn(pair[0], pair[1]);
-  uint32_t bits = 0;
-  memcpy(&bits, &rounded, sizeof(bits));
-  return bits;
-}
 
 template <int Rows, int Columns> struct WarpMatrix {
   static constexpr int kLaneRows = Rows / 8;

@@ -1,6 +1,7 @@
 # Reads the CUDA plugin's machine code, for every architecture in it. No kernel may keep anything in
 # local memory, where spilled registers go, and the bf16 attention kernels must use tensor cores.
 # Hopper's must not wait for each product, as they do wherever ptxas cannot follow their registers.
+# Since Hopper, every kernel must wait for the one before it, before it touches memory or ends.
 #
 #   cmake -DPLUGIN=FILE -DTOOLKIT_BIN=FOLDER -DVENV=FOLDER -P CheckMachineCode.cmake
 
@@ -63,5 +64,20 @@ foreach(kernel IN LISTS hopper_kernels)
   dump("HGMMA|WARPGROUP\\.DEPBAR" --dump-sass --function "${kernel}")
   if(NOT matches MATCHES "HGMMA;HGMMA")
     message(SEND_ERROR "No two warpgroup products run at once in ${kernel}")
+  endif()
+endforeach()
+
+dump("code for sm_[0-9]+|Function : [^\n]*|ACQBULK| (LDG|STG|ATOMG|UTMA|EXIT)" --dump-sass)
+set(unwaited "")
+foreach(match IN LISTS matches)
+  if(match MATCHES "^code for sm_([0-9]+)")
+    set(architecture ${CMAKE_MATCH_1})
+  elseif(match MATCHES "^Function" AND architecture GREATER_EQUAL 90)
+    set(unwaited "${match}")
+  elseif(unwaited)
+    if(NOT match STREQUAL "ACQBULK")
+      message(SEND_ERROR "It does not start with awaitEarlierKernels: ${unwaited}")
+    endif()
+    set(unwaited "")
   endif()
 endforeach()

@@ -113,6 +113,9 @@ inline void __pipeline_wait_prior(size_t groupsLeft) {
 }
 
 template <typename T> T __ldg(const T *address) { return *address; }
+template <typename T> T __ldcg(const T *address) { return *address; }
+template <typename T> void __stwb(T *address, T value) { *address = value; }
+inline void __threadfence() {}
 
 /// Both pass over a NaN, as `fminf` and `fmaxf` do.
 template <typename A, typename B> std::common_type_t<A, B> min(A a, B b) {

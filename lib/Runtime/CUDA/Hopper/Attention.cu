@@ -72,6 +72,7 @@ __device__ __forceinline__ void attendTile(const attention::Problem &problem, co
 
 template <int Width>
 __global__ void __launch_bounds__(kThreads, 1) attend(const __grid_constant__ QueryWalk<1> walk) {
+  awaitEarlierKernels();
   walkQueries<Width>(walk, [&](Worker worker) {
     return [&walk, worker, turns = Turns(worker)](const QueryTile &work, auto &rings, auto &sums) {
       attendTile(walk.problem, work, worker, rings, turns, sums);

@@ -79,6 +79,7 @@ __device__ __forceinline__ void addStep(const attention::Problem &problem, Worke
 template <int Width>
 __global__ void __launch_bounds__(kThreads, 1)
     sumKeyGradients(const __grid_constant__ Arguments arguments) {
+  awaitEarlierKernels();
   const attention::Problem &problem = arguments.problem;
   const KeyBlock block(problem, blockIdx.x);
   if (block.isIdle())

@@ -201,6 +201,7 @@ __device__ __forceinline__ void addBias(const SumPlan &sum, int firstColumn,
 template <Depth Direction>
 __global__ void __launch_bounds__(kThreads, 1)
     sumProducts(const __grid_constant__ Arguments<Direction> arguments) {
+  awaitEarlierKernels();
   Shared<Direction> &shared = *sharedMemory<Shared<Direction>>();
   if (threadIdx.x == 0)
     shared.barriers.init();
@@ -277,13 +278,20 @@ bool ProductSums::fits() const {
          std::ranges::all_of(terms, isCopyable, &Term::depth);
 }
 
-double ProductSums::efficiency(int64_t tokens, const Context &context) const {
-  int64_t columns = 0;
-  for (const Sum &sum : sums)
-    columns += sum.columns;
+double ProductSums::estimateSeconds(int64_t tokens, const Context &context) const {
+  constexpr double kTileSeconds = 3.5e-6, kStepSeconds = 0.72e-6;
+  int64_t longestDepth = 0;
+  auto term = terms.begin();
+  for (const Sum &sum : sums) {
+    int64_t depth = 0;
+    for (int index = 0; index < sum.terms; ++index)
+      depth += (term++)->depth;
+    longestDepth = std::max(longestDepth, depth);
+  }
   const int64_t tiles = ceilDiv(tokens, kTileTokens) * countColumnTiles(*this);
-  const int64_t turns = roundUp(tiles, context.getMultiprocessors() / kBlocks);
-  return static_cast<double>(tokens * columns) / (turns * kTileTokens * kTileColumns);
+  const int64_t waves = ceilDiv(tiles, context.getMultiprocessors() / kBlocks);
+  return static_cast<double>(waves) *
+         (kTileSeconds + kStepSeconds * static_cast<double>(longestDepth) / kStepDepth);
 }
 
 void ProductSums::prepare() const {

@@ -37,8 +37,8 @@ struct ProductSums {
 
   /// Whether the kernel can take it at all.
   bool fits() const;
-  /// The share of the GPU's time that would go to useful work, given the kernel's large tiles.
-  double efficiency(int64_t tokens, const Context &context) const;
+  /// On an H100. With few tokens, the kernel's large tiles leave much of the GPU idle.
+  double estimateSeconds(int64_t tokens, const Context &context) const;
   /// Must come before the first `run`.
   void prepare() const;
   void run(int64_t tokens, Context &context) const;

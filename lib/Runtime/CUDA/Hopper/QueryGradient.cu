@@ -47,6 +47,7 @@ __device__ __forceinline__ void sumTile(const attention::Problem &problem, const
 template <int Width>
 __global__ void __launch_bounds__(kThreads, 1)
     sumQueryGradient(const __grid_constant__ QueryWalk<2> walk) {
+  awaitEarlierKernels();
   walkQueries<Width>(walk, [&](Worker worker) {
     return [&walk, worker](const QueryTile &work, auto &rings, auto &sums) {
       sumTile(walk.problem, work, worker, rings, sums);

@@ -25,6 +25,7 @@ template <typename Entry> LaunchShape overPieces(const TensorTable<Entry> &table
 
 __global__ void applyAdamW(const __grid_constant__ TensorTable<AdamWBatch::Entry> table,
                            Step step) {
+  awaitEarlierKernels();
   const auto piece = table.findPiece(blockIdx.x);
   const AdamWBatch::Entry entry = table.entries[piece.entry];
   const float factor = *step.factor;
@@ -61,6 +62,7 @@ __global__ void applyAdamW(const __grid_constant__ TensorTable<AdamWBatch::Entry
 }
 
 __global__ void sumSquares(const __grid_constant__ TensorTable<Array> table, float *sums) {
+  awaitEarlierKernels();
   const auto piece = table.findPiece(blockIdx.x);
   const Array input = table.entries[piece.entry];
   float sum = 0;
@@ -76,6 +78,7 @@ __global__ void sumSquares(const __grid_constant__ TensorTable<Array> table, flo
 
 __global__ void __launch_bounds__(kMaxBlockThreads)
     takeRoot(const float *sums, int64_t count, float *norm) {
+  awaitEarlierKernels();
   double sum = 0;
   for (int64_t index = threadIdx.x; index < count; index += blockDim.x)
     sum += sums[index];
@@ -85,6 +88,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 }
 
 __global__ void findClipFactor(const float *norm, double maxNorm, float *factor) {
+  awaitEarlierKernels();
   const double value = *norm;
   const double clipped = maxNorm == 0 ? 1 : fmin(1.0, maxNorm / (value + 1e-6));
   *factor = fabs(value) < INFINITY ? static_cast<float>(clipped) : NAN;

@@ -19,6 +19,7 @@ template <typename T> struct Shared {
 };
 
 template <typename T> __global__ void __launch_bounds__(T::kThreads, 1) attend(Problem problem) {
+  awaitEarlierKernels();
   QueryBlock<T> block(problem);
   const Tile &tile = block.tile;
   if (tile.isEmpty())

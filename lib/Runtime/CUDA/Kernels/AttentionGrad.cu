@@ -10,7 +10,7 @@
 #include "Kernels.h"
 #include "Kernels/AttentionTiles.h"
 #include "Kernels/KeyGradientParts.h"
-#include "Threads.h"
+#include "UsualArrays.h"
 
 namespace graft::runtime::cuda {
 namespace attention {
@@ -22,22 +22,29 @@ constexpr int kLanesPerQuery = 8;
 constexpr int kMaxSlice = 128;
 
 /// The calling lane's part of the `query`th dO · O.
-__device__ float partOfDelta(const Problem &problem, int64_t query) {
+template <typename A> __device__ float partOfDelta(const Problem &problem, int64_t query) {
+  constexpr int kStride = kLanesPerQuery * kPackElements;
+  constexpr int kPacks = 2;
+  const typename A::Activations outputs = problem.output.elements();
+  const typename A::Activations gradients = problem.gradient.elements();
+  const auto multiply = [&](int64_t feature, int count) {
+    const Pack output = outputs.loadPack(query * problem.headSize + feature, count);
+    const Pack gradient = gradients.loadPack(query * problem.headSize + feature, count);
+    return sumOver(count, [&](int k) { return output.values[k] * gradient.values[k]; });
+  };
   float sum = 0;
   for (int feature = lane() % kLanesPerQuery * kPackElements; feature < problem.headSize;
-       feature += kLanesPerQuery * kPackElements) {
-    int64_t first = query * problem.headSize + feature;
-    int count = min(problem.headSize - feature, kPackElements);
-    Pack outputs = problem.output.elements().loadPack(first, count);
-    Pack gradients = problem.gradient.elements().loadPack(first, count);
-    sum += sumOver(count, [&](int k) { return outputs.values[k] * gradients.values[k]; });
-  }
+       feature += kPacks * kStride)
+    LoadedPacks<A, kPacks, decltype(multiply)>(feature, kStride, problem.headSize, multiply)
+        .forEach([&](float part, int64_t, int) { sum += part; });
   return sum;
 }
 
+template <typename A>
 __global__ void __launch_bounds__(kFactThreads) gatherFacts(Problem problem, int64_t queries) {
+  awaitEarlierKernels();
   int64_t query = (int64_t{blockIdx.x} * kFactThreads + threadIdx.x) / kLanesPerQuery;
-  float delta = query < queries ? partOfDelta(problem, query) : 0;
+  float delta = query < queries ? partOfDelta<A>(problem, query) : 0;
   for (int distance = 1; distance < kLanesPerQuery; distance *= 2)
     delta += __shfl_xor_sync(kAllLanes, delta, distance);
   if (query >= queries || lane() % kLanesPerQuery != 0)
@@ -111,6 +118,7 @@ template <typename T> struct QueryShared {
 
 template <typename T>
 __global__ void __launch_bounds__(T::kThreads, 1) sumQueryGradient(Problem problem) {
+  awaitEarlierKernels();
   QueryBlock<T> block(problem);
   const Tile &tile = block.tile;
   if (tile.isEmpty())
@@ -143,6 +151,7 @@ template <typename T> struct KeyShared {
 /// Its scores are transposed, a row for each key.
 template <typename T>
 __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem problem) {
+  awaitEarlierKernels();
   constexpr int kSlice = T::kWidth < kMaxSlice ? T::kWidth : kMaxSlice;
   constexpr int kSlices = T::kWidth / kSlice;
   int firstFeature = static_cast<int>(blockIdx.x % kSlices) * kSlice;
@@ -203,6 +212,7 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem proble
 
 /// Adds up the partial sums of dK and dV, in order. A thread takes one pack of a key's features.
 __global__ void addKeyParts(Problem problem, int64_t tokens) {
+  awaitEarlierKernels();
   const Place place = myPlace(tokens * problem.key.count, problem.headSize);
   if (place.count == 0)
     return;
@@ -278,7 +288,10 @@ public:
 
     int64_t queries = rows.tokens() * problem.query.count;
     auto blocks = static_cast<unsigned>(ceilDiv(queries * kLanesPerQuery, kFactThreads));
-    launch(gatherFacts, {blocks, kFactThreads}, stream, current, queries);
+    chooseArrays(problem.headSize, {problem.output.elements(), problem.gradient.elements()}, {},
+                 [&]<typename A>(A) {
+                   launch(gatherFacts<A>, {blocks, kFactThreads}, stream, current, queries);
+                 });
     if (problem.queryGradient.data)
       queryKernel(current, rows);
     if (problem.keyGradient.data || problem.valueGradient.data)

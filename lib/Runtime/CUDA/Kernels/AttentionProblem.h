@@ -17,7 +17,7 @@ struct Heads {
   int count = 0;
   ElementType element = ElementType::F32;
 
-  __device__ Array elements() const { return {element, data}; }
+  __host__ __device__ Array elements() const { return {element, data}; }
 };
 
 /// What the gradients need to know of one query, sized for one asynchronous copy.

@@ -9,12 +9,14 @@ namespace graft::runtime::cuda {
 namespace {
 
 __global__ void copyView(View source, Array result, Sweep sweep) {
+  awaitEarlierKernels();
   const auto [row, column, count] = myPlace(sweep.rows, sweep.width);
   if (count != 0)
     result.storePack(row + column, count, source.loadPack(row + column, count));
 }
 
 __global__ void copyStretches(Stretch source, Stretch destination, int64_t rows, int64_t length) {
+  awaitEarlierKernels();
   const auto [row, column, count] = myPlace(rows, length);
   if (count == 0)
     return;

@@ -1,9 +1,10 @@
-// Kernels that treat each element alone. A thread takes one pack.
+// Kernels that treat each element alone. A thread mostly takes one pack.
 
 #include "Operands/Elementwise.h"
 
 #include "CUDA/Dropout.h"
 #include "CUDA/Kernels.h"
+#include "CUDA/UsualArrays.h"
 #include "Functions.h"
 #include "Views.h"
 
@@ -15,6 +16,7 @@ __device__ __forceinline__ Pack multiply(const Pack &lhs, const Pack &rhs) {
 }
 
 __global__ void combine(Arithmetic op, View lhs, View rhs, Array result, Sweep sweep) {
+  awaitEarlierKernels();
   const auto [row, column, count] = myPlace(sweep.rows, sweep.width);
   if (count == 0)
     return;
@@ -33,6 +35,7 @@ __global__ void combine(Arithmetic op, View lhs, View rhs, Array result, Sweep s
 }
 
 __global__ void raiseToPower(Array input, float exponent, Array result, int64_t elements) {
+  awaitEarlierKernels();
   const auto [row, first, count] = myPlace(1, elements);
   if (count == 0)
     return;
@@ -42,52 +45,73 @@ __global__ void raiseToPower(Array input, float exponent, Array result, int64_t 
                    }));
 }
 
-__global__ void activate(ScalarFunction function, Array input, Array up, Array result,
+template <typename Values>
+__global__ void activate(ScalarFunction function, Values input, Values up, Values result,
                          int64_t elements) {
+  awaitEarlierKernels();
   const auto [row, first, count] = myPlace(1, elements);
   if (count == 0)
     return;
+  const Pack factors = up ? up.loadPack(first, count) : Pack{};
   const Pack values = evaluate(function, input.loadPack(first, count)).values;
-  result.storePack(first, count, up ? multiply(values, up.loadPack(first, count)) : values);
+  result.storePack(first, count, up ? multiply(values, factors) : values);
 }
 
-__global__ void activateGrad(ScalarFunction function, Array gradient, Array input, Array up,
-                             Array inputGradient, Array upGradient, int64_t elements) {
+template <typename Values>
+__global__ void activateGrad(ScalarFunction function, Values gradient, Values input, Values up,
+                             Values inputGradient, Values upGradient, int64_t elements) {
+  awaitEarlierKernels();
   const auto [row, first, count] = myPlace(1, elements);
   if (count == 0)
     return;
-  const Tangents activation = evaluate(function, input.loadPack(first, count));
+  const Pack inputs = input.loadPack(first, count);
   Pack incoming = gradient.loadPack(first, count);
+  // Without a branch, all three loads are under way at once.
+  const Pack factors = (up ? Values(up) : Values(input)).loadPack(first, count);
+  const Tangents activation = evaluate(function, inputs);
   if (up) {
-    const Pack factors = up.loadPack(first, count);
     upGradient.storePack(first, count, multiply(incoming, activation.values));
     incoming = multiply(incoming, factors);
   }
   inputGradient.storePack(first, count, multiply(incoming, activation.slopes));
 }
 
-__global__ void drop(Dropout dropout, DeviceRows rows, Array input, Array result, int64_t tokens,
-                     int64_t width, int64_t firstElement) {
-  const Place place = myPlace(tokens, width);
-  if (place.count == 0)
+/// A warp takes a run's worth of one token's elements, so that each key serves several packs.
+template <typename A>
+__global__ void drop(Dropout dropout, DeviceRows rows, typename A::Activations input,
+                     typename A::Activations result, int64_t tokens, int64_t width,
+                     int64_t firstElement) {
+  awaitEarlierKernels();
+  constexpr int kRun = kDropoutRunElements;
+  constexpr int kStride = kWarpSize * kPackElements;
+  const int64_t stretches = ceilDiv(width, kRun);
+  const int64_t token = myWarp() / stretches;
+  if (token >= tokens)
     return;
-  const int64_t row = findRow(rows, place.row);
-  const auto keyOfRun = [&](int64_t start) {
-    return dropout.keyOf(rows.randomKeys[row], place.row - rows.offsets[row], start);
+  const int64_t start = myWarp() % stretches * kRun;
+  const int64_t first = token * width + start;
+  const auto load = [&](int64_t column, int count) {
+    return input.loadPack(first + column, count);
   };
-  const int64_t element = firstElement + place.column;
-  const int64_t inRun = element % kDropoutRunElements;
-  const uint64_t key = keyOfRun(element - inRun);
-  // On a rank's part, a pack can reach into the next run.
-  const uint64_t nextKey = inRun + kPackElements > kDropoutRunElements
-                               ? keyOfRun(element - inRun + kDropoutRunElements)
-                               : key;
-  const Pack factors = makePack([&](int index) {
-    return dropoutFactor(dropout.rate, inRun + index < kDropoutRunElements ? key : nextKey,
-                         static_cast<uint32_t>((inRun + index) % kDropoutRunElements));
+  const LoadedPacks<A, kRun / kStride, decltype(load)> packs(
+      lane() * kPackElements, kStride, min(int64_t{kRun}, width - start), load);
+
+  const int64_t row = findRow(rows, token);
+  const auto keyOfRun = [&](int64_t element) {
+    return dropout.keyOf(rows.randomKeys[row], token - rows.offsets[row], element);
+  };
+  // On a rank's part, the warp's elements can reach into the next run.
+  const auto skipped = static_cast<uint32_t>((firstElement + start) % kRun);
+  const uint64_t key = keyOfRun(firstElement + start - skipped);
+  const uint64_t nextKey = skipped != 0 ? keyOfRun(firstElement + start - skipped + kRun) : key;
+  packs.forEach([&](const Pack &pack, int64_t column, int count) {
+    result.storePack(first + column, count, makePack([&](int index) {
+                       const auto place = static_cast<uint32_t>(skipped + column + index);
+                       return pack.values[index] * dropoutFactor(dropout.rate,
+                                                                 place < kRun ? key : nextKey,
+                                                                 place % kRun);
+                     }));
   });
-  const int64_t first = place.row * width + place.column;
-  result.storePack(first, place.count, multiply(input.loadPack(first, place.count), factors));
 }
 
 Launch buildArithmetic(KernelBuilder &builder, Arithmetic arithmetic,
@@ -105,17 +129,24 @@ Launch buildArithmetic(KernelBuilder &builder, Arithmetic arithmetic,
 Launch buildActivation(KernelBuilder &builder, const ActivationOperands &op) {
   return [=, &context = builder.context()](const Rows &rows, std::byte *) {
     const int64_t elements = op.result.type.elements(rows.tokens());
-    launch(activate, overPacks(1, elements), context.getStream(), op.function, Array(op.input),
-           Array(op.up), Array(op.result), elements);
+    const Array input(op.input), up(op.up), result(op.result);
+    chooseArrays(elements, {input, up, result}, {}, [&]<typename A>(A) {
+      launch(activate<typename A::Activations>, overPacks(1, elements), context.getStream(),
+             op.function, input, up, result, elements);
+    });
   };
 }
 
 Launch buildActivationGrad(KernelBuilder &builder, const ActivationGradOperands &op) {
   return [=, &context = builder.context()](const Rows &rows, std::byte *) {
     const int64_t elements = op.input.type.elements(rows.tokens());
-    launch(activateGrad, overPacks(1, elements), context.getStream(), op.function,
-           Array(op.gradient), Array(op.input), Array(op.up), Array(op.inputGradient),
-           Array(op.upGradient), elements);
+    const Array gradient(op.gradient), input(op.input), up(op.up);
+    const Array inputGradient(op.inputGradient), upGradient(op.upGradient);
+    chooseArrays(
+        elements, {gradient, input, up, inputGradient, upGradient}, {}, [&]<typename A>(A) {
+          launch(activateGrad<typename A::Activations>, overPacks(1, elements), context.getStream(),
+                 op.function, gradient, input, up, inputGradient, upGradient, elements);
+        });
   };
 }
 
@@ -165,8 +196,12 @@ Launch buildDropout(KernelBuilder &builder) {
   return [op = readDropout(builder), &context = builder.context()](const Rows &rows, std::byte *) {
     const int64_t width = op.input.type.staticElements();
     const DeviceRows deviceRows = context.uploadRows(rows);
-    launch(drop, overPacks(rows.tokens(), width), context.getStream(), op.dropout, deviceRows,
-           Array(op.input), Array(op.result), rows.tokens(), width, op.firstElement);
+    const LaunchShape shape = overWarps(rows.tokens() * ceilDiv(width, kDropoutRunElements));
+    const Array input(op.input), result(op.result);
+    chooseArrays(width, {input, result}, {}, [&]<typename A>(A) {
+      launch(drop<A>, shape, context.getStream(), op.dropout, deviceRows, input, result,
+             rows.tokens(), width, op.firstElement);
+    });
   };
 }
 

@@ -18,6 +18,7 @@ __device__ __forceinline__ void checkIndex(int32_t index, const TablePart &part,
 template <typename Table>
 __global__ void lookUp(Table table, TablePart part, const int32_t *indices, Array result,
                        int64_t tokens, int64_t width, Fault *fault) {
+  awaitEarlierKernels();
   const auto [token, column, count] = myPlace(tokens, width);
   if (count == 0)
     return;
@@ -33,6 +34,7 @@ __global__ void lookUp(Table table, TablePart part, const int32_t *indices, Arra
 __global__ void addRows(Array gradient, const int32_t *indices, TablePart part,
                         int64_t paddingIndex, Array table, int64_t tokens, int64_t width,
                         Fault *fault) {
+  awaitEarlierKernels();
   const int64_t token = myWarp();
   if (token >= tokens)
     return;

@@ -29,7 +29,7 @@ __device__ __forceinline__ Rotation rotationBy(float angle) {
   return rotation;
 }
 
-__device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+__device__ __forceinline__ float sigmoid(float x) { return __frcp_rn(1 + expf(-x)); }
 
 /// x * sigmoid(inner), where `inner` is a function of x.
 __device__ __forceinline__ Tangent selfGated(float x, Tangent inner) {

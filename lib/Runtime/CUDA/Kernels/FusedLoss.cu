@@ -24,6 +24,7 @@ struct Chunk {
 
 /// Adds up each column, times the same elements of `factors` unless that is null.
 __global__ void addColumns(Chunk chunk, Array factors, float *sums) {
+  awaitEarlierKernels();
   const int64_t column = myItem();
   if (column >= chunk.classes)
     return;
@@ -37,6 +38,7 @@ __global__ void addColumns(Chunk chunk, Array factors, float *sums) {
 
 /// result = chunk * gain + bias. The bias may be null, and the result the chunk.
 __global__ void applyGain(Chunk chunk, Array gain, Array bias, Array result) {
+  awaitEarlierKernels();
   const Place place = myPlace(chunk.rows, chunk.classes);
   if (place.count == 0)
     return;

@@ -4,14 +4,11 @@
 #include "CUDA/Hopper/ProductSums.h"
 #include "CUDA/Kernels.h"
 #include "LibrarySums.h"
-#include "ThinProducts.h"
+#include "SkinnyBatch.h"
 #include "Weights.h"
 
 namespace graft::runtime::cuda {
 namespace {
-
-/// Below this, cuBLASLt's smaller tiles should make up for its extra passes. It is not measured.
-constexpr double kLeastEfficiency = 0.7;
 
 /// All terms' weights, each with room of its own to be expanded in.
 std::vector<WeightFactor> planWeights(KernelBuilder &builder, const JointProductOperands &op) {
@@ -23,29 +20,51 @@ std::vector<WeightFactor> planWeights(KernelBuilder &builder, const JointProduct
 }
 
 /// As the first halves of adapters are, and their gradients.
-bool areThinOfOneInput(const JointProductOperands &op) {
-  const Operand &first = op.sums.front().terms.front().input;
+bool areSkinny(const JointProductOperands &op) {
   return std::ranges::all_of(op.sums, [&](const ProductSumOperands &sum) {
-    const Operand &input = sum.terms.front().input;
-    return sum.terms.size() == 1 && !sum.bias && !sum.addend && input.data == first.data &&
-           input.type == first.type && isThin(sum.result.dim(1), input.dim(1));
+    return sum.terms.size() == 1 && !sum.bias && !sum.addend &&
+           isSkinny(sum.result.dim(1), sum.terms.front().input.dim(1));
   });
 }
 
-Launch planThin(KernelBuilder &builder, const JointProductOperands &op) {
-  std::vector<ThinProduct> products;
-  for (const ProductSumOperands &sum : op.sums) {
-    const int64_t width = sum.result.dim(1);
-    products.push_back({{nullptr, width, op.transposed}, Array(sum.result), width, 1, sum.scale});
-  }
-  return [products, weights = planWeights(builder, op), input = op.sums.front().terms.front().input,
-          partialSums = reserveThinPartialSums(builder),
-          &context = builder.context()](const Rows &rows, std::byte *workspace) mutable {
-    for (size_t index = 0; index < products.size(); ++index)
-      products[index].factor.data = weights[index].expand(workspace);
-    multiplyThin(context.getStream(), {input.data, rows.tokens(), true}, input.dim(1), products,
-                 partialSums.in(workspace));
+Launch planSkinny(KernelBuilder &builder, const JointProductOperands &op) {
+  const Scratch<float> partialSums = SkinnyBatch::reservePartialSums(builder);
+  return [=, weights = planWeights(builder, op),
+          &batch = builder.skinnyGemms()](const Rows &rows, std::byte *workspace) {
+    for (size_t index = 0; index < weights.size(); ++index) {
+      const ProductSumOperands &sum = op.sums[index];
+      const Operand &input = sum.terms.front().input;
+      batch.add({input.data, rows.tokens(), input.dim(1), SkinnyDepth::Features},
+                {.factor = weights[index].expand(workspace),
+                 .result = sum.result.data,
+                 .rank = static_cast<int>(sum.result.dim(1)),
+                 .isRankMajor = op.transposed,
+                 .scale = sum.scale},
+                partialSums.in(workspace));
+    }
   };
+}
+
+/// What cuBLASLt takes, with a launch and a pass over the result for each term and bias. The rates
+/// are an H100's.
+double estimateLibrarySeconds(const hopper::ProductSums &products, int64_t tokens) {
+  constexpr double kLaunchSeconds = 4.5e-6, kFlops = 650e12, kBytes = 2.5e12;
+  constexpr double kElementBytes = sizeof(__nv_bfloat16);
+  const auto rows = static_cast<double>(tokens);
+  double seconds = 0;
+  auto term = products.terms.begin();
+  for (const hopper::ProductSums::Sum &sum : products.sums) {
+    const auto columns = static_cast<double>(sum.columns);
+    for (int index = 0; index < sum.terms; ++index, ++term) {
+      const auto depth = static_cast<double>(term->depth);
+      const double elements = (rows + columns) * depth + (index > 0 ? 2 : 1) * rows * columns;
+      seconds += kLaunchSeconds +
+                 std::max(2 * rows * columns * depth / kFlops, kElementBytes * elements / kBytes);
+    }
+    if (sum.bias)
+      seconds += kLaunchSeconds + 2 * sizeof(float) * rows * columns / kBytes;
+  }
+  return seconds;
 }
 
 hopper::ProductSums describeForHopper(const JointProductOperands &op) {
@@ -79,8 +98,8 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
   // cuBLASLt takes a plain product in one pass too, and has more tiles to choose from.
   const bool savesPasses = products.terms.size() > 1 || op.sums.front().bias;
   return [=, &context](const Rows &rows, std::byte *workspace) mutable {
-    const bool isFaster =
-        savesPasses && products.efficiency(rows.tokens(), context) >= kLeastEfficiency;
+    const bool isFaster = savesPasses && products.estimateSeconds(rows.tokens(), context) <
+                                             estimateLibrarySeconds(products, rows.tokens());
     if (!isFaster && use != HopperUse::Always)
       return library(rows, workspace);
     for (size_t index = 0; index < weights.size(); ++index)
@@ -92,8 +111,8 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
 Launch planSums(KernelBuilder &builder, const JointProductOperands &op) {
   if (op.type != ElementType::BF16)
     return planLibrarySums(builder, op);
-  if (areThinOfOneInput(op))
-    return planThin(builder, op);
+  if (areSkinny(op))
+    return planSkinny(builder, op);
   hopper::ProductSums products = describeForHopper(op);
   return products.fits() ? planHopperOrLibrary(builder, op, std::move(products))
                          : planLibrarySums(builder, op);

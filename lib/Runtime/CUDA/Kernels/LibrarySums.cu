@@ -22,6 +22,7 @@ struct Columns {
 /// result = scale * (sums + bias + addend)
 __global__ void finishSum(Columns sums, Array bias, Array addend, float scale, Array result,
                           int64_t tokens, int64_t width) {
+  awaitEarlierKernels();
   const auto [token, column, count] = myPlace(tokens, width);
   if (count == 0)
     return;

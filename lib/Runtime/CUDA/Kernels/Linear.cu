@@ -6,7 +6,7 @@
 #include "CUDA/Threads.h"
 #include "Copies.h"
 #include "Operands/Products.h"
-#include "ThinProducts.h"
+#include "SkinnyBatch.h"
 #include "Weights.h"
 
 namespace graft::runtime::cuda {
@@ -14,6 +14,7 @@ namespace {
 
 __global__ void addBias(Array product, Array bias, Array addend, Array result, int64_t tokens,
                         int64_t width, int64_t stride) {
+  awaitEarlierKernels();
   const auto [token, column, count] = myPlace(tokens, width);
   if (count == 0)
     return;
@@ -55,29 +56,26 @@ void clearPadding(cudaStream_t stream, const Operand &factor, int64_t tokens) {
 }
 
 /// An adapter's gradient, whichever of the two factors has its rank.
-std::optional<Launch> planThinWeightGrad(KernelBuilder &builder, const WeightGradOperands &op,
-                                         bool accumulates) {
-  const bool isLhsWide = op.lhs.dim(1) >= op.rhs.dim(1);
-  const Operand &wide = isLhsWide ? op.lhs : op.rhs;
-  const Operand &thin = isLhsWide ? op.rhs : op.lhs;
-  if (wide.type.element != ElementType::BF16 || !isThin(thin.dim(1), wide.dim(1)))
+std::optional<Launch> planSkinnyWeightGrad(KernelBuilder &builder, const WeightGradOperands &op,
+                                           bool accumulates) {
+  const bool isRankMajor = op.lhs.dim(1) < op.rhs.dim(1);
+  const Operand &wide = isRankMajor ? op.rhs : op.lhs;
+  const Operand &narrow = isRankMajor ? op.lhs : op.rhs;
+  if (wide.type.element != ElementType::BF16 || !isSkinny(narrow.dim(1), wide.dim(1)))
     return std::nullopt;
-  const ThinProduct product{.factor = {thin.data, thin.dim(1), false},
-                            .result = Array(op.result),
-                            .wideStride = isLhsWide ? thin.dim(1) : 1,
-                            .thinStride = isLhsWide ? 1 : wide.dim(1),
-                            .accumulates = accumulates};
-  const Scratch<float> partialSums = reserveThinPartialSums(builder);
-  return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {
-    multiplyThin(context.getStream(), {wide.data, wide.dim(1), false}, rows.tokens(), {&product, 1},
-                 partialSums.in(workspace));
+  const SkinnyProduct product{narrow.data, op.result.data, static_cast<int>(narrow.dim(1)),
+                              isRankMajor, accumulates};
+  const Scratch<float> partialSums = SkinnyBatch::reservePartialSums(builder);
+  return [=, &batch = builder.skinnyGemms()](const Rows &rows, std::byte *workspace) {
+    batch.add({wide.data, rows.tokens(), wide.dim(1), SkinnyDepth::Tokens}, product,
+              partialSums.in(workspace));
   };
 }
 
 Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
   const WeightGradOperands op = readWeightGrad(builder);
-  if (std::optional<Launch> thin = planThinWeightGrad(builder, op, accumulates))
-    return *thin;
+  if (std::optional<Launch> skinny = planSkinnyWeightGrad(builder, op, accumulates))
+    return *skinny;
   const GemmSpec spec{.form = GemmSpec::Form::Outer,
                       .factorType = op.lhs.type.element,
                       .resultType = ElementType::F32,

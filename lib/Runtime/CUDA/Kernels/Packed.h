@@ -6,6 +6,7 @@
 #include "Operands/Codec.h"
 
 #include <algorithm>
+#include <bit>
 
 namespace graft::runtime::cuda {
 
@@ -34,6 +35,8 @@ public:
   }
 
 private:
+  template <bool> friend class PackedTable;
+
   static constexpr int kHalf = kPackElements / 2;
 
   /// A pack's codes, with half of them at the low end of each.
@@ -83,12 +86,17 @@ private:
 
   __device__ __forceinline__ float scaleAt(int64_t element) const {
     const int64_t index = divide(element, block);
-    const uint8_t *scales = codes + layout.scalesOffset;
-    if (nested == 0)
-      return reinterpret_cast<const float *>(scales)[index];
+    return nested == 0 ? plainScale(index) : nestedScale(index, divide(index, nested));
+  }
+
+  __device__ __forceinline__ float plainScale(int64_t index) const {
+    return reinterpret_cast<const float *>(codes + layout.scalesOffset)[index];
+  }
+
+  __device__ __forceinline__ float nestedScale(int64_t index, int64_t outerIndex) const {
     const auto *outer = reinterpret_cast<const float *>(codes + layout.nestedScalesOffset);
     // Rounded twice, as bitsandbytes does.
-    return __fadd_rn(__fmul_rn(nestedLevels[scales[index]], outer[divide(index, nested)]),
+    return __fadd_rn(__fmul_rn(nestedLevels[codes[layout.scalesOffset + index]], outer[outerIndex]),
                      outer[layout.nestedBlocks]);
   }
 
@@ -98,6 +106,37 @@ private:
   const float *nestedLevels, *table;
   int64_t block, nested;
   PackedLayout layout;
+};
+
+/// A `Packed` in a table format whose blocks are powers of two, as QLoRA's are. It reads whole
+/// packs with no branch, so that a thread can have several under way.
+template <bool IsNested> class PackedTable {
+public:
+  explicit PackedTable(const Packed &packed)
+      : packed(packed), blockShift(std::countr_zero(static_cast<uint64_t>(packed.block))),
+        nestedShift(std::countr_zero(static_cast<uint64_t>(packed.nested))) {}
+
+  static bool takes(const Packed &packed) {
+    return packed.format.isTable() && packed.block >= kPackElements &&
+           std::has_single_bit(static_cast<uint64_t>(packed.block)) &&
+           (IsNested ? std::has_single_bit(static_cast<uint64_t>(packed.nested))
+                     : packed.nested == 0);
+  }
+
+  __device__ __forceinline__ Pack loadPack(int64_t first, int) const {
+    constexpr Format kTable{.bits = 4};
+    const uint32_t word = reinterpret_cast<const uint32_t *>(packed.codes)[first / kPackElements];
+    const int64_t block = first >> blockShift;
+    const float scale =
+        IsNested ? packed.nestedScale(block, block >> nestedShift) : packed.plainScale(block);
+    return makePack([&](int index) {
+      return packed.table[(word >> kTable.firstBitOf(index)) % kTableCodes] * scale;
+    });
+  }
+
+private:
+  Packed packed;
+  int blockShift, nestedShift;
 };
 
 /// `loadWord` reads the wider formats in halves of whole 16-bit units.

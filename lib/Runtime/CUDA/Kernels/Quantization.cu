@@ -2,7 +2,7 @@
 
 #include "CUDA/Gemm.h"
 #include "CUDA/Kernels.h"
-#include "CUDA/Threads.h"
+#include "CUDA/UsualArrays.h"
 #include "Operands/Quantization.h"
 #include "Packed.h"
 #include "Weights.h"
@@ -13,6 +13,7 @@ namespace {
 /// A thread takes a block, and reads it twice.
 __global__ void quantizeBlocks(Array values, int64_t elements, Format format, int64_t block,
                                Rounding rounding, uint8_t *codes, float *scales) {
+  awaitEarlierKernels();
   const int64_t first = myItem() * block;
   if (first >= elements)
     return;
@@ -41,18 +42,39 @@ __global__ void quantizeBlocks(Array values, int64_t elements, Format format, in
   }
 }
 
-__global__ void dequantizePacks(Packed weight, Array result, int64_t elements) {
-  const auto [row, first, count] = myPlace(1, elements);
-  if (count != 0)
-    result.storePack(first, count, weight.loadPack(first, count));
+constexpr int kPacksAtOnce = 4;
+
+template <typename A, typename Weight>
+__global__ void dequantizePacks(Weight weight, typename A::Activations result, int64_t elements) {
+  awaitEarlierKernels();
+  const int64_t stride = int64_t{blockDim.x} * kPackElements;
+  const auto load = [&](int64_t first, int count) { return weight.loadPack(first, count); };
+  LoadedPacks<A, kPacksAtOnce, decltype(load)>(blockIdx.x * kPacksAtOnce * stride +
+                                                   int64_t{threadIdx.x} * kPackElements,
+                                               stride, elements, load)
+      .forEach([&](const Pack &pack, int64_t first, int count) {
+        result.storePack(first, count, pack);
+      });
 }
 
 } // namespace
 
 void dequantizeInto(Context &context, const float *levels, const Tensor &packed, Array result) {
   const int64_t elements = packed.type.staticElements();
-  launch(dequantizePacks, overPacks(1, elements), context.getStream(), Packed(packed, levels),
-         result, elements);
+  const Packed weight(packed, levels);
+  chooseArrays(elements, {result}, {}, [&]<typename A>(A) {
+    const auto expand = [&]<typename Weight>(const Weight &source) {
+      launch(dequantizePacks<A, Weight>, overPacks(1, ceilDiv(elements, kPacksAtOnce)),
+             context.getStream(), source, result, elements);
+    };
+    if constexpr (std::is_same_v<A, UsualArrays>) {
+      if (PackedTable<true>::takes(weight))
+        return expand(PackedTable<true>(weight));
+      if (PackedTable<false>::takes(weight))
+        return expand(PackedTable<false>(weight));
+    }
+    expand(weight);
+  });
 }
 
 Launch buildQuantize(KernelBuilder &builder) {

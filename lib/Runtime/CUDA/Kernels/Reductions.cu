@@ -6,9 +6,9 @@
 namespace graft::runtime::cuda {
 namespace {
 
-/// Enough to keep a GPU busy on the gradient of a bias or of a norm's weight.
-constexpr int64_t kMaxSlices = 128;
-constexpr int64_t kMinSliceTerms = 16;
+/// Sums over tokens, such as the gradient of a norm's weight, go in rounds that each leave so many
+/// times fewer terms.
+constexpr int64_t kSliceTerms = 32;
 
 struct Terms {
   Array input;
@@ -18,6 +18,7 @@ struct Terms {
 
 /// For terms that lie next to each other. A warp takes a result.
 __global__ void sumRuns(Terms terms, double factor, Array result) {
+  awaitEarlierKernels();
   const int64_t index = myWarp();
   if (index >= terms.results)
     return;
@@ -30,28 +31,48 @@ __global__ void sumRuns(Terms terms, double factor, Array result) {
     result.store(index, static_cast<float>(sum * factor));
 }
 
-/// For results that lie next to each other. A thread takes one slice of one result's terms.
-__global__ void sumSlices(Terms terms, int64_t slices, float factor, Array sums) {
-  const int64_t slice = myItem() / terms.results;
+/// For results that lie next to each other. A thread takes one slice of the terms of `width` of
+/// them, which is 1 or a pack.
+__global__ void sumSlices(Terms terms, int width, int64_t slices, float factor, Array sums) {
+  awaitEarlierKernels();
+  const int64_t groups = ceilDiv(terms.results, width);
+  const int64_t slice = myItem() / groups;
   if (slice >= slices)
     return;
-  const int64_t start = terms.kept.offsetOf(myItem() % terms.results);
-  float sum = 0;
-  for (int64_t term = slice; term < terms.count; term += slices)
-    sum += terms.input.load(start + terms.summed.offsetOf(term));
-  sums.store(myItem(), sum * factor);
+  const int64_t first = myItem() % groups * width;
+  const int count = min(width, packCount(first, terms.results));
+  const int64_t start = terms.kept.offsetOf(first);
+  Pack sum{};
+  for (int64_t term = slice; term < terms.count; term += slices) {
+    const Pack pack = terms.input.loadPack(start + terms.summed.offsetOf(term), count);
+    sum = makePack([&](int index) { return sum.values[index] + pack.values[index]; });
+  }
+  sums.storePack(slice * terms.results + first, count,
+                 makePack([&](int index) { return sum.values[index] * factor; }));
+}
+
+void launchSlices(cudaStream_t stream, const Terms &terms, int64_t slices, float factor,
+                  Array sums) {
+  const int width = terms.kept.keepsPacks() && !terms.kept.repeats() ? kPackElements : 1;
+  launch(sumSlices, overItems(slices * ceilDiv(terms.results, width)), stream, terms, width, slices,
+         factor, sums);
 }
 
 Launch buildReduction(KernelBuilder &builder, const ReductionOperands &op) {
-  const int64_t slices = op.sumsInnermost || !op.sumsTokens
-                             ? 1
-                             : std::min(kMaxSlices, ceilDiv(op.summedElements, kMinSliceTerms));
-  const auto partialSums = builder.scratch<float>(slices > 1 ? slices * op.keptElements : 0);
+  struct Round {
+    int64_t slices;
+    Scratch<float> sums;
+    Strides acrossSlices;
+  };
+  std::vector<Round> rounds;
+  if (op.sumsTokens && !op.sumsInnermost)
+    for (int64_t slices = ceilDiv(op.summedElements, kSliceTerms); slices > 1;
+         slices = ceilDiv(slices, kSliceTerms))
+      rounds.push_back({slices, builder.scratch<float>(slices * op.keptElements),
+                        Strides(StridedDims{{slices, op.keptElements}})});
   const Strides kept(op.kept);
   const Strides summed(op.summed);
   const Strides keptInSlice(StridedDims{{op.keptElements, 1}});
-  const Strides acrossSlices(StridedDims{{slices, op.keptElements}});
-  const auto factor = static_cast<float>(op.factor);
   return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {
     const int64_t results = op.result.type.elements(rows.tokens());
     Terms terms{Array(op.input), kept, summed, results, op.terms(rows)};
@@ -60,12 +81,12 @@ Launch buildReduction(KernelBuilder &builder, const ReductionOperands &op) {
       launch(sumRuns, overWarps(results), stream, terms, op.factor, Array(op.result));
       return;
     }
-    if (slices > 1) {
-      const Array partial(partialSums.in(workspace));
-      launch(sumSlices, overItems(slices * results), stream, terms, slices, 1, partial);
-      terms = {partial, keptInSlice, acrossSlices, results, slices};
+    for (const Round &round : rounds) {
+      const Array partial(round.sums.in(workspace));
+      launchSlices(stream, terms, round.slices, 1, partial);
+      terms = {partial, keptInSlice, round.acrossSlices, results, round.slices};
     }
-    launch(sumSlices, overItems(results), stream, terms, 1, factor, Array(op.result));
+    launchSlices(stream, terms, 1, static_cast<float>(op.factor), Array(op.result));
   };
 }
 

@@ -3,14 +3,17 @@
 #include "Operands/Rotary.h"
 
 #include "CUDA/Kernels.h"
-#include "CUDA/Threads.h"
+#include "CUDA/UsualArrays.h"
 #include "Functions.h"
+
+#include <numeric>
 
 namespace graft::runtime::cuda {
 namespace {
 
 __global__ void fillTables(const int32_t *positions, Array frequencies, float scale, float *cosines,
                            float *sines, int64_t tokens, int64_t width) {
+  awaitEarlierKernels();
   const int64_t index = myItem();
   if (index >= tokens * width)
     return;
@@ -22,8 +25,11 @@ __global__ void fillTables(const int32_t *positions, Array frequencies, float sc
 }
 
 /// A thread takes a pack of each half of a head.
-__global__ void rotate(Array input, Array cosines, Array sines, float sign, Array result,
+template <typename A>
+__global__ void rotate(typename A::Activations input, typename A::Floats cosines,
+                       typename A::Floats sines, float sign, typename A::Activations result,
                        int64_t tokens, int64_t heads, int64_t headSize, int64_t half) {
+  awaitEarlierKernels();
   const auto [vector, column, count] = myPlace(tokens * heads, half);
   if (count == 0)
     return;
@@ -45,6 +51,7 @@ __global__ void rotate(Array input, Array cosines, Array sines, float sign, Arra
 /// Copies the elements from `start` on of each head. A thread takes a pack.
 __global__ void copyRests(Array input, Array result, int64_t vectors, int64_t headSize,
                           int64_t start) {
+  awaitEarlierKernels();
   const auto [vector, column, count] = myPlace(vectors, headSize - start);
   if (count == 0)
     return;
@@ -71,12 +78,14 @@ Launch buildRope(KernelBuilder &builder) {
   const int64_t half = op.cosines.dim(1);
   const bool copiesRests = 2 * half < headSize && op.result.data != op.input.data;
   return [=, &context = builder.context()](const Rows &rows, std::byte *) {
-    launch(rotate, overPacks(rows.tokens() * heads, half), context.getStream(), Array(op.input),
-           Array(op.cosines), Array(op.sines), op.sign, Array(op.result), rows.tokens(), heads,
-           headSize, half);
+    const Array input(op.input), cosines(op.cosines), sines(op.sines), result(op.result);
+    chooseArrays(std::gcd(half, headSize), {input, result}, {cosines, sines}, [&]<typename A>(A) {
+      launch(rotate<A>, overPacks(rows.tokens() * heads, half), context.getStream(), input, cosines,
+             sines, op.sign, result, rows.tokens(), heads, headSize, half);
+    });
     if (copiesRests)
       launch(copyRests, overPacks(rows.tokens() * heads, headSize - 2 * half), context.getStream(),
-             Array(op.input), Array(op.result), rows.tokens() * heads, headSize, 2 * half);
+             input, result, rows.tokens() * heads, headSize, 2 * half);
   };
 }
 

@@ -10,23 +10,34 @@
 namespace graft::runtime::cuda {
 namespace {
 
-/// One warp does it all.
-__global__ void list(const int32_t *labels, int64_t tokens, int32_t *listedTokens,
-                     int32_t *listedLabels, int64_t places) {
+/// One block does it all.
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    list(const int32_t *labels, int64_t tokens, int32_t *listedTokens, int32_t *listedLabels,
+         int64_t places) {
+  awaitEarlierKernels();
+  int *countOfWarp = sharedMemory<int>();
   int64_t count = 0;
-  for (int64_t base = 0; base < tokens; base += kWarpSize) {
-    const int64_t token = base + lane();
+  for (int64_t base = 0; base < tokens; base += blockDim.x) {
+    const int64_t token = base + threadIdx.x;
     const int32_t label = token < tokens ? labels[token] : kNoToken;
     const unsigned supervised = __ballot_sync(kAllLanes, label >= 0);
-    const int64_t place = count + __popc(supervised & ((1U << lane()) - 1));
+    if (lane() == 0)
+      countOfWarp[warp()] = __popc(supervised);
+    __syncthreads();
+    int64_t place = count + __popc(supervised & ((1U << lane()) - 1));
+    for (int other = 0; other * kWarpSize < static_cast<int>(blockDim.x); ++other) {
+      place += other < warp() ? countOfWarp[other] : 0;
+      count += countOfWarp[other];
+    }
+    // The next round writes there again.
+    __syncthreads();
     if (label >= 0 && place < places) {
       listedTokens[place] = static_cast<int32_t>(token);
       if (listedLabels != nullptr)
         listedLabels[place] = label;
     }
-    count += __popc(supervised);
   }
-  for (int64_t place = count + lane(); place < places; place += kWarpSize) {
+  for (int64_t place = count + threadIdx.x; place < places; place += blockDim.x) {
     listedTokens[place] = kNoToken;
     if (listedLabels != nullptr)
       listedLabels[place] = kNoToken;
@@ -35,6 +46,7 @@ __global__ void list(const int32_t *labels, int64_t tokens, int32_t *listedToken
 
 __global__ void gather(Array input, const int32_t *tokens, int64_t count, Array gathered,
                        int64_t rows, int64_t width) {
+  awaitEarlierKernels();
   const Place place = myPlace(rows, width);
   if (place.count == 0)
     return;
@@ -46,6 +58,7 @@ __global__ void gather(Array input, const int32_t *tokens, int64_t count, Array 
 
 __global__ void scatter(Array gathered, const int32_t *tokens, Array result, int64_t rows,
                         int64_t width) {
+  awaitEarlierKernels();
   const auto [row, column, count] = myPlace(rows, width);
   if (count != 0 && tokens[row] != kNoToken)
     result.storePack(tokens[row] * width + column, count,
@@ -77,7 +90,8 @@ Launch buildSelection(KernelBuilder &builder, bool spreads) {
 
 void listSupervised(cudaStream_t stream, const int32_t *labels, int64_t tokens,
                     int32_t *listedTokens, int32_t *listedLabels, int64_t places) {
-  launch(list, overWarps(1), stream, labels, tokens, listedTokens, listedLabels, places);
+  launch(list, overBlocks(1, tokens, /*itemsPerThread=*/1), stream, labels, tokens, listedTokens,
+         listedLabels, places);
 }
 
 void gatherRows(cudaStream_t stream, Array input, const int32_t *tokens, int64_t count,

@@ -10,31 +10,38 @@
 
 namespace graft::runtime::cuda {
 
+/// What a skinny GEMM sums over: an adapter's first half its features, and a weight gradient its
+/// tokens.
+enum class SkinnyDepth : uint8_t { Features, Tokens };
+
 /// Each block computes one tile of the result's wide side, over one part of the depth (split-K).
 struct SkinnyGemmSplit {
-  static constexpr int kTileWidth = 32;
-  /// What a block's warps read at once. A shallower part would leave some of them idle.
-  static constexpr int kStepDepth = 1024;
-  /// Split-K stops short of a second wave on an H100, where a multiprocessor holds one block. The
-  /// actual GPU has no say, since the workspace is planned without one.
-  static constexpr int kMaxSplitBlocks = 132;
+  /// What a block takes of the activations in one step, either way.
+  static constexpr int kStepTokens = 64, kStepFeatures = 128;
+  /// Two for each multiprocessor of an H100. The actual GPU has no say, since the workspace is
+  /// planned without one.
+  static constexpr int kMaxSplitBlocks = 264;
+  /// Beyond these, adding the partial sums takes longer than the split saves.
+  static constexpr int kMinPartSteps = 4, kMaxParts = 16;
 
-  int64_t tiles;
-  /// The most depth that a part has, rounded up to a multiple of `kStepDepth`.
-  int64_t partDepth;
-  int64_t parts;
+  int64_t tiles, parts;
+  /// Of all parts but the last.
+  int64_t partSteps;
 
   constexpr int64_t blocks() const { return tiles * parts; }
 };
 
-/// For an adapter's first matmul, `wideWidth` is the tokens. For a weight gradient, `depth` is.
-constexpr SkinnyGemmSplit splitSkinnyGemm(int64_t wideWidth, int64_t depth) {
+constexpr SkinnyGemmSplit splitSkinnyGemm(SkinnyDepth depth, int64_t tokens, int64_t features) {
   using Split = SkinnyGemmSplit;
-  const int64_t tiles = ceilDiv(wideWidth, Split::kTileWidth);
-  const int64_t steps = std::max<int64_t>(ceilDiv(depth, Split::kStepDepth), 1);
-  const int64_t room = std::max<int64_t>(Split::kMaxSplitBlocks / std::max<int64_t>(tiles, 1), 1);
-  const int64_t partSteps = ceilDiv(steps, room);
-  return {tiles, partSteps * Split::kStepDepth, ceilDiv(steps, partSteps)};
+  const int64_t tokenSteps = ceilDiv(tokens, Split::kStepTokens);
+  const int64_t featureSteps = ceilDiv(features, Split::kStepFeatures);
+  const int64_t tiles = depth == SkinnyDepth::Features ? tokenSteps : featureSteps;
+  const int64_t steps =
+      std::max<int64_t>(depth == SkinnyDepth::Features ? featureSteps : tokenSteps, 1);
+  const int64_t room =
+      std::min(Split::kMaxSplitBlocks / std::max<int64_t>(tiles, 1), steps / Split::kMinPartSteps);
+  const int64_t partSteps = ceilDiv(steps, std::clamp<int64_t>(room, 1, Split::kMaxParts));
+  return {tiles, ceilDiv(steps, partSteps), partSteps};
 }
 
 } // namespace graft::runtime::cuda

@@ -1,13 +1,15 @@
 // A block takes a row: once to measure it with an online softmax, and once to write its gradient.
+// Unless ranks must trade their measures in between, one kernel does both, from a row in cache.
 
 #include "Softmax.h"
 
 #include "CUDA/Kernels.h"
-#include "CUDA/Threads.h"
+#include "CUDA/UsualArrays.h"
 #include "Faults.h"
 
 #include <cfloat>
 #include <cmath>
+#include <numeric>
 
 namespace graft::runtime::cuda {
 namespace {
@@ -15,103 +17,163 @@ namespace {
 using Measure = RowMeasure<float>;
 constexpr int64_t kMeasureFloats = sizeof(Measure) / sizeof(float);
 
-__device__ __forceinline__ float toLogit(const LossFormula &formula, float product) {
-  const float scaled = formula.scale * product;
-  return formula.softcap != 0 ? formula.softcap * tanhf(scaled / formula.softcap) : scaled;
-}
+constexpr int kPacksAtOnce = 4;
 
-__device__ __forceinline__ Pack loadLogits(const Array &products, const LossFormula &formula,
-                                           int64_t first, int count) {
-  const Pack pack = products.loadPack(first, count);
-  return makePack([&](int index) { return toLogit(formula, pack.values[index]); });
-}
+struct Problem {
+  SoftmaxArguments arguments;
+  TablePart vocabulary;
+  LossFormula formula;
+  uint32_t *correctTokens;
+  Fault *fault;
+};
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
-    measureRows(SoftmaxArguments arguments, TablePart vocabulary, LossFormula formula,
-                Measure *measures, Fault *fault) {
-  const int64_t row = blockIdx.x;
-  const int32_t label = arguments.labels[row];
-  if (label < 0)
-    return;
-  const int64_t start = row * arguments.stride;
-  float largest = -FLT_MAX;
-  // The first column that has it.
-  int32_t leader = INT32_MAX;
-  float total = 0;
-  float sum = 0;
-  const auto measurePack = [&](int64_t column, int count) {
-    const Pack logits = loadLogits(arguments.logits, formula, start + column, count);
-    float next = largest;
-    GRAFT_UNROLL
-    for (int index = 0; index < kPackElements; ++index) {
-      if (index < count && logits.values[index] > next) {
-        next = logits.values[index];
-        leader = static_cast<int32_t>(column) + index;
-      }
+/// The calling block's row.
+template <typename A> class Row {
+public:
+  __device__ __forceinline__ explicit Row(const Problem &problem)
+      : problem(problem), formula(problem.formula), products(problem.arguments.logits),
+        start(blockIdx.x * problem.arguments.stride), label(problem.arguments.labels[blockIdx.x]),
+        labelColumn(label - problem.vocabulary.first) {}
+
+  /// Of this rank's part of the vocabulary. Every thread gets it.
+  __device__ __forceinline__ Measure measure() const {
+    if (label < 0)
+      return {0, 1, 0, 0, 0};
+    if (label >= problem.vocabulary.entries && threadIdx.x == 0)
+      report(problem.fault, Fault::Label, label, problem.vocabulary.entries);
+    const bool hasLabel = problem.vocabulary.holds(label);
+    const float labelLogit =
+        hasLabel ? toLogits(Pack{{products.load(start + labelColumn)}}).values[0] : 0;
+
+    float largest = -FLT_MAX;
+    float largestBeforeLabel = -FLT_MAX;
+    float total = 0;
+    float sum = 0;
+    sweep([&](const Pack &logits, int64_t column, int count) {
+      const auto largestOf = [&](int64_t end) {
+        float found = -FLT_MAX;
+        repeat<kPackElements>(
+            [&](int index) { found = index < end ? fmaxf(found, logits.values[index]) : found; });
+        return found;
+      };
+      const float own = largestOf(count);
+      if (column + count <= labelColumn)
+        largestBeforeLabel = fmaxf(largestBeforeLabel, own);
+      else if (column < labelColumn)
+        largestBeforeLabel = fmaxf(largestBeforeLabel, largestOf(labelColumn - column));
+      const float next = fmaxf(largest, own);
+      total = total * __expf(largest - next) +
+              sumOver(count, [&](int index) { return __expf(logits.values[index] - next); });
+      if (formula.smoothing != 0)
+        sum += sumOver(count, [&](int index) { return logits.values[index]; });
+      largest = next;
+    });
+
+    const auto larger = [](float lhs, float rhs) { return fmaxf(lhs, rhs); };
+    const float overall = reduceBlock(largest, larger);
+    total = sumBlock(total * expf(largest - overall));
+    if (formula.smoothing != 0)
+      sum = sumBlock(sum);
+    const bool labelLeads =
+        hasLabel && labelLogit == overall && reduceBlock(largestBeforeLabel, larger) < labelLogit;
+    return {overall, total, labelLogit, sum, labelLeads ? 1.0F : 0.0F};
+  }
+
+  /// Writes the loss and the gradient, given the measure of the whole vocabulary.
+  __device__ __forceinline__ void finish(const Measure &whole) const {
+    const SoftmaxArguments &arguments = problem.arguments;
+    const int64_t classes = problem.vocabulary.entries;
+    const float logTotal = logf(whole.total);
+    if (arguments.losses != nullptr && threadIdx.x == 0) {
+      arguments.losses[blockIdx.x] = label < 0 ? 0 : formula.lossOf(whole, logTotal, classes);
+      if (problem.correctTokens != nullptr && whole.isCorrect())
+        atomicAdd(problem.correctTokens, 1U);
     }
-    total = total * expf(largest - next) +
-            sumOver(count, [&](int index) { return expf(logits.values[index] - next); });
-    sum += sumOver(count, [&](int index) { return logits.values[index]; });
-    largest = next;
-  };
-  forEachPack(vocabulary.rows, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x),
-              measurePack);
-  const float overall = reduceBlock(largest, [](float lhs, float rhs) { return fmaxf(lhs, rhs); });
-  total = sumBlock(total * expf(largest - overall));
-  leader = reduceBlock(largest == overall ? leader : INT32_MAX,
-                       [](int32_t lhs, int32_t rhs) { return lhs < rhs ? lhs : rhs; });
-  if (formula.smoothing != 0)
-    sum = sumBlock(sum);
-  if (threadIdx.x != 0)
-    return;
-  if (label >= vocabulary.entries)
-    report(fault, Fault::Label, label, vocabulary.entries);
-  const int64_t column = label - vocabulary.first;
-  const float labelLogit =
-      vocabulary.holds(label) ? toLogit(formula, arguments.logits.load(start + column)) : 0;
-  measures[row] = {overall, total, labelLogit, sum, leader == column ? 1.0F : 0.0F};
+    const typename A::Activations gradient = arguments.gradient;
+    if (!gradient)
+      return;
+    if (label < 0) {
+      forEachPack(
+          problem.vocabulary.rows, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x),
+          [&](int64_t column, int count) { gradient.storePack(start + column, count, {}); });
+      return;
+    }
+
+    const LogitSlope slope = formula.slopeOf(whole, logTotal, classes,
+                                             arguments.factor != nullptr ? *arguments.factor : 1);
+    sweep([&](const Pack &logits, int64_t column, int count) {
+      const auto labelIndex = static_cast<int>(labelColumn - column);
+      gradient.storePack(start + column, count, makePack([&](int index) {
+                           const float logit = logits.values[index];
+                           return slope.at(__expf(logit - whole.largest), logit,
+                                           index == labelIndex);
+                         }));
+    });
+  }
+
+private:
+  __device__ __forceinline__ Pack toLogits(const Pack &pack) const {
+    if (formula.softcap == 0)
+      return makePack([&](int index) { return formula.scale * pack.values[index]; });
+    const float factor = formula.scale / formula.softcap;
+    return makePack(
+        [&](int index) { return formula.softcap * tanhf(factor * pack.values[index]); });
+  }
+
+  /// Calls `body(logits, column, count)` for the calling thread's packs.
+  template <typename Body> __device__ __forceinline__ void sweep(const Body &body) const {
+    // The branches on types leave no registers for more.
+    constexpr int kCount = std::is_same_v<A, UsualArrays> ? kPacksAtOnce : 1;
+    const int64_t width = problem.vocabulary.rows;
+    const int64_t stride = int64_t{blockDim.x} * kPackElements;
+    const auto load = [&](int64_t column, int count) {
+      return products.loadPack(start + column, count);
+    };
+    for (int64_t first = int64_t{threadIdx.x} * kPackElements; first < width;
+         first += kCount * stride)
+      LoadedPacks<A, kCount, decltype(load)>(first, stride, width, load)
+          .forEach([&](const Pack &pack, int64_t column, int count) {
+            body(toLogits(pack), column, count);
+          });
+  }
+
+  const Problem &problem;
+  const LossFormula &formula;
+  typename A::Activations products;
+  int64_t start;
+  int32_t label;
+  int64_t labelColumn;
+};
+
+template <typename A>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    measureAndFinishRows(const __grid_constant__ Problem problem) {
+  awaitEarlierKernels();
+  const Row<A> row(problem);
+  row.finish(row.measure());
+}
+
+template <typename A>
+__global__ void __launch_bounds__(kMaxBlockThreads)
+    measureRows(const __grid_constant__ Problem problem, Measure *measures) {
+  awaitEarlierKernels();
+  const Measure measure = Row<A>(problem).measure();
+  if (threadIdx.x == 0)
+    measures[blockIdx.x] = measure;
 }
 
 /// `measures` has all rows of one rank, and then all of the next.
+template <typename A>
 __global__ void __launch_bounds__(kMaxBlockThreads)
-    finishRows(SoftmaxArguments arguments, TablePart vocabulary, LossFormula formula,
-               const Measure *measures, int64_t ranks, uint32_t *correctTokens) {
-  const int64_t row = blockIdx.x;
-  const int32_t label = arguments.labels[row];
-  const Measure whole =
-      label < 0 ? Measure{0, 1, 0, 0, 0}
-                : combineRanks<float>(
-                      measures + row, gridDim.x, ranks, [](float value) { return expf(value); });
-  const float logTotal = logf(whole.total);
-  if (arguments.losses != nullptr && threadIdx.x == 0) {
-    arguments.losses[row] = formula.lossOf(whole, logTotal, vocabulary.entries);
-    if (correctTokens != nullptr && whole.isCorrect())
-      atomicAdd(correctTokens, 1U);
-  }
-  if (!arguments.gradient)
-    return;
-
-  const LogitSlope slope = formula.slopeOf(whole, logTotal, vocabulary.entries,
-                                           arguments.factor != nullptr ? *arguments.factor : 1);
-  const auto writePack = [&](int64_t column, int count) {
-    const int64_t first = row * arguments.stride + column;
-    Pack gradient{};
-    if (label >= 0) {
-      const Pack logits = loadLogits(arguments.logits, formula, first, count);
-      gradient = makePack([&](int index) {
-        const float logit = logits.values[index];
-        return slope.at(expf(logit - whole.largest), logit,
-                        vocabulary.first + column + index == label);
-      });
-    }
-    arguments.gradient.storePack(first, count, gradient);
-  };
-  forEachPack(vocabulary.rows, static_cast<int>(threadIdx.x), static_cast<int>(blockDim.x),
-              writePack);
+    finishRows(const __grid_constant__ Problem problem, const Measure *measures, int64_t ranks) {
+  awaitEarlierKernels();
+  Row<A>(problem).finish(combineRanks<float>(measures + blockIdx.x, gridDim.x, ranks,
+                                             [](float value) { return expf(value); }));
 }
 
 __global__ void __launch_bounds__(kMaxBlockThreads)
     addLosses(const float *losses, int64_t count, float *total) {
+  awaitEarlierKernels();
   double sum = 0;
   for (int64_t index = threadIdx.x; index < count; index += blockDim.x)
     sum += losses[index];
@@ -127,20 +189,24 @@ Softmax::Softmax(KernelBuilder &builder, const TablePart &vocabulary, const Loss
     : context(&builder.context()), vocabulary(vocabulary), formula(formula),
       correctTokens(builder.correctTokens()),
       group(vocabulary.isSplit ? builder.tensorGroup() : nullptr),
-      mine(builder.scratch<float>(maxRows * kMeasureFloats)),
-      all(group != nullptr ? builder.scratch<float>(maxRows * kMeasureFloats * group->size())
-                           : mine) {}
+      mine(builder.scratch<float>(group != nullptr ? maxRows * kMeasureFloats : 0)),
+      all(builder.scratch<float>(group != nullptr ? maxRows * kMeasureFloats * group->size() : 0)) {
+}
 
 void Softmax::run(int64_t rows, const SoftmaxArguments &arguments, std::byte *workspace) const {
-  const LaunchShape shape = overBlocks(rows, ceilDiv(vocabulary.rows, kPackElements));
-  const int64_t ranks = group != nullptr ? group->size() : 1;
-  launch(measureRows, shape, context->getStream(), arguments, vocabulary, formula,
-         reinterpret_cast<Measure *>(mine.in(workspace)), context->getFault());
-  if (group != nullptr)
+  const LaunchShape shape = overBlocks(rows, ceilDiv(vocabulary.rows, kPackElements), kPacksAtOnce);
+  const Problem problem{arguments, vocabulary, formula, correctTokens, context->getFault()};
+  const int64_t width = std::gcd(vocabulary.rows, arguments.stride);
+  chooseArrays(width, {arguments.logits, arguments.gradient}, {}, [&]<typename A>(A) {
+    if (group == nullptr)
+      return launch(measureAndFinishRows<A>, shape, context->getStream(), problem);
+    launch(measureRows<A>, shape, context->getStream(), problem,
+           reinterpret_cast<Measure *>(mine.in(workspace)));
     group->allGather(std::span(mine.in(workspace), rows * kMeasureFloats),
-                     std::span(all.in(workspace), rows * kMeasureFloats * ranks));
-  launch(finishRows, shape, context->getStream(), arguments, vocabulary, formula,
-         reinterpret_cast<const Measure *>(all.in(workspace)), ranks, correctTokens);
+                     std::span(all.in(workspace), rows * kMeasureFloats * group->size()));
+    launch(finishRows<A>, shape, context->getStream(), problem,
+           reinterpret_cast<const Measure *>(all.in(workspace)), group->size());
+  });
 }
 
 void sumLosses(cudaStream_t stream, const float *losses, int64_t count, float *total) {

@@ -36,6 +36,7 @@ struct MergedMatrix {
 
 template <bool IsByRow>
 __global__ void __launch_bounds__(kBlockThreads) sumSquares(MergedMatrix matrix, Array result) {
+  awaitEarlierKernels();
   const int64_t first = int64_t{blockIdx.x} * kPackElements;
   Pack sums{};
   const auto addTile = [&](int64_t along, int) {

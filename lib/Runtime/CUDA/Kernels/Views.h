@@ -21,7 +21,7 @@ public:
     return dims[0].stride <= 1 && (rank == 1 || dims[0].extent % kPackElements == 0);
   }
 
-  __device__ __forceinline__ bool repeats() const { return dims[0].stride == 0; }
+  __host__ __device__ bool repeats() const { return dims[0].stride == 0; }
 
   __device__ __forceinline__ int64_t offsetOf(int64_t index) const {
     int64_t offset = 0;

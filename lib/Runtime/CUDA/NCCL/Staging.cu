@@ -36,6 +36,7 @@ __device__ void copyBytes(const std::byte *source, std::byte *destination, int64
 constexpr bool movesAll(Move move) { return move == Move::PackAll || move == Move::UnpackAll; }
 
 __global__ void copyParts(Move move, TensorTable tensors, Stretches stretches) {
+  awaitEarlierKernels();
   const StagedTensor tensor = tensors[blockIdx.y];
   const int member = movesAll(move) ? static_cast<int>(blockIdx.z) : stretches.ownMember;
   const int64_t offset = movesAll(move) ? tensor.offsetOf(member) : 0;
