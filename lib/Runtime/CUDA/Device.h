@@ -40,14 +40,12 @@ __device__ inline uint32_t roundPair(const float *pair) {
   return bits;
 }
 
-/// Every kernel starts with this. Since Hopper, a kernel is launched while the one before it still
-/// runs (programmatic dependent launch), and must wait here before it touches device memory.
+/// Every kernel starts with this. Since Hopper, a kernel is launched while the one before it ends
+/// (programmatic dependent launch), and must wait here before it touches device memory. Letting the
+/// next one start still earlier slows the large kernels down by more than it saves.
 __device__ inline void awaitEarlierKernels() {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 900
   cudaGridDependencySynchronize();
-#ifndef LAB_LATE
-  cudaTriggerProgrammaticLaunchCompletion();
-#endif
 #endif
 }
 
@@ -83,7 +81,7 @@ inline bool canStartEarly(const void *kernel) {
   cudaFuncAttributes attributes{};
   check(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
   // Before CUDA 12.3, a graph could not capture such a launch.
-  return CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90 && !getenv("LAB_NOPDL");
+  return CUDART_VERSION >= 12030 && attributes.ptxVersion >= 90;
 }
 #endif
 

@@ -1,5 +1,5 @@
-// The two tensor-core instructions in use. CUDA's own interface to them, WMMA, hides which lane
-// holds which element, and a softmax in registers needs to know.
+// The two tensor-core instructions in use, and a copy that feeds them. CUDA's own interface, WMMA,
+// hides which lane holds which element, and a softmax in registers needs to know.
 //
 // Both work on 8 x 8 matrices, of which lane l holds a pair: row l / 4, columns 2 * (l % 4) and the
 // next. A pair of bf16 is one register, with the first in the low half. All lanes must take part.
@@ -30,6 +30,15 @@ __device__ inline void loadMatrices(uint32_t (&pairs)[4], const __nv_bfloat16 *r
                  : "=r"(pairs[0]), "=r"(pairs[1]), "=r"(pairs[2]), "=r"(pairs[3])
                  : "r"(address)
                  : "memory");
+}
+
+/// `__pipeline_memcpy_async` of 16 bytes, but with zeros and no read unless `exists`. That function
+/// would take a branch for it.
+__device__ inline void copyChunkOrZeros(void *shared, const void *source, bool exists) {
+  auto address = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(source),
+               "r"(exists ? 16 : 0)
+               : "memory");
 }
 
 /// sums += lhs · rhsᵀ. The 16 x 8 sums are the pairs `upper` and `lower`. `lhs` is 16 x 16: upper

@@ -95,6 +95,14 @@ template <bool Transposed> void loadMatrices(uint32_t (&pairs)[4], const __nv_bf
   emulation::meetWarp(emulation::kWholeWarp, &record, record.combine);
 }
 
+inline void copyChunkOrZeros(void *shared, const void *source, bool exists) {
+  constexpr size_t kBytes = 16;
+  if (exists)
+    emulation::startCopy(shared, source, kBytes, 0);
+  else
+    std::memset(shared, 0, kBytes);
+}
+
 inline void multiplyAdd(float *upper, float *lower, const uint32_t *lhs, const uint32_t *rhs) {
   emulation::MatrixProduct record{lhs, rhs, {upper, lower}};
   emulation::meetWarp(emulation::kWholeWarp, &record, record.combine);

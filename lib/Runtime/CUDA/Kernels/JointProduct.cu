@@ -10,6 +10,9 @@
 namespace graft::runtime::cuda {
 namespace {
 
+/// cuBLASLt must win clearly, since each of its many kernels takes 3 ms to load at its first use.
+constexpr double kLibraryHandicap = 1.1;
+
 /// All terms' weights, each with room of its own to be expanded in.
 std::vector<WeightFactor> planWeights(KernelBuilder &builder, const JointProductOperands &op) {
   std::vector<WeightFactor> weights;
@@ -34,7 +37,7 @@ Launch planSkinny(KernelBuilder &builder, const JointProductOperands &op) {
     for (size_t index = 0; index < weights.size(); ++index) {
       const ProductSumOperands &sum = op.sums[index];
       const Operand &input = sum.terms.front().input;
-      batch.add({input.data, rows.tokens(), input.dim(1), SkinnyDepth::Features},
+      batch.add(SkinnyInput::of(input.data, rows.tokens(), input.dim(1), SkinnyDepth::Features),
                 {.factor = weights[index].expand(workspace),
                  .result = sum.result.data,
                  .rank = static_cast<int>(sum.result.dim(1)),
@@ -98,8 +101,9 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
   // cuBLASLt takes a plain product in one pass too, and has more tiles to choose from.
   const bool savesPasses = products.terms.size() > 1 || op.sums.front().bias;
   return [=, &context](const Rows &rows, std::byte *workspace) mutable {
-    const bool isFaster = savesPasses && products.estimateSeconds(rows.tokens(), context) <
-                                             estimateLibrarySeconds(products, rows.tokens());
+    const bool isFaster =
+        savesPasses && products.estimateSeconds(rows.tokens(), context) <
+                           kLibraryHandicap * estimateLibrarySeconds(products, rows.tokens());
     if (!isFaster && use != HopperUse::Always)
       return library(rows, workspace);
     for (size_t index = 0; index < weights.size(); ++index)

@@ -67,7 +67,7 @@ std::optional<Launch> planSkinnyWeightGrad(KernelBuilder &builder, const WeightG
                               isRankMajor, accumulates};
   const Scratch<float> partialSums = SkinnyBatch::reservePartialSums(builder);
   return [=, &batch = builder.skinnyGemms()](const Rows &rows, std::byte *workspace) {
-    batch.add({wide.data, rows.tokens(), wide.dim(1), SkinnyDepth::Tokens}, product,
+    batch.add(SkinnyInput::of(wide.data, rows.tokens(), wide.dim(1), SkinnyDepth::Tokens), product,
               partialSums.in(workspace));
   };
 }

@@ -26,10 +26,10 @@ struct Footprint {
 
   Footprint(const SkinnyInput &source, const SkinnyProduct &product) {
     const int64_t narrow = elementBytes(ElementType::BF16);
-    const int64_t byTokens = source.tokens * product.rank;
-    const int64_t byFeatures = source.features * product.rank;
+    const int64_t byTokens = int64_t{source.tokens} * product.rank;
+    const int64_t byFeatures = int64_t{source.features} * product.rank;
     const bool sumsTokens = source.depth == SkinnyDepth::Tokens;
-    input = {source.data, source.tokens * source.features * narrow};
+    input = {source.data, narrow * source.tokens * source.features};
     factor = {product.factor, (sumsTokens ? byTokens : byFeatures) * narrow};
     result = {product.result,
               sumsTokens ? byFeatures * elementBytes(ElementType::F32) : byTokens * narrow};
@@ -77,6 +77,7 @@ void SkinnyBatch::add(const SkinnyInput &input, const SkinnyProduct &product, fl
   Entry *const end = entries.data() + count;
   Entry *found = std::find_if(entries.data(), end, [&](const Entry &entry) {
     return entry.sweep.input == input && entry.round >= round &&
+           entry.sweep.strips[0].product.isRankMajor == product.isRankMajor &&
            entry.sweep.count + strips <= SkinnySweep::kMaxStrips;
   });
   if (found == end)

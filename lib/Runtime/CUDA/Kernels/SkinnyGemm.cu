@@ -19,6 +19,7 @@ using Element = __nv_bfloat16;
 constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kStages = 3;
+constexpr int kPartsAtOnce = 4;
 constexpr int kChunk = sizeof(uint4) / sizeof(Element);
 /// The side of the tensor cores' matrices.
 constexpr int kSquare = 16;
@@ -27,16 +28,11 @@ constexpr int kStepFeatures = SkinnyGemmSplit::kStepFeatures;
 constexpr int kStripRank = SkinnySweep::kStripRank;
 constexpr int kMaxStrips = SkinnySweep::kMaxStrips;
 
-/// A dense matrix in device memory.
-struct Matrix {
-  const void *data;
-  int64_t rows, columns;
-};
-
 /// A part of a matrix in shared memory. Its chunks are permuted, so that eight rows of one column
 /// fall in different banks.
-template <int Rows, int Columns> struct Tile {
+template <int Rows, int Columns, bool IsDepthMajor> struct Tile {
   static constexpr int kRowChunks = Columns / kChunk;
+  static constexpr int kRowsAtOnce = kThreads / kRowChunks;
 
   Element *elements;
 
@@ -45,30 +41,45 @@ template <int Rows, int Columns> struct Tile {
     return elements + row * Columns + (chunk ^ swizzle) * kChunk;
   }
 
-  /// What lies outside the matrix becomes zero.
-  __device__ __forceinline__ void load(const Matrix &matrix, int64_t firstRow,
-                                       int64_t firstColumn) const {
-    constexpr int kRowsAtOnce = kThreads / kRowChunks;
-    const auto ownRow = static_cast<int>(threadIdx.x / kRowChunks);
-    const auto chunk = static_cast<int>(threadIdx.x % kRowChunks);
-    const int64_t column = firstColumn + int64_t{chunk} * kChunk;
-    const auto rowsLeft =
-        static_cast<int>(column < matrix.columns ? min(matrix.rows - firstRow, int64_t{Rows}) : 0);
-    const Element *source =
-        static_cast<const Element *>(matrix.data) + (firstRow + ownRow) * matrix.columns + column;
-    repeat<Rows / kRowsAtOnce>([&](int pass) {
-      const int row = ownRow + pass * kRowsAtOnce;
-      if (row < rowsLeft)
-        __pipeline_memcpy_async(chunkAt(row, chunk), source + matrix.columns * pass * kRowsAtOnce,
-                                sizeof(uint4));
-      else
-        *reinterpret_cast<uint4 *>(chunkAt(row, chunk)) = uint4{};
-    });
-  }
+  /// Where the calling thread stands in a dense matrix, of which it loads tile after tile along
+  /// the depth. Few warps run at once, so a step must take few instructions.
+  class Reader {
+  public:
+    Reader() = default;
+    __device__ Reader(const void *data, int width, int depth, int firstOfWidth, int firstOfDepth)
+        : stride(IsDepthMajor ? width : depth) {
+      const int row = (IsDepthMajor ? firstOfDepth : firstOfWidth) + ownRow();
+      const int column = (IsDepthMajor ? firstOfWidth : firstOfDepth) + ownChunk() * kChunk;
+      next = static_cast<const Element *>(data) + (int64_t{row} * stride + column);
+      rowsLeft = (IsDepthMajor ? depth : width) - row;
+      columnsLeft = stride - column;
+    }
 
-  /// A square as `multiplyAdd` takes its left factor: the depth's halves are the outer ones. With
-  /// `IsDepthMajor`, the tile's rows are the depth.
-  template <bool IsDepthMajor>
+    /// What lies outside the matrix becomes zero.
+    __device__ __forceinline__ void loadNext(Element *tile) {
+      Element *first = Tile{tile}.chunkAt(ownRow(), ownChunk());
+      const int rows = columnsLeft > 0 ? rowsLeft : 0;
+      static_assert(kRowsAtOnce % 8 == 0, "all of a thread's rows must be permuted alike");
+      repeat<Rows / kRowsAtOnce>([&](int pass) {
+        const int row = pass * kRowsAtOnce;
+        copyChunkOrZeros(first + row * Columns, next + int64_t{stride} * row, row < rows);
+      });
+      next += IsDepthMajor ? int64_t{stride} * Rows : Columns;
+      if constexpr (IsDepthMajor)
+        rowsLeft -= Rows;
+      else
+        columnsLeft -= Columns;
+    }
+
+  private:
+    __device__ static int ownRow() { return static_cast<int>(threadIdx.x / kRowChunks); }
+    __device__ static int ownChunk() { return static_cast<int>(threadIdx.x % kRowChunks); }
+
+    const Element *next = nullptr;
+    int stride = 0, rowsLeft = 0, columnsLeft = 0;
+  };
+
+  /// A square as `multiplyAdd` takes its left factor: the depth's halves are the outer ones.
   __device__ __forceinline__ void loadSquare(uint32_t (&pairs)[4], int square, int step) const {
     const int half = lane() / 8 % 2;
     const int depthHalf = lane() / 16;
@@ -81,7 +92,6 @@ template <int Rows, int Columns> struct Tile {
   }
 };
 
-using InputTile = Tile<kStepTokens, kStepFeatures>;
 constexpr int kInputElements = kStepTokens * kStepFeatures;
 
 template <SkinnyDepth Depth> struct Shape {
@@ -109,15 +119,19 @@ struct Jobs {
   Job at[kMaxSkinnySweeps];
 };
 
-template <SkinnyDepth Depth> class Block : Shape<Depth> {
+template <SkinnyDepth Depth, bool IsFactorRankMajor> class Block : Shape<Depth> {
   using Shape<Depth>::kSumsTokens, Shape<Depth>::kStepDepth, Shape<Depth>::kTileWidth,
       Shape<Depth>::kWarpWidth, Shape<Depth>::kStripElements;
   using Sums = WarpMatrix<kWarpWidth, kStripRank>;
   using Strip = SkinnySweep::Strip;
+  using InputTile = Tile<kStepTokens, kStepFeatures, kSumsTokens>;
+  using StripTile = std::conditional_t<IsFactorRankMajor, Tile<kStripRank, kStepDepth, false>,
+                                       Tile<kStepDepth, kStripRank, true>>;
 
 public:
   /// Blocks that run together read neighbouring features.
-  __device__ __forceinline__ explicit Block(const Job &job) : job(job), input(job.sweep.input) {
+  __device__ __forceinline__ explicit Block(const Job &job)
+      : job(job), input(job.sweep.input), strips(job.sweep.count) {
     const unsigned index = blockIdx.x - job.firstBlock;
     tile = kSumsTokens ? index % job.tiles : index / job.parts;
     part = kSumsTokens ? index / job.tiles : index % job.parts;
@@ -125,44 +139,29 @@ public:
 
   __device__ __forceinline__ void run() {
     multiply();
-    if (job.parts == 1 || addPartsIfLast())
-      forEachStrip([&](const Strip &strip, int index) { store(strip, sums[index]); });
+    if (job.parts > 1 && !handInPart())
+      return;
+    // This code runs once, so fetching four copies of it would take longer than moving registers.
+#pragma unroll 1
+    for (int index = 0; index < strips; ++index) {
+      store(job.sweep.strips[index], job.parts > 1 ? addParts(index) : sums[0]);
+      repeat<kMaxStrips - 1>([&](int later) { sums[later] = sums[later + 1]; });
+    }
   }
 
 private:
   template <typename Body> __device__ __forceinline__ void forEachStrip(const Body &body) const {
     repeat<kMaxStrips>([&](int index) {
-      if (index < job.sweep.count)
+      if (index < strips)
         body(job.sweep.strips[index], index);
     });
   }
 
-  __device__ static bool isFactorRankMajor(const Strip &strip) {
-    return !kSumsTokens && strip.product.isRankMajor;
-  }
-  __device__ int64_t depth() const { return kSumsTokens ? input.tokens : input.features; }
-  __device__ int64_t firstOfTile() const { return int64_t{tile} * kTileWidth; }
-  __device__ Element *stageOf(int step) const {
-    return sharedMemory<Element>() + step % kStages * this->stageElements(job.sweep.count);
-  }
+  __device__ int depth() const { return kSumsTokens ? input.tokens : input.features; }
+  __device__ int width() const { return kSumsTokens ? input.features : input.tokens; }
+  __device__ int firstOfTile() const { return static_cast<int>(tile) * kTileWidth; }
   __device__ static Element *stripOf(Element *stage, int index) {
     return stage + kInputElements + index * kStripElements;
-  }
-
-  __device__ __forceinline__ void load(Element *stage, int64_t start) const {
-    InputTile{stage}.load({input.data, input.tokens, input.features},
-                          kSumsTokens ? start : firstOfTile(), kSumsTokens ? firstOfTile() : start);
-#pragma unroll 1
-    for (int index = 0; index < job.sweep.count; ++index) {
-      const Strip &strip = job.sweep.strips[index];
-      const SkinnyProduct &product = strip.product;
-      if (isFactorRankMajor(strip))
-        Tile<kStripRank, kStepDepth>{stripOf(stage, index)}.load(
-            {product.factor, product.rank, depth()}, strip.firstRank, start);
-      else
-        Tile<kStepDepth, kStripRank>{stripOf(stage, index)}.load(
-            {product.factor, depth(), product.rank}, start, strip.firstRank);
-    }
   }
 
   __device__ __forceinline__ void add(Element *stage) {
@@ -171,21 +170,13 @@ private:
     uint32_t lhs[kSquares][kBands][4];
     repeat<kSquares>([&](int step) {
       repeat<kBands>([&](int band) {
-        InputTile{stage}.loadSquare<kSumsTokens>(lhs[step][band], warp() * kBands + band, step);
+        InputTile{stage}.loadSquare(lhs[step][band], warp() * kBands + band, step);
       });
     });
-    forEachStrip([&](const Strip &strip, int index) {
+    forEachStrip([&](const Strip &, int index) {
       uint32_t rhs[kSquares][4];
-      if (isFactorRankMajor(strip))
-        repeat<kSquares>([&](int step) {
-          Tile<kStripRank, kStepDepth>{stripOf(stage, index)}.template loadSquare<false>(rhs[step],
-                                                                                         0, step);
-        });
-      else
-        repeat<kSquares>([&](int step) {
-          Tile<kStepDepth, kStripRank>{stripOf(stage, index)}.template loadSquare<true>(rhs[step],
-                                                                                        0, step);
-        });
+      repeat<kSquares>(
+          [&](int step) { StripTile{stripOf(stage, index)}.loadSquare(rhs[step], 0, step); });
       repeat<kSquares>([&](int step) {
         repeat<2>([&](int half) {
           const uint32_t ranks[] = {rhs[step][half], rhs[step][2 + half]};
@@ -199,31 +190,45 @@ private:
   }
 
   __device__ __forceinline__ void multiply() {
-    const int64_t start = int64_t{part} * job.partSteps * kStepDepth;
-    const auto steps =
-        static_cast<int>(min(int64_t{job.partSteps}, ceilDiv(depth() - start, kStepDepth)));
+    const auto start = static_cast<int>(part * job.partSteps) * kStepDepth;
+    const int steps =
+        min(static_cast<int>(job.partSteps), (depth() - start + kStepDepth - 1) / kStepDepth);
+    typename InputTile::Reader inputs(input.data, width(), depth(), firstOfTile(), start);
+    typename StripTile::Reader factors[kMaxStrips];
+    forEachStrip([&](const Strip &strip, int index) {
+      factors[index] = {strip.product.factor, strip.product.rank, depth(), strip.firstRank, start};
+    });
+
+    const int stageElements = this->stageElements(strips);
+    int filled = 0;
+#pragma unroll 1
     for (int step = 1 - kStages; step < steps; ++step) {
       if (step >= 0) {
         __pipeline_wait_prior(kStages - 2);
         // This also frees the stage that is filled next.
         __syncthreads();
       }
-      if (const int next = step + kStages - 1; next < steps)
-        load(stageOf(next), start + int64_t{next} * kStepDepth);
+      if (step + kStages - 1 < steps) {
+        Element *stage = sharedMemory<Element>() + filled * stageElements;
+        inputs.loadNext(stage);
+        forEachStrip(
+            [&](const Strip &, int index) { factors[index].loadNext(stripOf(stage, index)); });
+      }
       __pipeline_commit();
+      filled = filled + 1 == kStages ? 0 : filled + 1;
       if (step >= 0)
-        add(stageOf(step));
+        add(sharedMemory<Element>() + filled * stageElements);
     }
   }
 
   /// The calling thread's first row of a strip. Its others follow, `kThreads` apart.
   __device__ float4 *partialSumsOf(unsigned somePart, int strip) const {
-    const unsigned index = (tile * job.parts + somePart) * job.sweep.count + strip;
+    const unsigned index = (tile * job.parts + somePart) * strips + strip;
     return job.partialSums + (index * Sums::kLaneRows * kThreads + threadIdx.x);
   }
 
-  /// Returns whether this block now has the tile's whole sums.
-  __device__ __forceinline__ bool addPartsIfLast() {
+  /// Returns whether it was the tile's last, in which case all parts can be read.
+  __device__ __forceinline__ bool handInPart() const {
     forEachStrip([&](const Strip &, int index) {
       repeat<Sums::kLaneRows>([&](int i) {
         const float *row = sums[index].at[i];
@@ -242,41 +247,57 @@ private:
     __threadfence();
     if (threadIdx.x == 0)
       job.counters[tile] = 0;
-    forEachStrip([&](const Strip &, int index) {
-      sums[index] = {};
-#pragma unroll 4
-      for (unsigned other = 0; other < job.parts; ++other)
-        repeat<Sums::kLaneRows>([&](int i) {
-          const float4 terms = __ldcg(&partialSumsOf(other, index)[i * kThreads]);
-          float *row = sums[index].at[i];
-          row[0] += terms.x, row[1] += terms.y, row[2] += terms.z, row[3] += terms.w;
-        });
-    });
     return true;
   }
 
-  __device__ __forceinline__ void store(const Strip &strip, Sums &own) const {
-    const SkinnyProduct &product = strip.product;
-    const int64_t width = kSumsTokens ? input.features : input.tokens;
+  __device__ __forceinline__ Sums addParts(int strip) const {
+    Sums total{};
+#pragma unroll 1
+    for (unsigned first = 0; first < job.parts; first += kPartsAtOnce) {
+      float4 terms[kPartsAtOnce][Sums::kLaneRows];
+      repeat<kPartsAtOnce>([&](int other) {
+        const float4 *source = partialSumsOf(min(first + other, job.parts - 1), strip);
+        repeat<Sums::kLaneRows>([&](int i) { terms[other][i] = __ldcg(source + i * kThreads); });
+      });
+      repeat<kPartsAtOnce>([&](int other) {
+        if (first + other < job.parts)
+          total.forEach([&](float &sum, int i, int j) {
+            const auto [x, y, z, w] = terms[other][i];
+            const float row[] = {x, y, z, w};
+            sum += row[j];
+          });
+      });
+    }
+    return total;
+  }
+
+  __device__ __forceinline__ void store(const Strip &strip, Sums own) const {
+    const SkinnyProduct product = strip.product;
     const bool isRankMajor = kSumsTokens && product.isRankMajor;
+    const int indexStride = isRankMajor ? 1 : product.rank;
+    const int rankStride = isRankMajor ? width() : 1;
     const auto forEachPlace = [&](const auto &body) {
       own.forEach([&](float &sum, int i, int j) {
-        const int64_t index = firstOfTile() + warp() * kWarpWidth + rowOf(i);
+        const int index = firstOfTile() + warp() * kWarpWidth + rowOf(i);
         const int rank = strip.firstRank + columnOf(j);
-        if (index < width && rank < product.rank)
-          body(sum, j, isRankMajor ? rank * width + index : index * product.rank + rank);
+        body(sum, j,
+             min(index, width() - 1) * indexStride + min(rank, product.rank - 1) * rankStride,
+             index < width() && rank < product.rank);
       });
     };
     own.forEach([&](float &sum, int, int) { sum *= product.scale; });
     if constexpr (kSumsTokens) {
       auto *result = static_cast<float *>(product.result);
-      // All loads come before any store, so that they are under way together.
+      // With no branch or store between them, the loads are under way together.
       if (product.accumulates)
-        forEachPlace([&](float &sum, int, int64_t place) { sum += result[place]; });
-      forEachPlace([&](float &sum, int, int64_t place) { result[place] = sum; });
+        forEachPlace([&](float &sum, int, int place, bool) { sum += result[place]; });
+      forEachPlace([&](float &sum, int, int place, bool exists) {
+        if (exists)
+          result[place] = sum;
+      });
     } else {
-      forEachPlace([&](float &sum, int j, int64_t place) {
-        if (j % 2 == 0)
+      forEachPlace([&](float &sum, int j, int place, bool exists) {
+        if (j % 2 == 0 && exists)
           static_cast<uint32_t *>(product.result)[place / 2] = roundPair(&sum);
       });
     }
@@ -284,6 +305,7 @@ private:
 
   const Job &job;
   const SkinnyInput &input;
+  int strips;
   unsigned tile, part;
   Sums sums[kMaxStrips] = {};
 };
@@ -295,9 +317,11 @@ __global__ void __launch_bounds__(kThreads, 3) multiplySkinny(const __grid_const
     --index;
   const Job &job = jobs.at[index];
   if (job.sweep.input.depth == SkinnyDepth::Tokens)
-    Block<SkinnyDepth::Tokens>(job).run();
+    Block<SkinnyDepth::Tokens, false>(job).run();
+  else if (job.sweep.strips[0].product.isRankMajor)
+    Block<SkinnyDepth::Features, true>(job).run();
   else
-    Block<SkinnyDepth::Features>(job).run();
+    Block<SkinnyDepth::Features, false>(job).run();
 }
 
 size_t measureSharedBytes(SkinnyDepth depth, int strips) {

@@ -13,16 +13,23 @@ namespace graft::runtime::cuda {
 
 inline constexpr int kMaxSkinnyRank = 64;
 
-/// Whether a GEMM of these sizes is skinny, and all its rows are made of 16-byte chunks.
+/// Whether a GEMM of these sizes is skinny, all its rows are made of 16-byte chunks, and the places
+/// in its result fit 32 bits.
 constexpr bool isSkinny(int64_t rank, int64_t features) {
-  return rank <= kMaxSkinnyRank && rank % 8 == 0 && features % 8 == 0;
+  constexpr int64_t kMaxWidth = int64_t{1} << 24;
+  static_assert(kMaxTokenCapacity <= kMaxWidth);
+  return rank <= kMaxSkinnyRank && rank % 8 == 0 && features % 8 == 0 && features <= kMaxWidth;
 }
 
 /// Dense bf16 activations, and which way they are summed.
 struct SkinnyInput {
   const void *data;
-  int64_t tokens, features;
+  int tokens, features;
   SkinnyDepth depth;
+
+  static SkinnyInput of(const void *data, int64_t tokens, int64_t features, SkinnyDepth depth) {
+    return {data, static_cast<int>(tokens), static_cast<int>(features), depth};
+  }
 
   bool operator==(const SkinnyInput &) const = default;
   SkinnyGemmSplit split() const { return splitSkinnyGemm(depth, tokens, features); }
@@ -45,7 +52,7 @@ struct SkinnyProduct {
   float scale = 1;
 };
 
-/// One reading of an input, for several products.
+/// One reading of an input, for several products that agree in `isRankMajor`.
 struct SkinnySweep {
   /// A product takes a strip for each 16 of its rank.
   static constexpr int kStripRank = 16, kMaxStrips = kMaxSkinnyRank / kStripRank;
