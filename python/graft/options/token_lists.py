@@ -73,7 +73,7 @@ def _to_tokens(value: object) -> tuple[str, ...]:
     tokens = value if isinstance(value, list | tuple) else [value]
     if not all(isinstance(it, str) and it.strip() and _is_unicode(it) for it in tokens):
         raise ValueError("the text of one or more tokens")
-    return tuple(dict.fromkeys(tokens))
+    return tuple(dict.fromkeys(map(str, tokens)))
 
 
 def _is_unicode(text: str) -> bool:
