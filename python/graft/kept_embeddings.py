@@ -1,10 +1,11 @@
-"""The resized embedding and head that came with `--init-adapter`, in a run's checkpoints.
+"""The embedding and head that came with `--init-adapter`, in a run's checkpoints.
 
 The run is trained on them and leaves them frozen. Its result repeats them, but a checkpoint holds
 only what is trained, and so records their keys.
 """
 
 import json
+import operator
 from itertools import accumulate
 from pathlib import Path
 
@@ -12,26 +13,27 @@ from graft.adapter_files import ADAPTER_WEIGHTS, PEFT_PREFIX, WRAPPER, weights_f
 from graft.compiler import Program
 from graft.errors import InputError
 from graft.files import read_json_object
-from graft.options import Options
 from graft.saved_options import SAVED_OPTIONS, read_saved_options
-from graft.weights import StoredTensor, read_header
+from graft.weights import StoredTensor, stored_tensors, tensors_in
 
 _SETTING = "embedding from --init-adapter"
 _NONE = "none"
 _PIECE_BYTES = 2**22
 
 
-def checkpoint_setting(options: Options, program: Program, adapter: object) -> dict[str, str]:
-    """A resume must have the same. `adapter` is the job's."""
-    if not (options.resized_vocabulary and isinstance(adapter, Path)):
+def checkpoint_setting(program: Program, model: object, adapter: object) -> dict[str, str]:
+    """A resume must have the same. `model` and `adapter` are the job's."""
+    if not (isinstance(model, Path) and isinstance(adapter, Path)):
         return {_SETTING: _NONE}
     parameters = program.parameters.values()
     frozen = {key for it in parameters if not it.is_in_adapter for key in it.model_keys}
     frozen -= {WRAPPER.sub("", it.name) for it in parameters if it.is_in_adapter}
+    bases = stored_tensors(model)
     keys = [
         key
-        for key in read_header(adapter)
-        if WRAPPER.sub("", key.removeprefix(PEFT_PREFIX)) in frozen
+        for key, tensor in tensors_in(adapter).items()
+        if (name := WRAPPER.sub("", key.removeprefix(PEFT_PREFIX))) in frozen
+        and not _is_copy(tensor, bases.get(name))
     ]
     return {_SETTING: ",".join(sorted(keys)) or _NONE}
 
@@ -43,20 +45,26 @@ def add_to_gathered(checkpoint: Path, folder: Path) -> None:
         return
     origin = read_saved_options(folder / SAVED_OPTIONS, ["init_adapter"])["init_adapter"]
     try:
-        available = _tensors(weights_file(origin))
+        available = tensors_in(weights_file(origin))
         kept = {key: available[key] for key in listed.split(",")}
     except (InputError, KeyError):
         raise InputError(
-            f"{checkpoint} needs the resized embedding of the adapter that its run started from, "
+            f"{checkpoint} needs the embedding of the adapter that its run started from, "
             f"which is no longer at {origin}; put it back there"
         ) from None
     partial = folder / f".{ADAPTER_WEIGHTS}"
-    _write(_tensors(folder / ADAPTER_WEIGHTS) | kept, partial)
+    _write(tensors_in(folder / ADAPTER_WEIGHTS) | kept, partial)
     partial.replace(folder / ADAPTER_WEIGHTS)
 
 
-def _tensors(path: Path) -> dict[str, StoredTensor]:
-    return {key: StoredTensor(path, header) for key, header in read_header(path).items()}
+def _is_copy(tensor: StoredTensor, base: StoredTensor | None) -> bool:
+    """PEFT saves an adapted embedding even if it is the model's own."""
+    if base is None:
+        return False
+    own, other = tensor.header, base.header
+    return (own.dtype, own.shape) == (other.dtype, other.shape) and all(
+        map(operator.eq, tensor.pieces(_PIECE_BYTES), base.pieces(_PIECE_BYTES))
+    )
 
 
 def _write(tensors: dict[str, StoredTensor], path: Path) -> None:

@@ -130,6 +130,25 @@ def test_resized_embeddings_load(lab, graft, jsonl, evaluate, tmp_path, model, c
     assert evaluate(base, further / "checkpoint-2", rows) == expected
 
 
+@pytest.mark.parametrize("factor", [1, 1.5])
+def test_a_checkpoint_keeps_the_head_that_its_run_was_given(
+    lab, graft, jsonl, evaluate, tmp_path, factor
+):
+    recipe, base = adapted(LLAMA, ("q_proj", "lm_head"), r=4), lab.model_dir(LLAMA)
+    adapter, further = shutil.copytree(lab.adapter_of(recipe), tmp_path / "first"), tmp_path / "out"
+    tensors = load_file(adapter / ADAPTER_WEIGHTS)
+    tensors["base_model.model.lm_head.base_layer.weight"] *= factor
+    save_file(tensors, adapter / ADAPTER_WEIGHTS)
+    files = ("--model", base, "--data", jsonl(*map(asdict, ROWS)), "--output-dir", further)
+    result = graft("train", *files, "--init-adapter", adapter, "--max-steps", 2, "--save-steps", 2)
+    assert result.status == 0, result.err
+    # A copy of the model's own head is not needed again.
+    if factor == 1:
+        shutil.rmtree(adapter)
+    expected = loss_of(PeftModel.from_pretrained(load(base), further))
+    assert evaluate(base, further / "checkpoint-2") == expected
+
+
 def test_an_adapter_in_the_models_folder_is_not_ignored(lab, graft, jsonl, evaluate, tmp_path):
     both = shutil.copytree(lab.model_dir(LLAMA), tmp_path / "both")
     shutil.copytree(lab.adapter_dir(LLAMA, "all-linear"), both, dirs_exist_ok=True)

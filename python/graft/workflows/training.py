@@ -173,7 +173,9 @@ def _checkpoint_settings(
     options = build.options
     steps = total_steps(options, build.data_rows)
     is_timed = check_room_for_run(options, results.staging, build.program.trainable_elements, steps)
-    embedding = kept_embeddings.checkpoint_setting(options, build.program, build.job["adapter"])
+    embedding = kept_embeddings.checkpoint_setting(
+        build.program, build.job["model"], build.job["adapter"]
+    )
     settings = {
         "folder": results.folder.absolute(),
         "save_steps": options.save_steps or 0,
