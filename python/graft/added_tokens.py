@@ -17,8 +17,15 @@ from graft.data.markers import template_markers
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
 from graft.export_cache import Graph
-from graft.files import read_json_object, write_json
-from graft.model import CONFIG, GENERATION_CONFIG, copy_code, copy_tokenizer, limits_from_config
+from graft.files import read_json_object, read_text, write_json
+from graft.model import (
+    CONFIG,
+    GENERATION_CONFIG,
+    TEMPLATE_FILE,
+    copy_code,
+    copy_tokenizer,
+    limits_from_config,
+)
 from graft.options import Options
 from graft.options.token_lists import ids_by_module
 from graft.tokenizer_size import TokenIds
@@ -116,9 +123,14 @@ def with_vocabulary(options: Options, tokens: RunTokens, graph: Graph) -> Option
 
 
 def _can_learn_new_template(options: Options) -> bool:
-    """An adapter's own template, which a run takes over from it, is not new."""
-    is_new = options.init_adapter is None or "chat_template" in options.given
-    return bool(options.chat_template) and is_new and options.trainable_token_indices != ""
+    if not options.chat_template or options.trainable_token_indices == "":
+        return False
+    if options.init_adapter is None:
+        return True
+    # An adapter has learnt its own template's markers, even if as ordinary text.
+    own = options.init_adapter / TEMPLATE_FILE
+    is_its_own = own.is_file() and read_text(own) == options.chat_template
+    return "chat_template" in options.given and not is_its_own
 
 
 def _have_one_tokenizer(first: Path, second: Path) -> bool:

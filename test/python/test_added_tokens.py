@@ -159,6 +159,35 @@ def test_a_run_from_before_tokens_were_added_keeps_its_own(bases, train, data):
     resume = ("--resume-from-checkpoint", whole / "checkpoint-2")
     assert trained_ids(train(bases["tied"], *options, *resume, output="resumed")) is None
 
+    further = train(bases["tied"], *options, "--init-adapter", whole, output="further")
+    first = json.loads((further / "metrics.jsonl").read_text().splitlines()[0])
+    assert first["loss"] == pytest.approx(api.evaluate(adapter=whole, data=data).loss, rel=1e-5)
+    assert trained_ids(further) is None
+
+
+def test_an_adapter_gains_the_markers_of_another_template(bases, train):
+    plain = train(bases["tied"], "--chat-template", "plain")
+    options = ("--init-adapter", plain, "--chat-template", "chatml")
+    further = train(bases["tied"], *options, "--save-steps", 2, output="further")
+    assert trained_ids(further) == [SIZE, SIZE + 1]
+    resume = ("--resume-from-checkpoint", further / "checkpoint-2")
+    resumed = train(bases["tied"], *options, *resume, output="resumed")
+    again = train(bases["tied"], "--init-adapter", further, *options[2:], output="again")
+    assert trained_ids(again) == [SIZE, SIZE + 1]
+    weights = "adapter_model.safetensors"
+    assert (resumed / weights).read_bytes() == (further / weights).read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [((), "has no chat template"), (("--eos-token", "<ebb>"), "is not a token")],
+)
+def test_errors_do_not_name_the_cached_copy_of_a_tokenizer(graft, bases, data, options, cause):
+    files = ("--model", bases["tied"], "--data", data)
+    result = graft("data", *files, "--add-special-tokens", "<tide>", *options)
+    assert result.is_refusal(cause)
+    assert "converted" not in result.err
+
 
 @pytest.mark.parametrize("fault", ["none", "twin", "vanished"])
 def test_the_weights_show_which_of_its_own_markers_a_model_never_learnt(

@@ -157,8 +157,8 @@ class Tokenizer:
     def render(self, messages: list[Message], variables: dict[str, Any]) -> str:
         if not self._backend.chat_template:
             raise InputError(
-                f"the row is a conversation, but the tokenizer of {self.folder} has no chat "
-                "template; supply one with --chat-template (`plain` suits a base model)"
+                "the row is a conversation, but the model's tokenizer has no chat template; "
+                "supply one with --chat-template (`plain` suits a base model)"
             )
         if not self._backend.is_fast:
             raise InputError(f"chat rows need a tokenizer.json, which {self.folder} lacks")
@@ -225,7 +225,7 @@ class Tokenizer:
         if self.eos_token:
             if self.eos_token not in backend.get_vocab():
                 raise InputError(
-                    f"--eos-token {self.eos_token} is not a token of {self.folder}; "
+                    f"--eos-token {self.eos_token} is not a token of the model; "
                     "name one that is, or add it with --add-special-tokens"
                 )
             # As when the saved tokenizer is loaded, it becomes a special token.
