@@ -116,6 +116,18 @@ def test_an_unwanted_answer_is_not_trained(data, trained, mark, unwanted, wanted
     assert "1 row, from line 1: dropped, with a " in result.err
 
 
+def test_a_false_label_beside_named_columns_may_be_a_class(data, trained):
+    named = ("--user-column", "question", "--assistant-column", "answer")
+
+    def rows(column):
+        answers = {"No.": False, "Yes.": True}
+        return [{"question": "High?", "answer": it, column: answers[it]} for it in answers]
+
+    assert data(rows("label"), *named).is_refusal("could be a class", "kto_tag")
+    assert trained(data(rows("kto_tag"), *named)) == ["Yes."]
+    assert trained(data(rows("class"), *named)) == ["No.", "Yes."]
+
+
 def test_a_label_that_is_no_mark(data, trained):
     assert trained(data([{"text": "Low.", "label": False}])) == ["Low."]
     assert trained(data([{"messages": CHAT, "label": "weather"}])) == ["High."]

@@ -128,6 +128,13 @@ class _Parser:
             return self._text(self._form.text)
         example = self._chat(self._form.messages) if self._form.messages else self._pair()
         mark = unwanted_mark(self._side)
+        # No tool gives a label that meaning beside an answer of the user's own naming.
+        answer = self._named.assistant or self._named.completion or "completion"
+        if mark == "label" and answer != "completion":
+            raise InputError(
+                "the label false could be a class, or mark the answer as unwanted; rename the "
+                "column to kto_tag to leave such rows out, or to class to train on them"
+            )
         return Unwanted(mark) if mark else example
 
     def _text(self, name: str) -> Text:
