@@ -33,13 +33,13 @@ private:
   }
 };
 
-TEST_F(HopperSwitches, EachTurnsOnOnlyItsOwnKernels) {
-  EXPECT_THAT(choose(), FieldsAre(Never, Never));
+TEST_F(HopperSwitches, EachChoosesOnlyItsOwnKernels) {
+  EXPECT_THAT(choose(), FieldsAre(WhereFaster, WhereFaster));
   setenv("GRAFT_HOPPER_ATTENTION", "always", 1);
-  EXPECT_THAT(choose(), FieldsAre(Always, Never));
+  EXPECT_THAT(choose(), FieldsAre(Always, WhereFaster));
   setenv("GRAFT_HOPPER_ATTENTION", "", 1);
-  setenv("GRAFT_HOPPER_MATMUL", "auto", 1);
-  EXPECT_THAT(choose(), FieldsAre(Never, WhereFaster));
+  setenv("GRAFT_HOPPER_MATMUL", "never", 1);
+  EXPECT_THAT(choose(), FieldsAre(WhereFaster, Never));
 }
 
 TEST_F(HopperSwitches, TheCommonOneIsTheDefaultOfBoth) {
