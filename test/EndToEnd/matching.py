@@ -38,7 +38,11 @@ def trace_of_run(parameters, initial, final, dump, steps):
             gradient = dump[f"{name}.grad"]
             gradients[name] = gradient.T if parameter.get("transposed") else gradient
             start = next(initial[it] for it in parameter["keys"] if it in initial)
-            changes[name] = final.pop(key) - start
+            trained = final.pop(key)
+            # A tied weight is saved under each of its keys that the model's files had.
+            for twin in initial.keys() & parameter["keys"][1:]:
+                assert torch.equal(final.pop(twin, trained), trained)
+            changes[name] = trained - start
     assert not final
     packed = {name: tensor for name, tensor in dump.items() if tensor.dtype == torch.uint8}
     return Trace(steps, gradients, changes, packed, dump)

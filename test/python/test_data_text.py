@@ -251,8 +251,10 @@ def test_a_template_can_be_supplied(model, tmp_path):
     for name in (tmp_path / "own.jinja", other, other / "tokenizer_config.json", tiny.CHATML):
         assert model.supervised(record, "--chat-template", name) == ["b<|end|>", "d<|end|>"]
     assert model.supervised(record, "--chat-template", "plain") == ["b</s>", "d</s>"]
-    answers = model.supervised(record, "--chat-template", "chatml")
-    assert [answer.partition("\n")[0] for answer in answers] == ["b<|im_end|>", "d<|im_end|>"]
+    # ChatML's two markers become the tokens after the tokenizer's last.
+    end, ids_of = len(model.reference) + 1, model.reference.convert_tokens_to_ids
+    labels = model.row(record, "--chat-template", "chatml")["labels"]
+    assert [it for it in labels if it != -100] == [ids_of("b"), end, ids_of("d"), end]
     assert model.run(record, "--chat-template", "chatlm").is_refusal("chatml, plain")
     assert model.run(record, "--chat-template", "{% for").is_refusal("chat template")
 
