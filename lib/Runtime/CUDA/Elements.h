@@ -103,7 +103,8 @@ private:
     const float *values = pack.values;
     if (type == ElementType::F32) {
       __stwb(vectorAt<float4, float>(first), float4{values[0], values[1], values[2], values[3]});
-      __stwb(vectorAt<float4, float>(first + 4), float4{values[4], values[5], values[6], values[7]});
+      __stwb(vectorAt<float4, float>(first + 4),
+             float4{values[4], values[5], values[6], values[7]});
     } else {
       const auto word = [&](int low) {
         if (type == ElementType::BF16)

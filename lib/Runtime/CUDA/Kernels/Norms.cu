@@ -36,7 +36,7 @@ struct Teams {
     return threads > kWarpSize ? blockIdx.x : myItem() >> (__ffs(threads) - 1);
   }
   __device__ int64_t myFirstColumn() const {
-    return (threads > kWarpSize ? threadIdx.x : threadIdx.x & (threads - 1)) * kPackElements;
+    return int64_t{threads > kWarpSize ? threadIdx.x : threadIdx.x & (threads - 1)} * kPackElements;
   }
 
   /// Of what all threads of the team give, over the vector's width.

@@ -49,7 +49,7 @@ __global__ void dequantizePacks(Weight weight, typename A::Activations result, i
   awaitEarlierKernels();
   const int64_t stride = int64_t{blockDim.x} * kPackElements;
   const auto load = [&](int64_t first, int count) { return weight.loadPack(first, count); };
-  LoadedPacks<A, kPacksAtOnce, decltype(load)>(blockIdx.x * kPacksAtOnce * stride +
+  LoadedPacks<A, kPacksAtOnce, decltype(load)>(stride * kPacksAtOnce * blockIdx.x +
                                                    int64_t{threadIdx.x} * kPackElements,
                                                stride, elements, load)
       .forEach([&](const Pack &pack, int64_t first, int count) {

@@ -38,7 +38,7 @@ template <int Rows, int Columns, bool IsDepthMajor> struct Tile {
 
   __device__ Element *chunkAt(int row, int chunk) const {
     const int swizzle = kRowChunks >= 8 ? row % 8 : row * kRowChunks / 8 % kRowChunks;
-    return elements + row * Columns + (chunk ^ swizzle) * kChunk;
+    return elements + (row * Columns + (chunk ^ swizzle) * kChunk);
   }
 
   /// Where the calling thread stands in a dense matrix, of which it loads tile after tile along
@@ -62,7 +62,7 @@ template <int Rows, int Columns, bool IsDepthMajor> struct Tile {
       static_assert(kRowsAtOnce % 8 == 0, "all of a thread's rows must be permuted alike");
       repeat<Rows / kRowsAtOnce>([&](int pass) {
         const int row = pass * kRowsAtOnce;
-        copyChunkOrZeros(first + row * Columns, next + int64_t{stride} * row, row < rows);
+        copyChunkOrZeros(first + int64_t{row} * Columns, next + int64_t{stride} * row, row < rows);
       });
       next += IsDepthMajor ? int64_t{stride} * Rows : Columns;
       if constexpr (IsDepthMajor)
@@ -199,7 +199,10 @@ private:
       factors[index] = {strip.product.factor, strip.product.rank, depth(), strip.firstRank, start};
     });
 
-    const int stageElements = this->stageElements(strips);
+    const auto stageAt = [&](int index) {
+      const int offset = index * this->stageElements(strips);
+      return sharedMemory<Element>() + offset;
+    };
     int filled = 0;
 #pragma unroll 1
     for (int step = 1 - kStages; step < steps; ++step) {
@@ -209,7 +212,7 @@ private:
         __syncthreads();
       }
       if (step + kStages - 1 < steps) {
-        Element *stage = sharedMemory<Element>() + filled * stageElements;
+        Element *stage = stageAt(filled);
         inputs.loadNext(stage);
         forEachStrip(
             [&](const Strip &, int index) { factors[index].loadNext(stripOf(stage, index)); });
@@ -217,7 +220,7 @@ private:
       __pipeline_commit();
       filled = filled + 1 == kStages ? 0 : filled + 1;
       if (step >= 0)
-        add(sharedMemory<Element>() + filled * stageElements);
+        add(stageAt(filled));
     }
   }
 
@@ -257,7 +260,8 @@ private:
       float4 terms[kPartsAtOnce][Sums::kLaneRows];
       repeat<kPartsAtOnce>([&](int other) {
         const float4 *source = partialSumsOf(min(first + other, job.parts - 1), strip);
-        repeat<Sums::kLaneRows>([&](int i) { terms[other][i] = __ldcg(source + i * kThreads); });
+        repeat<Sums::kLaneRows>(
+            [&](int i) { terms[other][i] = __ldcg(source + int64_t{i} * kThreads); });
       });
       repeat<kPartsAtOnce>([&](int other) {
         if (first + other < job.parts)
