@@ -61,17 +61,10 @@ def describe_difference(result_dir: Path, model_dir: Path) -> str | None:
 
 
 def sample_of(tensor: StoredTensor) -> list[float]:
-    dtype = tensor.header.dtype
-    width = FLOAT_BYTES[dtype]
-    elements = (tensor.header.end - tensor.header.start) // width
+    elements = (tensor.header.end - tensor.header.start) // FLOAT_BYTES[tensor.header.dtype]
     length = min(_VALUES_A_RUN, elements)
     starts = (0, (elements - length) // 2, elements - length)
-    content = b"".join(tensor.read(start * width, length * width) for start in starts)
-    if dtype == "BF16":
-        widened = bytearray(2 * len(content))
-        widened[2::4], widened[3::4] = content[0::2], content[1::2]
-        content = bytes(widened)
-    return list(struct.unpack(f"<{3 * length}{'e' if dtype == 'F16' else 'f'}", content))
+    return [value for start in starts for value in tensor.floats(start, length)]
 
 
 def _digests(values: Sequence[float]) -> list[str]:

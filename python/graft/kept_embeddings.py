@@ -5,7 +5,6 @@ only what is trained, and so records their keys.
 """
 
 import json
-import operator
 from itertools import accumulate
 from pathlib import Path
 
@@ -33,7 +32,8 @@ def checkpoint_setting(program: Program, model: object, adapter: object) -> dict
         key
         for key, tensor in tensors_in(adapter).items()
         if (name := WRAPPER.sub("", key.removeprefix(PEFT_PREFIX))) in frozen
-        and not _is_copy(tensor, bases.get(name))
+        # PEFT saves an adapted embedding even if it is the model's own.
+        and not (name in bases and tensor.is_copy_of(bases[name]))
     ]
     return {_SETTING: ",".join(sorted(keys)) or _NONE}
 
@@ -55,16 +55,6 @@ def add_to_gathered(checkpoint: Path, folder: Path) -> None:
     partial = folder / f".{ADAPTER_WEIGHTS}"
     _write(tensors_in(folder / ADAPTER_WEIGHTS) | kept, partial)
     partial.replace(folder / ADAPTER_WEIGHTS)
-
-
-def _is_copy(tensor: StoredTensor, base: StoredTensor | None) -> bool:
-    """PEFT saves an adapted embedding even if it is the model's own."""
-    if base is None:
-        return False
-    own, other = tensor.header, base.header
-    return (own.dtype, own.shape) == (other.dtype, other.shape) and all(
-        map(operator.eq, tensor.pieces(_PIECE_BYTES), base.pieces(_PIECE_BYTES))
-    )
 
 
 def _write(tensors: dict[str, StoredTensor], path: Path) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 
 from graft.files import read_json_object, write_json
 from graft.model import CONFIG, GENERATION_CONFIG
+from graft.model_config import config_parts
 
 _KEY = "eos_token_id"
 
@@ -40,10 +41,9 @@ def _generation_config(folder: Path) -> dict[str, Any]:
     if (folder / GENERATION_CONFIG).is_file():
         return read_json_object(folder / GENERATION_CONFIG)
     config = read_json_object(folder / CONFIG) if (folder / CONFIG).is_file() else {}
-    text_config = config.get("text_config")
     return {
         key: part[key]
-        for part in (text_config if isinstance(text_config, dict) else {}, config)
+        for part in reversed(config_parts(config))
         for key in ("bos_token_id", _KEY, "pad_token_id")
         if part.get(key) is not None
     }

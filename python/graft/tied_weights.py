@@ -1,17 +1,14 @@
 """Finds out whether the weights that a model's config ties are really one in its files."""
 
-import re
 from collections import Counter
 from pathlib import Path
 
-from graft.files import read_json_object, read_text
+from graft.files import read_json_object
 from graft.fingerprint import sample_of
 from graft.model import CONFIG
 from graft.model_config import TIE, config_parts
+from graft.outline import Outline
 from graft.weights import FLOAT_BYTES, StoredTensor, quantized_keys, stored_tensors
-
-_PIECE_BYTES = 2**22
-_KEYS_OF_A_PARAMETER = re.compile(r"^ *graft\.parameter .*\{keys = (\[.*\])\}", re.MULTILINE)
 
 
 def may_store_ties_apart(model_dir: Path) -> bool:
@@ -29,9 +26,8 @@ def stores_ties_apart(model_dir: Path, graph: Path) -> bool:
     """Whether the files hold different tensors for one parameter. Transformers then unties it."""
     tensors = stored_tensors(model_dir)
     quantized = quantized_keys(tensors)
-    for match in _KEYS_OF_A_PARAMETER.finditer(read_text(graph)):
-        keys = [key for key in re.findall(r'"([^"]*)"', match[1]) if key not in quantized]
-        stored = [tensors[key] for key in keys if key in tensors]
+    for keys in Outline.read(graph).parameter_keys:
+        stored = [tensors[key] for key in keys if key in tensors and key not in quantized]
         if any(_differ(stored[0], other) for other in stored[1:]):
             return True
     return False
@@ -44,4 +40,4 @@ def _differ(first: StoredTensor, second: StoredTensor) -> bool:
         return False
     if len(dtypes) > 1:
         return sample_of(first) != sample_of(second)
-    return any(map(bytes.__ne__, first.pieces(_PIECE_BYTES), second.pieces(_PIECE_BYTES)))
+    return not first.is_copy_of(second)

@@ -6,11 +6,10 @@ same gradients as every other such token's, and so is its twin.
 
 import math
 import statistics
-import struct
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from graft.weights import StoredTensor, TensorHeader, stored_tensors
+from graft.weights import FLOAT_BYTES, StoredTensor, TensorHeader, stored_tensors
 
 # Both are shares of a norm. In SmolLM2-135M the ChatML tokens are within 0.02 of a twin, and in its
 # Instruct model 0.12 from any.
@@ -18,7 +17,6 @@ _TWIN_DISTANCE = 0.05
 _VANISHED_NORM = 0.05
 _SAMPLED_ROWS = 16
 _NEIGHBOURS = 24
-_CODES = {"F32": "f", "F16": "e", "BF16": "H"}
 
 _Row = Sequence[float]
 
@@ -36,9 +34,9 @@ def unlearnt_ids(
 
 def _is_float_matrix(tensor: TensorHeader) -> bool:
     """The runtime says what is wrong with a tensor that is damaged."""
-    if tensor.dtype not in _CODES or [type(size) for size in tensor.shape] != [int, int]:
+    if tensor.dtype not in FLOAT_BYTES or [type(size) for size in tensor.shape] != [int, int]:
         return False
-    size = math.prod(tensor.shape) * struct.calcsize(_CODES[tensor.dtype])
+    size = math.prod(tensor.shape) * FLOAT_BYTES[tensor.dtype]
     return min(tensor.shape) > 0 and tensor.start >= 0 and size == tensor.end - tensor.start
 
 
@@ -72,10 +70,5 @@ class _Table:
 
     def _row(self, index: int) -> _Row:
         if index not in self._rows:
-            layout = struct.Struct(f"<{self._width}{_CODES[self._tensor.header.dtype]}")
-            row = layout.unpack(self._tensor.read(index * layout.size, layout.size))
-            if self._tensor.header.dtype == "BF16":
-                wide = struct.pack(f"<{self._width}I", *(bits << 16 for bits in row))
-                row = struct.unpack(f"<{self._width}f", wide)
-            self._rows[index] = row
+            self._rows[index] = self._tensor.floats(index * self._width, self._width)
         return self._rows[index]

@@ -2,6 +2,7 @@
 
 import json
 import os
+import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ _PICKLED_WEIGHTS = "pytorch_model.bin"
 # One for each tensor. The largest mixtures of experts, quantized, have some hundred thousand.
 _MAX_INDEX_VALUES = 1_000_000
 _MAX_STATE_BYTES = 4096
+_COMPARED_BYTES = 2**22
 _MAX_HEADER_BYTES = 25_000_000
 _DTYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
@@ -46,6 +48,21 @@ class StoredTensor:
     def pieces(self, size: int) -> Iterator[bytes]:
         total = self.header.end - self.header.start
         return (self.read(offset, min(size, total - offset)) for offset in range(0, total, size))
+
+    def floats(self, first: int, count: int) -> list[float]:
+        """Its type must be one of `FLOAT_BYTES`."""
+        dtype = self.header.dtype
+        content = self.read(first * FLOAT_BYTES[dtype], count * FLOAT_BYTES[dtype])
+        if dtype == "BF16":
+            widened = bytearray(2 * len(content))
+            widened[2::4], widened[3::4] = content[0::2], content[1::2]
+            content = bytes(widened)
+        return list(struct.unpack(f"<{count}{'e' if dtype == 'F16' else 'f'}", content))
+
+    def is_copy_of(self, other: "StoredTensor") -> bool:
+        if (self.header.dtype, self.header.shape) != (other.header.dtype, other.header.shape):
+            return False
+        return all(map(bytes.__eq__, self.pieces(_COMPARED_BYTES), other.pieces(_COMPARED_BYTES)))
 
 
 def stored_tensors(folder: Path) -> dict[str, StoredTensor]:
