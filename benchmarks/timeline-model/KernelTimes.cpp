@@ -2,8 +2,8 @@
 
 #include "KernelTimes.h"
 
-#include "CUDA/Kernels/KeyGradientSplit.h"
-#include "CUDA/Kernels/SkinnyGemmSplit.h"
+#include "CUDA/Attention/KeyGradientSplit.h"
+#include "CUDA/Matmul/SkinnyGemmSplit.h"
 #include "Planning/Flops.h"
 
 #include "graft/Runtime/Error.h"

@@ -1,7 +1,7 @@
 #include "Recording.h"
 
-#include "ActionKernel.h"
-#include "Groups.h"
+#include "Distributed/Groups.h"
+#include "Execution/ActionKernel.h"
 #include "Planning/DryBackend.h"
 
 #include "graft/Runtime/Error.h"

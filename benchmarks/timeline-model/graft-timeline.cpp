@@ -1,7 +1,7 @@
 // Models a training step of a compiled program on a cluster of GPUs, for benchmarks/timeline.py.
 // It reads a request and prints the times of each pipeline stage, both as JSON.
 
-#include "Json.h"
+#include "IO/Json.h"
 #include "Playback.h"
 
 #include "graft/Runtime/Tool.h"

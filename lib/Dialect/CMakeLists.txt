@@ -1,25 +1,25 @@
 add_library(GraftDialect
-  Adjoints.cpp
-  Derivatives.cpp
-  Dialect.cpp
-  Folders.cpp
-  FusedOps.cpp
-  GraphBuilder.cpp
-  IndexSet.cpp
-  InPlace.cpp
-  MemoryOps.cpp
-  MemoryPlan.cpp
-  MemoryVerifier.cpp
-  MeshOps.cpp
-  MeshVerifier.cpp
-  ParallelRanks.cpp
-  Ranks.cpp
-  Shapes.cpp
-  Sharding.cpp
-  ShardingRule.cpp
-  ShardingRules.cpp
-  StateOps.cpp
-  Timeline.cpp
-  Verifiers.cpp)
+  Analysis/MemoryVerifier.cpp
+  Analysis/MeshVerifier.cpp
+  Analysis/Timeline.cpp
+  IR/Adjoints.cpp
+  IR/Dialect.cpp
+  IR/GraphBuilder.cpp
+  IR/IndexSet.cpp
+  IR/MemoryPlan.cpp
+  IR/ParallelRanks.cpp
+  IR/Ranks.cpp
+  IR/Shapes.cpp
+  IR/Sharding.cpp
+  IR/ShardingRule.cpp
+  Ops/Derivatives.cpp
+  Ops/Folders.cpp
+  Ops/FusedOps.cpp
+  Ops/InPlace.cpp
+  Ops/MemoryOps.cpp
+  Ops/MeshOps.cpp
+  Ops/ShardingRules.cpp
+  Ops/StateOps.cpp
+  Ops/Verifiers.cpp)
 graft_configure_compiler_target(GraftDialect)
 target_link_libraries(GraftDialect PUBLIC ${GRAFT_MLIR_LIBRARIES})

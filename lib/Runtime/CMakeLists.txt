@@ -1,6 +1,4 @@
 add_library(GraftRuntime
-  Assembly.cpp
-  Batching.cpp
   Checkpoint/Checksums.cpp
   Checkpoint/Folder.cpp
   Checkpoint/Identity.cpp
@@ -12,44 +10,42 @@ add_library(GraftRuntime
   Checkpoint/Saver.cpp
   Checkpoint/Tools.cpp
   Checkpoint/Writer.cpp
-  Communicator.cpp
-  Conversion/Conversion.cpp
-  Conversion/ConversionLoader.cpp
-  Conversion/MergedMatrix.cpp
-  Conversion/Narrowing.cpp
-  Conversion/Shards.cpp
-  Cores.cpp
-  Cut.cpp
-  Dataset.cpp
-  Execution.cpp
-  Executor.cpp
-  File.cpp
-  Gathering.cpp
-  Groups.cpp
-  JobLoader.cpp
-  JobRunner.cpp
-  Json.cpp
-  LoneKernel.cpp
-  MeshInstructions.cpp
-  MeshLinking.cpp
-  MetricLog.cpp
-  NestedScales.cpp
-  OffloadInstructions.cpp
+  Data/Batching.cpp
+  Data/Dataset.cpp
+  Distributed/Communicator.cpp
+  Distributed/Groups.cpp
+  Distributed/World.cpp
+  Execution/Cores.cpp
+  Execution/Execution.cpp
+  Execution/Executor.cpp
+  Execution/LoneKernel.cpp
+  Execution/MeshInstructions.cpp
+  Execution/MetricLog.cpp
+  Execution/OffloadInstructions.cpp
+  Execution/TileLoop.cpp
+  Execution/TokenShard.cpp
+  Execution/Turns.cpp
+  IO/File.cpp
+  IO/Json.cpp
+  IO/SafetensorsReader.cpp
+  IO/SafetensorsWriter.cpp
+  ModelFiles/Conversion.cpp
+  ModelFiles/ConversionLoader.cpp
+  ModelFiles/MergedMatrix.cpp
+  ModelFiles/Narrowing.cpp
+  ModelFiles/Shards.cpp
   Operands/Attention.cpp
   Operands/Elementwise.cpp
   Operands/Losses.cpp
   Operands/Norms.cpp
-  Operands/SquaredNorms.cpp
   Operands/OperandReader.cpp
   Operands/Optimizer.cpp
   Operands/Products.cpp
   Operands/Quantization.cpp
   Operands/Rotary.cpp
   Operands/Shapes.cpp
+  Operands/SquaredNorms.cpp
   Operands/Tables.cpp
-  PackedFiles.cpp
-  PackedSource.cpp
-  ParameterSource.cpp
   Planning/Breakdown.cpp
   Planning/DryRun.cpp
   Planning/Flops.cpp
@@ -57,34 +53,39 @@ add_library(GraftRuntime
   Planning/NcclBuffers.cpp
   Planning/Plan.cpp
   Planning/Traffic.cpp
-  ProductRate.cpp
+  Profiling/ProductRate.cpp
   Profiling/Profile.cpp
   Profiling/Profiler.cpp
   Profiling/Trace.cpp
-  Program.cpp
-  ProgramLoader.cpp
-  QuantizedPart.cpp
-  Quantizer.cpp
-  Reporter.cpp
-  SafetensorsReader.cpp
-  SafetensorsWriter.cpp
-  Schedule.cpp
-  StoredTensor.cpp
-  Tensor.cpp
-  TileLoop.cpp
-  TokenRows.cpp
-  TokenShard.cpp
-  Trainer.cpp
-  Turns.cpp
-  WeightLoading.cpp
-  WeightSaving.cpp
-  WeightSources.cpp
-  World.cpp)
+  Program/MeshLinking.cpp
+  Program/Program.cpp
+  Program/ProgramLoader.cpp
+  Program/Tensor.cpp
+  Training/JobLoader.cpp
+  Training/JobRunner.cpp
+  Training/Reporter.cpp
+  Training/Schedule.cpp
+  Training/Trainer.cpp
+  Weights/Assembly.cpp
+  Weights/Cut.cpp
+  Weights/Gathering.cpp
+  Weights/NestedScales.cpp
+  Weights/PackedFiles.cpp
+  Weights/PackedSource.cpp
+  Weights/ParameterSource.cpp
+  Weights/QuantizedPart.cpp
+  Weights/Quantizer.cpp
+  Weights/StoredTensor.cpp
+  Weights/TokenRows.cpp
+  Weights/WeightLoading.cpp
+  Weights/WeightSaving.cpp
+  Weights/WeightSources.cpp)
 graft_configure_target(GraftRuntime)
+target_include_directories(GraftRuntime PRIVATE .)
 # The CUDA plugin links it too.
 set_target_properties(GraftRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)
 # Nested scales must round after the product and after the sum, as bitsandbytes' do.
-set_source_files_properties(NestedScales.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
+set_source_files_properties(Weights/NestedScales.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_link_libraries(GraftRuntime PUBLIC nlohmann_json::nlohmann_json)
 
 find_package(Threads REQUIRED)

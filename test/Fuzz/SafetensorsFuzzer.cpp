@@ -2,9 +2,9 @@
 // of an index of shards.
 
 #include "JsonMutator.h"
-#include "PackedFiles.h"
+#include "Weights/PackedFiles.h"
 
-#include "File.h"
+#include "IO/File.h"
 
 #include "graft/Runtime/Batching.h"
 

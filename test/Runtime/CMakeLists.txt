@@ -1,27 +1,28 @@
 add_executable(graft-runtime-tests
-  AllocationTest.cpp
-  AssemblyTest.cpp
-  BatchingTest.cpp
-  CheckpointTest.cpp
-  CoresTest.cpp
-  DatasetTest.cpp
-  DistantMemoryTest.cpp
-  ExecutorTest.cpp
   Fixtures.cpp
   JobFixture.cpp
-  JobTest.cpp
   MeshFixtures.cpp
-  MeshProgramTest.cpp
-  NcclBuffersTest.cpp
-  PartLoadingTest.cpp
-  PipelineScheduleTest.cpp
-  ProfileTest.cpp
-  ProgramTest.cpp
-  SafetensorsTest.cpp
-  ScheduleTest.cpp
-  TrainerTest.cpp
-  WeightsTest.cpp)
+  Checkpoint/CheckpointTest.cpp
+  Data/BatchingTest.cpp
+  Data/DatasetTest.cpp
+  Execution/AllocationTest.cpp
+  Execution/CoresTest.cpp
+  Execution/DistantMemoryTest.cpp
+  Execution/ExecutorTest.cpp
+  IO/SafetensorsTest.cpp
+  Planning/NcclBuffersTest.cpp
+  Profiling/ProfileTest.cpp
+  Program/MeshProgramTest.cpp
+  Program/PipelineScheduleTest.cpp
+  Program/ProgramTest.cpp
+  Training/JobTest.cpp
+  Training/ScheduleTest.cpp
+  Training/TrainerTest.cpp
+  Weights/AssemblyTest.cpp
+  Weights/PartLoadingTest.cpp
+  Weights/WeightsTest.cpp)
 graft_configure_target(graft-runtime-tests)
+target_include_directories(graft-runtime-tests PRIVATE . ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(graft-runtime-tests PRIVATE
   GraftRuntime GraftRuntimeCPU GTest::gmock GTest::gtest_main)
 add_dependencies(graft-runtime-tests graft-run)
@@ -31,7 +32,7 @@ target_compile_options(graft-runtime-tests PRIVATE -O0)
 # Each on one file, so that the others compile the same in every checkout and ccache finds them.
 set_source_files_properties(Fixtures.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAFT_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
-set_source_files_properties(JobTest.cpp PROPERTIES
+set_source_files_properties(Training/JobTest.cpp PROPERTIES
   COMPILE_DEFINITIONS GRAFT_RUN_PATH="$<TARGET_FILE:graft-run>")
 
 include(GoogleTest)

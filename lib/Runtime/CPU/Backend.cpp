@@ -1,9 +1,9 @@
 #include "graft/Runtime/CPU/Backend.h"
 
-#include "Gemm.h"
 #include "Kernels.h"
+#include "Matmul/Gemm.h"
 #include "OffloadFile.h"
-#include "QuantizedPart.h"
+#include "Weights/QuantizedPart.h"
 
 #include <sys/mman.h>
 

@@ -1,25 +1,9 @@
 add_library(GraftRuntimeCPU
   Backend.cpp
-  FloatPanels.cpp
-  Gemm.cpp
   KernelBuilder.cpp
   OffloadFile.cpp
-  PackedReader.cpp
-  PairPanels.cpp
-  PairTile.cpp
-  PanelProduct.cpp
-  PanelSchedule.cpp
-  PanelTile.cpp
-  Products.cpp
-  RowMeasures.cpp
   SharedLoops.cpp
   Simd.cpp
-  Softmax.cpp
-  StackedSums.cpp
-  StridedView.cpp
-  ThinOuterProduct.cpp
-  ThinWeightProduct.cpp
-  Weight.cpp
   Kernels/Attention.cpp
   Kernels/AttentionGrad.cpp
   Kernels/AttentionTiles.cpp
@@ -37,9 +21,25 @@ add_library(GraftRuntimeCPU
   Kernels/Quantization.cpp
   Kernels/Reductions.cpp
   Kernels/Rotary.cpp
+  Kernels/RowMeasures.cpp
   Kernels/Selection.cpp
+  Kernels/Softmax.cpp
   Kernels/SquaredNorms.cpp
-  Kernels/StreamedHead.cpp)
+  Kernels/StreamedHead.cpp
+  Kernels/StridedView.cpp
+  Matmul/FloatPanels.cpp
+  Matmul/Gemm.cpp
+  Matmul/PackedReader.cpp
+  Matmul/PairPanels.cpp
+  Matmul/PairTile.cpp
+  Matmul/PanelProduct.cpp
+  Matmul/PanelSchedule.cpp
+  Matmul/PanelTile.cpp
+  Matmul/Products.cpp
+  Matmul/StackedSums.cpp
+  Matmul/ThinOuterProduct.cpp
+  Matmul/ThinWeightProduct.cpp
+  Matmul/Weight.cpp)
 graft_configure_target(GraftRuntimeCPU)
 target_include_directories(GraftRuntimeCPU PRIVATE . ..)
 target_include_directories(GraftRuntimeCPU SYSTEM PRIVATE ${GRAFT_DNNL_INCLUDE_DIR})

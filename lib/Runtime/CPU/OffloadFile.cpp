@@ -3,7 +3,7 @@
 
 #include "OffloadFile.h"
 
-#include "File.h"
+#include "IO/File.h"
 
 #include <filesystem>
 

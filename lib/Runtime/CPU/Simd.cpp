@@ -2,7 +2,7 @@
 
 #include "Simd.h"
 
-#include "Gemm.h"
+#include "Matmul/Gemm.h"
 #include "PairLoops.h"
 #include "X86Features.h"
 #include "graft/Runtime/Error.h"

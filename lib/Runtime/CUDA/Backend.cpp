@@ -1,13 +1,13 @@
 #include "Backend.h"
 
-#include "Gemm.h"
+#include "CUDA/Matmul/Gemm.h"
+#include "CUDA/Matmul/SkinnyBatch.h"
 #include "HostMemory.h"
 #include "Kernels.h"
 #include "Kernels/AdamW.h"
-#include "Kernels/SkinnyBatch.h"
 #include "Kernels/Weights.h"
-#include "QuantizedPart.h"
 #include "Replayer.h"
+#include "Weights/QuantizedPart.h"
 
 #include <nvtx3/nvToolsExt.h>
 

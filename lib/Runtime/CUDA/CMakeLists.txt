@@ -3,31 +3,31 @@
 set(sources
   Backend.cpp
   Context.cpp
-  Gemm.cpp
   HostMemory.cpp
   Plugin.cpp
   Replayer.cpp
+  Attention/Attention.cu
+  Attention/AttentionGrad.cu
+  Attention/AttentionProblem.cu
   Kernels/AdamW.cu
-  Kernels/Attention.cu
-  Kernels/AttentionGrad.cu
-  Kernels/AttentionProblem.cu
   Kernels/Copies.cu
   Kernels/Elementwise.cu
   Kernels/Embedding.cu
   Kernels/FusedLoss.cu
-  Kernels/JointProduct.cu
-  Kernels/LibrarySums.cu
-  Kernels/Linear.cu
   Kernels/Norms.cu
   Kernels/Quantization.cu
   Kernels/Reductions.cu
   Kernels/Rotary.cu
   Kernels/Selection.cu
-  Kernels/SkinnyBatch.cpp
-  Kernels/SkinnyGemm.cu
   Kernels/Softmax.cu
   Kernels/SquaredNorms.cu
   Kernels/Weights.cu
+  Matmul/Gemm.cpp
+  Matmul/JointProduct.cu
+  Matmul/LibrarySums.cu
+  Matmul/Linear.cu
+  Matmul/SkinnyBatch.cpp
+  Matmul/SkinnyGemm.cu
   NCCL/Collective.cpp
   NCCL/Communicator.cpp
   NCCL/Network.cpp
@@ -63,7 +63,7 @@ foreach(target graft-cuda graft-cuda-hopper)
     POSITION_INDEPENDENT_CODE ON)
 endforeach()
 # Without subnormal numbers, the softmax's exponential is one instruction.
-set_source_files_properties(Kernels/Attention.cu Kernels/AttentionGrad.cu Kernels/Softmax.cu
+set_source_files_properties(Attention/Attention.cu Attention/AttentionGrad.cu Kernels/Softmax.cu
   ${hopper_attention} PROPERTIES COMPILE_OPTIONS --ftz=true)
 
 # Only this one architecture has their instructions.

@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CHECKPOINT_FOLDER_H
 #define GRAFT_LIB_RUNTIME_CHECKPOINT_FOLDER_H
 
-#include "../File.h"
+#include "IO/File.h"
 #include "Manifest.h"
 
 namespace graft::runtime::checkpoint {

@@ -1,7 +1,7 @@
 #include "Identity.h"
 
-#include "../File.h"
 #include "Checksums.h"
+#include "IO/File.h"
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Safetensors.h"
 

@@ -1,8 +1,8 @@
 #include "Manifest.h"
 
-#include "../File.h"
-#include "../Json.h"
 #include "Checksums.h"
+#include "IO/File.h"
+#include "IO/Json.h"
 #include "graft/Runtime/Random.h"
 #include "graft/Support/Layout.h"
 

@@ -1,7 +1,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CHECKPOINT_READER_H
 #define GRAFT_LIB_RUNTIME_CHECKPOINT_READER_H
 
-#include "../File.h"
+#include "IO/File.h"
 #include "Manifest.h"
 
 #include <deque>

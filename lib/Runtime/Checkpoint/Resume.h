@@ -1,8 +1,8 @@
 #ifndef GRAFT_LIB_RUNTIME_CHECKPOINT_RESUME_H
 #define GRAFT_LIB_RUNTIME_CHECKPOINT_RESUME_H
 
-#include "../Reporter.h"
 #include "Identity.h"
+#include "Training/Reporter.h"
 
 namespace graft::runtime::checkpoint {
 

@@ -1,8 +1,8 @@
 #ifndef GRAFT_LIB_RUNTIME_CHECKPOINT_SAVER_H
 #define GRAFT_LIB_RUNTIME_CHECKPOINT_SAVER_H
 
-#include "../Reporter.h"
 #include "Identity.h"
+#include "Training/Reporter.h"
 #include "Writer.h"
 
 #include <chrono>

@@ -3,8 +3,8 @@
 #ifndef GRAFT_LIB_RUNTIME_CHECKPOINT_WRITER_H
 #define GRAFT_LIB_RUNTIME_CHECKPOINT_WRITER_H
 
-#include "../File.h"
 #include "Checksums.h"
+#include "IO/File.h"
 #include "Plan.h"
 
 namespace graft::runtime::checkpoint {

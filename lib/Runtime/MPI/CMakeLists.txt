@@ -9,5 +9,6 @@ add_library(GraftRuntimeMPI
   Summation.cpp
   Watchdog.cpp)
 graft_configure_target(GraftRuntimeMPI)
+target_include_directories(GraftRuntimeMPI PRIVATE ..)
 target_compile_definitions(GraftRuntimeMPI PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(GraftRuntimeMPI PUBLIC GraftRuntime PRIVATE MPI::MPI_C Threads::Threads)

@@ -1,6 +1,6 @@
 #include "Watchdog.h"
 
-#include "../File.h"
+#include "IO/File.h"
 
 #include <algorithm>
 #include <cerrno>

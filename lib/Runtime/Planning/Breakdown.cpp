@@ -1,6 +1,6 @@
 #include "Breakdown.h"
 
-#include "../Groups.h"
+#include "Distributed/Groups.h"
 #include "NcclBuffers.h"
 
 #include <algorithm>

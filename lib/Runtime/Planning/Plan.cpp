@@ -1,9 +1,9 @@
 #include "graft/Runtime/Plan.h"
 
-#include "../Checkpoint/Plan.h"
-#include "../Json.h"
 #include "Breakdown.h"
+#include "Checkpoint/Plan.h"
 #include "Flops.h"
+#include "IO/Json.h"
 #include "Traffic.h"
 
 #include <nlohmann/json.hpp>

@@ -1,6 +1,6 @@
 #include "Traffic.h"
 
-#include "../Groups.h"
+#include "Distributed/Groups.h"
 
 #include <nlohmann/json.hpp>
 

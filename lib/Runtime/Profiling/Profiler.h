@@ -1,7 +1,7 @@
 #ifndef GRAFT_LIB_RUNTIME_PROFILING_PROFILER_H
 #define GRAFT_LIB_RUNTIME_PROFILING_PROFILER_H
 
-#include "../Planning/Flops.h"
+#include "Planning/Flops.h"
 #include "Profile.h"
 #include "Trace.h"
 

@@ -1,6 +1,6 @@
 #include "Trace.h"
 
-#include "../File.h"
+#include "IO/File.h"
 
 #include <nlohmann/json.hpp>
 

@@ -1,5 +1,5 @@
-#include "../JobFixture.h"
-#include "../MeshFixtures.h"
+#include "JobFixture.h"
+#include "MeshFixtures.h"
 
 #include <csignal>
 #include <thread>

@@ -1,9 +1,9 @@
 // A chunk of tokens through any head. The gradient replaces the chunk's logits, and is multiplied
 // out before the next chunk.
 
-#include "Gemm.h"
 #include "Kernels/HeadPass.h"
-#include "Products.h"
+#include "Matmul/Gemm.h"
+#include "Matmul/Products.h"
 #include "Softmax.h"
 
 namespace graft::runtime::cpu {

@@ -1,8 +1,8 @@
 // Table lookups and their gradient.
 
 #include "Kernels.h"
+#include "Matmul/Weight.h"
 #include "Operands/Tables.h"
-#include "Weight.h"
 
 namespace graft::runtime::cpu {
 

@@ -1,9 +1,9 @@
 // `joint_product`, as one panel product, or else term by term on oneDNN and the thin loops.
 
 #include "Kernels.h"
+#include "Matmul/PanelProduct.h"
+#include "Matmul/Products.h"
 #include "Operands/Products.h"
-#include "PanelProduct.h"
-#include "Products.h"
 
 #include <utility>
 

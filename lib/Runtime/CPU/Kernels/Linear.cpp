@@ -1,8 +1,8 @@
 // `linear`, `matmul`, and both forms of `weight_grad`.
 
 #include "Kernels.h"
+#include "Matmul/Products.h"
 #include "Operands/Products.h"
-#include "Products.h"
 
 namespace graft::runtime::cpu {
 

@@ -2,7 +2,7 @@
 
 #include "Operands/Quantization.h"
 #include "Kernels.h"
-#include "Weight.h"
+#include "Matmul/Weight.h"
 
 namespace graft::runtime::cpu {
 

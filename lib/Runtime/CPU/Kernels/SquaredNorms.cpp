@@ -3,7 +3,7 @@
 
 #include "Operands/SquaredNorms.h"
 #include "Kernels.h"
-#include "Weight.h"
+#include "Matmul/Weight.h"
 
 namespace graft::runtime::cpu {
 namespace {

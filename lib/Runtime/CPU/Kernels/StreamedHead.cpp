@@ -4,9 +4,9 @@
 // keys and values. So an online softmax serves: a slab's logits become weights, and are multiplied
 // out while they and the slab are still in cache. The sums are normalized at the end.
 
-#include "Gemm.h"
 #include "Kernels/HeadPass.h"
-#include "Products.h"
+#include "Matmul/Gemm.h"
+#include "Matmul/Products.h"
 
 namespace graft::runtime::cpu {
 namespace {

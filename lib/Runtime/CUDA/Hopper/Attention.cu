@@ -2,9 +2,9 @@
 // they are hidden twice over: a group weighs one step's scores while it sums the last step's
 // values, and the two groups take turns at the tensor cores.
 
+#include "CUDA/Attention/OnlineSoftmax.h"
 #include "Hopper/Attention.h"
 #include "Hopper/QueryTiles.h"
-#include "Kernels/OnlineSoftmax.h"
 
 namespace graft::runtime::cuda::hopper {
 namespace {

@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_ATTENTION_H
 #define GRAFT_LIB_RUNTIME_CUDA_HOPPER_ATTENTION_H
 
-#include "Kernels/AttentionProblem.h"
+#include "CUDA/Attention/AttentionProblem.h"
 
 namespace graft::runtime::cuda::hopper {
 

@@ -3,8 +3,8 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_ATTENTIONMAPS_H
 #define GRAFT_LIB_RUNTIME_CUDA_HOPPER_ATTENTIONMAPS_H
 
+#include "CUDA/Attention/AttentionRows.h"
 #include "Hopper/Tiles.h"
-#include "Kernels/AttentionRows.h"
 
 namespace graft::runtime::cuda::hopper {
 

@@ -3,10 +3,10 @@
 // A block owns a tile of keys, and walks its part of the queries of every head in their group. Its
 // scores are transposed, a row for each key.
 
+#include "CUDA/Attention/AttentionScores.h"
+#include "CUDA/Attention/KeyGradientParts.h"
 #include "Hopper/Attention.h"
 #include "Hopper/AttentionMaps.h"
-#include "Kernels/AttentionScores.h"
-#include "Kernels/KeyGradientParts.h"
 
 namespace graft::runtime::cuda::hopper {
 namespace {

@@ -4,8 +4,8 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_QUERYTILES_H
 #define GRAFT_LIB_RUNTIME_CUDA_HOPPER_QUERYTILES_H
 
+#include "CUDA/Attention/AttentionScores.h"
 #include "Hopper/AttentionMaps.h"
-#include "Kernels/AttentionScores.h"
 
 namespace graft::runtime::cuda::hopper {
 

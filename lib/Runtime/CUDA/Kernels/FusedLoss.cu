@@ -6,9 +6,9 @@
 // gradients are zeros.
 
 #include "CUDA/Kernels.h"
+#include "CUDA/Matmul/Linear.h"
 #include "CUDA/Threads.h"
 #include "Copies.h"
-#include "Linear.h"
 #include "Selection.h"
 #include "Softmax.h"
 #include "Weights.h"

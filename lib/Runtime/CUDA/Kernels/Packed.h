@@ -2,7 +2,7 @@
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_PACKED_H
 
 #include "CUDA/Elements.h"
-#include "CUDA/Gemm.h"
+#include "CUDA/Matmul/Gemm.h"
 #include "Operands/Codec.h"
 
 #include <algorithm>

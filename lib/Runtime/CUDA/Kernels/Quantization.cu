@@ -1,7 +1,7 @@
 // `quantize` and `dequantize`.
 
-#include "CUDA/Gemm.h"
 #include "CUDA/Kernels.h"
+#include "CUDA/Matmul/Gemm.h"
 #include "CUDA/UsualArrays.h"
 #include "Operands/Quantization.h"
 #include "Packed.h"

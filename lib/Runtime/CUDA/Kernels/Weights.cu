@@ -1,6 +1,6 @@
 #include "Weights.h"
 
-#include "CUDA/Gemm.h"
+#include "CUDA/Matmul/Gemm.h"
 #include "Copies.h"
 
 namespace graft::runtime::cuda {

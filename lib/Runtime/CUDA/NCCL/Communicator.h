@@ -1,7 +1,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_NCCL_COMMUNICATOR_H
 #define GRAFT_LIB_RUNTIME_CUDA_NCCL_COMMUNICATOR_H
 
-#include "../Context.h"
+#include "CUDA/Context.h"
 
 #include "graft/Runtime/Communicator.h"
 

@@ -9,7 +9,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_NCCL_NETWORK_H
 #define GRAFT_LIB_RUNTIME_CUDA_NCCL_NETWORK_H
 
-#include "../Context.h"
+#include "CUDA/Context.h"
 
 #include "graft/Runtime/Communicator.h"
 

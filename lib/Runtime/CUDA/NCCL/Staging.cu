@@ -3,7 +3,7 @@
 
 #include "Staging.h"
 
-#include "../Device.h"
+#include "CUDA/Device.h"
 
 #include "graft/Support/Layout.h"
 

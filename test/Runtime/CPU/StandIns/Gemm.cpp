@@ -1,7 +1,7 @@
 // Stands in for oneDNN, which multiplies bf16 only with AVX-512. The back end must find those
 // products, or it would not choose the types and the loops that it does on such a processor.
 
-#include "Gemm.h"
+#include "Matmul/Gemm.h"
 
 #include "Numbers.h"
 

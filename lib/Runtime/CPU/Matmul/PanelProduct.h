@@ -1,0 +1,47 @@
+// Sums of products, on Graft's own loops.
+//
+// A tile of the weights that fits the second-level cache is expanded straight into panels, and
+// strips of a few tokens are taken past it. The terms of a sum are stacked along the depth, so an
+// adapter is a few more steps of its layer's product.
+
+#ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELPRODUCT_H
+#define GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELPRODUCT_H
+
+#include "KernelBuilder.h"
+#include "Weight.h"
+
+namespace graft::runtime::cpu {
+
+/// result = scale * (the sum of inputs[i] · weights[i] + bias + addend)
+struct SumSpec {
+  std::vector<Weight> weights;
+  /// May be null.
+  Elements bias;
+  float scale;
+};
+
+struct SumOperands {
+  std::span<const Elements> inputs;
+  /// The addend may be null, or the result itself. Both have one type.
+  Elements addend, result;
+};
+
+using PanelProduct =
+    std::function<void(int64_t tokens, std::span<const SumOperands>, std::byte *workspace)>;
+
+/// Whether these loops are known to beat oneDNN here, for inputs of this type.
+bool prefersPanels(ElementType inputType);
+
+/// Picks one of the next two.
+PanelProduct planPanelProduct(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                              int64_t maxTokens);
+/// Multiplies in fp32.
+PanelProduct planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                             int64_t maxTokens);
+/// Multiplies bf16 inputs in pairs.
+PanelProduct planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                            int64_t maxTokens);
+
+} // namespace graft::runtime::cpu
+
+#endif // GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELPRODUCT_H

@@ -1,0 +1,42 @@
+#ifndef GRAFT_LIB_RUNTIME_WEIGHTS_CUT_H
+#define GRAFT_LIB_RUNTIME_WEIGHTS_CUT_H
+
+#include "graft/Runtime/Program.h"
+
+#include <algorithm>
+
+namespace graft::runtime {
+
+/// Says where the elements of a part lie in the whole tensor. Both are row-major.
+class Cut {
+public:
+  /// The intervals must lie inside `wholeShape`.
+  Cut(const std::vector<int64_t> &wholeShape, const Split &split);
+
+  const std::vector<int64_t> &getPartShape() const { return partShape; }
+
+  /// Calls `body(offset, run)` for the part's `elements`, in order: those from `offset` on, counted
+  /// from the first of them, are the whole's elements in `run`.
+  template <typename Body> void forEachRun(Interval elements, const Body &body) const {
+    for (int64_t offset = 0; offset < elements.size();) {
+      Interval run = runFrom(elements.begin + offset);
+      run.end = std::min(run.end, run.begin + elements.size() - offset);
+      body(offset, run);
+      offset += run.size();
+    }
+  }
+
+private:
+  Interval runFrom(int64_t element) const;
+
+  std::vector<int64_t> partShape;
+  /// The elements under one index of the dims before the cut one.
+  int64_t wholeWidth = 1;
+  int64_t partWidth = 0;
+  /// In elements, within `wholeWidth`.
+  std::vector<Interval> runs;
+};
+
+} // namespace graft::runtime
+
+#endif // GRAFT_LIB_RUNTIME_WEIGHTS_CUT_H

@@ -1,0 +1,39 @@
+// Quantized weights in safetensors files: those of bitsandbytes, and Graft's own after their model.
+// docs/quantization.md specifies both.
+
+#ifndef GRAFT_LIB_RUNTIME_WEIGHTS_PACKEDFILES_H
+#define GRAFT_LIB_RUNTIME_WEIGHTS_PACKEDFILES_H
+
+#include "PackedSource.h"
+
+#include "graft/Runtime/Safetensors.h"
+
+namespace graft::runtime {
+
+struct StoredPacking {
+  TensorType type;
+  StoredTensor codes, scales;
+  /// Both only with nested scales.
+  StoredTensor nestedScales = {};
+  float meanScale = 0;
+};
+
+/// As `openModelFolder`, but all the tensors of a quantized weight are one, with a `packing`.
+/// Throws `InputError` if they do not fit each other.
+StoredTensors openModelWeights(const std::string &folder);
+
+std::unique_ptr<PackedSource> openPacked(const StoredPacking &packing);
+
+/// Takes the index of a tensor, where in it some bytes go, and those.
+using TensorSink =
+    std::function<void(size_t tensor, int64_t offset, std::span<const std::byte> bytes)>;
+
+/// The tensors that hold a quantized weight, with their sizes but no contents.
+std::vector<TensorToWrite> describePacked(const std::string &name, const TensorType &type);
+
+/// Fills those. `dtype` is that of the values that were quantized.
+void writePacked(PackedSource &weight, const std::string &dtype, const TensorSink &sink);
+
+} // namespace graft::runtime
+
+#endif // GRAFT_LIB_RUNTIME_WEIGHTS_PACKEDFILES_H

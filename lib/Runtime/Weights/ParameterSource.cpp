@@ -1,0 +1,159 @@
+#include "ParameterSource.h"
+
+#include "Cut.h"
+#include "Data/RandomStreams.h"
+#include "PackedFiles.h"
+#include "TokenRows.h"
+
+#include "graft/Runtime/Random.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+
+namespace graft::runtime {
+namespace {
+
+/// Reads the transpose of a stored matrix, through a panel of a few of its rows.
+class TransposingReader {
+public:
+  TransposingReader(ElementReader readStored, const std::vector<int64_t> &storedShape)
+      : readStored(std::move(readStored)), rows(storedShape[1]), columns(storedShape[0]) {}
+
+  void operator()(int64_t first, std::span<float> values) {
+    while (!values.empty()) {
+      if (first < panelStart || first >= panelStart + std::ssize(panel))
+        readPanel(first / columns);
+      const std::span available = std::span(panel).subspan(first - panelStart);
+      const size_t count = std::min(values.size(), available.size());
+      std::ranges::copy(available.first(count), values.begin());
+      first += static_cast<int64_t>(count);
+      values = values.subspan(count);
+    }
+  }
+
+private:
+  static constexpr int64_t kPanelElements = int64_t{1} << 20;
+
+  void readPanel(int64_t firstRow) {
+    const int64_t panelRows = std::clamp(kPanelElements / columns, int64_t{1}, rows - firstRow);
+    panelStart = firstRow * columns;
+    panel.resize(panelRows * columns);
+    std::vector<float> columnValues(panelRows);
+    for (int64_t column = 0; column < columns; ++column) {
+      readStored(column * rows + firstRow, columnValues);
+      for (int64_t row = 0; row < panelRows; ++row)
+        panel[row * columns + column] = columnValues[row];
+    }
+  }
+
+  ElementReader readStored;
+  /// Of the transpose.
+  int64_t rows;
+  int64_t columns;
+  std::vector<float> panel;
+  int64_t panelStart = 0;
+};
+
+/// The transform of Box and Muller.
+float standardNormalOf(uint64_t key) {
+  const double radius = std::sqrt(-2 * std::log(1 - double{uniformOf(deriveKey(key, 0))}));
+  return static_cast<float>(radius * std::cos(2 * std::numbers::pi * uniformOf(deriveKey(key, 1))));
+}
+
+uint64_t keyOf(const Parameter &parameter, RandomStream stream, uint64_t seed) {
+  uint64_t key = deriveKey(seed, stream);
+  for (const char letter : parameter.name)
+    key = deriveKey(key, static_cast<unsigned char>(letter));
+  return key;
+}
+
+ElementReader randomReader(const Parameter &parameter, float bound, uint64_t seed) {
+  const uint64_t key = keyOf(parameter, RandomStream::InitialWeights, seed);
+  if (parameter.initNormal)
+    return [key, bound](int64_t first, std::span<float> values) {
+      for (float &value : values)
+        value = bound * standardNormalOf(deriveKey(key, first++));
+    };
+  return [key, bound](int64_t first, std::span<float> values) {
+    // This form gives +0 for a bound of 0, and can't overflow.
+    for (float &value : values) {
+      const float scaled = uniformOf(deriveKey(key, first++)) * bound;
+      value = scaled - (bound - scaled);
+    }
+  };
+}
+
+} // namespace
+
+ElementReader readerOf(const StoredTensor &stored) {
+  if (!stored.packing)
+    return
+        [&stored](int64_t first, std::span<float> values) { stored.readAsFloats(first, values); };
+  const std::shared_ptr<PackedSource> weight = openPacked(*stored.packing);
+  return [weight](int64_t first, std::span<float> values) { weight->readValues(first, values); };
+}
+
+ElementReader transposeOf(ElementReader read, const std::vector<int64_t> &shape) {
+  return TransposingReader(std::move(read), shape);
+}
+
+ParameterSource::ParameterSource(const Program &program, const Parameter &parameter,
+                                 const WeightSources &sources, uint64_t seed) {
+  if (parameter.initBound && !sources.byParameter.contains(parameter.name)) {
+    read = parameter.oneHot.empty() ? randomReader(parameter, *parameter.initBound, seed)
+                                    : oneHotReader(parameter.oneHot);
+    shape = program.wholeType(parameter).shape;
+    return;
+  }
+  const StoredTensor &stored = sources.byParameter.at(parameter.name);
+  read = readerOf(stored);
+  shape = stored.shape;
+  if (parameter.resized) {
+    read = withMeanRows(std::move(read), shape);
+    shape = program.wholeType(parameter).shape;
+  }
+  // A weight is transposed before it is quantized.
+  isTransposed = parameter.transposed && !stored.packing;
+}
+
+void ParameterSource::keepOnly(Split split) {
+  if (shape.empty())
+    shape = {1};
+  if (isTransposed)
+    split.dim = 1 - split.dim;
+  const Cut cut(shape, split);
+  shape = cut.getPartShape();
+  read = [cut, readWhole = std::move(read)](int64_t first, std::span<float> values) {
+    cut.forEachRun({first, first + std::ssize(values)}, [&](int64_t offset, Interval run) {
+      readWhole(run.begin, values.subspan(offset, run.size()));
+    });
+  };
+}
+
+ElementReader ParameterSource::reader() const {
+  const int64_t elements = TensorType{ElementType::F32, shape}.staticElements();
+  return [elements, readPart = isTransposed ? transposeOf(read, shape)
+                                            : read](int64_t first, std::span<float> values) {
+    const int64_t count = std::clamp<int64_t>(elements - first, 0, std::ssize(values));
+    if (count > 0)
+      readPart(first, values.first(count));
+    std::ranges::fill(values.subspan(count), 0.0F);
+  };
+}
+
+std::unique_ptr<PackedSource> openQuantized(Backend &backend, const Program &program,
+                                            const Parameter &parameter,
+                                            const WeightSources &sources, uint64_t seed) {
+  const auto stored = sources.byParameter.find(parameter.name);
+  if (stored != sources.byParameter.end() && stored->second.packing &&
+      stored->second.shape == program.wholeType(parameter).shape)
+    return openPacked(*stored->second.packing);
+  std::optional<int64_t> ownSeed;
+  if (parameter.roundingSeed)
+    ownSeed = keyOf(parameter, RandomStream::Rounding, *parameter.roundingSeed) / 2;
+  return quantizeInPieces(backend, program.wholeType(parameter),
+                          ParameterSource(program, parameter, sources, seed).reader(), ownSeed);
+}
+
+} // namespace graft::runtime

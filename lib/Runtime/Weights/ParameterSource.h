@@ -1,0 +1,45 @@
+// Where a parameter's values come from: a file, or the seed.
+
+#ifndef GRAFT_LIB_RUNTIME_WEIGHTS_PARAMETERSOURCE_H
+#define GRAFT_LIB_RUNTIME_WEIGHTS_PARAMETERSOURCE_H
+
+#include "PackedSource.h"
+
+#include "graft/Runtime/Weights.h"
+
+namespace graft::runtime {
+
+/// A parameter's elements, or a part of them. Cuts apply to the order that the file has, so that
+/// only the part is read. It refers to `sources`.
+class ParameterSource {
+public:
+  ParameterSource(const Program &program, const Parameter &parameter, const WeightSources &sources,
+                  uint64_t seed = 0);
+  ParameterSource(ElementReader read, std::vector<int64_t> shape)
+      : read(std::move(read)), shape(std::move(shape)) {}
+
+  void keepOnly(Split split);
+  /// Gives zeros past the last element.
+  ElementReader reader() const;
+
+private:
+  /// Both are in the file's order.
+  ElementReader read;
+  std::vector<int64_t> shape;
+  bool isTransposed = false;
+};
+
+/// The whole of a quantized parameter: as the file has it, or else as `backend` quantizes it.
+std::unique_ptr<PackedSource> openQuantized(Backend &backend, const Program &program,
+                                            const Parameter &parameter,
+                                            const WeightSources &sources, uint64_t seed = 0);
+
+/// A tensor's values, in the file's order. It refers to `stored`.
+ElementReader readerOf(const StoredTensor &stored);
+
+/// Reads the transpose of a matrix of `shape`.
+ElementReader transposeOf(ElementReader read, const std::vector<int64_t> &shape);
+
+} // namespace graft::runtime
+
+#endif // GRAFT_LIB_RUNTIME_WEIGHTS_PARAMETERSOURCE_H

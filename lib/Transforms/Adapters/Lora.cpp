@@ -1,0 +1,256 @@
+#include "Adapters.h"
+#include "Import/Raise.h"
+#include "Utils/Remarks.h"
+
+#include "llvm/ADT/StringExtras.h"
+#include "llvm/ADT/StringSwitch.h"
+
+namespace graft {
+#define GEN_PASS_DEF_LORAPASS
+#include "graft/Transforms/Passes.h.inc"
+} // namespace graft
+
+using namespace mlir;
+using namespace graft;
+using func::FuncOp;
+
+static constexpr StringLiteral kAllLinear = "all-linear";
+/// Above any rank that fits, and exact as an integer.
+static constexpr double kMaxPatternRank = 1e15;
+
+static std::string listLeafNames(FuncOp forward) {
+  SetVector<StringRef> leaves;
+  for (LinearOp linear : forward.getOps<LinearOp>())
+    if (std::optional<StringRef> path = linear.getModule())
+      leaves.insert(path->substr(path->rfind('.') + 1));
+  return leaves.empty() ? "none" : llvm::join(leaves, ", ");
+}
+
+static int64_t findUnusedSite(ModuleOp module) {
+  int64_t site = 0;
+  module.walk([&](RandomOpInterface op) { site = std::max(site, op.getSite() + 1); });
+  return site;
+}
+
+static std::optional<TrainedBiases> parseBiases(StringRef name) {
+  return llvm::StringSwitch<std::optional<TrainedBiases>>(name)
+      .Case("none", TrainedBiases::None)
+      .Case("lora_only", TrainedBiases::OfTargets)
+      .Case("all", TrainedBiases::All)
+      .Default(std::nullopt);
+}
+
+static double findValue(ArrayRef<ModulePattern> patterns, StringRef path, double fallback) {
+  const auto *first = llvm::find_if(
+      patterns, [&](const ModulePattern &pattern) { return pattern.matcher.matches(path); });
+  return first == patterns.end() ? fallback : first->value;
+}
+
+/// The paths that one entry of the targets names.
+static SmallVector<StringRef> findMatches(const TargetMatcher &matcher, FuncOp forward) {
+  SetVector<Operation *> heads = findHeads(forward);
+  SmallVector<StringRef> paths;
+  for (Operation &op : forward.front()) {
+    StringRef path = getModulePath(&op);
+    if (path.empty())
+      continue;
+    if (matcher.spelling == kAllLinear ? isa<LinearOp, MatmulOp>(op) && !heads.contains(&op)
+                                       : matcher.matches(path))
+      paths.push_back(path);
+  }
+  return paths;
+}
+
+namespace {
+
+class LoraPass : public graft::impl::LoraPassBase<LoraPass> {
+public:
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  LogicalResult run(ModuleOp module);
+  LogicalResult verifyOptions(ModuleOp module);
+  LogicalResult selectSavedModules(ModuleOp module);
+  LogicalResult selectTargets(ModuleOp module, FuncOp forward);
+  LogicalResult readPatterns(ModuleOp module, const Option<std::string> &option,
+                             SmallVector<ModulePattern, 0> &patterns);
+  LogicalResult readPatterns(ModuleOp module);
+  AdapterSettings getSettings(StringRef path) const;
+  LogicalResult addAdapters(ModuleOp module);
+
+  // What the options mean for the module at hand.
+  SmallVector<TargetMatcher, 0> saved;
+  DenseSet<StringRef> selected;
+  SmallVector<ModulePattern, 0> ranks;
+  SmallVector<ModulePattern, 0> alphas;
+};
+
+} // namespace
+
+LogicalResult LoraPass::verifyOptions(ModuleOp module) {
+  if (rank < 1)
+    return emitModuleError(module) << "the rank must be at least 1, not " << rank.getValue();
+  if (!std::isfinite(static_cast<float>(alpha)))
+    return emitModuleError(module) << "alpha must be finite in fp32";
+  if (std::isnan(dropout) || dropout < 0 || dropout >= 1)
+    return emitModuleError(module) << "dropout must be in [0, 1), not " << dropout.getValue();
+  if (!parseBiases(bias))
+    return emitModuleError(module) << "bias is none, lora_only or all, not '" << bias << "'";
+  return success();
+}
+
+LogicalResult LoraPass::selectSavedModules(ModuleOp module) {
+  saved.clear();
+  if (modulesToSave.empty())
+    return success();
+  auto matchers = parseTargets(modulesToSave);
+  if (!matchers)
+    return emitModuleError(module) << "in modules-to-save, " << toString(matchers.takeError());
+  SmallVector<std::string> names = listParameterNames(module);
+  SetVector<StringRef> owners;
+  for (StringRef name : names)
+    if (name.contains('.'))
+      owners.insert(name.rsplit('.').first);
+
+  for (const TargetMatcher &matcher : *matchers) {
+    saved.push_back(matcher);
+    if (allowUnmatchedTargets ||
+        llvm::any_of(owners, [&](StringRef path) { return covers(matcher, path); }))
+      continue;
+    SetVector<StringRef> leaves;
+    for (StringRef path : owners)
+      leaves.insert(path.substr(path.rfind('.') + 1));
+    return emitModuleError(module)
+           << "no module matches '" << matcher.spelling
+           << "' of modules-to-save; those with parameters are: " << llvm::join(leaves, ", ");
+  }
+  return success();
+}
+
+LogicalResult LoraPass::selectTargets(ModuleOp module, FuncOp forward) {
+  auto matchers = parseTargets(targets);
+  if (!matchers)
+    return emitModuleError(module) << toString(matchers.takeError());
+  selected.clear();
+  SmallVector<std::string> unmatched;
+  for (const TargetMatcher &matcher : *matchers) {
+    SmallVector<StringRef> paths = findMatches(matcher, forward);
+    if (paths.empty() && targets.getValue() == kAllLinear)
+      return emitModuleError(module) << "the model has no linear to adapt, apart from any head";
+    if (paths.empty())
+      unmatched.push_back("'" + matcher.spelling + "'");
+    selected.insert_range(paths);
+  }
+  if (selected.empty() || (!unmatched.empty() && !allowUnmatchedTargets))
+    return emitModuleError(module)
+           << "no module matches the target " << llvm::join(unmatched, " or ")
+           << "; the model's linears are: " << listLeafNames(forward);
+
+  // As in PEFT, a module that is trained in full gets no adapter.
+  for (StringRef path : llvm::to_vector(selected))
+    if (llvm::any_of(saved, [&](const TargetMatcher &matcher) { return covers(matcher, path); }))
+      selected.erase(path);
+  if (selected.empty())
+    return emitModuleError(module) << "every target is in modules-to-save, so none gets an adapter";
+  return success();
+}
+
+LogicalResult LoraPass::readPatterns(ModuleOp module, const Option<std::string> &option,
+                                     SmallVector<ModulePattern, 0> &patterns) {
+  auto parsed = parsePatterns(option);
+  if (!parsed)
+    return emitModuleError(module)
+           << "in " << option.ArgStr << ", " << toString(parsed.takeError());
+  patterns = std::move(*parsed);
+  for (const ModulePattern &pattern : patterns)
+    if (!allowUnmatchedTargets && llvm::none_of(selected, pattern.matcher.matches))
+      return emitModuleError(module) << "no adapted module matches '" << pattern.matcher.spelling
+                                     << "' of " << option.ArgStr;
+  return success();
+}
+
+LogicalResult LoraPass::readPatterns(ModuleOp module) {
+  if (failed(readPatterns(module, rankPattern, ranks)) ||
+      failed(readPatterns(module, alphaPattern, alphas)))
+    return failure();
+  for (const auto &[matcher, value] : ranks)
+    if (value != std::floor(value) || value < 1 || value > kMaxPatternRank)
+      return emitModuleError(module)
+             << "the rank of '" << matcher.spelling << "' must be a whole number, at least 1";
+  for (const auto &[matcher, value] : alphas)
+    if (!std::isfinite(static_cast<float>(value)))
+      return emitModuleError(module)
+             << "the alpha of '" << matcher.spelling << "' must be finite in fp32";
+  return success();
+}
+
+AdapterSettings LoraPass::getSettings(StringRef path) const {
+  auto ownRank = static_cast<int64_t>(findValue(ranks, path, /*fallback=*/0));
+  if (ownRank == 0)
+    ownRank = rank;
+  auto divisor = static_cast<double>(ownRank);
+  return {.rank = ownRank,
+          .scale = findValue(alphas, path, alpha) / (useRslora ? std::sqrt(divisor) : divisor),
+          .isDora = useDora};
+}
+
+LogicalResult LoraPass::addAdapters(ModuleOp module) {
+  SmallVector<Operation *> ops;
+  for (FuncOp function : module.getOps<FuncOp>()) {
+    for (Operation &op : function.front()) {
+      if (!selected.contains(getModulePath(&op))) {
+        if (isa<LinearOp>(op) && !getModulePath(&op).empty())
+          remarkLeftAlone(getArgument(), op.getLoc(), "it is no target, or is trained in full");
+        continue;
+      }
+      if (isa<LinearCrossEntropyOp>(op))
+        return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is already fused into the "
+                                      << "loss; run graft-lora before the fusion";
+      if (!isa<LinearOp, EmbeddingOp>(op))
+        return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is a " << op.getName()
+                                      << ", and only linears and embeddings take adapters";
+      ops.push_back(&op);
+    }
+  }
+
+  // A module that is called twice has one adapter.
+  SymbolTable symbols(module);
+  DenseMap<std::pair<StringRef, ArrayRef<int64_t>>, Adapter> adapters;
+  int64_t site = findUnusedSite(module);
+  for (Operation *op : ops) {
+    StringRef path = getModulePath(op);
+    auto [entry, isNew] = adapters.try_emplace({path, shapeOf(getMatrix(op))});
+    if (isNew) {
+      std::optional<Adapter> adapter = Adapter::declare(op, getSettings(path), symbols);
+      if (!adapter)
+        return failure();
+      entry->second = *adapter;
+      remarkRewritten(getArgument(), op->getLoc(),
+                      "it has an adapter of rank " + Twine(getSettings(path).rank));
+    }
+    bool isEvaluation = op->getParentOfType<FuncOp>().getName() == kEvaluate;
+    if (failed(entry->second.applyTo(op, isEvaluation ? 0 : dropout.getValue(), site++)))
+      return failure();
+  }
+  return success();
+}
+
+LogicalResult LoraPass::run(ModuleOp module) {
+  FuncOp forward = getUndifferentiatedForward(module, getArgument());
+  if (!forward || failed(verifyOptions(module)))
+    return failure();
+  raiseLinears(module);
+  TrainedBiases biases = parseBiases(bias).value_or(TrainedBiases::None);
+  if (failed(selectSavedModules(module)) || failed(selectTargets(module, forward)) ||
+      failed(readPatterns(module)) || failed(copyIntoAdapter(module, saved, biases, selected)))
+    return failure();
+  for (ParameterOp parameter : module.getOps<ParameterOp>())
+    if (!parameter.getInitBound())
+      parameter.setTrainable(false);
+  return addAdapters(module);
+}

@@ -1,0 +1,30 @@
+#include "Utils/StepModule.h"
+
+namespace graft {
+#define GEN_PASS_DEF_REPORTPRIMITIVESPASS
+#include "graft/Transforms/Passes.h.inc"
+} // namespace graft
+
+using namespace mlir;
+using namespace graft;
+
+namespace {
+
+struct ReportPrimitivesPass : graft::impl::ReportPrimitivesPassBase<ReportPrimitivesPass> {
+  void runOnOperation() override {
+    llvm::MapVector<OperationName, SmallVector<Location>> places;
+    getOperation().walk([&](Operation *op) {
+      if (op->hasTrait<Primitive>() && llvm::any_of(op->getOperandTypes(), hasTokenDim))
+        places[op->getName()].push_back(op->getLoc());
+    });
+    for (auto &[name, locations] : places) {
+      InFlightDiagnostic remark = emitRemark(locations.front());
+      remark << "no pattern claimed '" << name << "', so it runs on a plain kernel";
+      if (locations.size() > 1)
+        remark << " (" << locations.size() << " places)";
+    }
+    markAllAnalysesPreserved();
+  }
+};
+
+} // namespace

@@ -1,0 +1,115 @@
+#include "Utils/Blocks.h"
+#include "Utils/Remarks.h"
+#include "Utils/StepModule.h"
+
+namespace graft {
+#define GEN_PASS_DEF_PRUNETOKENSPASS
+#include "graft/Transforms/Passes.h.inc"
+} // namespace graft
+
+using namespace mlir;
+using namespace graft;
+using func::FuncOp;
+
+static bool isActivation(Type type) { return hasTokenDim(type) && isFloatTensor(type); }
+
+/// Whether each token's results follow from that token's activations alone. The dialect lets only
+/// the ops that take the rows, and sums over all tokens, do otherwise.
+static bool isTokenwise(Operation *op) {
+  auto isStatic = [](Type type) { return isa<RankedTensorType>(type) && !hasTokenDim(type); };
+  return isPure(op) && op->getNumResults() > 0 && !isa<SelectTokensOp, SpreadTokensOp>(op) &&
+         llvm::all_of(op->getResultTypes(), isActivation) &&
+         llvm::any_of(op->getOperandTypes(), isActivation) &&
+         llvm::all_of(op->getOperandTypes(),
+                      [&](Type type) { return isActivation(type) || isStatic(type); });
+}
+
+static Value getLabels(Operation *op) {
+  if (auto loss = dyn_cast<LinearCrossEntropyOp>(op))
+    return loss.getLabels();
+  auto loss = dyn_cast<CrossEntropyOp>(op);
+  return loss ? loss.getLabels() : nullptr;
+}
+
+/// The argument that says which tokens of `value` matter. Null if all might.
+static Value findLabels(Value value) {
+  Value labels;
+  SetVector<Operation *> users(llvm::from_range, value.getUsers());
+  for (size_t next = 0; next < users.size(); ++next) {
+    Operation *op = users[next];
+    if (isTokenwise(op)) {
+      users.insert_range(op->getUsers());
+      continue;
+    }
+    Value found = getLabels(op);
+    if (!isa_and_present<BlockArgument>(found) || (labels && found != labels))
+      return nullptr;
+    labels = found;
+  }
+  return labels;
+}
+
+/// The tokenwise ops that serve only to compute `value`, from the last to the first.
+static SetVector<Operation *> findTail(Value value) {
+  SetVector<Operation *> tail;
+  auto staysInside = [&](Value result) {
+    return result == value ||
+           llvm::all_of(result.getUsers(), [&](Operation *user) { return tail.contains(user); });
+  };
+  for (Operation *op = value.getDefiningOp(); op; op = op->getPrevNode())
+    if (isTokenwise(op) && !op->use_empty() && llvm::all_of(op->getResults(), staysInside))
+      tail.insert(op);
+  return tail;
+}
+
+static void prune(FuncOp function, StringRef pass) {
+  // A pipeline may be cut there, and no port carries selected tokens.
+  Value headInput = findBlocks(function).headInput;
+  Value labels = headInput ? findLabels(headInput) : nullptr;
+  if (!labels)
+    return remarkLeftAlone(pass, function.getLoc(), "the head does not end in a cross-entropy");
+  SetVector<Operation *> tail = findTail(headInput);
+  if (llvm::none_of(tail, llvm::IsaPred<LinearOp, MatmulOp>))
+    return remarkLeftAlone(pass, function.getLoc(), "no product before the head could be pruned");
+  remarkRewritten(pass, tail.back()->getLoc(),
+                  Twine(tail.size()) + " ops run only on the supervised tokens");
+
+  OpBuilder builder(function.getContext());
+  DenseMap<Value, Value> selections;
+  for (Operation *op : llvm::reverse(tail)) {
+    builder.setInsertionPoint(op);
+    for (OpOperand &operand : op->getOpOperands()) {
+      Value value = operand.get();
+      if (!hasTokenDim(value.getType()) || tail.contains(value.getDefiningOp()))
+        continue;
+      Value &selection = selections[value];
+      if (!selection)
+        selection = SelectTokensOp::create(builder, op->getLoc(), value, labels);
+      operand.set(selection);
+    }
+  }
+  builder.setInsertionPointAfterValue(headInput);
+  auto spread = SpreadTokensOp::create(builder, headInput.getLoc(), headInput, labels);
+  headInput.replaceAllUsesExcept(spread, spread);
+}
+
+namespace {
+
+struct PruneTokensPass : graft::impl::PruneTokensPassBase<PruneTokensPass> {
+  void runOnOperation() override {
+    ModuleOp module = getOperation();
+    if (module.lookupSymbol(kBackward) || getMesh(module).ranks() > 1) {
+      emitModuleError(module) << getArgument()
+                              << " must run before graft-autodiff and the mesh passes";
+      return signalPassFailure();
+    }
+    for (FuncOp function :
+         llvm::make_filter_range(module.getOps<FuncOp>(), runsForEachMicroBatch)) {
+      if (failed(verifyStraightLine(function)))
+        return signalPassFailure();
+      prune(function, getArgument());
+    }
+  }
+};
+
+} // namespace

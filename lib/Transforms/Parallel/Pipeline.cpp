@@ -1,0 +1,241 @@
+#include "Autodiff/SavedValues.h"
+#include "Segments.h"
+#include "Utils/Costs.h"
+
+#include "mlir/IR/IRMapping.h"
+
+namespace graft {
+#define GEN_PASS_DEF_PIPELINEPASS
+#include "graft/Transforms/Passes.h.inc"
+} // namespace graft
+
+using namespace mlir;
+using namespace graft;
+using func::FuncOp;
+
+/// Groups consecutive segments into pieces, with the least sum of squared costs among the ways in
+/// which the dearest piece is cheapest. Returns the segments of each.
+static SmallVector<Interval> balance(ArrayRef<double> costs, int64_t pieces) {
+  struct Grouping {
+    double dearest = INFINITY;
+    double squares = INFINITY;
+    SmallVector<Interval> pieces = {};
+  };
+  auto search = [&](double limit, auto key) {
+    // The best grouping of each prefix, into as many pieces as there have been rounds.
+    SmallVector<Grouping, 0> best(costs.size() + 1);
+    best[0] = {.dearest = 0, .squares = 0};
+    for (int64_t round = 0; round < pieces; ++round) {
+      SmallVector<Grouping, 0> next(best.size());
+      for (int64_t end = 1; end < std::ssize(best); ++end) {
+        double cost = 0;
+        for (int64_t begin = end - 1; begin >= 0 && (cost += costs[begin]) <= limit; --begin) {
+          Grouping grouping = {.dearest = std::max(best[begin].dearest, cost),
+                               .squares = best[begin].squares + cost * cost};
+          if (grouping.*key >= next[end].*key)
+            continue;
+          grouping.pieces = best[begin].pieces;
+          grouping.pieces.push_back({.begin = begin, .end = end});
+          next[end] = std::move(grouping);
+        }
+      }
+      best = std::move(next);
+    }
+    return best.back();
+  };
+  return search(search(INFINITY, &Grouping::dearest).dearest, &Grouping::squares).pieces;
+}
+
+static SmallVector<double> sumCosts(const Segments &segments) {
+  SmallVector<double> costs(segments.count());
+  // They are whole numbers, so the order of this sum cannot change it.
+  for (auto [op, segment] : segments.ofOp)
+    costs[segment] += countFlopsPerToken(op);
+  return costs;
+}
+
+namespace {
+
+/// Copies some segments of a forward pass, and of its backward pass, into a stage.
+class PieceBuilder {
+public:
+  PieceBuilder(const Segments &segments, Interval piece, ModuleOp stage, int64_t chunk)
+      : segments(segments), piece(piece), stage(stage), chunk(chunk) {}
+
+  void build(FuncOp forward, FuncOp backward);
+
+private:
+  void findOps(Value result);
+  FuncOp copy(FuncOp function, ArrayRef<Value> arguments, Value result);
+
+  const Segments &segments;
+  Interval piece;
+  ModuleOp stage;
+  int64_t chunk;
+  SetVector<Operation *> ops;
+  IRMapping copies;
+};
+
+} // namespace
+
+/// Those of the segments, and the movable ones that they or `result` need.
+void PieceBuilder::findOps(Value result) {
+  auto require = [&](Value value) {
+    if (Operation *producer = value.getDefiningOp(); producer && !segments.ofOp.contains(producer))
+      ops.insert(producer);
+  };
+  for (auto [op, segment] : segments.ofOp)
+    if (piece.begin <= segment && segment < piece.end)
+      ops.insert(op);
+  require(result);
+  // The list grows as it is walked.
+  size_t next = 0;
+  while (next < ops.size())
+    llvm::for_each(ops[next++]->getOperands(), require);
+}
+
+/// Null arguments and a null result are left out.
+FuncOp PieceBuilder::copy(FuncOp function, ArrayRef<Value> arguments, Value result) {
+  auto builder = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), stage.getBody());
+  auto part = FuncOp::create(builder, getPieceName(function.getName(), chunk),
+                             builder.getFunctionType({}, {}));
+  Block *body = part.addEntryBlock();
+  for (Value argument : arguments)
+    if (argument)
+      copies.map(argument, body->addArgument(argument.getType(), argument.getLoc()));
+
+  builder.setInsertionPointToEnd(body);
+  for (Operation &op : function.front())
+    if (ops.contains(&op))
+      builder.clone(op, copies);
+  auto terminator = func::ReturnOp::create(builder);
+  if (result)
+    terminator.getOperandsMutable().assign(copies.lookup(result));
+  part.setType(builder.getFunctionType(body->getArgumentTypes(), terminator.getOperandTypes()));
+  return part;
+}
+
+void PieceBuilder::build(FuncOp forward, FuncOp backward) {
+  bool isFirst = piece.begin == 0;
+  bool isLast = piece.end == segments.count();
+  SmallVector<Value> arguments(forward.getArguments());
+  arguments.push_back(isFirst ? nullptr : segments.activations[piece.begin - 1]);
+  Value output =
+      isLast ? forward.front().getTerminator()->getOperand(0) : segments.activations[piece.end - 1];
+  findOps(output);
+  FuncOp forwardPart = copy(forward, arguments, output);
+  if (!backward)
+    return;
+  Value outputGradient = isLast ? backward.getArgument(0) : segments.gradients[piece.end - 1];
+  Value inputGradient = isFirst ? nullptr : segments.gradients[piece.begin - 1];
+  linkSavedValues(forwardPart, copy(backward, outputGradient, inputGradient));
+}
+
+/// Gives a stage the part of `prepare` that writes the states which it reads.
+static void copyPrepare(FuncOp prepare, ModuleOp stage) {
+  DenseSet<Attribute> readSlots;
+  stage.walk([&](ReadOp read) { readSlots.insert(read.getSlotAttr()); });
+  FuncOp part = prepare.clone();
+  stage.push_back(part);
+  auto ops = llvm::to_vector(llvm::make_pointer_range(part.front().without_terminator()));
+  for (Operation *op : llvm::reverse(ops)) {
+    auto write = dyn_cast<WriteOp>(op);
+    if (write ? !readSlots.contains(write.getSlotAttr()) : isOpTriviallyDead(op))
+      op->erase();
+  }
+}
+
+/// Gives each stage the parameters that it uses, with their states. The first takes unused ones.
+static void copySlots(ModuleOp module, ArrayRef<ModuleOp> stages) {
+  SymbolTable symbols(module);
+  DenseMap<ParameterOp, SetVector<int64_t>> holders;
+  for (auto [index, stage] : llvm::enumerate(stages))
+    stage->walk([&, index = index](Operation *op) {
+      if (auto slot = op->getAttrOfType<FlatSymbolRefAttr>("slot"))
+        holders[getParameterOf(slot, symbols)].insert(static_cast<int64_t>(index));
+    });
+
+  SmallVector<OpBuilder> builders = llvm::map_to_vector(
+      stages, [](ModuleOp stage) { return OpBuilder::atBlockBegin(stage.getBody()); });
+  for (auto slot : module.getOps<SlotOpInterface>()) {
+    ParameterOp parameter = getParameterOf(slot, symbols);
+    SetVector<int64_t> &indices = holders[parameter];
+    if (indices.empty())
+      indices.insert(0);
+    if (indices.size() > 1)
+      parameter.setStages(indices.getArrayRef());
+    for (int64_t index : indices)
+      builders[index].clone(*slot);
+  }
+}
+
+namespace {
+
+struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult run(ModuleOp module) {
+    Mesh mesh = getMesh(module);
+    if (mesh.dp > 1)
+      return emitModuleError(module) << getArgument() << " must run before graft-zero";
+    std::optional<StepFunctions> step = getWholeStep(module, getArgument());
+    if (!step || failed(setMesh(module, {.tp = mesh.tp, .pp = pp, .chunks = chunks})))
+      return failure();
+    if (pp == 1)
+      return success();
+
+    if (step->backward)
+      unlinkSavedValues(step->forward, step->backward);
+    SmallVector<ModuleOp> stages;
+    LogicalResult result = buildStages(module, *step, stages);
+    if (step->backward)
+      linkSavedValues(step->forward, step->backward);
+    if (failed(result))
+      return failure();
+    if (step->prepare)
+      for (ModuleOp stage : stages)
+        copyPrepare(step->prepare, stage);
+    copySlots(module, stages);
+    replaceBody(module, stages);
+    return success();
+  }
+
+  LogicalResult buildStages(ModuleOp module, const StepFunctions &step,
+                            SmallVectorImpl<ModuleOp> &stages) {
+    SmallVector<std::tuple<FuncOp, FuncOp, Segments>, 2> passes;
+    for (auto [forward, backward] :
+         {std::pair(step.forward, step.backward), std::pair(step.evaluate, FuncOp())}) {
+      if (!forward)
+        continue;
+      std::optional<Segments> segments = findSegments(forward, backward);
+      if (!segments)
+        return failure();
+      passes.emplace_back(forward, backward, std::move(*segments));
+    }
+
+    SmallVector<double> costs = sumCosts(std::get<Segments>(passes.front()));
+    if (std::get<Segments>(passes.back()).count() != std::ssize(costs))
+      return emitModuleError(module) << "@evaluate must have the blocks of @forward";
+    if (pp * chunks > std::ssize(costs))
+      return emitModuleError(module) << "pp * pp-chunks can be at most " << costs.size()
+                                     << ": each piece needs one of the model's blocks, or its head";
+
+    for (int64_t index = 0; index < pp; ++index) {
+      stages.push_back(ModuleOp::create(module.getLoc(), "stage" + std::to_string(index)));
+      setStage(stages.back(), index);
+    }
+    SmallVector<Interval> pieces = balance(costs, pp * chunks);
+    for (int64_t index = 0; index < pp * chunks; ++index)
+      for (auto &[forward, backward, segments] : passes)
+        PieceBuilder(segments, pieces[index], stages[index % pp], index / pp)
+            .build(forward, backward);
+    return success();
+  }
+};
+
+} // namespace

@@ -1,0 +1,220 @@
+#include "SplitPropagation.h"
+
+#include "Utils/StepModule.h"
+
+#include <deque>
+
+using namespace mlir;
+using namespace graft;
+
+/// With at least so many units each, the ranks' parts differ by at most a quarter.
+static constexpr int64_t kMinUnitsPerRank = 4;
+
+/// Only the parts, without whether their overlaps are pending. Null for anything but a split.
+static ShardingAttr getSplit(ShardingAttr sharding) {
+  if (!splitsDim(sharding))
+    return nullptr;
+  return getSplitSharding(sharding.getContext(), sharding.getDim(), getParts(sharding),
+                          /*pending=*/false);
+}
+
+static Parts splitFactor(int64_t extent, int64_t ranks, int64_t granularity) {
+  while (granularity > 1 && extent / granularity < kMinUnitsPerRank * ranks)
+    granularity /= 2;
+  return splitEvenly(extent, ranks, granularity);
+}
+
+/// The sharding that an annotation means for a tensor of `type`.
+static FailureOr<ShardingAttr> resolveAnnotation(Operation *op, RankedTensorType type,
+                                                 int64_t ranks) {
+  auto annotation = cast<ShardingAttr>(op->getDiscardableAttr(kShardingAttr));
+  ShardingAttr sharding = annotation;
+  if (!isPending(sharding) && !splitsTokens(sharding) && !splitsDim(sharding))
+    return ShardingAttr();
+  int64_t dim = sharding.getDim();
+  if (splitsDim(sharding) && sharding.getBounds().empty() && dim < type.getRank() &&
+      type.getDimSize(dim) >= ranks)
+    sharding = getSplitSharding(op->getContext(), dim, splitEvenly(type.getDimSize(dim), ranks, 1),
+                                /*pending=*/false);
+  if (!fitsShape(sharding, type.getShape()) || !fitsRanks(sharding, ranks) ||
+      (isa<ParameterOp>(op) && isPending(sharding)))
+    return emitError(op->getLoc())
+           << annotation << " does not fit " << type << " on " << ranks << " ranks";
+  if (!splitsDim(sharding))
+    return sharding;
+  return getSplitSharding(op->getContext(), dim, getParts(sharding), isPending(sharding));
+}
+
+namespace {
+
+class Propagator {
+public:
+  Propagator(ModuleOp module, ArrayRef<Operation *> ops, int64_t ranks);
+
+  LogicalResult applyAnnotations(ModuleOp module);
+  void applyPreferences();
+  SplitPlan takePlan() { return std::move(plan); }
+
+private:
+  ParameterOp findSourceParameter(Value value) const;
+  void pin(Value value, ShardingAttr split);
+  void pin(ParameterOp parameter, ShardingAttr split);
+  void pinWindow(const ShardingRule &rule, const Division &division);
+  bool divide(Operation *op, const ShardingRule &rule, const Division &division);
+  void followSplits(Operation *op);
+  void propagate();
+
+  SymbolTable symbols;
+  ArrayRef<Operation *> ops;
+  int64_t ranks;
+  SplitPlan plan;
+  /// The values that must be split as each parameter is: its reads, and its states' values.
+  DenseMap<ParameterOp, SmallVector<Value>> parameterValues;
+  /// The first split that reached each value. Where a later one differs, there is a reshard.
+  DenseMap<Value, ShardingAttr> splits;
+  /// For a value and dim, what is known so far from its slices or the inputs that it joins.
+  DenseMap<std::pair<Value, int64_t>, Parts> windows;
+  std::deque<Operation *> worklist;
+};
+
+} // namespace
+
+Propagator::Propagator(ModuleOp module, ArrayRef<Operation *> ops, int64_t ranks)
+    : symbols(module), ops(ops), ranks(ranks) {
+  for (Operation *op : ops) {
+    if (auto read = dyn_cast<ReadOp>(op)) {
+      parameterValues[getParameterOf(read.getSlotAttr(), symbols)].push_back(read);
+    } else if (auto accumulate = dyn_cast<AccumulateOp>(op)) {
+      parameterValues[getParameterOf(accumulate.getSlotAttr(), symbols)].push_back(
+          accumulate.getValue());
+    }
+  }
+}
+
+ParameterOp Propagator::findSourceParameter(Value value) const {
+  while (auto cast = value.getDefiningOp<CastOp>())
+    value = cast.getInput();
+  return getReadParameter(value, symbols);
+}
+
+void Propagator::pin(Value value, ShardingAttr split) {
+  if (!split || !splits.try_emplace(value, split).second)
+    return;
+  if (Operation *producer = value.getDefiningOp())
+    worklist.push_back(producer);
+  llvm::append_range(worklist, value.getUsers());
+  if (ParameterOp parameter = findSourceParameter(value))
+    pin(parameter, split);
+}
+
+void Propagator::pin(ParameterOp parameter, ShardingAttr split) {
+  if (plan.parameters.try_emplace(parameter, split).second)
+    for (Value value : parameterValues.lookup(parameter))
+      pin(value, split);
+}
+
+/// Records the parts of some of a factor. Once they cover it, they split its first tensor.
+void Propagator::pinWindow(const ShardingRule &rule, const Division &division) {
+  const Factor &factor = rule.factors[division.factor.value_or(0)];
+  const FactorDim &dim = factor.dims.front();
+  Value value = rule.getTensor(dim.tensor);
+  Parts &known = windows[{value, dim.dim}];
+  known.resize(ranks);
+  for (auto [part, added] : llvm::zip(known, rule.project(division.parts, dim)))
+    part = part | added;
+  if (findCovered(known).size() == shapeOf(value)[dim.dim])
+    pin(value, getSplitSharding(value.getContext(), dim.dim, known, /*pending=*/false));
+}
+
+bool Propagator::divide(Operation *op, const ShardingRule &rule, const Division &division) {
+  SmallVector<Shardings, 2> choices = rule.getShardings(division);
+  if (choices.empty())
+    return false;
+  SmallVector<ShardingAttr> wanted = llvm::map_to_vector(choices.front(), getSplit);
+
+  // Activations and biases are resharded instead of matrices, which are large and may be quantized.
+  for (auto [operand, split] : llvm::zip(op->getOperands(), wanted)) {
+    auto pinned = plan.parameters.find(findSourceParameter(operand));
+    if (split && shapeOf(operand).size() > 1 && pinned != plan.parameters.end() &&
+        pinned->second != split)
+      return false;
+  }
+  plan.divisions.try_emplace(op, division);
+  for (auto [tensor, split] : llvm::enumerate(wanted))
+    pin(rule.getTensor(tensor), split);
+  return true;
+}
+
+void Propagator::followSplits(Operation *op) {
+  auto shardable = dyn_cast<ShardableOpInterface>(op);
+  if (!shardable || plan.divisions.contains(op))
+    return;
+  ShardingRule rule(shardable);
+  for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
+    std::optional<Division> division =
+        rule.divideLike(tensor, splits.lookup(rule.getTensor(tensor)));
+    if (!division)
+      continue;
+    if (divide(op, rule, *division))
+      return;
+    if (findCovered(division->parts).size() < rule.factors[division->factor.value_or(0)].extent)
+      pinWindow(rule, *division);
+  }
+}
+
+void Propagator::propagate() {
+  for (; !worklist.empty(); worklist.pop_front())
+    followSplits(worklist.front());
+}
+
+LogicalResult Propagator::applyAnnotations(ModuleOp module) {
+  for (ParameterOp parameter : module.getOps<ParameterOp>()) {
+    if (!parameter->hasAttr(kShardingAttr))
+      continue;
+    std::optional<ShardingAttr> sharding =
+        resolveAnnotation(parameter, parameter.getTensorType(), ranks);
+    if (!sharding)
+      return failure();
+    pin(parameter, *sharding);
+  }
+  for (Operation *op : ops) {
+    if (!op->hasAttr(kShardingAttr))
+      continue;
+    if (op->getNumResults() == 0)
+      return op->emitOpError() << "has no result for its " << kShardingAttr;
+    Value result = op->getResult(0);
+    std::optional<ShardingAttr> sharding = resolveAnnotation(op, tensorTypeOf(result), ranks);
+    if (!sharding)
+      return failure();
+    plan.requests[result] = *sharding;
+    pin(result, getSplit(*sharding));
+    // If that was no split, none may pass through it.
+    splits.try_emplace(result, nullptr);
+  }
+  propagate();
+  return success();
+}
+
+void Propagator::applyPreferences() {
+  for (Operation *op : ops) {
+    auto shardable = dyn_cast<ShardableOpInterface>(op);
+    if (!shardable)
+      continue;
+    ShardingRule rule(shardable);
+    for (auto [index, factor] : llvm::enumerate(rule.factors))
+      if (factor.preferredGranularity != 0 && !plan.divisions.contains(op))
+        divide(op, rule,
+               {.factor = index,
+                .parts = splitFactor(factor.extent, ranks, factor.preferredGranularity)});
+    propagate();
+  }
+}
+
+std::optional<SplitPlan> graft::propagateSplits(ModuleOp module, ArrayRef<Operation *> ops,
+                                                int64_t ranks) {
+  Propagator propagator(module, ops, ranks);
+  if (failed(propagator.applyAnnotations(module)))
+    return std::nullopt;
+  propagator.applyPreferences();
+  return propagator.takePlan();
+}

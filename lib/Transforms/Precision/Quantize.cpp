@@ -1,0 +1,211 @@
+#include "Adapters/Adapters.h"
+#include "Import/Raise.h"
+#include "Utils/Remarks.h"
+
+#include "graft/Support/Formats.h"
+
+#include "llvm/ADT/StringExtras.h"
+
+namespace graft {
+#define GEN_PASS_DEF_QUANTIZEPASS
+#include "graft/Transforms/Passes.h.inc"
+} // namespace graft
+
+using namespace mlir;
+using namespace graft;
+
+// The sizes that Transformers has bitsandbytes use.
+static constexpr int64_t kTableBlock = 64;
+static constexpr int64_t kNestedBlock = 256;
+/// A small float's exponent copes with a wider spread of values, so it needs fewer scales.
+static constexpr int64_t kSmallFloatBlock = 128;
+// The limits of bitsandbytes.
+static constexpr int64_t kSmallestBlock = 32;
+static constexpr int64_t kLargestBlock = 4096;
+
+namespace {
+
+/// What the modules that share a weight use it for.
+struct WeightUses {
+  SmallVector<StringRef> modules;
+  bool isEmbedding = false;
+  bool isHead = false;
+  /// Whether an op would not take it quantized.
+  bool hasOtherUse = false;
+};
+
+struct FormatRule {
+  TargetMatcher matcher;
+  /// Null for `none`.
+  Type element;
+};
+
+class QuantizePass : public graft::impl::QuantizePassBase<QuantizePass> {
+public:
+  using Base::Base;
+
+  void runOnOperation() override {
+    if (failed(run(getOperation())))
+      signalPassFailure();
+  }
+
+private:
+  LogicalResult run(ModuleOp module);
+  FailureOr<Type> parseElement(ModuleOp module, StringRef name);
+  LogicalResult readRules(ModuleOp module);
+  const FormatRule *findRule(const WeightUses &uses) const;
+  Type chooseElement(const WeightUses &uses) const;
+  void remark(const WeightUses &uses, Type element);
+
+  Type defaultElement;
+  SmallVector<FormatRule, 0> rules;
+};
+
+} // namespace
+
+static WeightUses findUses(ArrayRef<ReadOp> reads, const SetVector<Operation *> &heads) {
+  WeightUses uses;
+  for (ReadOp read : reads) {
+    for (OpOperand &use : read->getUses()) {
+      Operation *user = use.getOwner();
+      if (isa<SquaredNormsOp>(user) && use.getOperandNumber() == 0)
+        continue;
+      if (!isa<LinearOp, EmbeddingOp>(user) || getModulePath(user).empty() ||
+          getMatrix(user) != use.get()) {
+        uses.hasOtherUse = true;
+        continue;
+      }
+      uses.modules.push_back(getModulePath(user));
+      uses.isEmbedding |= isa<EmbeddingOp>(user);
+      uses.isHead |= heads.contains(user);
+    }
+  }
+  return uses;
+}
+
+FailureOr<Type> QuantizePass::parseElement(ModuleOp module, StringRef name) {
+  if (name == "none")
+    return Type();
+  std::optional<QuantizedFormat> known = symbolizeQuantizedFormat(name);
+  if (!known) {
+    InFlightDiagnostic error = emitModuleError(module);
+    error << "unknown quantization format '" << name << "'; the formats are: none";
+    for (const Format &other : kFormats)
+      error << ", " << other.name;
+    return failure();
+  }
+  bool isTable = findFormat(name)->isTable();
+  int64_t block = isTable ? kTableBlock : kSmallFloatBlock;
+  return Type(QuantizedType::get(&getContext(), *known, groupSize != 0 ? groupSize : block,
+                                 isTable && doubleQuant ? kNestedBlock : 0));
+}
+
+LogicalResult QuantizePass::readRules(ModuleOp module) {
+  SetVector<StringRef> paths;
+  module.walk([&](Operation *op) {
+    if (!getModulePath(op).empty())
+      paths.insert(getModulePath(op));
+  });
+
+  rules.clear();
+  for (StringRef entry : llvm::split(pattern, ';')) {
+    if (entry.trim().empty())
+      continue;
+    auto [regex, name] = entry.rsplit('=');
+    if (name.empty())
+      return emitModuleError(module) << "the entry '" << entry << "' must end in = and a format";
+    FailureOr<Type> element = parseElement(module, name.trim());
+    if (failed(element))
+      return failure();
+    auto matcher = parseTail(regex);
+    if (!matcher)
+      return emitModuleError(module) << "in quant-pattern, " << toString(matcher.takeError());
+    if (!allowUnmatched &&
+        llvm::none_of(paths, [&](StringRef path) { return covers(*matcher, path); }))
+      return emitModuleError(module)
+             << "no linear or embedding matches '" << matcher->spelling << "' of quant-pattern";
+    rules.push_back({std::move(*matcher), *element});
+  }
+  return success();
+}
+
+const FormatRule *QuantizePass::findRule(const WeightUses &uses) const {
+  for (const FormatRule &rule : rules)
+    if (llvm::any_of(uses.modules, [&](StringRef path) { return covers(rule.matcher, path); }))
+      return &rule;
+  return nullptr;
+}
+
+/// Null to leave the weight as it is.
+Type QuantizePass::chooseElement(const WeightUses &uses) const {
+  if (uses.hasOtherUse || uses.modules.empty())
+    return nullptr;
+  if (const FormatRule *rule = findRule(uses))
+    return rule->element;
+  if (uses.isEmbedding)
+    return embeddings ? defaultElement : nullptr;
+  return !uses.isHead || head ? defaultElement : nullptr;
+}
+
+void QuantizePass::remark(const WeightUses &uses, Type element) {
+  if (uses.modules.empty())
+    return;
+  const Location location = NameLoc::get(StringAttr::get(&getContext(), uses.modules.front()));
+  if (element) {
+    remarkRewritten(getArgument(), location,
+                    "its weight is stored as " +
+                        stringifyQuantizedFormat(cast<QuantizedType>(element).getFormat()));
+    return;
+  }
+  StringRef why = "its format is none";
+  if (uses.hasOtherUse)
+    why = "its weight has a use that needs it unpacked";
+  else if (uses.isEmbedding && !embeddings)
+    why = "it is an embedding, and those were not asked for";
+  else if (uses.isHead && !uses.isEmbedding && !head)
+    why = "it is the head, which was not asked for";
+  remarkLeftAlone(getArgument(), location, why);
+}
+
+LogicalResult QuantizePass::run(ModuleOp module) {
+  if (groupSize != 0 &&
+      (groupSize < kSmallestBlock || groupSize > kLargestBlock || !llvm::isPowerOf2_64(groupSize)))
+    return emitModuleError(module)
+           << "the group size must be a power of two from " << kSmallestBlock << " to "
+           << kLargestBlock << ", not " << groupSize.getValue();
+  FailureOr<Type> parsed = parseElement(module, format);
+  if (failed(parsed) || !getUndifferentiatedForward(module, getArgument()) ||
+      failed(readRules(module)))
+    return failure();
+  defaultElement = *parsed;
+  raiseLinears(module);
+
+  SetVector<Operation *> heads;
+  for (func::FuncOp function : module.getOps<func::FuncOp>())
+    heads.set_union(findHeads(function));
+
+  bool changed = false;
+  for (auto &[parameter, reads] : collectParameterReads(module)) {
+    if (parameter.getInitBound() || !isFloatTensor(parameter.getType()))
+      continue;
+    const WeightUses uses = findUses(reads, heads);
+    Type element = chooseElement(uses);
+    remark(uses, element);
+    const bool isTiedHead = uses.isHead && uses.isEmbedding && !uses.hasOtherUse;
+    if (isTiedHead && head && !embeddings && defaultElement && !findRule(uses))
+      emitWarning(UnknownLoc::get(&getContext()))
+          << "the head is not quantized, since it shares its weight with the embedding; "
+             "quant-embeddings quantizes both";
+    if (!element)
+      continue;
+    parameter.setTrainable(false);
+    if (seed >= 0)
+      parameter.setRoundingSeed(seed.getValue());
+    setParameterType(parameter, reads, parameter.getTensorType().clone(element));
+    changed = true;
+  }
+  if (!changed)
+    emitWarning(UnknownLoc::get(&getContext()))
+        << "nothing was quantized: no float weight is used only by linears other than the head";
+  return success();
+}
