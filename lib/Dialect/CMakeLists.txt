@@ -12,14 +12,21 @@ add_library(GraftDialect
   IR/Shapes.cpp
   IR/Sharding.cpp
   IR/ShardingRule.cpp
-  Ops/Derivatives.cpp
-  Ops/Folders.cpp
+  Ops/AttentionOps.cpp
+  Ops/ElementwiseOps.cpp
+  Ops/EmbeddingOps.cpp
   Ops/FusedOps.cpp
-  Ops/InPlace.cpp
+  Ops/LossOps.cpp
+  Ops/MatmulOps.cpp
   Ops/MemoryOps.cpp
   Ops/MeshOps.cpp
-  Ops/ShardingRules.cpp
-  Ops/StateOps.cpp
-  Ops/Verifiers.cpp)
+  Ops/NormOps.cpp
+  Ops/OpRules.cpp
+  Ops/OptimizerOps.cpp
+  Ops/QuantizationOps.cpp
+  Ops/ShapeOps.cpp
+  Ops/StateOps.cpp)
 graft_configure_compiler_target(GraftDialect)
+# It has the generated code, which takes as long as the rest together.
+set_source_files_properties(IR/Dialect.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_link_libraries(GraftDialect PUBLIC ${GRAFT_MLIR_LIBRARIES})

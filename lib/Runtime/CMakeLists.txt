@@ -81,6 +81,7 @@ add_library(GraftRuntime
   Weights/WeightSaving.cpp
   Weights/WeightSources.cpp)
 graft_configure_target(GraftRuntime)
+graft_compile_by_folder(GraftRuntime)
 target_include_directories(GraftRuntime PRIVATE .)
 # The CUDA plugin links it too.
 set_target_properties(GraftRuntime PROPERTIES POSITION_INDEPENDENT_CODE ON)

@@ -4,16 +4,18 @@
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/JSON.h"
 
-using namespace llvm;
 using namespace graft;
+using llvm::StringRef;
 
 static void appendQuoted(std::string &text, StringRef bytes) {
-  auto isPlain = [](char letter) { return isPrint(letter) && letter != '"' && letter != '\\'; };
-  if (all_of(bytes, isPlain))
+  auto isPlain = [](char letter) {
+    return llvm::isPrint(letter) && letter != '"' && letter != '\\';
+  };
+  if (llvm::all_of(bytes, isPlain))
     text.append("\"").append(bytes).append("\"");
   else
-    raw_string_ostream(text) << json::Value(json::isUTF8(bytes) ? bytes.str()
-                                                                : json::fixUTF8(bytes));
+    llvm::raw_string_ostream(text)
+        << llvm::json::Value(llvm::json::isUTF8(bytes) ? bytes.str() : llvm::json::fixUTF8(bytes));
 }
 
 /// Strings have their line breaks escaped, so those in `value` all come from `inLines`.
@@ -25,14 +27,14 @@ static void appendIndented(std::string &text, StringRef value) {
   text.append(value);
 }
 
-Json::Json(double number) { raw_string_ostream(text) << json::Value(number); }
+Json::Json(double number) { llvm::raw_string_ostream(text) << llvm::json::Value(number); }
 
 Json::Json(StringRef bytes) { appendQuoted(text, bytes); }
 
 Json JsonList::inOneLine() const {
   Json list;
   list.text = "[";
-  ListSeparator comma(",");
+  llvm::ListSeparator comma(",");
   for (const Json &entry : entries)
     list.text.append(StringRef(comma)).append(entry.text);
   list.text += ']';
@@ -42,7 +44,7 @@ Json JsonList::inOneLine() const {
 Json JsonList::inLines() const {
   Json list;
   list.text = "[";
-  ListSeparator comma(",");
+  llvm::ListSeparator comma(",");
   for (const Json &entry : entries)
     appendIndented(list.text.append(StringRef(comma)).append("\n "), entry.text);
   list.text += entries.empty() ? "]" : "\n]";
@@ -56,7 +58,7 @@ JsonObject::JsonObject(std::initializer_list<Member> members) {
 
 void JsonObject::add(StringRef key, Json value) {
   auto isBefore = [&](const Member &member) { return member.first < key; };
-  auto *place = partition_point(members, isBefore);
+  auto *place = llvm::partition_point(members, isBefore);
   if (place != members.end() && place->first == key)
     place->second = std::move(value);
   else
@@ -66,7 +68,7 @@ void JsonObject::add(StringRef key, Json value) {
 Json JsonObject::inOneLine() const {
   Json object;
   object.text = "{";
-  ListSeparator comma(",");
+  llvm::ListSeparator comma(",");
   for (const auto &[key, value] : members) {
     appendQuoted(object.text.append(StringRef(comma)), key);
     object.text.append(":").append(value.text);
@@ -78,7 +80,7 @@ Json JsonObject::inOneLine() const {
 Json JsonObject::inLines() const {
   Json object;
   object.text = "{";
-  ListSeparator comma(",");
+  llvm::ListSeparator comma(",");
   for (const auto &[key, value] : members) {
     appendQuoted(object.text.append(StringRef(comma)).append("\n "), key);
     appendIndented(object.text.append(": "), value.text);

@@ -88,7 +88,7 @@ def _prepare_build(*, needs_mlir: bool) -> Path:
     folder.mkdir(parents=True, exist_ok=True)
     with (folder / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        cmake.configure(preset, folder)
+        cmake.configure(preset, folder, "-DGRAFT_UNITY=OFF")
         if needs_mlir:
             output_of("cmake", "--build", folder, "--target", "graft-generated")
     return folder

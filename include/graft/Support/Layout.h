@@ -8,6 +8,9 @@
 
 namespace graft {
 
+inline constexpr int64_t kKiB = 1024;
+inline constexpr int64_t kMiB = 1024 * kKiB;
+
 /// Every buffer starts at a multiple of this, as cuBLASLt's heuristics assume.
 inline constexpr int64_t kBufferAlignment = 256;
 /// The token dim has room for a multiple of this, so that products need only a few row counts.

@@ -4,7 +4,6 @@
 
 #include "llvm/ADT/STLExtras.h"
 
-using namespace llvm;
 using namespace graft;
 
 int64_t IndexSet::size() const { return empty() ? 0 : countBelow(intervals.back().end); }
@@ -28,7 +27,8 @@ void IndexSet::insert(Interval interval) {
     intervals.back().end = std::max(intervals.back().end, interval.end);
     return;
   }
-  auto *first = partition_point(intervals, [&](Interval old) { return old.end < interval.begin; });
+  auto *first =
+      llvm::partition_point(intervals, [&](Interval old) { return old.end < interval.begin; });
   auto *last = first;
   for (; last != intervals.end() && last->begin <= interval.end; ++last)
     interval = {.begin = std::min(interval.begin, last->begin),
@@ -68,7 +68,7 @@ Parts graft::splitEvenly(int64_t extent, int64_t ranks, int64_t granularity) {
   return parts;
 }
 
-IndexSet graft::findCovered(ArrayRef<IndexSet> parts) {
+IndexSet graft::findCovered(llvm::ArrayRef<IndexSet> parts) {
   IndexSet covered;
   for (const IndexSet &part : parts)
     for (Interval interval : part.getIntervals())
@@ -76,7 +76,7 @@ IndexSet graft::findCovered(ArrayRef<IndexSet> parts) {
   return covered;
 }
 
-IndexSet graft::findShared(ArrayRef<IndexSet> parts) {
+IndexSet graft::findShared(llvm::ArrayRef<IndexSet> parts) {
   IndexSet covered;
   IndexSet shared;
   for (const IndexSet &part : parts) {
@@ -86,6 +86,6 @@ IndexSet graft::findShared(ArrayRef<IndexSet> parts) {
   return shared;
 }
 
-IndexSet graft::findOwned(ArrayRef<IndexSet> parts, int64_t rank) {
+IndexSet graft::findOwned(llvm::ArrayRef<IndexSet> parts, int64_t rank) {
   return parts[rank] - findCovered(parts.take_front(rank));
 }

@@ -1,4 +1,4 @@
-// Verifiers of the ops that trade time for memory.
+// The rules of the ops in MemoryOps.td.
 
 #include "graft/Dialect/Ops.h"
 #include "graft/Dialect/Sharding.h"

@@ -1,4 +1,4 @@
-// The ops that move tensors between ranks, as one rank sees them.
+// The rules of the ops in MeshOps.td, as one rank sees them.
 
 #include "graft/Dialect/Ranks.h"
 #include "graft/Dialect/Sharding.h"

@@ -1,4 +1,4 @@
-// Verifiers of the ops that declare slots or refer to them.
+// The rules of the ops in StateOps.td.
 
 #include "graft/Dialect/Ops.h"
 
@@ -125,3 +125,12 @@ LogicalResult AdamWOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   }
   return success();
 }
+
+std::optional<float> graft::getScalarConstant(Value value) {
+  auto constant = value.getDefiningOp<ConstantOp>();
+  if (!constant || constant.getValue().getNumElements() != 1)
+    return std::nullopt;
+  return constant.getValue().getSplatValue<float>();
+}
+
+OpFoldResult ConstantOp::fold(FoldAdaptor) { return getValue(); }

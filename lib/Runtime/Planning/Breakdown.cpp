@@ -3,14 +3,13 @@
 #include "Distributed/Groups.h"
 #include "NcclBuffers.h"
 
+#include "graft/Support/Layout.h"
+
 #include <algorithm>
 #include <filesystem>
 
 namespace graft::runtime::planning {
 namespace {
-
-constexpr int64_t kKiB = 1024;
-constexpr int64_t kMiB = 1024 * kKiB;
 
 // Allowances for what the runtime does not place itself. benchmarks/plan_accuracy.py checks those
 // of the host against resident memory.

@@ -2,6 +2,8 @@
 
 #include "NcclBuffers.h"
 
+#include "graft/Support/Layout.h"
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
@@ -9,7 +11,6 @@
 namespace graft::runtime::planning {
 namespace {
 
-constexpr int64_t kMiB = int64_t{1} << 20;
 /// Every allocation is rounded up to this.
 constexpr int64_t kPageBytes = 2 * kMiB;
 

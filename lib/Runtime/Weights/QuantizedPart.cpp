@@ -8,7 +8,7 @@
 namespace graft::runtime {
 namespace {
 
-constexpr int64_t kChunkElements = int64_t{1} << 18;
+constexpr int64_t kEncodedElements = int64_t{1} << 18;
 constexpr int64_t kScaleBytes = sizeof(float);
 
 class PartWriter {
@@ -36,7 +36,7 @@ public:
 
 private:
   template <typename Body> void forEachChunk(const Body &body) const {
-    const int64_t step = roundUp(kChunkElements, kCodesPerWord * part.type.block);
+    const int64_t step = roundUp(kEncodedElements, kCodesPerWord * part.type.block);
     for (int64_t first = 0; first < elements; first += step)
       body(Interval{first, std::min(first + step, elements)});
   }

@@ -9,7 +9,7 @@ using namespace graft;
 
 namespace {
 
-struct DisableDropoutPass : impl::DisableDropoutPassBase<DisableDropoutPass> {
+struct DisableDropoutPass : graft::impl::DisableDropoutPassBase<DisableDropoutPass> {
   void runOnOperation() override {
     mlir::func::FuncOp forward = getUndifferentiatedForward(getOperation(), getArgument());
     if (!forward)

@@ -9,7 +9,7 @@ using namespace graft;
 
 namespace {
 
-struct RoundAttentionPass : impl::RoundAttentionPassBase<RoundAttentionPass> {
+struct RoundAttentionPass : graft::impl::RoundAttentionPassBase<RoundAttentionPass> {
   void runOnOperation() override {
     const auto allowRounding = [](auto op) {
       if (op.getQuery().getType().getElementType().isBF16())

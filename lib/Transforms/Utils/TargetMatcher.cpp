@@ -6,15 +6,19 @@
 
 #include <regex>
 
-using namespace llvm;
 using namespace graft;
+using llvm::Expected;
+using llvm::SmallVector;
+using llvm::StringRef;
+using llvm::Twine;
 
 /// `std::regex` recurses on its pattern and its input, so both need a bound.
 static constexpr size_t kMaxRegexLength = 4096;
 static constexpr size_t kMaxPathLength = 1024;
 
 static bool isList(StringRef targets) {
-  return all_of(targets, [](char c) { return isAlnum(c) || StringRef("_.,- ").contains(c); });
+  return llvm::all_of(targets,
+                      [](char c) { return llvm::isAlnum(c) || StringRef("_.,- ").contains(c); });
 }
 
 static TargetMatcher matchSuffix(StringRef name) {
@@ -29,7 +33,7 @@ static std::string decodePercents(StringRef text) {
   while (!text.empty()) {
     uint8_t byte = text.front();
     const bool isCode =
-        byte == '%' && text.size() > 2 && tryGetHexFromNibbles(text[1], text[2], byte);
+        byte == '%' && text.size() > 2 && llvm::tryGetHexFromNibbles(text[1], text[2], byte);
     decoded += static_cast<char>(byte);
     text = text.drop_front(isCode ? 3 : 1);
   }
@@ -39,8 +43,8 @@ static std::string decodePercents(StringRef text) {
 /// `LABEL|PATH|PATH`, the outcome of a regex that the caller has matched itself.
 static TargetMatcher matchListedPaths(StringRef listing) {
   auto [label, rest] = listing.split('|');
-  StringSet<> paths;
-  for (StringRef path : split(rest, '|'))
+  llvm::StringSet<> paths;
+  for (StringRef path : llvm::split(rest, '|'))
     if (!path.empty())
       paths.insert(decodePercents(path));
   return {.spelling = decodePercents(label),
@@ -53,8 +57,8 @@ static Expected<TargetMatcher> matchRegex(StringRef pattern, bool fromAnyDot = f
   if (pattern.consume_front("+paths:"))
     return matchListedPaths(pattern);
   if (pattern.size() > kMaxRegexLength)
-    return createStringError("the target regex is longer than " + Twine(kMaxRegexLength) +
-                             " characters; use a list of names");
+    return llvm::createStringError("the target regex is longer than " + Twine(kMaxRegexLength) +
+                                   " characters; use a list of names");
   try {
     std::regex regex(pattern.begin(), pattern.end());
     if (fromAnyDot)
@@ -65,7 +69,7 @@ static Expected<TargetMatcher> matchRegex(StringRef pattern, bool fromAnyDot = f
                          }};
   } catch (const std::regex_error &error) {
     StringRef cause = pattern.starts_with("*") ? "for any text, write .* and not *" : error.what();
-    return createStringError("the target '" + pattern + "' is not a valid regex: " + cause);
+    return llvm::createStringError("the target '" + pattern + "' is not a valid regex: " + cause);
   }
 }
 
@@ -78,11 +82,11 @@ Expected<SmallVector<TargetMatcher>> graft::parseTargets(StringRef targets) {
     matchers.push_back(std::move(*matcher));
     return matchers;
   }
-  for (StringRef name : split(targets, ','))
+  for (StringRef name : llvm::split(targets, ','))
     if (!name.trim().empty())
       matchers.push_back(matchSuffix(name.trim()));
   if (matchers.empty())
-    return createStringError("the list of targets is empty");
+    return llvm::createStringError("the list of targets is empty");
   return matchers;
 }
 
@@ -101,13 +105,13 @@ Expected<TargetMatcher> graft::parseTail(StringRef regex) {
 
 Expected<SmallVector<ModulePattern, 0>> graft::parsePatterns(StringRef patterns) {
   SmallVector<ModulePattern, 0> parsed;
-  for (StringRef entry : split(patterns, ';')) {
+  for (StringRef entry : llvm::split(patterns, ';')) {
     if (entry.trim().empty())
       continue;
     auto [regex, number] = entry.rsplit('=');
     double value = 0;
     if (number.trim().getAsDouble(value))
-      return createStringError("the entry '" + entry + "' must end in = and a number");
+      return llvm::createStringError("the entry '" + entry + "' must end in = and a number");
     Expected<TargetMatcher> matcher = parseTail(regex);
     if (!matcher)
       return matcher.takeError();

@@ -1,0 +1,138 @@
+// The rules of the ops in AttentionOps.td.
+
+#include "OpRules.h"
+
+using namespace mlir;
+using namespace graft;
+
+static constexpr int64_t kTokens = ShapedType::kDynamic;
+
+//===----------------------------------------------------------------------===//
+// Verifiers
+//===----------------------------------------------------------------------===//
+
+LogicalResult RotaryTableOp::verify() {
+  return verifyShape(*this, "results", getCos(), {kTokens, featuresOf(getFrequencies())});
+}
+
+LogicalResult RopeOp::verify() {
+  int64_t headSize = featuresOf(getInput());
+  if (headSize % 2 != 0)
+    return emitOpError() << "needs an even head size, not " << headSize;
+  return verifyShape(*this, "tables", getCos(),
+                     {kTokens, std::min(featuresOf(getCos()), headSize / 2)});
+}
+
+template <typename Op> static LogicalResult verifyAttention(Op op) {
+  int64_t heads = shapeOf(op.getQuery())[1];
+  int64_t keyHeads = shapeOf(op.getKey())[1];
+  int64_t firstHead = op.getFirstHead().value_or(0);
+  std::optional<int64_t> group = op.getGroup();
+  if (group ? (firstHead % *group + heads - 1) / *group + 1 != keyHeads : heads % keyHeads != 0)
+    return op.emitOpError() << "cannot share " << keyHeads << " key-value heads among " << heads
+                            << " query heads";
+  if (failed(verifyShape(op, "key", op.getKey(), {kTokens, keyHeads, featuresOf(op.getQuery())})))
+    return failure();
+  return verifyShape(op, "logsumexp", op.getLogsumexp(), {kTokens, heads});
+}
+
+LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
+
+LogicalResult AttentionGradOp::verify() {
+  if (failed(verifyAttention(*this)))
+    return failure();
+  return verifyGradients(*this, getWrt(), getGradients(),
+                         {{"query", getQuery().getType()},
+                          {"key", getKey().getType()},
+                          {"value", getValue().getType()}});
+}
+
+SmallVector<Value, 2> RopeOp::getOverwritableOperands(unsigned) { return {getInput()}; }
+
+//===----------------------------------------------------------------------===//
+// Derivatives
+//===----------------------------------------------------------------------===//
+
+LogicalResult RopeOp::differentiate(Adjoints &adjoints) {
+  if (adjoints.wants(getCos()) || adjoints.wants(getSin()))
+    return emitOpError() << "has no derivative rule for its tables";
+  emit<RopeOp>(adjoints, getInput(), adjoints.lookup(getResult()), getCos(), getSin(),
+               !getInverse());
+  return success();
+}
+
+LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
+  if (failed(requireNoGradient(*this, adjoints, getLogsumexp())))
+    return failure();
+  SmallVector<StringRef> names;
+  SmallVector<Value> wanted;
+  for (auto [name, operand] : {std::pair("query", getQuery()), std::pair("key", getKey()),
+                               std::pair("value", getValue())}) {
+    if (adjoints.wants(operand)) {
+      names.push_back(name);
+      wanted.push_back(operand);
+    }
+  }
+  ImplicitLocOpBuilder &builder = adjoints.getBuilder();
+  auto backward = AttentionGradOp::create(
+      builder, ValueRange(wanted).getTypes(), adjoints.lookup(getResult()), getQuery(), getKey(),
+      getValue(), getResult(), getLogsumexp(), getRows(), builder.getStrArrayAttr(names),
+      getScale(), getWindow(), getProbability(), getSite(), getFirstHeadAttr(), getGroupAttr(),
+      getSoftcapAttr());
+  backward.setRoundWeights(getRoundWeights());
+  for (auto [operand, gradient] : llvm::zip(wanted, backward.getGradients()))
+    adjoints.add(operand, gradient);
+  return success();
+}
+
+//===----------------------------------------------------------------------===//
+// Sharding
+//===----------------------------------------------------------------------===//
+
+void RotaryTableOp::describeSharding(ShardingRule &) {}
+
+void RopeOp::describeSharding(ShardingRule &rule) {
+  rule.addFactor({{0, 1}, {rule.getResultTensor(0), 1}});
+  rule.multiplicands = {0};
+}
+
+template <typename Op> static int64_t getGroupSize(Op op) {
+  return shapeOf(op.getQuery())[1] / shapeOf(op.getKey())[1];
+}
+
+/// Dim 1 of every tensor counts query heads, or key-value heads that groups of them share.
+template <typename Op> static Factor &describeAttention(Op op, ShardingRule &rule) {
+  rule.mixesTokens = true;
+  SmallVector<FactorDim> dims;
+  for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
+    Value value = rule.getTensor(tensor);
+    if (value == op.getRows())
+      continue;
+    bool isShared = shapeOf(value)[1] != shapeOf(op.getQuery())[1];
+    dims.push_back({.tensor = tensor, .dim = 1, .group = isShared ? getGroupSize(op) : 1});
+  }
+  Factor &heads = rule.addFactor(dims);
+  heads.needsIntervals = true;
+  return heads;
+}
+
+template <typename Op> static void adaptAttention(Op op, Operation *local, int64_t rank) {
+  if (std::optional<int64_t> first = findFirstIndex(op.getQuery(), 1, rank)) {
+    cast<Op>(local).setFirstHead(first);
+    cast<Op>(local).setGroup(getGroupSize(op));
+  }
+}
+
+void AttentionOp::describeSharding(ShardingRule &rule) {
+  describeAttention(*this, rule).preferredGranularity = 1;
+}
+
+void AttentionOp::adaptToRank(Operation *local, int64_t rank) {
+  adaptAttention(*this, local, rank);
+}
+
+void AttentionGradOp::describeSharding(ShardingRule &rule) { describeAttention(*this, rule); }
+
+void AttentionGradOp::adaptToRank(Operation *local, int64_t rank) {
+  adaptAttention(*this, local, rank);
+}

@@ -1,0 +1,88 @@
+// The rules of the ops in NormOps.td.
+
+#include "OpRules.h"
+
+using namespace mlir;
+using namespace graft;
+
+//===----------------------------------------------------------------------===//
+// Verifiers
+//===----------------------------------------------------------------------===//
+
+template <typename Op> static LogicalResult verifyNorm(Op op) {
+  if (shapeOf(op.getInput()).size() < 2)
+    return op.emitOpError() << "cannot normalize over the token dim, where rows are packed";
+  return verifyShape(op, "weight", op.getWeight(), {featuresOf(op.getInput())});
+}
+
+LogicalResult RmsNormOp::verify() { return verifyNorm(*this); }
+
+LogicalResult LayerNormOp::verify() {
+  if (failed(verifyNorm(*this)))
+    return failure();
+  return verifyShape(*this, "bias", getBias(), {featuresOf(getInput())});
+}
+
+LogicalResult RmsNormGradOp::verify() {
+  return success(succeeded(verifyNorm(*this)) && succeeded(verifyAddend(*this, getAddend())));
+}
+
+LogicalResult LayerNormGradOp::verify() {
+  return success(succeeded(verifyNorm(*this)) && succeeded(verifyAddend(*this, getAddend())));
+}
+
+SmallVector<Value, 2> RmsNormOp::getOverwritableOperands(unsigned) { return {getInput()}; }
+SmallVector<Value, 2> LayerNormOp::getOverwritableOperands(unsigned) { return {getInput()}; }
+SmallVector<Value, 2> RmsNormGradOp::getOverwritableOperands(unsigned) {
+  return {getAddend(), getGradient()};
+}
+SmallVector<Value, 2> LayerNormGradOp::getOverwritableOperands(unsigned) {
+  return {getAddend(), getGradient()};
+}
+
+//===----------------------------------------------------------------------===//
+// Derivatives
+//===----------------------------------------------------------------------===//
+
+template <typename GradOp, typename Op>
+static LogicalResult differentiateNorm(Op op, Adjoints &adjoints) {
+  Value gradient = adjoints.lookup(op.getResult());
+  if (adjoints.wants(op.getWeight())) {
+    Op normalized = cast<Op>(adjoints.getBuilder().clone(*op));
+    normalized.getWeightMutable().clear();
+    if constexpr (std::is_same_v<Op, LayerNormOp>)
+      normalized.getBiasMutable().clear();
+    emitBroadcast<MulOp>(adjoints, op.getWeight(), gradient, normalized);
+  }
+  emit<GradOp>(adjoints, op.getInput(), gradient, op.getInput(), op.getWeight(),
+               /*addend=*/Value(), op.getEpsilon());
+  return success();
+}
+
+LogicalResult RmsNormOp::differentiate(Adjoints &adjoints) {
+  return differentiateNorm<RmsNormGradOp>(*this, adjoints);
+}
+
+LogicalResult LayerNormOp::differentiate(Adjoints &adjoints) {
+  adjoints.add(getBias(), adjoints.lookup(getResult()));
+  return differentiateNorm<LayerNormGradOp>(*this, adjoints);
+}
+
+//===----------------------------------------------------------------------===//
+// Sharding
+//===----------------------------------------------------------------------===//
+
+static void describeNorm(ShardingRule &rule) {
+  rule.addBroadcastFactors([](int64_t fromEnd) { return fromEnd == -1; });
+}
+
+template <typename Op> static void describeNormGrad(Op op, ShardingRule &rule) {
+  describeNorm(rule);
+  rule.multiplicands = {0};
+  addIfPresent(rule.summands, op.getAddendMutable());
+}
+
+void RmsNormOp::describeSharding(ShardingRule &rule) { describeNorm(rule); }
+void LayerNormOp::describeSharding(ShardingRule &rule) { describeNorm(rule); }
+void RmsNormGradOp::describeSharding(ShardingRule &rule) { describeNormGrad(*this, rule); }
+void LayerNormGradOp::describeSharding(ShardingRule &rule) { describeNormGrad(*this, rule); }
