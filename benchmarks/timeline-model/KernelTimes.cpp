@@ -46,10 +46,9 @@ private:
 
   int64_t widthOf(BufferId buffer) const { return program.typeOf(buffer).staticElements(); }
   int64_t tokensOf(BufferId buffer) const {
-    return program.typeOf(buffer).isTokenShard() ? ceilDiv(rows.tokens(), program.mesh.tp)
-                                                 : rows.tokens();
+    return ceilDiv(rows.tokens(), program.typeOf(buffer).extent.shares);
   }
-  double bytesOf(BufferId buffer) const { return program.typeOf(buffer).bytes(tokensOf(buffer)); }
+  double bytesOf(BufferId buffer) const { return program.typeOf(buffer).bytes(rows.tokens()); }
   double bytesOfOperands(const Instruction &instruction) const;
   double fillOf(double blocks) const { return std::min(1.0, blocks / cluster.multiprocessors); }
 
@@ -160,7 +159,7 @@ void KernelTimer::add(const Instruction &instruction) {
   if (op == "weight_grad" || op == "accumulate_weight_grad")
     return addWeightGrad(instruction);
 
-  const double flops = planning::countFlops(program, instruction, rows);
+  const double flops = planning::countFlops(instruction, rows);
   if (op == "attention" || op == "attention_grad") {
     addAttention(instruction, flops);
   } else if (op == "linear_cross_entropy") {
@@ -178,7 +177,7 @@ void KernelTimer::add(const Instruction &instruction) {
 
 Work timeKernel(const Cluster &cluster, const Program &program, const Instruction &instruction,
                 const Rows &rows) {
-  if (instruction.op == "start" || instruction.op == "wait")
+  if (instruction.starts || instruction.ends)
     return {};
   KernelTimer timer(cluster, program, rows);
   timer.add(instruction);

@@ -73,7 +73,7 @@ public:
       recording.work[kind] += seconds;
       recording.events.emplace_back(Compute{seconds});
     }
-    if (instruction.op == "linear_cross_entropy" && program.mesh.tp > 1)
+    if (instruction.exchanges)
       exchangeForLoss(instruction, rows);
   }
   void onCall(const Function &, const Rows &, Period) override {}
@@ -87,6 +87,7 @@ private:
         : recorder(recorder), onStart(std::move(onStart)) {}
 
     void start(int64_t size) override { onStart(this, size); }
+    void startAt(int64_t, int64_t bytes) override { onStart(this, bytes); }
     void wait() override { recorder.recording.events.emplace_back(Wait{this}); }
 
   private:
@@ -106,8 +107,9 @@ private:
   void startTransfer(const void *handle, const TransferRequest &request, int64_t bytes) {
     const Delivery delivery = deliver(cluster, rank, request.peer, bytes);
     std::get<Start>(recording.events.back())
-        .operations.push_back(
-            {handle, delivery, program.mesh.positionOf(request.peer).pp, request.sends});
+        .operations.push_back({handle, delivery,
+                               program.mesh.positionOf(request.peer)[Axis::Pipeline],
+                               request.sends});
     recording.networkBytes += request.sends ? delivery.networkBytes : 0;
   }
 

@@ -38,7 +38,7 @@ static nlohmann::json model(const JsonValue &request) {
   const std::vector<Program> programs = loadRankPrograms(request.at("program").asString());
   std::vector<Recording> recordings;
   for (const Program &program : programs)
-    if (program.position.tp == 0)
+    if (program.position[Axis::Tensor] == 0)
       recordings.push_back(recordStep(cluster, program, workload, request.at("overlap").asBool()));
 
   nlohmann::json stages = nlohmann::json::array();

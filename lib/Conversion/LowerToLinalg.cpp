@@ -4,6 +4,7 @@
 #include "Weights.h"
 
 #include "graft/Conversion/Passes.h"
+#include "graft/Dialect/Objective.h"
 #include "graft/Dialect/Ranks.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -26,7 +27,8 @@ static Type lowerType(Type type) {
   if (isa<RowsType>(type))
     return RankedTensorType::get({ShapedType::kDynamic}, IntegerType::get(type.getContext(), 32));
   auto tensor = dyn_cast<RankedTensorType>(type);
-  if (isa<TransferType>(type) || (tensor && isa_and_present<ShardingAttr>(tensor.getEncoding())))
+  if (isa<TransferType>(type) ||
+      (tensor && isa_and_present<ShardingAttr, ExtentAttr>(tensor.getEncoding())))
     return nullptr;
   return tensor && isa<QuantizedType>(tensor.getElementType()) ? getPackedType(tensor) : type;
 }
@@ -76,6 +78,20 @@ static LogicalResult checkFunction(func::FuncOp function, const Rules &rules) {
   return failure(function.getBody()
                      .walk([&](Operation *op) { return WalkResult(checkOp(op, rules, hasTokens)); })
                      .wasInterrupted());
+}
+
+/// Only Graft's runtime reports them. What is computed for them alone goes too.
+static void eraseMetrics(ModuleOp module) {
+  SetVector<Operation *> unused;
+  module.walk([&](MetricOp metric) { unused.insert(metric); });
+  while (!unused.empty()) {
+    Operation *op = unused.pop_back_val();
+    SmallVector<Value> operands(op->getOperands());
+    op->erase();
+    for (Value operand : operands)
+      if (Operation *producer = operand.getDefiningOp(); producer && isOpTriviallyDead(producer))
+        unused.insert(producer);
+  }
 }
 
 static LogicalResult checkModule(ModuleOp module, const Rules &rules) {
@@ -227,6 +243,7 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
       add(rules);
 
     ModuleOp module = getOperation();
+    eraseMetrics(module);
     if (failed(checkModule(module, rules)))
       return signalPassFailure();
     const SymbolTable symbols(module);
@@ -235,6 +252,7 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
     for (auto slot : llvm::make_early_inc_range(module.getOps<SlotOpInterface>()))
       slot.erase();
     module->removeAttr(kMeshAttr);
+    module->removeAttr(kObjectiveAttr);
   }
 };
 

@@ -4,9 +4,11 @@ add_library(GraftDialect
   Analysis/Timeline.cpp
   IR/Adjoints.cpp
   IR/Dialect.cpp
+  IR/Encoding.cpp
   IR/GraphBuilder.cpp
   IR/IndexSet.cpp
   IR/MemoryPlan.cpp
+  IR/Objective.cpp
   IR/ParallelRanks.cpp
   IR/Ranks.cpp
   IR/Shapes.cpp
@@ -24,6 +26,7 @@ add_library(GraftDialect
   Ops/OpRules.cpp
   Ops/OptimizerOps.cpp
   Ops/QuantizationOps.cpp
+  Ops/SelectionOps.cpp
   Ops/ShapeOps.cpp
   Ops/StateOps.cpp)
 graft_configure_compiler_target(GraftDialect)

@@ -15,15 +15,16 @@ add_library(GraftRuntime
   Distributed/Communicator.cpp
   Distributed/Groups.cpp
   Distributed/World.cpp
+  Execution/AllToAll.cpp
   Execution/Cores.cpp
   Execution/Execution.cpp
   Execution/Executor.cpp
+  Execution/Extents.cpp
   Execution/LoneKernel.cpp
   Execution/MeshInstructions.cpp
   Execution/MetricLog.cpp
   Execution/OffloadInstructions.cpp
   Execution/TileLoop.cpp
-  Execution/TokenShard.cpp
   Execution/Turns.cpp
   IO/File.cpp
   IO/Json.cpp
@@ -39,7 +40,7 @@ add_library(GraftRuntime
   Operands/Losses.cpp
   Operands/Norms.cpp
   Operands/OperandReader.cpp
-  Operands/Optimizer.cpp
+  Operands/Ops.cpp
   Operands/Products.cpp
   Operands/Quantization.cpp
   Operands/Rotary.cpp
@@ -57,6 +58,7 @@ add_library(GraftRuntime
   Profiling/Profile.cpp
   Profiling/Profiler.cpp
   Profiling/Trace.cpp
+  Program/Declarations.cpp
   Program/MeshLinking.cpp
   Program/Program.cpp
   Program/ProgramLoader.cpp

@@ -1,7 +1,6 @@
 #include "graft/Target/Program.h"
 
-#include "Json.h"
-#include "Selection.h"
+#include "Declarations.h"
 #include "Signatures.h"
 
 #include "graft/Dialect/MemoryPlan.h"
@@ -16,9 +15,8 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static constexpr int64_t kProgramVersion = 2;
-static constexpr int64_t kTokenExtent = -1;
-static constexpr int64_t kTokenShareExtent = -2;
+static constexpr int64_t kProgramVersion = 3;
+static constexpr int64_t kDynamicDim = -1;
 
 /// The module path, or else the place in the file.
 static Json describe(Location loc) {
@@ -59,10 +57,6 @@ static std::optional<Json> toJson(NamedAttribute attribute) {
   Attribute value = attribute.getValue();
   if (attribute.getName() == "function")
     return stringifyFunction(cast<FunctionAttr>(value).getValue());
-  if (attribute.getName() == "kind")
-    return stringifyCollective(cast<CollectiveAttr>(value).getValue());
-  if (attribute.getName() == "axis")
-    return StringRef(stringifyAxis(static_cast<Axis>(cast<IntegerAttr>(value).getInt())));
   return toJson(value);
 }
 
@@ -71,11 +65,12 @@ static Json listStrings(ArrayAttr strings) {
 }
 
 static JsonObject describeType(RankedTensorType type) {
-  int64_t tokenDim = splitsTokens(shardingOf(type)) ? kTokenShareExtent : kTokenExtent;
   JsonList shape;
-  for (int64_t extent : type.getShape())
-    shape.add(ShapedType::isDynamic(extent) ? tokenDim : extent);
+  for (int64_t size : type.getShape())
+    shape.add(ShapedType::isDynamic(size) ? kDynamicDim : size);
   JsonObject object{{"shape", shape.inOneLine()}};
+  if (extentOf(type) != Extent())
+    object.add("extent", describeExtent(extentOf(type)));
   if (auto quantized = dyn_cast<QuantizedType>(type.getElementType())) {
     object.add("type", stringifyQuantizedFormat(quantized.getFormat()));
     object.add("block", quantized.getBlock());
@@ -95,15 +90,14 @@ namespace {
 /// Writes one rank's program.
 class ProgramWriter {
 public:
-  ProgramWriter(ModuleOp module, const PlanSizes &sizes, DenseSet<Operation *> onSelectedTokens)
-      : module(module), symbols(module), sizes(sizes),
-        onSelectedTokens(std::move(onSelectedTokens)) {}
+  ProgramWriter(ModuleOp module, const PlanSizes &sizes, const Objective &objective)
+      : module(module), symbols(module), sizes(sizes), objective(objective), costs(module) {}
 
   JsonObject build(ArrayRef<Timeline> timelines);
 
 private:
   const JsonObject &getDescription(Type type);
-  int64_t getBuffer(StringRef arena, int64_t offset, Type type, int64_t tileTokens = 0);
+  int64_t getBuffer(StringRef arena, int64_t offset, Type type);
   int64_t getStateBuffer(Operation *holder, Type type);
   int64_t getBuffer(SlotOpInterface slot);
   int64_t getBuffer(Value value, const Timeline &timeline);
@@ -113,7 +107,7 @@ private:
   JsonObject buildFunction(FuncOp function, const Timeline &timeline);
   JsonList buildInputs(Operation *op, const Timeline &timeline);
   JsonList buildOutputs(Operation *op, const Timeline &timeline);
-  JsonObject buildAttributes(Operation *op);
+  void declareRole(Operation *op, JsonObject &instruction);
   JsonObject buildInstruction(Operation *op, const Timeline &timeline);
   JsonList buildInstructions(Block &block, const Timeline &timeline);
   JsonObject buildBody(ForTilesOp loop, const Timeline &timeline);
@@ -122,10 +116,11 @@ private:
   ModuleOp module;
   SymbolTable symbols;
   PlanSizes sizes;
-  DenseSet<Operation *> onSelectedTokens;
+  const Objective &objective;
+  CostWriter costs;
   DenseMap<Type, JsonObject> descriptions;
   JsonList buffers;
-  DenseMap<std::tuple<StringRef, int64_t, Type, int64_t>, int64_t> bufferIndices;
+  DenseMap<std::tuple<StringRef, int64_t, Type>, int64_t> bufferIndices;
   DenseMap<Value, int64_t> transferIds;
 };
 
@@ -138,17 +133,14 @@ const JsonObject &ProgramWriter::getDescription(Type type) {
   return entry->second;
 }
 
-int64_t ProgramWriter::getBuffer(StringRef arena, int64_t offset, Type type, int64_t tileTokens) {
-  auto [entry, isNew] =
-      bufferIndices.try_emplace({arena, offset, type, tileTokens}, buffers.size());
+int64_t ProgramWriter::getBuffer(StringRef arena, int64_t offset, Type type) {
+  auto [entry, isNew] = bufferIndices.try_emplace({arena, offset, type}, buffers.size());
   if (!isNew)
     return entry->second;
 
   JsonObject buffer = getDescription(type);
   buffer.add("arena", arena);
   buffer.add("offset", offset);
-  if (tileTokens != 0)
-    buffer.add("tile", tileTokens);
   buffers.add(buffer.inOneLine());
   return entry->second;
 }
@@ -171,10 +163,8 @@ int64_t ProgramWriter::getBuffer(Value value, const Timeline &timeline) {
     if (isa<TransferType>(type))
       type = RankedTensorType::get({getOwnedBytes(owner, sizes.tokenCapacity)},
                                    Builder(module).getIntegerType(8, /*isSigned=*/false));
-    bool isTile = hasTokenDim(type) && isa<ForTilesOp>(owner.getParentBlock()->getParentOp());
     return getBuffer(isOffloadedActivation(owner) ? "offloaded_activations" : "activations",
-                     getActivationOffset(owner).value_or(-1), type,
-                     isTile ? getTokenRoom(owner, sizes.tokenCapacity) : 0);
+                     getActivationOffset(owner).value_or(-1), type);
   }
   Operation *holder = owner.getDefiningOp();
   if (auto read = dyn_cast<ReadOp>(holder))
@@ -191,7 +181,7 @@ void ProgramWriter::describePart(ParameterOp parameter, JsonObject &entry) {
   if (ShardingAttr split = shardingOf(parameter.getWholeType())) {
     Parts parts = getParts(split);
     JsonList intervals;
-    for (Interval interval : parts[getPosition(module).tp].getIntervals())
+    for (Interval interval : parts[getPosition(module)[Axis::Tensor]].getIntervals())
       intervals.add(JsonList::of(std::array{interval.begin, interval.end}).inOneLine());
     JsonObject part{{"dim", split.getDim()}, {"intervals", intervals.inOneLine()}};
     entry.add("split", part.inOneLine());
@@ -257,6 +247,17 @@ JsonList ProgramWriter::buildConstants() {
   return constants;
 }
 
+/// Empty unless the op has several operands that are optional or variadic.
+static ArrayRef<int32_t> getOperandCounts(Operation *op) {
+  if (!op->hasTrait<OpTrait::AttrSizedOperandSegments>())
+    return {};
+  return op->getAttrOfType<DenseI32ArrayAttr>("operandSegmentSizes");
+}
+
+static bool hasSeveral(ArrayRef<int32_t> counts) {
+  return llvm::any_of(counts, [](int32_t count) { return count > 1; });
+}
+
 JsonList ProgramWriter::buildInputs(Operation *op, const Timeline &timeline) {
   JsonList inputs;
   for (Value operand : op->getOperands())
@@ -264,13 +265,11 @@ JsonList ProgramWriter::buildInputs(Operation *op, const Timeline &timeline) {
       inputs.add(getBuffer(operand, timeline));
   if (auto await = dyn_cast<AwaitOp>(op))
     inputs.add(getBuffer(await.getSource(), timeline));
-  // Every other op with segments has only single and optional operands, and takes no rows.
-  if (op->hasTrait<OpTrait::AttrSizedOperandSegments>() && !isa<JointProductOp>(op)) {
-    auto segments = op->getAttrOfType<DenseI32ArrayAttr>("operandSegmentSizes");
-    for (auto [position, size] : llvm::enumerate(segments.asArrayRef()))
-      if (size == 0)
+  // Unless the instruction lists the operands' counts, each has one place. No such op takes rows.
+  if (ArrayRef<int32_t> counts = getOperandCounts(op); !hasSeveral(counts))
+    for (auto [position, count] : llvm::enumerate(counts))
+      if (count == 0)
         inputs.insert(position, nullptr);
-  }
   return inputs;
 }
 
@@ -290,23 +289,44 @@ JsonList ProgramWriter::buildOutputs(Operation *op, const Timeline &timeline) {
   return outputs;
 }
 
-JsonObject ProgramWriter::buildAttributes(Operation *op) {
+static JsonObject buildAttributes(Operation *op) {
   JsonObject attributes;
-  if (isa<ForTilesOp>(op))
+  // `declareRole` writes what the executor needs of these.
+  if (isa<ForTilesOp, StartOp, MetricOp>(op))
     return attributes;
   NamedAttrList inherent;
   op->getName().populateInherentAttrs(op, inherent);
   for (NamedAttribute attribute : inherent) {
-    // Symbols and segment sizes have become operands.
+    // Symbols have become operands.
     std::optional<Json> value = toJson(attribute);
     if (value && !attribute.getName().strref().starts_with("module"))
       attributes.add(attribute.getName(), std::move(*value));
   }
-  if (isa<StartOp, WaitOp>(op)) {
-    Value transfer = isa<StartOp>(op) ? op->getResult(0) : op->getOperand(0);
-    attributes.add("id", transferIds.try_emplace(transfer, transferIds.size()).first->second);
-  }
+  if (ArrayRef<int32_t> counts = getOperandCounts(op); hasSeveral(counts))
+    attributes.add("operand_counts", JsonList::of(counts).inOneLine());
   return attributes;
+}
+
+/// Adds what the executor, and not a kernel, has to know.
+void ProgramWriter::declareRole(Operation *op, JsonObject &instruction) {
+  auto idOf = [&](Value transfer) {
+    return transferIds.try_emplace(transfer, transferIds.size()).first->second;
+  };
+  if (auto start = dyn_cast<StartOp>(op)) {
+    JsonObject collective{{"id", idOf(start)},
+                          {"kind", stringifyCollective(start.getKind())},
+                          {"axis", StringRef(stringifyAxis(start.getAxis()))}};
+    if (std::optional<ArrayRef<int64_t>> stages = start.getStages())
+      collective.add("stages", JsonList::of(*stages).inOneLine());
+    instruction.add("starts", collective.inOneLine());
+  } else if (auto wait = dyn_cast<WaitOp>(op)) {
+    instruction.add("ends", idOf(wait.getTransfer()));
+  } else if (auto metric = dyn_cast<MetricOp>(op)) {
+    const auto named = std::ranges::find(objective.metrics, metric.getName().str(), &Metric::name);
+    instruction.add("metric", named - objective.metrics.begin());
+  } else if (std::optional<Axis> axis = getCommunicationAxis(op)) {
+    instruction.add("exchanges", StringRef(stringifyAxis(*axis)));
+  }
 }
 
 JsonObject ProgramWriter::buildInstruction(Operation *op, const Timeline &timeline) {
@@ -316,8 +336,9 @@ JsonObject ProgramWriter::buildInstruction(Operation *op, const Timeline &timeli
   instruction.add("location", describe(op->getLoc()));
   instruction.add("op", op->getName().stripDialect());
   instruction.add("outputs", buildOutputs(op, timeline).inOneLine());
-  if (onSelectedTokens.contains(op))
-    instruction.add("selected", true);
+  declareRole(op, instruction);
+  if (std::optional<Json> cost = costs.describe(op))
+    instruction.add("cost", std::move(*cost));
   if (auto loop = dyn_cast<ForTilesOp>(op))
     instruction.add("body", buildBody(loop, timeline).inOneLine());
   return instruction;
@@ -339,8 +360,7 @@ JsonObject ProgramWriter::buildBody(ForTilesOp loop, const Timeline &timeline) {
     return list.inOneLine();
   };
   Block &body = *loop.getBody();
-  return JsonObject{{"tile", getTokenRoom(body.getArgument(0), sizes.tokenCapacity)},
-                    {"arguments", listBuffers(body.getArguments())},
+  return JsonObject{{"arguments", listBuffers(body.getArguments())},
                     {"instructions", buildInstructions(body, timeline).inOneLine()},
                     {"results", listBuffers(body.getTerminator()->getOperands())}};
 }
@@ -385,7 +405,7 @@ JsonObject ProgramWriter::build(ArrayRef<Timeline> timelines) {
     program.add("offloaded_weight_bytes", sizes.offloadedWeightBytes);
   if (sizes.offloadedActivationBytes != 0)
     program.add("offloaded_activation_bytes", sizes.offloadedActivationBytes);
-  Operation *model = getMesh(module).pp * getMesh(module).tp > 1 ? module->getParentOp() : module;
+  Operation *model = getMesh(module).countPrograms() > 1 ? module->getParentOp() : module;
   for (StringRef limit : {"vocabulary", "max_positions"})
     if (auto value = model->getAttrOfType<IntegerAttr>(("graft." + limit).str()))
       program.add(limit, value.getInt());
@@ -406,60 +426,55 @@ static JsonList listLinearModules(ArrayRef<ModuleOp> ranks, int64_t chunks) {
     for (ModuleOp rank : ranks)
       if (auto evaluate = rank.lookupSymbol<FuncOp>(getPieceName(kEvaluate, chunk)))
         evaluate.walk([&](Operation *op) {
-          if (auto joint = dyn_cast<JointProductOp>(op))
-            paths.insert_range(joint.getModules().getAsValueRange<StringAttr>());
-          if (auto path = op->getAttrOfType<StringAttr>("module"); path && !isa<EmbeddingOp>(op))
-            paths.insert(path);
+          if (auto matmul = dyn_cast<WeightMatmulOpInterface>(op))
+            paths.insert_range(matmul.getModulePaths());
+          auto head = op->getAttrOfType<StringAttr>("module");
+          if (head && isa<TokenLossOpInterface>(op))
+            paths.insert(head);
         });
   return JsonList::of(paths);
 }
 
-static std::optional<JsonObject> translateRank(ModuleOp rank) {
+static std::optional<JsonObject> translateRank(ModuleOp rank, const Objective &objective) {
   std::optional<std::vector<Timeline>> timelines = Timeline::collect(rank);
   if (!timelines || failed(verifyMemoryPlan(rank, *timelines)) || failed(verifySignatures(rank)))
     return std::nullopt;
-  std::optional<DenseSet<Operation *>> selected = findOpsOnSelectedTokens(*timelines);
-  if (!selected)
-    return std::nullopt;
   PlanSizes sizes = getPlanSizes(rank).value_or(PlanSizes());
-  return ProgramWriter(rank, sizes, std::move(*selected)).build(*timelines);
+  return ProgramWriter(rank, sizes, objective).build(*timelines);
 }
 
-static std::optional<JsonObject> translateMesh(const Mesh &mesh, ArrayRef<ModuleOp> ranks) {
+static std::optional<JsonObject> translateMesh(const Mesh &mesh, ArrayRef<ModuleOp> ranks,
+                                               const Objective &objective) {
   SmallVector<Json> programs(ranks.size(), nullptr);
   auto translate = [&](size_t index) {
-    std::optional<JsonObject> program = translateRank(ranks[index]);
+    std::optional<JsonObject> program = translateRank(ranks[index], objective);
     if (program)
       programs[index] = program->inLines();
     return success(program.has_value());
   };
   if (failed(forEachInParallel(ranks.front()->getContext(), ranks.size(), translate)))
     return std::nullopt;
-  JsonObject sizes{{"tp", mesh.tp},
-                   {"pp", mesh.pp},
-                   {"dp", mesh.dp},
-                   {"chunks", mesh.chunks},
-                   {"dp_replicas", mesh.dpReplicas},
-                   {"dual_batch", mesh.dualBatch}};
   JsonList list;
   for (Json &program : programs)
     list.add(std::move(program));
-  JsonObject whole{{"mesh", sizes.inLines()}};
+  JsonObject whole{{"mesh", describeMesh(mesh)}};
   whole.add("ranks", list.inLines());
   return whole;
 }
 
 LogicalResult graft::translateToProgram(ModuleOp module, raw_ostream &output) {
-  if (failed(verifyRanks(module)))
+  std::optional<Objective> objective = collectObjective(module);
+  if (!objective || failed(verifyRanks(module)))
     return failure();
   SmallVector<ModuleOp> ranks = getRankModules(module);
   Mesh mesh = getMesh(module);
-  std::optional<JsonObject> program =
-      mesh.ranks() == 1 ? translateRank(ranks.front()) : translateMesh(mesh, ranks);
+  std::optional<JsonObject> program = mesh.ranks() == 1 ? translateRank(ranks.front(), *objective)
+                                                        : translateMesh(mesh, ranks, *objective);
   if (!program)
     return failure();
   program->add("format", "graft-program");
   program->add("version", kProgramVersion);
+  program->add("objective", describeObjective(*objective));
   program->add("linear_modules", listLinearModules(ranks, mesh.chunks).inLines());
   output << program->inLines().getText() << "\n";
   return success();

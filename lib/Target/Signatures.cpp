@@ -1,6 +1,7 @@
 #include "Signatures.h"
 
 #include "graft/Dialect/MemoryPlan.h"
+#include "graft/Dialect/Objective.h"
 #include "graft/Dialect/Ranks.h"
 
 using namespace mlir;
@@ -26,8 +27,8 @@ static Signature getPieceSignature(FuncOp function, const PieceName &name, const
   ArrayRef<Type> results = function.getResultTypes();
 
   auto module = function->getParentOfType<ModuleOp>();
-  int64_t piece = name.chunk * mesh.pp + getPosition(module).pp;
-  bool isLast = piece == mesh.pp * mesh.chunks - 1;
+  int64_t piece = name.chunk * mesh[Axis::Pipeline] + getPosition(module)[Axis::Pipeline];
+  bool isLast = piece == mesh[Axis::Pipeline] * mesh.chunks - 1;
   Signature signature;
   if (name.function == kBackward) {
     auto forward = module.lookupSymbol<FuncOp>(getPieceName(kForward, name.chunk));
@@ -40,10 +41,9 @@ static Signature getPieceSignature(FuncOp function, const PieceName &name, const
     return signature;
   }
 
-  signature.arguments = {{"tokens", indices},
-                         {"positions", indices},
-                         {"labels", indices},
-                         {"rows", builder.getType<RowsType>()}};
+  for (Column column : getObjective(function).columns)
+    signature.arguments.push_back({nameOf(column), indices});
+  signature.arguments.push_back({"rows", builder.getType<RowsType>()});
   if (piece > 0)
     signature.arguments.push_back(
         getPiecePort("input", arguments, signature.arguments.size(), activation));
@@ -99,6 +99,9 @@ LogicalResult graft::verifySignatures(ModuleOp module) {
         failed(verifyPorts(function, "return", function.getResultTypes(), signature->results,
                            /*hasSavedValues=*/parsePieceName(name).function == kForward)))
       return failure();
+    for (CrossEntropyOp loss : function.getOps<CrossEntropyOp>())
+      if (loss.isSummed())
+        return loss.emitOpError() << "gives a sum, which no kernel does; run --graft-sft-objective";
   }
   return success();
 }

@@ -28,6 +28,7 @@ add_library(GraftTransforms
   Objectives/FuseLinearCrossEntropy.cpp
   Objectives/PruneTokens.cpp
   Objectives/RegularizeLoss.cpp
+  Objectives/SftObjective.cpp
   Optimizer/AdamW.cpp
   Optimizer/MeshGradients.cpp
   Parallel/Assembly.cpp

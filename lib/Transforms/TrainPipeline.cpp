@@ -98,8 +98,7 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
     passes.addPass(createRoundAttentionPass());
   addCleanup(passes);
 
-  // Tensor-parallel ranks hold shares of the tokens, which a selection would leave unequal.
-  if (options.pruneTokens && options.tp == 1 && !options.stopAfterAutodiff)
+  if (options.pruneTokens && !options.stopAfterAutodiff)
     passes.addPass(createPruneTokensPass());
 
   // On whole tensors, so that collectives need no derivatives.

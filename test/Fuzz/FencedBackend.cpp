@@ -48,8 +48,6 @@ public:
       if (input)
         add(*input);
     std::ranges::for_each(request.outputs, add);
-    if (request.correctTokens != nullptr)
-      operands.push_back(std::as_writable_bytes(std::span(request.correctTokens, 1)));
   }
 
   int64_t workspaceBytes() const override { return kernel->workspaceBytes(); }

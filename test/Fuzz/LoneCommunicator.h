@@ -54,9 +54,9 @@ private:
   struct LoneTransfer final : Transfer {
     explicit LoneTransfer(TransferRequest request) : request(std::move(request)) {}
 
-    void start(int64_t bytes) override {
-      require(bytes <= request.maxBytes, "a transfer fits its buffer");
-      touch(request.data, bytes);
+    void startAt(int64_t offsetBytes, int64_t bytes) override {
+      require(offsetBytes + bytes <= request.maxBytes, "a transfer fits its buffer");
+      touch(request.data + offsetBytes, bytes);
     }
     void wait() override {}
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from devtool import cmake, cuda, fuzz, packages, python_env, sanitize
+from devtool import cmake, cuda, fuzz, generate, packages, python_env, sanitize
 from devtool.install_check import check_installations
 from devtool.lint import lint
 from devtool.shell import ROOT, DevError, parallel_jobs, say, succeeds
@@ -98,6 +98,7 @@ def _make_parser() -> argparse.ArgumentParser:
     add("gpu-check", help="check and time the CUDA runtime on another machine: prepare, then run")
     add("soak", help="hold drawn runs and graphs to PyTorch; `soak kills` kills and resumes runs")
     add("install-check", help="install from a wheel and from git in new environments, and train")
+    add("generate", help="rewrite the checked-in sources that follow from the .td files")
     add("reference", help="regenerate docs/reference from the op and pass definitions")
     return parser
 
@@ -116,6 +117,9 @@ def _run_command(options: argparse.Namespace) -> bool:
             _emulate(options.program)
         case "install-check":
             check_installations()
+        case "generate":
+            packages.require(packages.COMPILER)
+            generate.write()
         case "reference":
             _build("graft-reference")
         case "setup":

@@ -5,7 +5,7 @@ import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
-from devtool import cmake, packages, python_env, tidy
+from devtool import cmake, generate, packages, python_env, tidy
 from devtool.shell import ROOT, DevError, output_of, say, succeeds
 
 _LAUNCHER = ROOT / "tools" / "dev"
@@ -67,7 +67,8 @@ def _check_cpp(files: Sequence[Path]) -> dict[str, bool]:
     compilable = [path for path in files if cmake.has_cuda_toolkit() or not _needs_cuda(path)]
     if len(compilable) < len(files):
         say("without nvcc on PATH, clang-tidy leaves out the CUDA back end")
-    return {
+    generated = {"generated sources": generate.are_current()} if needs_mlir else {}
+    return generated | {
         "clang-format": succeeds("clang-format-22", "--dry-run", "--Werror", *files),
         "clang-tidy": tidy.check(compilable, _prepare_build(needs_mlir=needs_mlir)),
     }

@@ -1,7 +1,8 @@
 // Attention and rotary position embeddings. Included by Ops.td.
 
 def Graft_RotaryTableOp : Graft_PureOp<"rotary_table",
-    [Graft_Shardable, Graft_FullPrecision, AllTypesMatch<["cos", "sin"]>]> {
+    [Graft_Shardable, Graft_FullPrecision, Graft_NoFlops, AllTypesMatch<["cos", "sin"]>,
+     Graft_Dims<[["frequencies", "f"], ["cos", "f"]]>]> {
   let summary = "scale * cos and scale * sin of position * frequency";
   let description = [{
     The angle is one fp32 product, as in Transformers, whatever the compute type.
@@ -14,11 +15,10 @@ def Graft_RotaryTableOp : Graft_PureOp<"rotary_table",
   let arguments = (ins Graft_Indices:$positions, Graft_Vector:$frequencies, Graft_FiniteAttr:$scale);
   let results = (outs Graft_F32Features:$cos, Graft_F32Features:$sin);
   let assemblyFormat = Graft_Typed<"$positions `,` $frequencies">.format;
-  let hasVerifier = 1;
 }
 
-def Graft_RopeOp : Graft_PureOp<"rope", [Graft_Differentiable, Graft_Shardable, Graft_OverwritesSome,
-    AllShapesMatch<["input", "result"]>, AllTypesMatch<["cos", "sin"]>]> {
+def Graft_RopeOp : Graft_PureOp<"rope", [Graft_Differentiable, Graft_Shardable, Graft_NoFlops,
+    Graft_Overwrites<[["input"]]>, AllShapesMatch<["input", "result"]>, AllTypesMatch<["cos", "sin"]>]> {
   let summary = "Rotates the two halves of each head against each other";
   let description = [{
     Halves (a, b) become (a cos - b sin, b cos + a sin). `inverse` negates sin, which makes the
@@ -37,6 +37,10 @@ def Graft_RopeOp : Graft_PureOp<"rope", [Graft_Differentiable, Graft_Shardable, 
   let hasVerifier = 1;
 }
 
+defvar Graft_AttentionTraits = [Graft_MixesTokens, Graft_HasCost, Graft_ShardableWithOffset,
+  AllTypesMatch<["key", "value"]>, AllElementTypesMatch<["query", "key"]>,
+  Graft_Dims<[["query", "hd"], ["key", "d"], ["logsumexp", "h"]]>];
+
 defvar Graft_AttentionSettings = (ins Graft_FiniteAttr:$scale,
   DefaultValuedAttr<Graft_IntAttr<0>, "0">:$window,
   DefaultValuedAttr<Graft_ProbabilityAttr, "0.0">:$probability,
@@ -45,11 +49,10 @@ defvar Graft_AttentionSettings = (ins Graft_FiniteAttr:$scale,
   OptionalAttr<Graft_NonNegativeAttr>:$softcap, UnitAttr:$round_weights);
 
 def Graft_AttentionOp : Graft_PureOp<"attention", [Graft_Differentiable, Graft_RandomOpInterface,
-    Graft_ShardableWithOffset, Graft_ComputeTyped, AllTypesMatch<["query", "result"]>,
-    AllTypesMatch<["key", "value"]>, AllElementTypesMatch<["query", "key"]>]> {
-  let summary = "Causal, grouped-query attention within each row";
+    Graft_ComputeTyped, AllTypesMatch<["query", "result"]>] # Graft_AttentionTraits> {
+  let summary = "Causal, grouped-query attention within each sequence";
   let description = [{
-    softmax(scale * query · keyᵀ) · value. Token i sees the tokens j ≤ i of its row, and with a
+    softmax(scale * query · keyᵀ) · value. Token i sees the tokens j ≤ i of its sequence, and with a
     `window` only those with i - j < window. Consecutive query heads share a key-value head.
     A `softcap` other than 0 turns each scaled score into softcap * tanh(score / softcap).
     `probability` is that of dropout on the softmax. `logsumexp` is that of each query's scaled
@@ -75,9 +78,9 @@ def Graft_AttentionOp : Graft_PureOp<"attention", [Graft_Differentiable, Graft_R
   let hasVerifier = 1;
 }
 
-def Graft_AttentionGradOp : Graft_PureOp<"attention_grad", [Graft_ShardableWithOffset,
-    AllTypesMatch<["gradient", "query", "output"]>, AllTypesMatch<["key", "value"]>,
-    AllElementTypesMatch<["query", "key"]>]> {
+def Graft_AttentionGradOp : Graft_PureOp<"attention_grad",
+    [AllTypesMatch<["query", "gradient", "output"]>, Graft_Gradients<["query", "key", "value"]>] #
+    Graft_AttentionTraits> {
   let summary = "The gradients of `attention`";
   let description = [{
     `wrt` names the results: some of `query`, `key` and `value`, in that order.

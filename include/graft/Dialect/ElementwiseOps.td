@@ -1,8 +1,8 @@
 // Ops that treat each element alone. Included by Ops.td.
 
 class Graft_BinaryOp<string mnemonic, string formula, list<Trait> traits = []>
-    : Graft_PureOp<mnemonic, [Graft_Differentiable, Graft_Shardable, Graft_OverwritesAny,
-                              Graft_Tokenwise] # traits> {
+    : Graft_PureOp<mnemonic, [Graft_Differentiable, Graft_Shardable, Graft_NoFlops, Graft_Tokenwise,
+                              Graft_Overwrites<[["lhs", "rhs"]]>] # traits> {
   let summary = formula;
   let description = [{
     The operands broadcast as in NumPy.
@@ -24,10 +24,11 @@ def Graft_MulOp : Graft_BinaryOp<"mul", "lhs * rhs", [Commutative]>;
 def Graft_DivOp : Graft_BinaryOp<"div", "lhs / rhs">;
 
 class Graft_MapOp<string mnemonic, list<Trait> traits = []>
-    : Graft_PureOp<mnemonic, [Graft_SameShapes, Graft_Shardable, Graft_Tokenwise] # traits>;
+    : Graft_PureOp<mnemonic,
+                   [Graft_SameShapes, Graft_Shardable, Graft_NoFlops, Graft_Tokenwise] # traits>;
 
 def Graft_PowOp : Graft_MapOp<"pow",
-    [Graft_Differentiable, Graft_OverwritesAny, Graft_Primitive, Graft_FullPrecision]> {
+    [Graft_Differentiable, Graft_Overwrites<[["input"]]>, Graft_Primitive, Graft_FullPrecision]> {
   let summary = "Raises to a constant power";
   let description = [{
     ```mlir
@@ -53,7 +54,7 @@ def Graft_CastOp : Graft_MapOp<"cast", [Graft_Differentiable, Graft_FullPrecisio
   let hasFolder = 1;
 }
 
-def Graft_UnaryOp : Graft_MapOp<"unary", [Graft_Differentiable, Graft_OverwritesAny]> {
+def Graft_UnaryOp : Graft_MapOp<"unary", [Graft_Differentiable, Graft_Overwrites<[["input"]]>]> {
   let summary = "function(input)";
   let description = [{
     `gelu` is the exact form, and `gelu_tanh` the approximation of GPT-2.
@@ -68,7 +69,7 @@ def Graft_UnaryOp : Graft_MapOp<"unary", [Graft_Differentiable, Graft_Overwrites
   let hasFolder = 1;
 }
 
-def Graft_UnaryGradOp : Graft_MapOp<"unary_grad", [Graft_OverwritesAny]> {
+def Graft_UnaryGradOp : Graft_MapOp<"unary_grad", [Graft_Overwrites<[["gradient", "input"]]>]> {
   let summary = "gradient * function'(input)";
   let description = [{
     ```mlir
@@ -81,7 +82,8 @@ def Graft_UnaryGradOp : Graft_MapOp<"unary_grad", [Graft_OverwritesAny]> {
   let assemblyFormat = Graft_Typed<"$function $gradient `,` $input">.format;
 }
 
-def Graft_GatedOp : Graft_MapOp<"gated", [Graft_Differentiable, Graft_OverwritesAny]> {
+def Graft_GatedOp : Graft_MapOp<"gated",
+    [Graft_Differentiable, Graft_Overwrites<[["gate", "up"]]>]> {
   let summary = "function(gate) * up, as in SwiGLU and GeGLU";
   let description = [{
     ```mlir
@@ -93,7 +95,7 @@ def Graft_GatedOp : Graft_MapOp<"gated", [Graft_Differentiable, Graft_Overwrites
   let assemblyFormat = Graft_Typed<"$function $gate `,` $up">.format;
 }
 
-def Graft_GatedGradOp : Graft_MapOp<"gated_grad", [Graft_OverwritesSome]> {
+def Graft_GatedGradOp : Graft_MapOp<"gated_grad", [Graft_Overwrites<[["gate"], ["up"]]>]> {
   let summary = "Both gradients of `gated`, in one sweep";
   let description = [{
     ```mlir
@@ -107,8 +109,9 @@ def Graft_GatedGradOp : Graft_MapOp<"gated_grad", [Graft_OverwritesSome]> {
   let assemblyFormat = Graft_Typed<"$function $gradient `,` $gate `,` $up">.format;
 }
 
-def Graft_DropoutOp : Graft_PureOp<"dropout", [Graft_Differentiable, Graft_OverwritesAny, Graft_Tokenwise,
-    Graft_ShardableWithOffset, Graft_RandomOpInterface, AllShapesMatch<["input", "result"]>]> {
+def Graft_DropoutOp : Graft_PureOp<"dropout", [Graft_Differentiable, Graft_NoFlops, Graft_Tokenwise,
+    Graft_ShardableWithOffset, Graft_RandomOpInterface, Graft_Overwrites<[["input"]]>,
+    AllShapesMatch<["input", "result"]>]> {
   let summary = "Zeroes elements at random, and scales the rest by 1 / (1 - probability)";
   let description = [{
     Ops with one `site` share a mask, so the op is its own derivative. On a rank's part of a

@@ -5,7 +5,8 @@ defvar Graft_TablePart = (ins OptionalAttr<Graft_IntAttr<0>>:$first_index,
   OptionalAttr<Graft_IntAttr<1>>:$entries);
 
 def Graft_EmbeddingOp : Graft_PureOp<"embedding",
-    [Graft_Differentiable, Graft_ShardableWithOffset, Graft_ComputeTyped]> {
+    [Graft_Differentiable, Graft_ShardableWithOffset, Graft_ComputeTyped, Graft_NoFlops,
+     Graft_Dims<[["result", "f"], ["table", "f"]]>]> {
   let summary = "The table's row for each index";
   let description = [{
     An index outside the table is an error at run time. The row `padding_index` gets no gradient.
@@ -24,7 +25,8 @@ def Graft_EmbeddingOp : Graft_PureOp<"embedding",
   let hasVerifier = 1;
 }
 
-def Graft_EmbeddingGradOp : Graft_PureOp<"embedding_grad", [Graft_ShardableWithOffset]> {
+def Graft_EmbeddingGradOp : Graft_PureOp<"embedding_grad", [Graft_ShardableWithOffset,
+    Graft_NoFlops, Graft_Dims<[["gradient", "f"], ["result", "f"]]>]> {
   let summary = "Adds each token's gradient to its row of a table of zeros";
   let description = [{
     ```mlir

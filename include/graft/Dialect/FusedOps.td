@@ -1,8 +1,8 @@
 // Ops that only the passes for speed make. Included by Ops.td.
 
-def Graft_JointProductOp
-    : Graft_PureOp<"joint_product", [AttrSizedOperandSegments, Graft_OverwritesSome, Graft_Tokenwise]> {
-  let summary = "Several sums of products, computed as one";
+def Graft_JointProductOp : Graft_PureOp<"joint_product", [AttrSizedOperandSegments, Graft_HasCost,
+    Graft_WeightMatmul, Graft_Tokenwise, DeclareOpInterfaceMethods<Graft_InPlaceOpInterface>]> {
+  let summary = "Several sums of matmuls, computed as one";
   let description = [{
     Term i is `inputs[i] · weights[i]`, as in `matmul`, or with `transposed` as in `linear`. Result
     j is `scales[j] * (its terms + its bias + its addend)`, and takes the next `terms[j]` terms.
@@ -34,37 +34,5 @@ def Graft_JointProductOp
     /// These are null for a result that has none.
     ::mlir::Value getBiasOf(int64_t result);
     ::mlir::Value getAddendOf(int64_t result);
-  }];
-}
-
-class Graft_TokenSelectionOp<string mnemonic>
-    : Graft_PureOp<mnemonic, [Graft_Differentiable, AllTypesMatch<["input", "result"]>]> {
-  let arguments = (ins Graft_Activation:$input, Graft_Indices:$labels);
-  let results = (outs Graft_Activation:$result);
-  let assemblyFormat = Graft_Typed<"operands">.format;
-}
-
-def Graft_SelectTokensOp : Graft_TokenSelectionOp<"select_tokens"> {
-  let summary = "The tokens that have a label, one after another";
-  let description = [{
-    `labels` must be those of the micro-batch. The result is *selected*: its token dim has only as
-    many tokens as have a label. So is all that follows from it, up to a `spread_tokens`. An op
-    cannot mix selected tensors with others that have tokens, nor take them with `!graft.rows`, and
-    they cannot go to another rank. `graft-translate` checks that.
-
-    ```mlir
-    %y = graft.select_tokens %x, %labels : (tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x8xf32>
-    ```
-  }];
-}
-
-def Graft_SpreadTokensOp : Graft_TokenSelectionOp<"spread_tokens"> {
-  let summary = "Puts selected tokens back in their places, among zeros";
-  let description = [{
-    It and `select_tokens` are each other's derivative.
-
-    ```mlir
-    %x = graft.spread_tokens %y, %labels : (tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x8xf32>
-    ```
   }];
 }

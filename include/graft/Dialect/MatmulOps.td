@@ -1,17 +1,19 @@
 // Matmuls by a weight, and their gradients. Included by Ops.td.
 
-class Graft_ProductOp<string mnemonic, list<Trait> traits = []>
-    : Graft_PureOp<mnemonic, [Graft_Differentiable, Graft_Shardable, Graft_OverwritesSome,
+class Graft_WeightMatmulOp<string mnemonic, list<Trait> traits = []>
+    : Graft_PureOp<mnemonic, [Graft_Differentiable, Graft_Shardable, Graft_HasCost,
+                              Graft_WeightMatmul, Graft_Overwrites<[["addend"]]>,
                               Graft_AccumulatingOpInterface, Graft_ComputeTyped, Graft_Tokenwise,
-                              AllElementTypesMatch<["input", "result"]>] # traits> {
+                              AllElementTypesMatch<["input", "result"]>,
+                              Graft_AddendIsLikeResult] # traits> {
   let results = (outs Graft_Features:$result);
-  let hasVerifier = 1;
 }
 
-def Graft_LinearOp : Graft_ProductOp<"linear", [AttrSizedOperandSegments]> {
+def Graft_LinearOp : Graft_WeightMatmulOp<"linear", [AttrSizedOperandSegments,
+    Graft_Dims<[["input", "k"], ["result", "n"], ["weight", "nk"], ["bias", "n"]]>]> {
   let summary = "input · weightᵀ + bias + addend";
   let description = [{
-    The weight is `[out, in]`. It is dequantized or rounded to the input's type, and products
+    The weight is `[out, in]`. It is dequantized or rounded to the input's type, and sums
     accumulate in fp32. `module` is the path that adapters' targets are matched against.
 
     ```mlir
@@ -24,7 +26,8 @@ def Graft_LinearOp : Graft_ProductOp<"linear", [AttrSizedOperandSegments]> {
   let assemblyFormat = Graft_Typed<"$input `,` $weight (`bias` $bias^)? (`plus` $addend^)?">.format;
 }
 
-def Graft_MatmulOp : Graft_ProductOp<"matmul"> {
+def Graft_MatmulOp : Graft_WeightMatmulOp<"matmul",
+    [Graft_Dims<[["input", "k"], ["result", "n"], ["weight", "kn"]]>]> {
   let summary = "input · weight + addend";
   let description = [{
     As `linear`, with a weight of `[in, out]`. It is the gradient of a linear's input.
@@ -39,7 +42,8 @@ def Graft_MatmulOp : Graft_ProductOp<"matmul"> {
 }
 
 def Graft_WeightGradOp : Graft_PureOp<"weight_grad",
-    [Graft_Shardable, Graft_Tokenwise, AllElementTypesMatch<["lhs", "rhs"]>]> {
+    [Graft_Shardable, Graft_HasCost, Graft_Tokenwise, AllElementTypesMatch<["lhs", "rhs"]>,
+     Graft_Dims<[["lhs", "m"], ["rhs", "n"], ["result", "mn"]]>]> {
   let summary = "lhsᵀ · rhs, summed over tokens";
   let description = [{
     ```mlir
@@ -49,10 +53,10 @@ def Graft_WeightGradOp : Graft_PureOp<"weight_grad",
   let arguments = (ins Graft_Features:$lhs, Graft_Features:$rhs);
   let results = (outs Graft_F32Matrix:$result);
   let assemblyFormat = Graft_Typed<"$lhs `,` $rhs">.format;
-  let hasVerifier = 1;
 }
 
-def Graft_SquaredNormsOp : Graft_PureOp<"squared_norms", [Graft_Shardable]> {
+def Graft_SquaredNormsOp : Graft_PureOp<"squared_norms", [Graft_Shardable, Graft_NoFlops,
+    Graft_Dims<[["weight", "mn"], ["left", "mr"], ["right", "rn"]]>]> {
   let summary = "The sums along `dim` of the squares of weight + scale * left · right";
   let description = [{
     DoRA's norms, without the merged matrix. It has no derivative, since DoRA holds them constant.

@@ -21,7 +21,8 @@ inline constexpr llvm::StringLiteral kUpdate = "update";
 /// Whether it is a `@forward`, `@backward` or `@evaluate`, of any piece of a pipeline.
 bool runsForEachMicroBatch(mlir::func::FuncOp function);
 
-/// Requires a body of one block, in which every op but the last is one of this dialect's.
+/// Requires a body of one block, in which every op but the last is one of this dialect's, and says
+/// what it costs.
 mlir::LogicalResult verifyStraightLine(mlir::func::FuncOp function);
 
 /// Requires that `backward` takes all that `forward` returns after its first result, and before
@@ -77,9 +78,6 @@ inline bool isOffloadedActivation(mlir::Value owner) {
 
 /// Whether a slot or constant lies off the device.
 bool isOffloadedWeight(mlir::Operation *op);
-
-/// The tokens that the buffer of `value` has room for, which in a `for_tiles` is a tile's.
-int64_t getTokenRoom(mlir::Value value, int64_t tokenCapacity);
 
 /// The size of one of `Timeline::getBuffers`. That of a transfer is its staging buffer's.
 int64_t getOwnedBytes(mlir::Value owner, int64_t tokenCapacity);

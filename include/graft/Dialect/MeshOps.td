@@ -1,7 +1,7 @@
 // Ops that move tensors between ranks. Included by Ops.td.
 
 def Graft_ReshardOp : Graft_PureOp<"reshard",
-    [Graft_SameShapes, AllElementTypesMatch<["input", "result"]>]> {
+    [Graft_SameShapes, Graft_NoFlops, AllElementTypesMatch<["input", "result"]>]> {
   let summary = "The same tensor under another sharding";
   let description = [{
     It is pure, so it can be shared, removed and recomputed. `graft-localize` turns it into slices
@@ -16,11 +16,12 @@ def Graft_ReshardOp : Graft_PureOp<"reshard",
   let arguments = (ins Graft_Tensor:$input, UnitAttr:$bucketed);
   let results = (outs Graft_Tensor:$result);
   let assemblyFormat = Graft_Typed<"$input">.format;
+  let hasKernel = false;
   let hasFolder = 1;
 }
 
 def Graft_ShardTokensOp : Graft_PureOp<"shard_tokens",
-    [Graft_SameShapes, AllElementTypesMatch<["input", "result"]>]> {
+    [Graft_SameShapes, Graft_NoFlops, AllElementTypesMatch<["input", "result"]>]> {
   let summary = "This rank's share of the tokens of a tensor that it has whole";
   let description = [{
     ```mlir
@@ -30,12 +31,13 @@ def Graft_ShardTokensOp : Graft_PureOp<"shard_tokens",
   let arguments = (ins Graft_Tensor:$input);
   let results = (outs Graft_Tensor:$result);
   let assemblyFormat = Graft_Typed<"$input">.format;
+  let hasKernel = false;
   let hasVerifier = 1;
 }
 
 // Neither op declares its effects, so that no pass drops or merges one on a single rank.
 
-def Graft_StartOp : Graft_Op<"start"> {
+def Graft_StartOp : Graft_Op<"start", [Graft_Communicates, Graft_NoFlops]> {
   let summary = "Starts a collective on a bucket of tensors";
   let description = [{
     The ranks along `axis` take part, or only those of them in the given `stages`. The axis is `tp`,
@@ -49,6 +51,11 @@ def Graft_StartOp : Graft_Op<"start"> {
     | `reduce_scatter` | This rank's part of the sum. |
     | `all_reduce` | The sum. |
 
+    An `all_to_all` trades a split of the token dim for one of another dim, along `tp`. One side is a
+    single tensor with the whole token dim, and the other has a share of that dim for each rank. As
+    inputs, share i goes to rank i, which puts what it gets end to end. As outputs, share i is this
+    rank's share of the input of rank i.
+
     ```mlir
     %transfer = graft.start all_gather over dp %a, %b : tensor<4x8xf32>, tensor<4xf32>
     ```
@@ -57,6 +64,7 @@ def Graft_StartOp : Graft_Op<"start"> {
     Variadic<Graft_Transferable>:$inputs, OptionalAttr<DenseI64ArrayAttr>:$stages);
   let results = (outs Graft_TransferType:$transfer);
   let assemblyFormat = "$kind `over` custom<Axis>($axis) $inputs attr-dict `:` type($inputs)";
+  let hasKernel = false;
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::graft::WaitOp getWait();
@@ -67,7 +75,7 @@ def Graft_StartOp : Graft_Op<"start"> {
   }];
 }
 
-def Graft_WaitOp : Graft_Op<"wait"> {
+def Graft_WaitOp : Graft_Op<"wait", [Graft_NoFlops]> {
   let summary = "Ends a collective, and gives its outputs";
   let description = [{
     Each `start` has one, in its block. From one to the other, the collective owns the buffers of
@@ -80,6 +88,7 @@ def Graft_WaitOp : Graft_Op<"wait"> {
   let arguments = (ins Graft_TransferType:$transfer);
   let results = (outs Variadic<Graft_Transferable>:$outputs);
   let assemblyFormat = "$transfer attr-dict `:` type($outputs)";
+  let hasKernel = false;
   let hasVerifier = 1;
   let extraClassDeclaration = [{
     ::graft::StartOp getStart();

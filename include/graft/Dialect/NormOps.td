@@ -1,13 +1,15 @@
 // Norms over the last dim. Included by Ops.td.
 
-class Graft_NormOp<string mnemonic, list<Trait> traits = []>
-    : Graft_PureOp<mnemonic, [Graft_Shardable, Graft_OverwritesSome, Graft_Tokenwise,
-                              AllShapesMatch<["input", "result"]>] # traits> {
+class Graft_NormOp<string mnemonic, list<Trait> traits, list<list<string>> vectors = []>
+    : Graft_PureOp<mnemonic, [Graft_Shardable, Graft_NoFlops, Graft_Tokenwise,
+                              AllShapesMatch<["input", "result"]>,
+                              Graft_Dims<[["input", "f"], ["weight", "f"]] # vectors>] # traits> {
   let results = (outs Graft_Activation:$result);
   let hasVerifier = 1;
 }
 
-def Graft_RmsNormOp : Graft_NormOp<"rms_norm", [Graft_Differentiable]> {
+def Graft_RmsNormOp : Graft_NormOp<"rms_norm",
+    [Graft_Differentiable, Graft_Overwrites<[["input"]]>]> {
   let summary = "input / sqrt(mean(input²) + epsilon) * weight, over the last dim";
   let description = [{
     ```mlir
@@ -20,7 +22,8 @@ def Graft_RmsNormOp : Graft_NormOp<"rms_norm", [Graft_Differentiable]> {
   let assemblyFormat = Graft_Typed<"$input (`weight` $weight^)?">.format;
 }
 
-def Graft_LayerNormOp : Graft_NormOp<"layer_norm", [Graft_Differentiable, AttrSizedOperandSegments]> {
+def Graft_LayerNormOp : Graft_NormOp<"layer_norm",
+    [Graft_Differentiable, Graft_Overwrites<[["input"]]>, AttrSizedOperandSegments], [["bias", "f"]]> {
   let summary = "(input - mean) / sqrt(variance + epsilon) * weight + bias, over the last dim";
   let description = [{
     ```mlir
@@ -34,7 +37,8 @@ def Graft_LayerNormOp : Graft_NormOp<"layer_norm", [Graft_Differentiable, AttrSi
 }
 
 class Graft_NormGradOp<string norm> : Graft_NormOp<norm # "_grad",
-    [AttrSizedOperandSegments, Graft_AccumulatingOpInterface, AllShapesMatch<["input", "gradient"]>]> {
+    [AttrSizedOperandSegments, Graft_AccumulatingOpInterface, Graft_AddendIsLikeResult,
+     Graft_Overwrites<[["addend", "gradient"]]>, AllShapesMatch<["input", "gradient"]>]> {
   let summary = "The gradient of the input of `" # norm # "`, plus an addend";
   let description = [{
     The statistics are computed again from the input, so the forward pass saves nothing else.

@@ -5,7 +5,7 @@
 
 #include "graft/Dialect/Dialect.h"
 #include "graft/Dialect/Shapes.h"
-#include "graft/Support/Axis.h"
+#include "graft/Support/Cost.h"
 
 #include "mlir/Bytecode/BytecodeOpInterface.h"
 #include "mlir/IR/Builders.h"
@@ -22,12 +22,48 @@ namespace graft {
 class Adjoints;
 class ShardingRule;
 
+/// The value is null for an optional operand that is absent.
+struct NamedValue {
+  llvm::StringRef name;
+  mlir::Value value;
+};
+
+struct TensorWithDims {
+  llvm::StringRef name;
+  mlir::Value value;
+  llvm::StringRef letters;
+};
+
+llvm::SmallVector<NamedValue, 8> keepPresent(llvm::ArrayRef<NamedValue> values);
+
 mlir::LogicalResult verifySameShapes(mlir::Operation *op);
+mlir::LogicalResult verifySameExtent(mlir::Operation *op);
+mlir::LogicalResult verifyNamedDims(mlir::Operation *op, llvm::ArrayRef<TensorWithDims> tensors);
+mlir::LogicalResult verifyAddend(mlir::Operation *op, mlir::Value addend);
 
 // Interfaces.td describes these traits.
 template <typename Op> struct SameShapes : mlir::OpTrait::TraitBase<Op, SameShapes> {
   static mlir::LogicalResult verifyTrait(mlir::Operation *op) { return verifySameShapes(op); }
 };
+template <typename Op> struct SameExtent : mlir::OpTrait::TraitBase<Op, SameExtent> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) { return verifySameExtent(op); }
+};
+template <typename Op> struct HasNamedDims : mlir::OpTrait::TraitBase<Op, HasNamedDims> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) {
+    return verifyNamedDims(op, llvm::cast<Op>(op).getNamedDims());
+  }
+};
+template <typename Op>
+struct AddendIsLikeResult : mlir::OpTrait::TraitBase<Op, AddendIsLikeResult> {
+  static mlir::LogicalResult verifyTrait(mlir::Operation *op) {
+    return verifyAddend(op, llvm::cast<Op>(op).getAddend());
+  }
+};
+template <typename Op> struct Overwrites : mlir::OpTrait::TraitBase<Op, Overwrites> {};
+template <typename Op> struct ChangesSlots : mlir::OpTrait::TraitBase<Op, ChangesSlots> {};
+template <typename Op> struct GivesGradients : mlir::OpTrait::TraitBase<Op, GivesGradients> {};
+template <typename Op> struct NoFlops : mlir::OpTrait::TraitBase<Op, NoFlops> {};
+template <typename Op> struct NoInstruction : mlir::OpTrait::TraitBase<Op, NoInstruction> {};
 template <typename Op> struct Primitive : mlir::OpTrait::TraitBase<Op, Primitive> {};
 template <typename Op> struct ComputeTyped : mlir::OpTrait::TraitBase<Op, ComputeTyped> {};
 template <typename Op> struct FullPrecision : mlir::OpTrait::TraitBase<Op, FullPrecision> {};
@@ -41,6 +77,12 @@ template <typename Op> struct Tokenwise : mlir::OpTrait::TraitBase<Op, Tokenwise
 #include "graft/Dialect/Ops.h.inc"
 
 namespace graft {
+
+/// Nothing for an op that says `Graft_NoFlops`.
+inline Cost getCost(mlir::Operation *op) {
+  auto costly = llvm::dyn_cast<CostOpInterface>(op);
+  return costly ? costly.getCost() : Cost();
+}
 
 /// The value of a constant with one element.
 std::optional<float> getScalarConstant(mlir::Value value);

@@ -7,16 +7,23 @@ include "mlir/IR/SymbolInterfaces.td"
 include "mlir/Interfaces/InferTypeOpInterface.td"
 include "mlir/Interfaces/SideEffectInterfaces.td"
 
-class Graft_Op<string mnemonic, list<Trait> traits = []> : Op<Graft_Dialect, mnemonic, traits>;
-class Graft_PureOp<string mnemonic, list<Trait> traits = []> : Graft_Op<mnemonic, [Pure] # traits>;
+class Graft_Op<string mnemonic, list<Trait> traits = [], bit changesExtent = false>
+    : Op<Graft_Dialect, mnemonic, !if(changesExtent, traits, traits # [Graft_SameExtent])> {
+  // Whether each back end has a kernel for it. `tools/dev generate` then writes its reader, and
+  // its entry in their tables. The executor runs the other instructions itself.
+  bit hasKernel = true;
+}
+class Graft_PureOp<string mnemonic, list<Trait> traits = [], bit changesExtent = false>
+    : Graft_Op<mnemonic, [Pure] # traits, changesExtent>;
 
 defvar Graft_Differentiable = DeclareOpInterfaceMethods<Graft_DifferentiableOpInterface>;
 defvar Graft_Shardable = DeclareOpInterfaceMethods<Graft_ShardableOpInterface>;
 defvar Graft_ShardableWithOffset =
     DeclareOpInterfaceMethods<Graft_ShardableOpInterface, ["adaptToRank"]>;
-defvar Graft_OverwritesAny = Graft_InPlaceOpInterface;
-defvar Graft_OverwritesSome =
-    DeclareOpInterfaceMethods<Graft_InPlaceOpInterface, ["getOverwritableOperands"]>;
+defvar Graft_MixesTokens = DeclareOpInterfaceMethods<Graft_TokenMixerOpInterface>;
+defvar Graft_HasCost = DeclareOpInterfaceMethods<Graft_CostOpInterface>;
+defvar Graft_WeightMatmul = DeclareOpInterfaceMethods<Graft_WeightMatmulOpInterface>;
+defvar Graft_Communicates = DeclareOpInterfaceMethods<Graft_CommunicatingOpInterface>;
 
 // An assembly form that ends in the types of all operands and results.
 class Graft_Typed<string start> {
@@ -32,6 +39,7 @@ include "graft/Dialect/QuantizationOps.td"
 include "graft/Dialect/NormOps.td"
 include "graft/Dialect/AttentionOps.td"
 include "graft/Dialect/LossOps.td"
+include "graft/Dialect/SelectionOps.td"
 include "graft/Dialect/OptimizerOps.td"
 include "graft/Dialect/MeshOps.td"
 include "graft/Dialect/FusedOps.td"

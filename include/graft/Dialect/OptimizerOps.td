@@ -1,6 +1,6 @@
 // The update of the weights. Included by Ops.td.
 
-def Graft_GlobalNormOp : Graft_PureOp<"global_norm", [Graft_FullPrecision]> {
+def Graft_GlobalNormOp : Graft_PureOp<"global_norm", [Graft_FullPrecision, Graft_NoFlops]> {
   let summary = "The Euclidean norm of all the inputs together";
   let description = [{
     ```mlir
@@ -13,7 +13,7 @@ def Graft_GlobalNormOp : Graft_PureOp<"global_norm", [Graft_FullPrecision]> {
   let hasVerifier = 1;
 }
 
-def Graft_ClipFactorOp : Graft_PureOp<"clip_factor", [Graft_FullPrecision]> {
+def Graft_ClipFactorOp : Graft_PureOp<"clip_factor", [Graft_FullPrecision, Graft_NoFlops]> {
   let summary = "min(1, max_norm / (norm + 1e-6))";
   let description = [{
     A `max_norm` of 0 gives 1. Either way, a norm that is not finite gives NaN.
@@ -28,7 +28,9 @@ def Graft_ClipFactorOp : Graft_PureOp<"clip_factor", [Graft_FullPrecision]> {
 }
 
 def Graft_AdamWOp : Graft_Op<"adamw",
-    [MemoryEffects<[MemRead, MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    [MemoryEffects<[MemRead, MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+     Graft_NoFlops,
+     Graft_ChangesSlots<["parameter", "gradient", "exp_avg", "exp_avg_sq"], Graft_F32Static>]> {
   let summary = "One step of PyTorch's AdamW on `factor` * gradient";
   let description = [{
     All four slots are fp32, and `step` counts from 1. The gradient is cleared. If `factor` is not

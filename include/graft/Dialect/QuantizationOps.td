@@ -1,7 +1,7 @@
 // Between float and quantized matrices. Included by Ops.td.
 
 def Graft_QuantizeOp : Graft_PureOp<"quantize",
-    [Graft_Shardable, AllShapesMatch<["input", "result"]>]> {
+    [Graft_Shardable, Graft_NoFlops, AllShapesMatch<["input", "result"]>]> {
   let summary = "The codes and scales of a matrix";
   let description = [{
     A block's scale takes its largest magnitude to the format's largest value. Rounding is to the
@@ -20,7 +20,7 @@ def Graft_QuantizeOp : Graft_PureOp<"quantize",
 }
 
 def Graft_DequantizeOp : Graft_PureOp<"dequantize",
-    [Graft_Shardable, AllShapesMatch<["input", "result"]>]> {
+    [Graft_Shardable, Graft_NoFlops, AllShapesMatch<["input", "result"]>]> {
   let summary = "Each code's value times its block's scale";
   let description = [{
     Products take a quantized weight as it is, and `embedding` expands only the rows that it takes,

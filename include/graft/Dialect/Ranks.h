@@ -18,10 +18,10 @@ mlir::LogicalResult setMesh(mlir::ModuleOp module, const Mesh &mesh);
 /// The modules nested in `module`, or else that one itself.
 llvm::SmallVector<mlir::ModuleOp> getRankModules(mlir::ModuleOp module);
 
-/// `dp` is 0, since data-parallel ranks share a module.
+/// It is 0 along the axes whose ranks share a module.
 MeshPosition getPosition(mlir::ModuleOp rank);
-void setStage(mlir::ModuleOp rank, int64_t stage);
-void setTensorIndex(mlir::ModuleOp rank, int64_t index);
+/// `axis` is one of `kProgramAxes`.
+void setIndexAlong(Axis axis, mlir::ModuleOp rank, int64_t index);
 
 /// Whether shapes are still those of whole tensors that the tensor-parallel ranks share.
 bool needsLocalizing(mlir::ModuleOp module);
@@ -35,7 +35,7 @@ struct PieceName {
 };
 PieceName parsePieceName(llvm::StringRef name);
 
-/// The axis along which a `start`, or a loss on part of the vocabulary, involves other ranks.
+/// The axis along which an op involves other ranks, if it does.
 std::optional<Axis> getCommunicationAxis(mlir::Operation *op);
 /// Whether ranks with other modules take part in the op, so that all must issue such ops in one
 /// order. Data-parallel ranks share a module.

@@ -1,14 +1,16 @@
 // Ops that move or reduce elements. None moves an element to another token. Included by Ops.td.
 
 class Graft_ShapeOp<string mnemonic, list<Trait> traits = [], Trait sharding = Graft_Shardable>
-    : Graft_PureOp<mnemonic, [Graft_Differentiable, Graft_Tokenwise, sharding] # traits> {
+    : Graft_PureOp<mnemonic,
+                   [Graft_Differentiable, Graft_NoFlops, Graft_Tokenwise, sharding] # traits> {
   let results = (outs Graft_FloatTensor:$result);
   let assemblyFormat = Graft_Typed<"operands">.format;
   let hasVerifier = 1;
   let hasFolder = 1;
 }
 
-def Graft_ReshapeOp : Graft_ShapeOp<"reshape", [SameOperandsAndResultElementType]> {
+def Graft_ReshapeOp : Graft_ShapeOp<"reshape",
+    [Graft_NoInstruction, SameOperandsAndResultElementType]> {
   let summary = "A view of the same elements in another shape";
   let description = [{
     ```mlir
@@ -73,7 +75,7 @@ def Graft_BroadcastOp : Graft_ShapeOp<"broadcast", [Graft_Primitive]> {
 def Graft_SumOp : Graft_ShapeOp<"sum", [Graft_Primitive, Graft_FullPrecision]> {
   let summary = "Sums over the dims that the result has as 1, or lacks in front";
   let description = [{
-    It undoes a `broadcast`. Summing the token dim adds up all rows of the micro-batch.
+    It undoes a `broadcast`. Summing the token dim adds up all sequences of the micro-batch.
 
     ```mlir
     %y = graft.sum %x : (tensor<?x8xf32>) -> tensor<8xf32>

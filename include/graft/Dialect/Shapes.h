@@ -3,6 +3,8 @@
 #ifndef GRAFT_DIALECT_SHAPES_H
 #define GRAFT_DIALECT_SHAPES_H
 
+#include "graft/Support/Extent.h"
+
 #include "mlir/IR/BuiltinTypes.h"
 #include "mlir/IR/Value.h"
 
@@ -13,7 +15,7 @@ namespace graft {
 using Shape = llvm::SmallVector<int64_t, 4>;
 
 /// Whether this is a ranked tensor within the limits of `Layout.h`, with no empty dim, in which
-/// only dim 0 may be dynamic, and whose encoding, if any, is a sharding that fits it.
+/// only dim 0 may be dynamic, and whose encoding, if any, is a sharding or an extent that fits it.
 bool hasValidShape(mlir::Type type);
 bool hasTokenDim(mlir::Type type);
 bool isFloatTensor(mlir::Type type);
@@ -24,6 +26,12 @@ inline mlir::RankedTensorType tensorTypeOf(mlir::Value value) {
 }
 inline llvm::ArrayRef<int64_t> shapeOf(mlir::Value value) { return tensorTypeOf(value).getShape(); }
 inline mlir::Type elementTypeOf(mlir::Value value) { return tensorTypeOf(value).getElementType(); }
+
+/// That of a type's token dim, with the shares that its sharding makes.
+Extent extentOf(mlir::Type type);
+inline Extent extentOf(mlir::Value value) { return extentOf(value.getType()); }
+/// Keeps the sharding. A type without a token dim stays as it is.
+mlir::Type withExtent(mlir::Type type, ExtentKind kind, int64_t tile = 0);
 
 /// The product of the dims other than the token dim.
 int64_t countStaticElements(llvm::ArrayRef<int64_t> shape);

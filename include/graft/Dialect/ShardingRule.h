@@ -52,10 +52,12 @@ public:
   llvm::SmallVector<unsigned, 2> multiplicands;
   /// Operands that are added to the result.
   llvm::SmallVector<unsigned, 2> summands;
-  /// Whether a token's result depends on other tokens.
+  /// Whether ranks cannot divide its tokens. That holds of every token mixer.
   bool mixesTokens = false;
-  /// A result that the kernels themselves make whole when a factor is divided.
-  std::optional<unsigned> exchangedResult;
+  /// Whether the summands must be partial sums, since the runtime adds up all ranks' values.
+  bool needsPartialSums = false;
+  /// The leading results that the kernels themselves make whole when a factor is divided.
+  unsigned exchangedResults = 0;
 
   /// Adds a factor with the extent of the first of `dims`.
   Factor &addFactor(llvm::ArrayRef<FactorDim> dims);

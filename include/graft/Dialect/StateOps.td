@@ -1,7 +1,8 @@
 // Tensors that outlive a step, and access to them. Included by Ops.td.
 
 def Graft_ParameterOp
-    : Graft_Op<"parameter", [Symbol, Graft_SlotOpInterface, HasParent<"::mlir::ModuleOp">]> {
+    : Graft_Op<"parameter",
+               [Symbol, Graft_SlotOpInterface, Graft_NoInstruction, HasParent<"::mlir::ModuleOp">]> {
   let summary = "A weight of the model, under its Hugging Face name";
   let description = [{
     `keys` are the names that a checkpoint may hold it under, its own name by default. `transposed`
@@ -53,7 +54,7 @@ def Graft_ParameterOp
 }
 
 def Graft_StateOp : Graft_Op<"state", [Symbol, Graft_SlotOpInterface, HasParent<"::mlir::ModuleOp">,
-                                       DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    Graft_NoInstruction, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "A tensor kept beside a parameter";
   let description = [{
     It starts as zeros. It has the parameter's shape, or for a `partial_gradient`, a `gathered_copy`
@@ -70,7 +71,8 @@ def Graft_StateOp : Graft_Op<"state", [Symbol, Graft_SlotOpInterface, HasParent<
 }
 
 def Graft_ReadOp
-    : Graft_Op<"read", [MemoryEffects<[MemRead]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    : Graft_Op<"read", [MemoryEffects<[MemRead]>, Graft_NoInstruction, Graft_NoFlops,
+                        DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
   let summary = "The value of a parameter or state";
   let description = [{
     Nothing is copied, so the value must not be used after the slot is next changed.
@@ -85,7 +87,8 @@ def Graft_ReadOp
 }
 
 class Graft_StoreOp<string mnemonic, string preposition, list<MemoryEffect> effects>
-    : Graft_Op<mnemonic, [MemoryEffects<effects>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    : Graft_Op<mnemonic, [MemoryEffects<effects>, DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+                          Graft_NoFlops, Graft_ChangesSlots<["slot"], Graft_Static>]> {
   let arguments = (ins Graft_Static:$value, FlatSymbolRefAttr:$slot);
   let assemblyFormat = "$value `" # preposition # "` $slot attr-dict `:` type($value)";
 }
@@ -112,6 +115,7 @@ def Graft_AccumulateOp : Graft_StoreOp<"accumulate", "into", [MemRead, MemWrite]
 
 def Graft_AccumulateWeightGradOp : Graft_Op<"accumulate_weight_grad",
     [MemoryEffects<[MemRead, MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>,
+     Graft_HasCost, Graft_ChangesSlots<["slot"], Graft_F32Matrix>,
      AllElementTypesMatch<["lhs", "rhs"]>]> {
   let summary = "Adds lhsᵀ · rhs, summed over tokens, to an f32 state";
   let description = [{
@@ -126,7 +130,8 @@ def Graft_AccumulateWeightGradOp : Graft_Op<"accumulate_weight_grad",
 }
 
 def Graft_ClearOp : Graft_Op<"clear",
-    [MemoryEffects<[MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>]> {
+    [MemoryEffects<[MemWrite]>, DeclareOpInterfaceMethods<SymbolUserOpInterface>, Graft_NoFlops,
+     Graft_ChangesSlots<["slot"], Graft_Static>]> {
   let summary = "Fills a state with zeros";
   let description = [{
     ```mlir
@@ -138,7 +143,8 @@ def Graft_ClearOp : Graft_Op<"clear",
 }
 
 def Graft_ConstantOp
-    : Graft_PureOp<"constant", [ConstantLike, AllTypesMatch<["value", "result"]>]> {
+    : Graft_PureOp<"constant", [ConstantLike, Graft_NoInstruction, Graft_NoFlops,
+                                AllTypesMatch<["value", "result"]>]> {
   let summary = "A static fp32 tensor";
   let description = [{
     ```mlir

@@ -52,14 +52,12 @@ struct KernelRequest {
   std::vector<Tensor> outputs;
   /// An object that outlives only the request.
   const nlohmann::json *attributes = nullptr;
+  /// That of the instruction's extent. The operands' types name none.
   int64_t tokenCapacity = 0;
-  /// Null without tensor parallelism. It outlives the kernel.
+  /// Null unless the instruction exchanges with the tensor-parallel ranks. It outlives the kernel.
   Exchange *tensorGroup = nullptr;
   /// The module path, for profilers.
   std::string_view location = {};
-  /// Null, or a counter in the back end's memory. A loss adds to it the tokens whose label is the
-  /// first of their largest logits.
-  uint32_t *correctTokens = nullptr;
   /// Keeps a `linear` or `matmul` off Graft's own loops, so that the library's rate can be
   /// measured.
   bool needsLibrary = false;

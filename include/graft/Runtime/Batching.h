@@ -33,6 +33,8 @@ struct MicroBatch {
   /// Shifted within each row.
   std::span<const int32_t> labels;
   Rows rows;
+
+  std::span<const int32_t> column(Column name) const;
 };
 
 /// What one rank runs in a step. A micro-batch may be empty, and is valid until the next call.

@@ -4,13 +4,12 @@
 #define GRAFT_RUNTIME_COMMUNICATOR_H
 
 #include "graft/Runtime/Backend.h"
+#include "graft/Runtime/CollectiveKind.h"
 #include "graft/Runtime/World.h"
 #include "graft/Support/Axis.h"
 #include "graft/Support/Layout.h"
 
 namespace graft::runtime {
-
-enum class CollectiveKind : uint8_t { AllGather, ReduceScatter, AllReduce };
 
 /// One tensor of a bucket, as a flat array that is cut into a part for each rank. The last parts
 /// may reach past its end. An all-gather's output has room for all parts whole, as has any tensor
@@ -66,7 +65,7 @@ struct TransferRequest {
   int64_t peer = 0;
   std::byte *data = nullptr;
   int64_t maxBytes = 0;
-  /// The pipeline that both ends belong to, as in a `CollectiveRequest`. The transfers of a group
+  /// The processes that both ends are among, as in a `CollectiveRequest`. The transfers of a group
   /// all have the same.
   std::vector<int64_t> ranks = {};
 };
@@ -76,7 +75,8 @@ public:
   virtual ~Transfer() = default;
 
   /// Only between `Communicator::beginGroup` and `endGroup`. Both ends give the same size.
-  virtual void start(int64_t bytes) = 0;
+  virtual void startAt(int64_t offsetBytes, int64_t bytes) = 0;
+  void start(int64_t bytes) { startAt(0, bytes); }
   virtual void wait() = 0;
 };
 

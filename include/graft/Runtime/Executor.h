@@ -5,9 +5,9 @@
 
 #include "graft/Runtime/Batching.h"
 #include "graft/Runtime/Communicator.h"
+#include "graft/Runtime/Extents.h"
 #include "graft/Runtime/MetricLog.h"
 #include "graft/Runtime/Program.h"
-#include "graft/Runtime/TokenShard.h"
 #include "graft/Support/PipelineSchedule.h"
 
 #include <chrono>
@@ -40,8 +40,8 @@ public:
 class Executor {
 public:
   /// The ops that it runs itself, on any back end.
-  static constexpr std::array<std::string_view, 7> kOwnOps = {
-      "await", "fetch", "for_tiles", "offload", "shard_tokens", "start", "wait"};
+  static constexpr std::array<std::string_view, 8> kOwnOps = {
+      "await", "fetch", "for_tiles", "metric", "offload", "shard_tokens", "start", "wait"};
 
   /// Allocates all memory, checks every instruction and stores the constants. The parameters are
   /// left as zeros. The arguments must outlive this. A single device needs no `communicator`.
@@ -93,14 +93,15 @@ public:
 private:
   struct Launch {
     std::unique_ptr<Kernel> kernel;
-    bool onShard = false;
     /// Whether it only launches kernels, and only on the rows that it is given.
     bool isReplayable = false;
   };
 
-  /// Consecutive launches that are replayed as one. All or none are on the shard.
+  /// Consecutive launches that are replayed as one.
   struct Stretch {
     size_t begin, end;
+    /// The extent whose rows decide what all of them do.
+    Extent extent;
     std::unique_ptr<Replayer> replayer;
   };
 
@@ -125,6 +126,7 @@ private:
   void placeInstances();
   void placePieces(const PipelineSchedule &schedule, std::initializer_list<FunctionKind> kinds);
   KernelRequest makeRequest(const Instruction &instruction, const Instance &instance) const;
+  std::unique_ptr<Kernel> createMetric(size_t metric, const KernelRequest &request);
   void createKernels(Instance &instance);
   void createStretches(Instance &instance);
   void createTransfers(Instance &instance);
@@ -134,7 +136,7 @@ private:
 
   template <typename T>
   void setArgument(const Instance &instance, Port port, std::span<const T> values);
-  void launch(Instance &instance, size_t index, const Rows &rows, const Rows &shardRows);
+  void launch(Instance &instance, size_t index, const Rows &rows);
   /// All that follows a launch and can't be replayed with it.
   void finishLaunch(const Instance &instance, size_t index);
   /// Both run the launches from `begin` up to `end`.
@@ -148,7 +150,7 @@ private:
   void runPipeline(FunctionKind forwardKind, MicroBatches &batches, float lossScale);
   /// Runs `slots[i]` on the micro-batch `first + i`. Several take turns.
   void runPass(std::span<Instance> slots, MicroBatches &batches, int64_t first, float lossScale);
-  void startTransfer(Instance &instance, Port port, int64_t tokens);
+  void startTransfer(Instance &instance, Port port, const Rows &rows);
 
   const Program &program;
   Backend &backend;
@@ -156,7 +158,7 @@ private:
   World &world;
   PipelineSchedule trainingSchedule;
   PipelineSchedule evaluationSchedule;
-  TokenShard shard;
+  Extents extents;
   std::unique_ptr<Exchange> tensorGroup;
 
   MetricLog metrics;

@@ -3,8 +3,11 @@
 #ifndef GRAFT_RUNTIME_PROGRAM_H
 #define GRAFT_RUNTIME_PROGRAM_H
 
+#include "graft/Runtime/CollectiveKind.h"
 #include "graft/Runtime/Tensor.h"
+#include "graft/Support/Cost.h"
 #include "graft/Support/Mesh.h"
+#include "graft/Support/Objective.h"
 #include "graft/Support/PipelineSchedule.h"
 
 #include <nlohmann/json_fwd.hpp>
@@ -24,8 +27,6 @@ struct Buffer {
   Arena arena = Arena::State;
   int64_t offsetBytes = 0;
   TensorType type;
-  /// Unless it is 0, the token dim has room for only so many tokens.
-  int64_t tile = 0;
 
   bool isOffloaded() const {
     return arena == Arena::OffloadedWeights || arena == Arena::OffloadedActivations;
@@ -86,11 +87,14 @@ struct Parameter {
 
 /// What one rank program holds of a parameter.
 struct ParameterPart {
-  int64_t stage = 0;
-  int64_t tensorIndex = 0;
+  /// That of the program's first rank.
+  MeshPosition position;
   /// Its buffer ids are that program's.
   Parameter parameter;
   TensorType bufferType;
+
+  /// All ranks that run that program, in ascending order.
+  std::vector<MeshPosition> listHolders(const Mesh &mesh) const;
 };
 
 /// A parameter as a single device would hold it, and where its parts are on the mesh.
@@ -112,6 +116,16 @@ struct Constant {
 
 struct TileBody;
 
+/// What an instruction says of the collective that it starts.
+struct CollectiveStart {
+  /// Another instruction of the function ends it by this number.
+  int64_t id = 0;
+  CollectiveKind kind = CollectiveKind::AllReduce;
+  Axis axis = Axis::All;
+  /// The processes that take part, this one among them, in ascending order.
+  std::vector<int64_t> ranks;
+};
+
 struct Instruction {
   std::string op;
   std::string location;
@@ -119,15 +133,27 @@ struct Instruction {
   std::vector<BufferId> outputs;
   /// An object, never null.
   std::shared_ptr<const nlohmann::json> attributes;
-  /// Whether it runs on the tokens of `select_tokens`, and not on all.
-  bool selected = false;
+  /// What it runs over: the extent of its operands, or the smallest that has all of theirs.
+  Extent extent = {};
+  Cost cost = {};
+
+  // What the executor has to know. An instruction has at most one of these.
+
+  std::optional<CollectiveStart> starts = std::nullopt;
+  /// The id of a collective.
+  std::optional<int64_t> ends = std::nullopt;
+  /// Whether its kernel trades numbers with the other tensor-parallel ranks.
+  bool exchanges = false;
+  /// The index among the objective's metrics of the one that it adds its input to.
+  std::optional<size_t> metric = std::nullopt;
   /// Null unless it is a `for_tiles`.
   std::shared_ptr<const TileBody> body = nullptr;
 };
 
 /// What a `for_tiles` runs on each tile of the tokens.
 struct TileBody {
-  int64_t tile = 0;
+  /// That of all its buffers with a token dim.
+  Extent extent;
   /// One for each input and for each output of the loop.
   std::vector<BufferId> arguments, results;
   std::vector<Instruction> instructions;
@@ -147,9 +173,6 @@ struct FunctionId {
 
 /// What the host and a function, or two pieces of a pipeline, pass to each other.
 enum class Port : uint8_t {
-  Tokens,
-  Positions,
-  Labels,
   LossScale,
   LearningRate,
   Step,
@@ -163,7 +186,9 @@ enum class Port : uint8_t {
 
 struct Function {
   std::string name;
-  /// Its arguments and results.
+  /// The arguments that come from the data.
+  std::map<Column, BufferId> columns;
+  /// Its other arguments, and its results.
   std::map<Port, BufferId> ports;
   std::vector<Instruction> instructions;
   /// The size of the area that its activations' offsets count from.
@@ -179,6 +204,7 @@ struct Program {
   std::string path;
   Mesh mesh;
   MeshPosition position;
+  Objective objective;
   int64_t tokenCapacity = 0;
   std::optional<int64_t> vocabulary;
   std::optional<int64_t> maxPositions;
@@ -198,17 +224,14 @@ struct Program {
 
   const TensorType &typeOf(BufferId buffer) const { return buffers[buffer].type; }
   /// Which of ZeRO's shards this rank holds.
-  int64_t dataShard() const { return mesh.shardOf(position.dp); }
-  /// The most tokens that a buffer of `type` holds.
-  int64_t capacityOf(const TensorType &type) const {
-    return type.isTokenShard() ? tokenCapacity / mesh.tp : tokenCapacity;
-  }
-  int64_t bytesOf(const Buffer &buffer) const {
-    return buffer.type.bytes(buffer.tile != 0 ? buffer.tile : capacityOf(buffer.type));
-  }
+  int64_t dataShard() const { return position[Axis::DataShard]; }
+  /// Which of a step's sequences this rank gets.
+  int64_t dataIndex() const { return mesh.indexAlong(Axis::Data, position); }
+  int64_t bytesOf(const Buffer &buffer) const { return buffer.type.bytes(tokenCapacity); }
   int64_t bytesOf(BufferId buffer) const { return bytesOf(buffers[buffer]); }
   PipelineSchedule getSchedule(bool training) const {
-    return {{mesh.pp, mesh.chunks, training, firstPieceWithGradient}, position.pp};
+    return {{mesh[Axis::Pipeline], mesh.chunks, training, firstPieceWithGradient},
+            position[Axis::Pipeline]};
   }
   /// The micro-batches that are in flight in one piece, each in an area of its own.
   int64_t countAreas(const PipelineSchedule &schedule, int64_t chunk) const {

@@ -1,6 +1,7 @@
 #ifndef GRAFT_RUNTIME_TENSOR_H
 #define GRAFT_RUNTIME_TENSOR_H
 
+#include "graft/Support/Extent.h"
 #include "graft/Support/Formats.h"
 
 #include <cstddef>
@@ -26,11 +27,8 @@ const Format &formatOf(ElementType type);
 /// Not for quantized types.
 int64_t elementBytes(ElementType type);
 
-/// The extent of the token dim in a shape. Only dim 0 may have it.
+/// Stands for the token dim in a shape. Only dim 0 may be that.
 inline constexpr int64_t kTokenDim = -1;
-/// In its place: a tensor-parallel rank's share of the tokens. Kernels never see this, but a token
-/// dim with the shard's capacity and rows.
-inline constexpr int64_t kTokenShardDim = -2;
 
 /// The type of a dense, row-major tensor.
 struct TensorType {
@@ -39,21 +37,21 @@ struct TensorType {
   /// For quantized elements: see `PackedLayout`.
   int64_t block = 0;
   int64_t nested = 0;
+  /// That of the token dim. A kernel is only ever given the default.
+  Extent extent = {};
 
   bool operator==(const TensorType &) const = default;
 
   int64_t rank() const { return static_cast<int64_t>(shape.size()); }
-  bool isTokenShard() const { return !shape.empty() && shape.front() == kTokenShardDim; }
-  /// A shard has one too.
   bool hasTokenDim() const { return !shape.empty() && shape.front() < 0; }
   /// The product of the dims other than the token dim.
   int64_t staticElements() const;
   int64_t elements(int64_t tokens) const { return staticElements() * (hasTokenDim() ? tokens : 1); }
-  /// The buffer's size, the token dim's padding included. A shard takes a shard's capacity.
+  /// The buffer's size, the token dim's padding included, in a program of this capacity.
   int64_t bytes(int64_t tokenCapacity) const;
   /// Only for quantized elements.
   PackedLayout layout() const;
-  /// Such as `?x576xbf16`.
+  /// Such as `?x576xbf16`, or `?<tokens/2>x576xbf16`.
   std::string str() const;
 };
 

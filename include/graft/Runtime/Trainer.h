@@ -18,17 +18,22 @@ struct TrainingOptions {
   uint64_t seed = 42;
 };
 
+/// The objective's sums over some sequences, and the counts that they are divided by.
 struct Loss {
   double sum = 0;
+  /// In the order of the objective's metrics.
+  std::array<double, kMaxMetrics> metricSums{};
   int64_t tokens = 0;
   int64_t supervisedTokens = 0;
-  /// Those of them whose label the model ranks first.
-  int64_t correctTokens = 0;
+  int64_t sequences = 0;
+  /// That of `sum`.
+  Normalizer normalizer = Normalizer::SupervisedTokens;
 
-  /// NaN without supervised tokens: 0 would pass for a perfect model.
+  int64_t count(Normalizer what) const;
+  /// NaN if the count is zero: 0 would pass for a perfect model.
   double mean() const;
-  /// Likewise.
-  double accuracy() const;
+  /// Likewise, of the metric at `index` of `objective`.
+  double meanOf(const Objective &objective, size_t index) const;
 };
 
 struct StepResult {
@@ -67,7 +72,7 @@ public:
 
   /// Leaves the gradient of the next step's mean loss in the parameters' state.
   void accumulateGradients();
-  /// Ends the step. Without supervised tokens, it changes neither weights nor optimizer state.
+  /// Ends the step. If its normalizer is zero, it changes neither weights nor optimizer state.
   StepResult applyGradients();
   /// Throws `Error` if training has left a model whose loss is not finite, as the last update can
   /// without any step showing it. It evaluates one row of that update's step.

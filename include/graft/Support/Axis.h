@@ -12,7 +12,7 @@
 
 namespace graft {
 
-/// One axis, or the product of several. Ranks are numbered along the lowest bit first.
+/// One axis, or the product of several. Bit i stands for `kMeshAxes[i]`.
 enum class Axis : uint8_t {
   None = 0,
   Tensor = 1,
@@ -35,23 +35,46 @@ constexpr Axis operator-(Axis lhs, Axis rhs) {
 
 constexpr bool includes(Axis axis, Axis part) { return (axis | part) == axis; }
 
-/// A product comes before its factors, so that it is printed by its own name.
-inline constexpr std::array<std::pair<std::string_view, Axis>, 6> kAxisNames = {
-    {{"all", Axis::All},
-     {"pp", Axis::Pipeline},
-     {"dp", Axis::Data},
-     {"dp_replica", Axis::DataReplica},
-     {"dp_shard", Axis::DataShard},
-     {"tp", Axis::Tensor}}};
+struct MeshAxis {
+  Axis axis;
+  std::string_view name;
+  /// If its ranks have programs of their own, the attribute that gives a module's index along it.
+  std::string_view indexAttribute = {};
+};
 
-/// Such as `tp`, or `dp*tp` for a product.
+/// Meshes, positions, groups and their text forms all follow from this table. Ranks are numbered
+/// along its first axis first: tensor-parallel ranks talk the most, so they are neighbours.
+inline constexpr auto kMeshAxes = std::to_array<MeshAxis>({
+    {Axis::Tensor, "tp", "graft.tp_index"},
+    {Axis::DataShard, "dp_shard"},
+    {Axis::DataReplica, "dp_replica"},
+    {Axis::Pipeline, "pp", "graft.stage"},
+});
+
+/// The products that have a name of their own.
+inline constexpr auto kAxisProducts =
+    std::to_array<MeshAxis>({{Axis::All, "all"}, {Axis::Data, "dp"}});
+
+/// The axes whose ranks have programs of their own. Along the others, ranks share a program.
+inline constexpr Axis kProgramAxes = [] {
+  Axis axes = Axis::None;
+  for (const MeshAxis &entry : kMeshAxes)
+    axes = entry.indexAttribute.empty() ? axes : axes | entry.axis;
+  return axes;
+}();
+
+/// Such as `tp`, or `dp*tp` for a product, which has its slowest axis first.
 inline std::string stringifyAxis(Axis axis) {
   std::string text;
-  for (const auto &[name, part] : kAxisNames)
-    if (includes(axis, part)) {
-      text.append(text.empty() ? "" : "*").append(name);
-      axis = axis - part;
-    }
+  for (size_t index = kMeshAxes.size(); index-- > 0;) {
+    MeshAxis named = kMeshAxes[index];
+    for (const MeshAxis &product : kAxisProducts)
+      if (includes(product.axis, named.axis) && includes(axis, product.axis))
+        named = product;
+    if (includes(axis, named.axis))
+      text.append(text.empty() ? "" : "*").append(named.name);
+    axis = axis - named.axis;
+  }
   return text;
 }
 

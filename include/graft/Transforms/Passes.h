@@ -71,7 +71,7 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
                              Help("Compute the inputs of quantized linears again"),
                              llvm::cl::init(true)};
   Option<bool> pruneTokens{*this, "prune-tokens",
-                           Help("Drop unsupervised tokens after the last attention, unless tp > 1"),
+                           Help("Drop unsupervised tokens after the last attention"),
                            llvm::cl::init(true)};
   Option<bool> roundAttention{*this, "round-attention",
                               Help("Let bf16 attention round its probabilities to bf16"),

@@ -160,6 +160,17 @@ def QuantizePass : Graft_Pass<"graft-quantize"> {
   ];
 }
 
+def SftObjectivePass : Graft_Pass<"graft-sft-objective"> {
+  let summary = "Spells out supervised fine-tuning: the sum of the tokens' losses, and the accuracy";
+  let description = [{
+    A front end ends `@forward` with a `cross_entropy` that gives a scalar. That becomes one that
+    gives each token's loss, a `sum`, and the `metric` `mean_token_accuracy`.
+
+    The passes that need a loss for each token do this first, so a pass for another objective only
+    has to run before them.
+  }];
+}
+
 def FuseLinearCrossEntropyPass : Graft_Pass<"graft-fuse-linear-cross-entropy"> {
   let summary = "Joins the head and the loss, so that no tokens-by-vocabulary tensor exists";
   let description = [{
@@ -444,11 +455,12 @@ def PruneTokensPass : Graft_Pass<"graft-prune-tokens"> {
   let summary = "Takes only the supervised tokens from the last attention to the head";
   let description = [{
     After the last op that takes `!graft.rows`, a token without a label cannot affect the loss. The
-    ops from there to the head get `select_tokens` of their operands, and the head gets
-    `spread_tokens` of their result. Autodiff then prunes their gradients too. Nothing changes if
-    there is no product among those ops, or if anything but a cross-entropy sees their result.
+    ops from there to the head get `select_tokens` of their operands, and so the extent `selected`,
+    and the head gets `spread_tokens` of their result. Autodiff then prunes their gradients too, and
+    tensor-parallel ranks share out the selected tokens as they do all tokens. Nothing changes if
+    there is no matmul among those ops, or if anything but a cross-entropy sees their result.
 
-    Runs before `graft-autodiff`. `graft-partition` cannot follow it.
+    Runs before `graft-autodiff`.
   }];
 }
 

@@ -27,11 +27,12 @@ public:
         classes(static_cast<double>(shapeOf(logits).back())),
         smoothing(op.getLabelSmoothing().value_or(0)), zLoss(op.getZLoss().value_or(0)) {}
 
-  Value getLoss() {
+  /// `dims` is `t`, or empty for their sum.
+  Value getLosses(StringRef dims) {
     Value sums = smoothing != 0 ? loops.sum("t", {logits, "tv"}) : nullptr;
     const Input inputs[] = {
         {labels, "t"}, {parts.largest, "t"}, {parts.logTotal, "t"}, {sums, "t"}};
-    return loops.sum("", inputs, [&](const Point &at) {
+    auto lossOf = [&](const Point &at) {
       const Scalar &label = at[0], &largest = at[1], &logTotal = at[2];
       const Scalar chosen = at.load(logits, {at.index('t'), max(label, 0)});
       Scalar loss = largest - chosen + logTotal;
@@ -41,16 +42,33 @@ public:
       if (zLoss != 0)
         loss = loss + (largest + logTotal).pow(2) * zLoss;
       return select(label < 0, 0, loss);
+    };
+    return dims.empty() ? loops.sum(dims, inputs, lossOf) : loops.map(dims, inputs, lossOf);
+  }
+
+  /// Null if nothing uses `result`, which is so unless an objective does.
+  Value getCorrect(Value result) {
+    if (!result || result.use_empty())
+      return nullptr;
+    Value earlier = loops.map("tv", {{logits, "tv"}, {labels, "t"}}, [](const Point &at) {
+      return select(at.index('v') < at[1], at[0], -HUGE_VAL);
+    });
+    const Input inputs[] = {
+        {labels, "t"}, {parts.largest, "t"}, {loops.largest("t", {earlier, "tv"}), "t"}};
+    return loops.map("t", inputs, [&](const Point &at) {
+      const Scalar chosen = at.load(logits, {at.index('t'), max(at[0], 0)});
+      const Scalar leads = select(both(at[1] <= chosen, at[2] < chosen), 1, 0);
+      return select(at[0] < 0, 0, leads);
     });
   }
 
-  /// The gradient of the logits, times the scalar `factor` unless that is null.
+  /// The gradient of the logits, times each token's `factor` unless those are null.
   Value getGradient(RankedTensorType type, Value factor) {
     const Input inputs[] = {{labels, "t"},
                             {parts.largest, "t"},
                             {parts.logTotal, "t"},
                             {logits, "tv"},
-                            {factor, "", 1}};
+                            {factor, "t", 1}};
     return loops.map(type, "tv", inputs, [&](const Point &at) {
       const Scalar &label = at[0], &largest = at[1], &logTotal = at[2];
       Scalar slope = (at[3] - largest - logTotal).exp();
@@ -72,8 +90,11 @@ private:
 
 } // namespace
 
-static Value lowerCrossEntropy(Loops &loops, CrossEntropyOp op) {
-  return CrossEntropy(loops, op, op.getLogits()).getLoss();
+static Results lowerCrossEntropy(Loops &loops, CrossEntropyOp op) {
+  CrossEntropy loss(loops, op, op.getLogits());
+  Results results = {loss.getLosses(op.isSummed() ? "" : "t"), loss.getCorrect(op.getCorrect())};
+  results.truncate(op->getNumResults());
+  return results;
 }
 
 static Value lowerCrossEntropyGrad(Loops &loops, CrossEntropyGradOp op) {
@@ -101,11 +122,11 @@ static Results lowerLinearCrossEntropy(Loops &loops, LinearCrossEntropyOp op) {
         return softCap((at[0] * at[1] + at[2] + at[3]) * scale, cap);
       });
   CrossEntropy loss(loops, op, logits);
-  Results results = {loss.getLoss()};
+  Results results = {loss.getLosses("t"), loss.getCorrect(op.getCorrect())};
   if (op.getGradients().empty())
     return results;
 
-  Value ofLogits = loss.getGradient(tensorTypeOf(logits), /*factor=*/nullptr);
+  Value ofLogits = loss.getGradient(tensorTypeOf(logits), op.getTokenWeights());
   Input ofZ = {ofLogits, "tv"};
   if (scale != 1 || cap != 0)
     ofZ.tensor = loops.map("tv", {ofZ, {logits, "tv"}}, [&](const Point &at) {

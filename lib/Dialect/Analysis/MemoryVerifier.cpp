@@ -11,18 +11,18 @@ using func::FuncOp;
 namespace {
 
 /// A buffer's bytes in its arena.
-struct Extent {
+struct ByteRange {
   int64_t begin;
   int64_t end;
   Location loc;
 
-  bool overlaps(const Extent &other) const { return begin < other.end && other.begin < end; }
+  bool overlaps(const ByteRange &other) const { return begin < other.end && other.begin < end; }
 };
 
 } // namespace
 
-static std::optional<Extent> checkExtent(std::optional<int64_t> offset, int64_t bytes,
-                                         int64_t arenaBytes, Location loc) {
+static std::optional<ByteRange> checkRange(std::optional<int64_t> offset, int64_t bytes,
+                                           int64_t arenaBytes, Location loc) {
   if (!offset) {
     emitError(loc) << "a buffer has no offset; --graft-plan-memory must be the last pass";
     return std::nullopt;
@@ -32,12 +32,12 @@ static std::optional<Extent> checkExtent(std::optional<int64_t> offset, int64_t 
                    << " is not aligned inside its arena of " << arenaBytes;
     return std::nullopt;
   }
-  return Extent{.begin = *offset, .end = *offset + bytes, .loc = loc};
+  return ByteRange{.begin = *offset, .end = *offset + bytes, .loc = loc};
 }
 
-static LogicalResult reportOverlap(const Extent &extent, const Extent &other) {
-  InFlightDiagnostic error = emitError(extent.loc) << "the buffer at offset " << extent.begin
-                                                   << " overlaps another that is live";
+static LogicalResult reportOverlap(const ByteRange &range, const ByteRange &other) {
+  InFlightDiagnostic error = emitError(range.loc) << "the buffer at offset " << range.begin
+                                                  << " overlaps another that is live";
   error.attachNote(other.loc) << "the other is at offset " << other.begin;
   return error;
 }
@@ -53,23 +53,23 @@ static LogicalResult verifyStateArena(ModuleOp module, const PlanSizes &sizes, b
       owners.emplace_back(constant, constant.getType());
   });
 
-  SmallVector<Extent> extents;
+  SmallVector<ByteRange> ranges;
   int64_t arenaBytes = isOffloaded ? sizes.offloadedWeightBytes : sizes.stateBytes;
   for (auto [op, type] : owners) {
     if (isOffloadedWeight(op) != isOffloaded)
       continue;
     int64_t bytes = getBufferBytes(cast<RankedTensorType>(type), sizes.tokenCapacity);
-    auto extent = checkExtent(getStateOffset(op), bytes, arenaBytes, op->getLoc());
-    if (!extent)
+    auto range = checkRange(getStateOffset(op), bytes, arenaBytes, op->getLoc());
+    if (!range)
       return failure();
-    extents.push_back(*extent);
+    ranges.push_back(*range);
   }
-  llvm::sort(extents, [](const Extent &a, const Extent &b) {
+  llvm::sort(ranges, [](const ByteRange &a, const ByteRange &b) {
     return std::pair(a.begin, a.end) < std::pair(b.begin, b.end);
   });
-  for (size_t i = 1; i < extents.size(); ++i)
-    if (extents[i].overlaps(extents[i - 1]))
-      return reportOverlap(extents[i], extents[i - 1]);
+  for (size_t i = 1; i < ranges.size(); ++i)
+    if (ranges[i].overlaps(ranges[i - 1]))
+      return reportOverlap(ranges[i], ranges[i - 1]);
   return success();
 }
 
@@ -78,7 +78,7 @@ static LogicalResult verifyActivationArena(const Timeline &timeline, const PlanS
   struct Placed {
     Value owner;
     Lifetime lifetime;
-    Extent extent;
+    ByteRange range;
   };
   SmallVector<Placed> placed;
   int64_t arenaBytes = isOffloaded ? sizes.offloadedActivationBytes : sizes.activationBytes;
@@ -89,19 +89,19 @@ static LogicalResult verifyActivationArena(const Timeline &timeline, const PlanS
     llvm::erase_if(placed,
                    [&](const Placed &other) { return other.lifetime.last < lifetime.first; });
     int64_t bytes = getOwnedBytes(owner, sizes.tokenCapacity);
-    auto extent = checkExtent(getActivationOffset(owner), bytes, arenaBytes, owner.getLoc());
-    if (!extent)
+    auto range = checkRange(getActivationOffset(owner), bytes, arenaBytes, owner.getLoc());
+    if (!range)
       return failure();
     for (const Placed &other : placed) {
-      if (!lifetime.overlaps(other.lifetime) || !extent->overlaps(other.extent))
+      if (!lifetime.overlaps(other.lifetime) || !range->overlaps(other.range))
         continue;
       auto result = dyn_cast<OpResult>(owner);
-      bool isInPlace = result && extent->begin == other.extent.begin &&
+      bool isInPlace = result && range->begin == other.range.begin &&
                        llvm::is_contained(timeline.getReusableBuffers(result), other.owner);
       if (!isInPlace)
-        return reportOverlap(*extent, other.extent);
+        return reportOverlap(*range, other.range);
     }
-    placed.push_back({.owner = owner, .lifetime = lifetime, .extent = *extent});
+    placed.push_back({.owner = owner, .lifetime = lifetime, .range = *range});
   }
   return success();
 }

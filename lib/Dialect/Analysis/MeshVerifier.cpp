@@ -49,15 +49,7 @@ static FuncOp findFunction(ModuleOp rank, StringRef name) {
 }
 
 static bool areMatching(Operation *lhs, Operation *rhs) {
-  if (lhs->getName() != rhs->getName())
-    return false;
-  if (auto loss = dyn_cast<LinearCrossEntropyOp>(lhs))
-    return loss.getChunk() == cast<LinearCrossEntropyOp>(rhs).getChunk();
-  auto left = cast<StartOp>(lhs);
-  auto right = cast<StartOp>(rhs);
-  return left.getProperties() == right.getProperties() &&
-         llvm::equal(left.getInputs().getTypes(), right.getInputs().getTypes()) &&
-         llvm::equal(left.getWait().getResultTypes(), right.getWait().getResultTypes());
+  return lhs->getName() == rhs->getName() && cast<CommunicatingOpInterface>(lhs).matchesPeer(rhs);
 }
 
 CollectiveSimulation::CollectiveSimulation(ArrayRef<ModuleOp> ranks, StringRef function)
@@ -75,11 +67,10 @@ SmallVector<int64_t> CollectiveSimulation::getGroup(Operation *op, int64_t rank)
   auto start = dyn_cast<StartOp>(op);
   std::optional<ArrayRef<int64_t>> stages = start ? start.getStages() : std::nullopt;
   Axis axis = getCommunicationAxis(op).value_or(Axis::None);
-  Mesh mesh = getMesh(op);
   SmallVector<int64_t> group;
   for (int64_t peer = 0; peer < std::ssize(ranks); ++peer) {
-    if (mesh.differOnlyAlong(axis, positions[rank], positions[peer]) &&
-        (!stages || llvm::is_contained(*stages, positions[peer].pp)))
+    if (positions[rank].differsOnlyAlong(axis, positions[peer]) &&
+        (!stages || llvm::is_contained(*stages, positions[peer][Axis::Pipeline])))
       group.push_back(peer);
   }
   return group;
@@ -116,8 +107,9 @@ LogicalResult CollectiveSimulation::run() {
     int64_t peer = findAbsentPeer(rank).value_or(rank);
     MeshPosition position = positions[peer];
     InFlightDiagnostic error = getNext(rank)->emitOpError()
-                               << "would wait forever for the rank at stage " << position.pp
-                               << ", tp index " << position.tp;
+                               << "would wait forever for the rank at stage "
+                               << position[Axis::Pipeline] << ", tp index "
+                               << position[Axis::Tensor];
     if (Operation *other = getNext(peer))
       error.attachNote(other->getLoc()) << "that rank issues this instead";
     return error;
@@ -134,7 +126,7 @@ static LogicalResult verifyCollectives(const Mesh &mesh, ArrayRef<ModuleOp> rank
       names.insert(function.getName());
       // Stages work on different micro-batches at any time.
       for (StartOp start : function.getOps<StartOp>())
-        if (mesh.pp > 1 && runsForEachMicroBatch(function) &&
+        if (mesh[Axis::Pipeline] > 1 && runsForEachMicroBatch(function) &&
             includes(start.getAxis(), Axis::Pipeline))
           return start.emitOpError() << "spans stages, which @" << function.getName()
                                      << " can reach only through its ports";
@@ -150,7 +142,7 @@ static LogicalResult verifyPort(FuncOp sender, Type sent, FuncOp receiver, Type 
     return success();
   InFlightDiagnostic error = emitError(sender.getLoc())
                              << "what @" << sender.getName() << " of stage "
-                             << getPosition(sender->getParentOfType<ModuleOp>()).pp
+                             << getPosition(sender->getParentOfType<ModuleOp>())[Axis::Pipeline]
                              << " sends is not what the neighbouring piece takes";
   error.attachNote(receiver.getLoc()) << "that is @" << receiver.getName();
   return error;
@@ -158,12 +150,13 @@ static LogicalResult verifyPort(FuncOp sender, Type sent, FuncOp receiver, Type 
 
 static Type firstOf(ArrayRef<Type> types) { return types.empty() ? nullptr : types.front(); }
 
-/// Checks the ports between `piece` and the one after it.
-static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, int64_t tensorIndex,
+/// Checks the ports between `piece` and the one after it, in the pipeline through that position.
+static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, MeshPosition pipeline,
                                int64_t piece) {
   auto find = [&](StringRef function, int64_t index) {
-    ModuleOp rank = ranks[index % mesh.pp * mesh.tp + tensorIndex];
-    return findFunction(rank, getPieceName(function, index / mesh.pp));
+    pipeline[Axis::Pipeline] = index % mesh[Axis::Pipeline];
+    ModuleOp rank = ranks[mesh.indexAlong(kProgramAxes, pipeline)];
+    return findFunction(rank, getPieceName(function, index / mesh[Axis::Pipeline]));
   };
   for (StringRef name : {kEvaluate, kForward, kBackward}) {
     FuncOp earlier = find(name, piece);
@@ -190,12 +183,14 @@ static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, int64
 }
 
 static LogicalResult verifyPipeline(ModuleOp module, const Mesh &mesh, ArrayRef<ModuleOp> ranks) {
-  for (int64_t tensorIndex = 0; tensorIndex < mesh.tp; ++tensorIndex)
-    for (int64_t piece = 0; piece + 1 < mesh.pp * mesh.chunks; ++piece)
-      if (failed(verifyCut(mesh, ranks, tensorIndex, piece)))
+  constexpr Axis kAcross = kProgramAxes - Axis::Pipeline;
+  for (int64_t pipeline = 0; pipeline < mesh[kAcross]; ++pipeline)
+    for (int64_t piece = 0; piece + 1 < mesh[Axis::Pipeline] * mesh.chunks; ++piece)
+      if (failed(verifyCut(mesh, ranks, mesh.positionAlong(kAcross, pipeline), piece)))
         return failure();
-  for (int64_t microBatches = 1; microBatches <= kSimulatedRounds * mesh.pp; ++microBatches)
-    if (!pipelineCompletes(mesh.pp, mesh.chunks, microBatches))
+  for (int64_t microBatches = 1; microBatches <= kSimulatedRounds * mesh[Axis::Pipeline];
+       ++microBatches)
+    if (!pipelineCompletes(mesh[Axis::Pipeline], mesh.chunks, microBatches))
       return emitError(module.getLoc())
              << "the pipeline would deadlock on " << microBatches << " micro-batches";
   return success();
@@ -205,11 +200,11 @@ static LogicalResult verifyPart(ParameterOp parameter, const Mesh &mesh, int64_t
   RankedTensorType whole = parameter.getWholeType();
   RankedTensorType gathered = parameter.getGatheredType();
   ShardingAttr split = shardingOf(whole);
-  if (!isPending(split) && fitsRanks(split, mesh.tp) &&
+  if (!isPending(split) && fitsRanks(split, mesh[Axis::Tensor]) &&
       getLocalType(whole, tensorIndex) == gathered &&
       (!parameter.getGathered() ||
        (gathered.getRank() > 0 &&
-        getDataParallelShard(gathered, mesh.dpShards()) == parameter.getType())))
+        getDataParallelShard(gathered, mesh[Axis::DataShard]) == parameter.getType())))
     return success();
   return parameter.emitOpError() << "is not this rank's part of " << whole;
 }
@@ -219,17 +214,17 @@ LogicalResult graft::verifyRankModules(ModuleOp module) {
     return emitError(module.getLoc()) << "the module has no ranks yet; run --graft-localize";
   Mesh mesh = getMesh(module);
   SmallVector<ModuleOp> ranks = getRankModules(module);
-  bool isComplete = std::ssize(ranks) == mesh.pp * mesh.tp &&
+  bool isComplete = std::ssize(ranks) == mesh.countPrograms() &&
                     (ranks.front() == module || module.getOps<FuncOp>().empty());
   for (int64_t index = 0; isComplete && index < std::ssize(ranks); ++index)
-    isComplete =
-        getPosition(ranks[index]) == MeshPosition{.tp = index % mesh.tp, .pp = index / mesh.tp};
+    isComplete = getPosition(ranks[index]) == mesh.positionAlong(kProgramAxes, index);
   if (!isComplete)
     return emitError(module.getLoc())
-           << "the mesh needs a module for each of its " << mesh.pp << " stages and " << mesh.tp
+           << "the mesh needs a module for each of its " << mesh[Axis::Pipeline] << " stages and "
+           << mesh[Axis::Tensor]
            << " tensor-parallel ranks, in that order, and no function outside them";
   return forEachInParallel(module.getContext(), ranks.size(), [&](size_t index) {
-    int64_t tensorIndex = getPosition(ranks[index]).tp;
+    int64_t tensorIndex = getPosition(ranks[index])[Axis::Tensor];
     return success(llvm::all_of(ranks[index].getOps<ParameterOp>(), [&](ParameterOp parameter) {
       return succeeded(verifyPart(parameter, mesh, tensorIndex));
     }));
@@ -241,5 +236,5 @@ LogicalResult graft::verifyRanks(ModuleOp module) {
   SmallVector<ModuleOp> ranks = getRankModules(module);
   if (failed(verifyRankModules(module)) || failed(verifyCollectives(mesh, ranks)))
     return failure();
-  return mesh.pp > 1 ? verifyPipeline(module, mesh, ranks) : success();
+  return mesh[Axis::Pipeline] > 1 ? verifyPipeline(module, mesh, ranks) : success();
 }

@@ -15,19 +15,23 @@ bool graft::runsForEachMicroBatch(FuncOp function) {
 LogicalResult graft::verifyStraightLine(FuncOp function) {
   if (!function.getBody().hasOneBlock() || !isa<func::ReturnOp>(function.front().back()))
     return function.emitError() << "@" << function.getName() << " must have one block that returns";
-  for (Operation &op : function.front().without_terminator())
+  for (Operation &op : function.front().without_terminator()) {
     if (!isa_and_present<GraftDialect>(op.getDialect()))
       return op.emitOpError() << "is not supported in @" << function.getName()
                               << ", where only graft ops are";
+    if (!op.hasTrait<NoFlops>() && !isa<CostOpInterface>(op))
+      return op.emitOpError() << "has no cost rule, and does not say that it needs none";
+  }
   return success();
 }
 
 LogicalResult graft::verifySavedValues(FuncOp forward, FuncOp backward) {
   ArrayRef<Type> results = forward.getResultTypes();
   ArrayRef<Type> arguments = backward.getArgumentTypes();
-  bool lacksGradient = getMesh(forward).pp > 1 && arguments.size() + 1 == results.size();
+  bool lacksGradient =
+      getMesh(forward)[Axis::Pipeline] > 1 && arguments.size() + 1 == results.size();
   // Between stages, a gradient can have another type and sharding than its value.
-  size_t ports = getMesh(forward).pp > 1 ? 1 : 0;
+  size_t ports = getMesh(forward)[Axis::Pipeline] > 1 ? 1 : 0;
   if (results.empty() || (arguments.size() != results.size() && !lacksGradient) ||
       results.drop_front(ports) != arguments.take_back(results.size() - ports))
     return backward.emitError() << "@backward must take the types that @forward returns";
@@ -35,7 +39,7 @@ LogicalResult graft::verifySavedValues(FuncOp forward, FuncOp backward) {
 }
 
 bool graft::isInstruction(Operation *op) {
-  return !isa<ReadOp, ConstantOp, ReshapeOp, YieldOp, func::ReturnOp>(op);
+  return !op->hasTrait<NoInstruction>() && !isa<func::ReturnOp>(op);
 }
 
 static LogicalResult verifyPlannable(FuncOp function) {
@@ -45,7 +49,7 @@ static LogicalResult verifyPlannable(FuncOp function) {
     if (isa<RowsType>(type))
       continue;
     auto tensor = dyn_cast<RankedTensorType>(type);
-    if (!hasValidShape(type) || !tensor.getElementType().isIntOrFloat())
+    if (!hasValidShape(type) || !tensor.getElementType().isIntOrFloat() || extentOf(type).tile != 0)
       return function.emitError() << "cannot plan an argument of type " << type;
   }
   return success();
@@ -142,17 +146,12 @@ void Timeline::recordInstruction(Operation *instruction, int64_t time) {
     define(result, time);
 }
 
-int64_t graft::getTokenRoom(Value value, int64_t tokenCapacity) {
-  auto loop = dyn_cast<ForTilesOp>(value.getParentBlock()->getParentOp());
-  return loop ? std::min(loop.getTokens(), tokenCapacity) : tokenCapacity;
-}
-
 int64_t graft::getOwnedBytes(Value owner, int64_t tokenCapacity) {
   if (auto start = owner.getDefiningOp<StartOp>())
     return start.getStagingBytes(tokenCapacity);
   if (auto wait = owner.getDefiningOp<WaitOp>())
     return wait.getOutputBytes(cast<OpResult>(owner).getResultNumber(), tokenCapacity);
-  return getBufferBytes(tensorTypeOf(owner), getTokenRoom(owner, tokenCapacity));
+  return getBufferBytes(tensorTypeOf(owner), tokenCapacity);
 }
 
 void Timeline::define(Value value, int64_t time) {

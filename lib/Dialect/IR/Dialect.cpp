@@ -1,3 +1,6 @@
+#include "Keywords.h"
+
+#include "graft/Dialect/Objective.h"
 #include "graft/Dialect/Ranks.h"
 #include "graft/Dialect/Sharding.h"
 #include "graft/Support/Formats.h"
@@ -39,18 +42,32 @@ static void printAxis(OpAsmPrinter &printer, StartOp start, IntegerAttr) {
   printer << stringifyAxis(start.getAxis());
 }
 
+static ParseResult parseNormalizer(OpAsmParser &parser, IntegerAttr &attribute) {
+  Normalizer normalizer{};
+  if (parseOneOf(parser, kNormalizers, normalizer))
+    return failure();
+  attribute = parser.getBuilder().getI32IntegerAttr(static_cast<int32_t>(normalizer));
+  return success();
+}
+
+static void printNormalizer(OpAsmPrinter &printer, MetricOp metric, IntegerAttr) {
+  printer << nameOf(metric.getNormalizer());
+}
+
 #define GET_OP_CLASSES
 #include "graft/Dialect/Ops.cpp.inc"
 
 namespace {
 
-/// Shardings are long and repeat in many types, so they are printed once, under a name.
-struct ShardingAliases : OpAsmDialectInterface {
+/// Shardings and extents are long and repeat in many types, so they are printed once, under a name.
+struct EncodingAliases : OpAsmDialectInterface {
   using OpAsmDialectInterface::OpAsmDialectInterface;
 
   AliasResult getAlias(Attribute attribute, raw_ostream &name) const override {
     auto sharding = dyn_cast<ShardingAttr>(attribute);
-    if (splitsTokens(sharding))
+    if (auto extent = dyn_cast<ExtentAttr>(attribute))
+      name << (extent.getTile() != 0 ? "tile" : nameOf(extent.getKind()));
+    else if (splitsTokens(sharding))
       name << "tokens";
     else if (splitsDim(sharding))
       name << (isPending(sharding) ? "pending_split" : "split");
@@ -65,7 +82,7 @@ struct ShardingAliases : OpAsmDialectInterface {
 } // namespace
 
 void GraftDialect::initialize() {
-  addInterfaces<ShardingAliases>();
+  addInterfaces<EncodingAliases>();
   addAttributes<
 #define GET_ATTRDEF_LIST
 #include "graft/Dialect/Attributes.cpp.inc"
@@ -102,15 +119,19 @@ LogicalResult GraftDialect::verifyOperationAttribute(Operation *op, NamedAttribu
       return op->emitOpError() << "has " << name << ", which must be a #graft.mesh on a module";
     return success();
   }
+  if (name == kObjectiveAttr) {
+    if (!isa<ModuleOp>(op) || !isa<ObjectiveAttr>(attribute.getValue()))
+      return op->emitOpError() << "has " << name
+                               << ", which must be a #graft.objective on a module";
+    return success();
+  }
   if (name == kShardingAttr) {
     if (!isa<ShardingAttr>(attribute.getValue()))
       return op->emitOpError() << "needs " << name << " to be a #graft.sharding";
     return success();
   }
 
-  const StringRef integers[] = {StageAttrHelper::getNameStr(),
-                                TpIndexAttrHelper::getNameStr(),
-                                VocabularyAttrHelper::getNameStr(),
+  const StringRef integers[] = {VocabularyAttrHelper::getNameStr(),
                                 MaxPositionsAttrHelper::getNameStr(),
                                 TokenCapacityAttrHelper::getNameStr(),
                                 StateBytesAttrHelper::getNameStr(),
@@ -118,7 +139,8 @@ LogicalResult GraftDialect::verifyOperationAttribute(Operation *op, NamedAttribu
                                 OffsetAttrHelper::getNameStr(),
                                 OffloadedWeightBytesAttrHelper::getNameStr(),
                                 OffloadedActivationBytesAttrHelper::getNameStr()};
-  if (!llvm::is_contained(integers, name.getValue()))
+  auto isIndexAlong = [&](const MeshAxis &axis) { return name == StringRef(axis.indexAttribute); };
+  if (!llvm::is_contained(integers, name.getValue()) && llvm::none_of(kMeshAxes, isIndexAlong))
     return op->emitOpError() << "has the unknown attribute " << name;
   auto integer = dyn_cast<IntegerAttr>(attribute.getValue());
   if (!integer || !integer.getType().isSignlessInteger(64) || integer.getInt() < 0)

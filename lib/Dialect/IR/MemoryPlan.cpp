@@ -101,16 +101,7 @@ void graft::setPlanSizes(ModuleOp module, const PlanSizes &sizes) {
 }
 
 SmallVector<FlatSymbolRefAttr, 4> graft::getChangedSlots(Operation *op) {
-  if (auto write = dyn_cast<WriteOp>(op))
-    return {write.getSlotAttr()};
-  if (auto accumulate = dyn_cast<AccumulateOp>(op))
-    return {accumulate.getSlotAttr()};
-  if (auto accumulate = dyn_cast<AccumulateWeightGradOp>(op))
-    return {accumulate.getSlotAttr()};
-  if (auto clear = dyn_cast<ClearOp>(op))
-    return {clear.getSlotAttr()};
-  if (auto adamw = dyn_cast<AdamWOp>(op))
-    return {adamw.getParameterAttr(), adamw.getGradientAttr(), adamw.getExpAvgAttr(),
-            adamw.getExpAvgSqAttr()};
+  if (auto writer = dyn_cast<SlotWriterOpInterface>(op))
+    return writer.getChangedSlots();
   return {};
 }

@@ -1,45 +1,77 @@
 #include "graft/Dialect/Ranks.h"
 
-#include "graft/Support/Layout.h"
+#include "mlir/IR/OpImplementation.h"
+#include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
 using namespace graft;
 
-static constexpr StringLiteral kStage = GraftDialect::StageAttrHelper::getNameStr();
-static constexpr StringLiteral kTensorIndex = GraftDialect::TpIndexAttrHelper::getNameStr();
+static constexpr StringLiteral kChunks = "chunks";
+static constexpr StringLiteral kDualBatch = "dual_batch";
 
-// NOLINTBEGIN(readability-identifier-naming): the parameters have their names in the IR.
-LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError, int64_t tp, int64_t pp,
-                               int64_t dp, int64_t chunks, int64_t dp_replicas, bool) {
-  // NOLINTEND(readability-identifier-naming)
-  for (auto [name, size] :
-       {std::pair("tp", tp), std::pair("pp", pp), std::pair("dp", dp), std::pair("chunks", chunks)})
-    if (size < 1 || size > kMaxAxisSize)
-      return emitError() << name << " must be from 1 to " << kMaxAxisSize << ", not " << size;
-  if (chunks > 1 && pp == 1)
-    return emitError() << "only a pipeline of several stages can have chunks";
-  if (dp_replicas < 1 || dp % dp_replicas != 0)
-    return emitError() << "dp_replicas must divide dp";
-  return success();
+llvm::hash_code graft::hash_value(const Mesh &mesh) {
+  llvm::hash_code hash = llvm::hash_combine(mesh.chunks, mesh.dualBatch);
+  for (const MeshAxis &entry : kMeshAxes)
+    hash = llvm::hash_combine(hash, mesh[entry.axis]);
+  return hash;
+}
+
+LogicalResult MeshAttr::verify(function_ref<InFlightDiagnostic()> emitError, Mesh mesh) {
+  const std::string fault = mesh.findFault();
+  return fault.empty() ? success() : emitError() << fault;
+}
+
+Attribute MeshAttr::parse(AsmParser &parser, Type) {
+  SMLoc start = parser.getCurrentLocation();
+  Mesh mesh;
+  Axis named = Axis::None;
+  auto parseEntry = [&]() -> ParseResult {
+    SMLoc loc = parser.getCurrentLocation();
+    StringRef name;
+    if (parser.parseKeyword(&name) || parser.parseEqual())
+      return failure();
+    if (name == kChunks)
+      return parser.parseInteger(mesh.chunks);
+    if (name == kDualBatch)
+      return parser.parseInteger(mesh.dualBatch);
+    std::optional<Axis> axis = symbolizeAxis(name);
+    if (!axis || named - *axis != named)
+      return parser.emitError(loc) << "'" << name << "' is not an axis of the mesh, or is repeated";
+    int64_t size = 0;
+    if (parser.parseInteger(size))
+      return failure();
+    named = named | *axis;
+    mesh = mesh.with(*axis, size);
+    return success();
+  };
+  if (parser.parseCommaSeparatedList(AsmParser::Delimiter::LessGreater, parseEntry))
+    return nullptr;
+  return parser.getChecked<MeshAttr>(start, parser.getContext(), mesh);
+}
+
+void MeshAttr::print(AsmPrinter &printer) const {
+  const Mesh mesh = getMesh();
+  SmallVector<std::string> entries;
+  for (const auto &[axis, size] : mesh.listAxes())
+    entries.push_back((stringifyAxis(axis) + " = " + Twine(size)).str());
+  if (mesh.chunks != 1)
+    entries.push_back((kChunks + " = " + Twine(mesh.chunks)).str());
+  if (mesh.dualBatch)
+    entries.push_back((kDualBatch + " = true").str());
+  printer << "<" << llvm::join(entries, ", ") << ">";
 }
 
 Mesh graft::getMesh(Operation *op) {
   for (; op; op = op->getParentOp())
     if (auto mesh = dyn_cast_or_null<MeshAttr>(op->getDiscardableAttr(kMeshAttr)))
-      return {.tp = mesh.getTp(),
-              .pp = mesh.getPp(),
-              .dp = mesh.getDp(),
-              .chunks = mesh.getChunks(),
-              .dpReplicas = mesh.getDpReplicas(),
-              .dualBatch = mesh.getDualBatch()};
+      return mesh.getMesh();
   return {};
 }
 
 LogicalResult graft::setMesh(ModuleOp module, const Mesh &mesh) {
   MLIRContext *context = module.getContext();
   auto attribute =
-      MeshAttr::getChecked([&] { return emitError(UnknownLoc::get(context)); }, context, mesh.tp,
-                           mesh.pp, mesh.dp, mesh.chunks, mesh.dpReplicas, mesh.dualBatch);
+      MeshAttr::getChecked([&] { return emitError(UnknownLoc::get(context)); }, context, mesh);
   if (attribute && mesh.ranks() > 1)
     module->setDiscardableAttr(kMeshAttr, attribute);
   return success(attribute != nullptr);
@@ -52,24 +84,25 @@ SmallVector<ModuleOp> graft::getRankModules(ModuleOp module) {
   return ranks;
 }
 
+static StringRef getIndexAttribute(Axis axis) {
+  return std::ranges::find(kMeshAxes, axis, &MeshAxis::axis)->indexAttribute;
+}
+
 MeshPosition graft::getPosition(ModuleOp rank) {
-  auto index = [&](StringRef name) {
-    auto attribute = rank->getAttrOfType<IntegerAttr>(name);
-    return attribute ? attribute.getInt() : 0;
-  };
-  return {.tp = index(kTensorIndex), .pp = index(kStage)};
+  MeshPosition position;
+  for (const MeshAxis &entry : kMeshAxes)
+    if (auto index = dyn_cast_or_null<IntegerAttr>(rank->getDiscardableAttr(entry.indexAttribute)))
+      position[entry.axis] = index.getInt();
+  return position;
 }
 
-void graft::setStage(ModuleOp rank, int64_t stage) {
-  rank->setDiscardableAttr(kStage, Builder(rank).getI64IntegerAttr(stage));
-}
-
-void graft::setTensorIndex(ModuleOp rank, int64_t index) {
-  rank->setDiscardableAttr(kTensorIndex, Builder(rank).getI64IntegerAttr(index));
+void graft::setIndexAlong(Axis axis, ModuleOp rank, int64_t index) {
+  rank->setDiscardableAttr(getIndexAttribute(axis), Builder(rank).getI64IntegerAttr(index));
 }
 
 bool graft::needsLocalizing(ModuleOp module) {
-  return getMesh(module).tp > 1 && !getRankModules(module).front()->hasAttr(kTensorIndex);
+  return getMesh(module)[Axis::Tensor] > 1 &&
+         !getRankModules(module).front()->hasAttr(getIndexAttribute(Axis::Tensor));
 }
 
 std::string graft::getPieceName(StringRef function, int64_t chunk) {
@@ -85,12 +118,11 @@ PieceName graft::parsePieceName(StringRef name) {
 }
 
 std::optional<Axis> graft::getCommunicationAxis(Operation *op) {
-  if (auto start = dyn_cast<StartOp>(op))
-    return start.getAxis();
-  auto loss = dyn_cast<LinearCrossEntropyOp>(op);
-  return loss && loss.getEntries() ? std::optional(Axis::Tensor) : std::nullopt;
+  auto communicating = dyn_cast<CommunicatingOpInterface>(op);
+  Axis axis = communicating ? communicating.getCommunicationAxis() : Axis::None;
+  return axis == Axis::None ? std::nullopt : std::optional(axis);
 }
 
 bool graft::involvesOtherModules(Operation *op) {
-  return !includes(Axis::Data, getCommunicationAxis(op).value_or(Axis::None));
+  return !includes(Axis::All - kProgramAxes, getCommunicationAxis(op).value_or(Axis::None));
 }

@@ -17,6 +17,9 @@ bool hasValidShape(Type type) {
       return false;
     elements *= extent;
   }
+  if (auto extent = dyn_cast_or_null<ExtentAttr>(tensor.getEncoding()))
+    return hasTokenDim(type) &&
+           (!extent.getSharding() || fitsShape(extent.getSharding(), tensor.getShape()));
   return !tensor.getEncoding() || fitsShape(shardingOf(type), tensor.getShape());
 }
 
@@ -55,10 +58,8 @@ int64_t getBufferBytes(RankedTensorType type, int64_t tokenCapacity) {
   int64_t elements = countStaticElements(type.getShape());
   if (auto quantized = dyn_cast<QuantizedType>(type.getElementType()))
     return roundUp(quantized.countBytes(elements), kBufferAlignment);
-  if (ShardingAttr sharding = shardingOf(type); splitsTokens(sharding))
-    tokenCapacity = ceilDiv(tokenCapacity, sharding.getTokenShares());
   if (hasTokenDim(type))
-    elements *= roundUp(tokenCapacity, kTokenAlignment);
+    elements *= roundUp(extentOf(type).capacity(tokenCapacity), kTokenAlignment);
   return roundUp(elements * (type.getElementTypeBitWidth() / 8), kBufferAlignment);
 }
 

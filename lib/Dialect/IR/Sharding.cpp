@@ -1,5 +1,7 @@
 #include "graft/Dialect/Sharding.h"
 
+#include "Keywords.h"
+
 #include "graft/Dialect/Shapes.h"
 #include "graft/Support/Layout.h"
 
@@ -69,15 +71,6 @@ bool graft::fitsRanks(ShardingAttr sharding, int64_t ranks) {
   return !splitsDim(sharding) || std::ssize(sharding.getBounds()) == ranks;
 }
 
-ShardingAttr graft::shardingOf(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor ? dyn_cast_or_null<ShardingAttr>(tensor.getEncoding()) : nullptr;
-}
-
-RankedTensorType graft::withSharding(Type tensor, ShardingAttr sharding) {
-  return cast<RankedTensorType>(tensor).cloneWithEncoding(sharding);
-}
-
 /// A part keeps the whole's codes, so each of its blocks must lie inside one of the whole's. It
 /// takes the whole's decoded scales, which no longer group as the nested ones did.
 static QuantizedType narrowBlocks(QuantizedType element, ArrayRef<int64_t> shape, int64_t dim,
@@ -105,7 +98,7 @@ Type graft::getLocalType(Type type, int64_t rank) {
   Type element = whole.getElementType();
   if (auto quantized = dyn_cast<QuantizedType>(element))
     element = narrowBlocks(quantized, whole.getShape(), sharding.getDim(), part);
-  return RankedTensorType::get(shape, element);
+  return whole.clone(shape, element);
 }
 
 RankedTensorType graft::getDataParallelShard(RankedTensorType type, int64_t ranks) {
@@ -131,10 +124,11 @@ static bool holdsParts(ShardingAttr from, ShardingAttr to) {
 std::optional<Collective> graft::findCollective(ShardingAttr from, ShardingAttr to) {
   if (from == to || !from)
     return std::nullopt;
+  auto isPlainSplit = [](ShardingAttr it) { return splitsDim(it) && !isPending(it); };
   if (splitsTokens(from))
-    return Collective::AllGather;
+    return isPlainSplit(to) ? Collective::AllToAll : Collective::AllGather;
   if (splitsTokens(to))
-    return Collective::ReduceScatter;
+    return isPlainSplit(from) ? Collective::AllToAll : Collective::ReduceScatter;
   if ((isPending(to) && !splitsDim(to)) || holdsParts(from, to))
     return std::nullopt;
   return Collective::AllReduce;
@@ -143,15 +137,6 @@ std::optional<Collective> graft::findCollective(ShardingAttr from, ShardingAttr 
 //===----------------------------------------------------------------------===//
 // Assembly form
 //===----------------------------------------------------------------------===//
-
-static ParseResult parseInRange(AsmParser &parser, int64_t &value, int64_t low, int64_t high) {
-  SMLoc loc = parser.getCurrentLocation();
-  if (parser.parseInteger(value))
-    return failure();
-  if (value < low || value > high)
-    return parser.emitError(loc) << "expected a number from " << low << " to " << high;
-  return success();
-}
 
 /// Parses `begin:end, ...]`.
 static ParseResult parsePart(AsmParser &parser, IndexSet &part) {

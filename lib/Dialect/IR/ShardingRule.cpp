@@ -5,7 +5,10 @@
 using namespace mlir;
 using namespace graft;
 
-ShardingRule::ShardingRule(ShardableOpInterface op) : op(op) { op.describeSharding(*this); }
+ShardingRule::ShardingRule(ShardableOpInterface op)
+    : mixesTokens(isa<TokenMixerOpInterface>(*op)), op(op) {
+  op.describeSharding(*this);
+}
 
 Value ShardingRule::getTensor(unsigned tensor) const {
   unsigned operands = op->getNumOperands();
@@ -132,7 +135,7 @@ std::optional<Shardings> ShardingRule::getShardings(const Division &division, bo
   }
   for (unsigned result = 0; result < op->getNumResults(); ++result) {
     unsigned tensor = getResultTensor(result);
-    bool isExchanged = division.factor && result == exchangedResult;
+    bool isExchanged = division.factor && result < exchangedResults;
     bool pending = keepsTerms || (!isDivided(division, tensor) && !isExchanged);
     shardings.push_back(getSharding(division, tensor, pending));
   }
@@ -148,7 +151,8 @@ SmallVector<Shardings, 2> ShardingRule::getShardings(const Division &division) c
     if (choice && !llvm::is_contained(choices, *choice))
       choices.push_back(*choice);
   };
-  add(/*keepsTerms=*/false, std::nullopt);
+  if (!needsPartialSums)
+    add(/*keepsTerms=*/false, std::nullopt);
   for (unsigned multiplicand : multiplicands)
     add(/*keepsTerms=*/true, multiplicand);
   if (multiplicands.empty() && !summands.empty())

@@ -11,10 +11,6 @@ static constexpr int64_t kTokens = ShapedType::kDynamic;
 // Verifiers
 //===----------------------------------------------------------------------===//
 
-LogicalResult RotaryTableOp::verify() {
-  return verifyShape(*this, "results", getCos(), {kTokens, featuresOf(getFrequencies())});
-}
-
 LogicalResult RopeOp::verify() {
   int64_t headSize = featuresOf(getInput());
   if (headSize % 2 != 0)
@@ -31,9 +27,7 @@ template <typename Op> static LogicalResult verifyAttention(Op op) {
   if (group ? (firstHead % *group + heads - 1) / *group + 1 != keyHeads : heads % keyHeads != 0)
     return op.emitOpError() << "cannot share " << keyHeads << " key-value heads among " << heads
                             << " query heads";
-  if (failed(verifyShape(op, "key", op.getKey(), {kTokens, keyHeads, featuresOf(op.getQuery())})))
-    return failure();
-  return verifyShape(op, "logsumexp", op.getLogsumexp(), {kTokens, heads});
+  return success();
 }
 
 LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
@@ -41,13 +35,8 @@ LogicalResult AttentionOp::verify() { return verifyAttention(*this); }
 LogicalResult AttentionGradOp::verify() {
   if (failed(verifyAttention(*this)))
     return failure();
-  return verifyGradients(*this, getWrt(), getGradients(),
-                         {{"query", getQuery().getType()},
-                          {"key", getKey().getType()},
-                          {"value", getValue().getType()}});
+  return verifyGradients(*this, getWrt(), getGradients(), getGradientCandidates());
 }
-
-SmallVector<Value, 2> RopeOp::getOverwritableOperands(unsigned) { return {getInput()}; }
 
 //===----------------------------------------------------------------------===//
 // Derivatives
@@ -102,7 +91,6 @@ template <typename Op> static int64_t getGroupSize(Op op) {
 
 /// Dim 1 of every tensor counts query heads, or key-value heads that groups of them share.
 template <typename Op> static Factor &describeAttention(Op op, ShardingRule &rule) {
-  rule.mixesTokens = true;
   SmallVector<FactorDim> dims;
   for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
     Value value = rule.getTensor(tensor);
@@ -135,4 +123,24 @@ void AttentionGradOp::describeSharding(ShardingRule &rule) { describeAttention(*
 
 void AttentionGradOp::adaptToRank(Operation *local, int64_t rank) {
   adaptAttention(*this, local, rank);
+}
+
+//===----------------------------------------------------------------------===//
+// Heads and costs
+//===----------------------------------------------------------------------===//
+
+int64_t AttentionOp::countHeads() { return shapeOf(getQuery())[1]; }
+int64_t AttentionGradOp::countHeads() { return shapeOf(getQuery())[1]; }
+
+template <typename Op> static Cost countAttention(Op op, double matmuls) {
+  return {.flopsPerPair = 2 * matmuls * countElements(op.getQuery()), .window = op.getWindow()};
+}
+
+Cost AttentionOp::getCost() { return countAttention(*this, 2); }
+
+/// The first of its five matmuls computes the scores again.
+Cost AttentionGradOp::getCost() {
+  Cost cost = countAttention(*this, 5);
+  cost.repeatedShare = 1.0 / 5;
+  return cost;
 }

@@ -35,10 +35,6 @@ LogicalResult graft::verifySameShapes(Operation *op) {
   return success();
 }
 
-SmallVector<Value, 2> GatedGradOp::getOverwritableOperands(unsigned resultIndex) {
-  return {resultIndex == 0 ? getGate() : getUp()};
-}
-
 //===----------------------------------------------------------------------===//
 // Folds
 //===----------------------------------------------------------------------===//

@@ -5,7 +5,7 @@
 using namespace mlir;
 using namespace graft;
 
-template <typename Op> static LogicalResult verifyLookup(Op op, Value table, Value rows) {
+template <typename Op> static LogicalResult verifyLookup(Op op, Value table) {
   if (failed(verifyTablePart(op, table)))
     return failure();
   int64_t entries = op.getEntries().value_or(shapeOf(table).front());
@@ -13,12 +13,12 @@ template <typename Op> static LogicalResult verifyLookup(Op op, Value table, Val
   if (paddingIndex && *paddingIndex >= entries)
     return op->emitOpError() << "has padding index " << *paddingIndex << ", but only " << entries
                              << " entries";
-  return verifyShape(op, "table", table, {shapeOf(table).front(), featuresOf(rows)});
+  return success();
 }
 
-LogicalResult EmbeddingOp::verify() { return verifyLookup(*this, getTable(), getResult()); }
+LogicalResult EmbeddingOp::verify() { return verifyLookup(*this, getTable()); }
 
-LogicalResult EmbeddingGradOp::verify() { return verifyLookup(*this, getResult(), getGradient()); }
+LogicalResult EmbeddingGradOp::verify() { return verifyLookup(*this, getResult()); }
 
 LogicalResult EmbeddingOp::differentiate(Adjoints &adjoints) {
   emit<EmbeddingGradOp>(adjoints, getTable(), adjoints.lookup(getResult()), getIndices(),

@@ -1,7 +1,6 @@
 // The rules of the ops in FusedOps.td.
 
-#include "graft/Dialect/Adjoints.h"
-#include "graft/Dialect/Ops.h"
+#include "OpRules.h"
 
 using namespace mlir;
 using namespace graft;
@@ -77,16 +76,10 @@ LogicalResult JointProductOp::verify() {
   return success();
 }
 
-template <typename Adjoint, typename Op> static LogicalResult moveBack(Op op, Adjoints &adjoints) {
-  adjoints.add(op.getInput(), Adjoint::create(adjoints.getBuilder(),
-                                              adjoints.lookup(op.getResult()), op.getLabels()));
-  return success();
-}
+OperandRange JointProductOp::getMatmulWeights() { return getWeights(); }
+bool JointProductOp::transposesWeights() { return getTransposed(); }
+Cost JointProductOp::getCost() { return countMatmuls(getWeights()); }
 
-LogicalResult SelectTokensOp::differentiate(Adjoints &adjoints) {
-  return moveBack<SpreadTokensOp>(*this, adjoints);
-}
-
-LogicalResult SpreadTokensOp::differentiate(Adjoints &adjoints) {
-  return moveBack<SelectTokensOp>(*this, adjoints);
+SmallVector<StringAttr, 1> JointProductOp::getModulePaths() {
+  return llvm::to_vector<1>(getModules().getAsRange<StringAttr>());
 }

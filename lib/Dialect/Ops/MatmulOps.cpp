@@ -9,37 +9,11 @@ using namespace graft;
 // Verifiers
 //===----------------------------------------------------------------------===//
 
-LogicalResult LinearOp::verify() {
-  int64_t out = featuresOf(getResult());
-  return success(
-      succeeded(verifyShape(*this, "weight", getWeight(), {out, featuresOf(getInput())})) &&
-      succeeded(verifyShape(*this, "bias", getBias(), {out})) &&
-      succeeded(verifyAddend(*this, getAddend())));
-}
-
-LogicalResult MatmulOp::verify() {
-  if (failed(verifyAddend(*this, getAddend())))
-    return failure();
-  return verifyShape(*this, "weight", getWeight(),
-                     {featuresOf(getInput()), featuresOf(getResult())});
-}
-
-LogicalResult WeightGradOp::verify() {
-  return verifyShape(*this, "result", getResult(), {featuresOf(getLhs()), featuresOf(getRhs())});
-}
-
 LogicalResult SquaredNormsOp::verify() {
   if (failed(verifyStaticDim(*this, getWeight(), getDim())))
     return failure();
-  ArrayRef<int64_t> shape = shapeOf(getWeight());
-  int64_t rank = featuresOf(getLeft());
-  return success(succeeded(verifyShape(*this, "left factor", getLeft(), {shape[0], rank})) &&
-                 succeeded(verifyShape(*this, "right factor", getRight(), {rank, shape[1]})) &&
-                 succeeded(verifyShape(*this, "result", getResult(), {shape[1 - getDim()]})));
+  return verifyShape(*this, "result", getResult(), {shapeOf(getWeight())[1 - getDim()]});
 }
-
-SmallVector<Value, 2> LinearOp::getOverwritableOperands(unsigned) { return {getAddend()}; }
-SmallVector<Value, 2> MatmulOp::getOverwritableOperands(unsigned) { return {getAddend()}; }
 
 //===----------------------------------------------------------------------===//
 // Derivatives
@@ -99,3 +73,23 @@ void SquaredNormsOp::describeSharding(ShardingRule &rule) {
   rule.addFactor({{0, 1}, {2, 1}});
   rule.factors[1 - getDim()].dims.push_back({.tensor = rule.getResultTensor(0), .dim = 0});
 }
+
+//===----------------------------------------------------------------------===//
+// Weights and costs
+//===----------------------------------------------------------------------===//
+
+static SmallVector<StringAttr, 1> listPath(StringAttr path) {
+  return SmallVector<StringAttr, 1>(path ? 1 : 0, path);
+}
+
+OperandRange LinearOp::getMatmulWeights() { return getOperands().slice(1, 1); }
+bool LinearOp::transposesWeights() { return true; }
+SmallVector<StringAttr, 1> LinearOp::getModulePaths() { return listPath(getModuleAttr()); }
+Cost LinearOp::getCost() { return countMatmuls(getMatmulWeights()); }
+
+OperandRange MatmulOp::getMatmulWeights() { return getOperands().slice(1, 1); }
+bool MatmulOp::transposesWeights() { return false; }
+SmallVector<StringAttr, 1> MatmulOp::getModulePaths() { return listPath(getModuleAttr()); }
+Cost MatmulOp::getCost() { return countMatmuls(getMatmulWeights()); }
+
+Cost WeightGradOp::getCost() { return countWeightGrad(getLhs(), getRhs()); }

@@ -1,7 +1,6 @@
 // The rules of the ops in MemoryOps.td.
 
-#include "graft/Dialect/Ops.h"
-#include "graft/Dialect/Sharding.h"
+#include "OpRules.h"
 
 using namespace mlir;
 using namespace graft;
@@ -22,14 +21,10 @@ LogicalResult AwaitOp::verify() {
   return success();
 }
 
-static bool isTokenShare(Type type) {
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  return tensor && splitsTokens(shardingOf(tensor));
-}
+bool ForTilesOp::canRunInTiles(Operation *op) { return op->hasTrait<Tokenwise>(); }
 
-bool ForTilesOp::canRunInTiles(Operation *op) {
-  return op->hasTrait<Tokenwise>() && llvm::none_of(op->getOperandTypes(), isTokenShare) &&
-         llvm::none_of(op->getResultTypes(), isTokenShare);
+Type ForTilesOp::getTileType(Type whole) {
+  return withExtent(whole, extentOf(whole).kind, getTokens());
 }
 
 bool ForTilesOp::isSumOverTokens(Value value) {
@@ -58,13 +53,20 @@ static LogicalResult verifyInTiles(Operation *op) {
 }
 
 LogicalResult ForTilesOp::verifyRegions() {
+  auto areTilesOf = [&](TypeRange tiles, TypeRange wholes) {
+    return llvm::equal(tiles, llvm::map_range(wholes, [&](Type it) { return getTileType(it); }));
+  };
   auto yield = dyn_cast<YieldOp>(getBody()->back());
-  if (!yield || !llvm::equal(yield.getOperandTypes(), getResultTypes()))
-    return emitOpError() << "must yield the types of its results";
-  if (!llvm::equal(getBody()->getArgumentTypes(), getOperandTypes()))
-    return emitOpError() << "needs an argument of each input's type";
-  if (getInputs().empty() || llvm::any_of(getOperandTypes(), isTokenShare))
-    return emitOpError() << "needs inputs, and not shares of their tokens";
+  if (!yield || !areTilesOf(yield.getOperandTypes(), getResultTypes()))
+    return emitOpError() << "must yield a tile of each of its results";
+  if (!areTilesOf(getBody()->getArgumentTypes(), getOperandTypes()))
+    return emitOpError() << "needs an argument that is a tile of each input";
+  SmallVector<Extent> extents;
+  for (Value value : llvm::concat<Value>(getInputs(), getOutputs()))
+    if (hasTokenDim(value.getType()))
+      extents.push_back(extentOf(value));
+  if (getInputs().empty() || !llvm::all_equal(extents) || extents.front().tile != 0)
+    return emitOpError() << "needs inputs, and one extent that is not a tile already";
   if (getTileOffsets() && getTileOffsets()->size() != getInputs().size())
     return emitOpError() << "needs one of tile_offsets for each input";
   for (Operation &op : *getBody())

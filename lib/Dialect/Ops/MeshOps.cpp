@@ -23,13 +23,33 @@ LogicalResult ShardTokensOp::verify() {
 WaitOp StartOp::getWait() { return cast<WaitOp>(*getTransfer().user_begin()); }
 StartOp WaitOp::getStart() { return getTransfer().getDefiningOp<StartOp>(); }
 
+Axis StartOp::getCommunicationAxis() { return getAxis(); }
+
+/// In an all-to-all, the side that has a share of the token dim for each rank.
+static ValueRange getShares(StartOp start) {
+  return start.getInputs().size() > 1 ? ValueRange(start.getInputs())
+                                      : ValueRange(start.getWait().getOutputs());
+}
+
+bool StartOp::matchesPeer(Operation *peer) {
+  auto other = cast<StartOp>(peer);
+  if (getProperties() != other.getProperties() || getNumOperands() != other.getNumOperands())
+    return false;
+  if (getKind() == Collective::AllToAll)
+    return llvm::equal(getShares(*this).getTypes(), getShares(other).getTypes());
+  return llvm::equal(getInputs().getTypes(), other.getInputs().getTypes()) &&
+         llvm::equal(getWait().getResultTypes(), other.getWait().getResultTypes());
+}
+
 int64_t StartOp::countRanks() {
   Mesh mesh = getMesh(*this);
   DenseI64ArrayAttr stages = getStagesAttr();
-  return stages ? stages.size() * mesh.sizeOf(getAxis() - Axis::Pipeline) : mesh.sizeOf(getAxis());
+  return stages ? stages.size() * mesh[getAxis() - Axis::Pipeline] : mesh[getAxis()];
 }
 
 int64_t StartOp::getStagingBytes(int64_t tokenCapacity) {
+  if (getKind() == Collective::AllToAll)
+    return 0;
   int64_t ranks = countRanks();
   int64_t bytes = 0;
   for (auto [input, output] : llvm::zip(getInputs(), getWait().getOutputs())) {
@@ -66,8 +86,8 @@ LogicalResult StartOp::verify() {
     return emitOpError() << "can have stages only if its axis includes pp";
   int64_t previous = -1;
   for (int64_t stage : getStages().value_or(ArrayRef<int64_t>()))
-    if (stage <= std::exchange(previous, stage) || stage >= getMesh(*this).pp)
-      return emitOpError() << "needs ascending stages below " << getMesh(*this).pp;
+    if (stage <= std::exchange(previous, stage) || stage >= getMesh(*this)[Axis::Pipeline])
+      return emitOpError() << "needs ascending stages below " << getMesh(*this)[Axis::Pipeline];
   if (countRanks() < 2)
     return emitOpError() << "needs at least two ranks along " << stringifyAxis(getAxis());
   return success();
@@ -82,8 +102,25 @@ static bool isPartOf(RankedTensorType part, RankedTensorType whole, StartOp star
   return !shardingOf(whole) && whole.getRank() > 0 && part == getDataParallelShard(whole, ranks);
 }
 
+static LogicalResult verifyAllToAll(StartOp start, WaitOp wait) {
+  ValueRange shares = getShares(start);
+  ValueRange wholes =
+      start.getInputs().size() > 1 ? ValueRange(wait.getOutputs()) : ValueRange(start.getInputs());
+  int64_t own = getPosition(start->getParentOfType<ModuleOp>())[Axis::Tensor];
+  if (std::ssize(shares) == start.countRanks() && own < std::ssize(shares) && wholes.size() == 1 &&
+      hasTokenDim(wholes.front().getType()) &&
+      isPartOf(tensorTypeOf(shares[own]), tensorTypeOf(wholes.front()), start) &&
+      llvm::all_of(shares, [&](Value share) { return extentOf(share) == extentOf(shares[own]); }))
+    return success();
+  return wait.emitOpError() << "needs an all_to_all to go between one tensor, and a share of the "
+                            << "token dim for each of " << start.countRanks()
+                            << " ranks, of which its own fits that tensor";
+}
+
 LogicalResult WaitOp::verify() {
   StartOp start = getStart();
+  if (start && start.getKind() == Collective::AllToAll)
+    return verifyAllToAll(start, *this);
   if (!start || start.getInputs().size() != getOutputs().size())
     return emitOpError() << "needs a start with an input for each of its outputs";
   for (auto [input, output] : llvm::zip(start.getInputs(), getOutputs())) {

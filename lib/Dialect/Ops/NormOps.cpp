@@ -12,33 +12,13 @@ using namespace graft;
 template <typename Op> static LogicalResult verifyNorm(Op op) {
   if (shapeOf(op.getInput()).size() < 2)
     return op.emitOpError() << "cannot normalize over the token dim, where rows are packed";
-  return verifyShape(op, "weight", op.getWeight(), {featuresOf(op.getInput())});
+  return success();
 }
 
 LogicalResult RmsNormOp::verify() { return verifyNorm(*this); }
-
-LogicalResult LayerNormOp::verify() {
-  if (failed(verifyNorm(*this)))
-    return failure();
-  return verifyShape(*this, "bias", getBias(), {featuresOf(getInput())});
-}
-
-LogicalResult RmsNormGradOp::verify() {
-  return success(succeeded(verifyNorm(*this)) && succeeded(verifyAddend(*this, getAddend())));
-}
-
-LogicalResult LayerNormGradOp::verify() {
-  return success(succeeded(verifyNorm(*this)) && succeeded(verifyAddend(*this, getAddend())));
-}
-
-SmallVector<Value, 2> RmsNormOp::getOverwritableOperands(unsigned) { return {getInput()}; }
-SmallVector<Value, 2> LayerNormOp::getOverwritableOperands(unsigned) { return {getInput()}; }
-SmallVector<Value, 2> RmsNormGradOp::getOverwritableOperands(unsigned) {
-  return {getAddend(), getGradient()};
-}
-SmallVector<Value, 2> LayerNormGradOp::getOverwritableOperands(unsigned) {
-  return {getAddend(), getGradient()};
-}
+LogicalResult LayerNormOp::verify() { return verifyNorm(*this); }
+LogicalResult RmsNormGradOp::verify() { return verifyNorm(*this); }
+LogicalResult LayerNormGradOp::verify() { return verifyNorm(*this); }
 
 //===----------------------------------------------------------------------===//
 // Derivatives

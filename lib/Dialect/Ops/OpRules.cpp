@@ -1,5 +1,7 @@
 #include "OpRules.h"
 
+#include "graft/Support/NamedDims.h"
+
 using namespace mlir;
 using namespace graft;
 
@@ -9,6 +11,27 @@ LogicalResult graft::verifyShape(Operation *op, StringRef name, Value value,
     return success();
   return op->emitOpError() << "needs its " << name << " to be "
                            << tensorTypeOf(value).clone(expected) << ", not " << value.getType();
+}
+
+LogicalResult graft::verifyNamedDims(Operation *op, ArrayRef<TensorWithDims> tensors) {
+  NamedDims dims;
+  for (const auto &[name, value, letters] : tensors)
+    if (value && failed(verifyShape(op, name, value, dims.expect(letters, shapeOf(value)))))
+      return failure();
+  return success();
+}
+
+SmallVector<NamedValue, 8> graft::keepPresent(ArrayRef<NamedValue> values) {
+  return llvm::filter_to_vector<8>(values,
+                                   [](const NamedValue &it) { return it.value != nullptr; });
+}
+
+Cost graft::countMatmuls(ValueRange matrices) {
+  return {.flopsPerToken = 2 * llvm::sum_of(llvm::map_range(matrices, countElements))};
+}
+
+Cost graft::countWeightGrad(Value lhs, Value rhs) {
+  return {.flopsPerToken = 2 * countElements(lhs) * countElements(rhs)};
 }
 
 LogicalResult graft::verifyAddend(Operation *op, Value addend) {
@@ -27,21 +50,23 @@ LogicalResult graft::verifyStaticDim(Operation *op, Value value, int64_t dim) {
 }
 
 LogicalResult graft::verifyGradients(Operation *op, ArrayAttr wrt, ValueRange gradients,
-                                     ArrayRef<NamedType> candidates) {
+                                     ArrayRef<NamedValue> candidates, Type element) {
   if (wrt.size() != gradients.size())
     return op->emitOpError() << "names " << wrt.size() << " gradients, but has "
                              << gradients.size();
   for (auto [name, gradient] : llvm::zip(wrt.getAsValueRange<StringAttr>(), gradients)) {
-    while (!candidates.empty() && candidates.front().first != name)
+    while (!candidates.empty() && candidates.front().name != name)
       candidates = candidates.drop_front();
     if (candidates.empty())
       return op->emitOpError() << "names '" << name
                                << "', which is unknown, repeated or out of order";
+    RankedTensorType expected = tensorTypeOf(candidates.front().value);
+    if (element)
+      expected = expected.clone(element);
     // A gradient can be pending where its operand is not.
-    if (withSharding(gradient.getType(), nullptr) !=
-        withSharding(candidates.front().second, nullptr))
-      return op->emitOpError() << "needs the gradient of '" << name << "' to be "
-                               << candidates.front().second << ", not " << gradient.getType();
+    if (withSharding(gradient.getType(), nullptr) != withSharding(expected, nullptr))
+      return op->emitOpError() << "needs the gradient of '" << name << "' to be " << expected
+                               << ", not " << gradient.getType();
     candidates = candidates.drop_front();
   }
   return success();

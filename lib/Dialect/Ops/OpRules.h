@@ -12,20 +12,27 @@ namespace graft {
 
 inline int64_t featuresOf(mlir::Value value) { return shapeOf(value).back(); }
 
+inline double countElements(mlir::Value value) {
+  return static_cast<double>(countStaticElements(shapeOf(value)));
+}
+
+/// Of multiplying each token by each of these matrices.
+Cost countMatmuls(mlir::ValueRange matrices);
+/// Of lhsᵀ · rhs, summed over the tokens.
+Cost countWeightGrad(mlir::Value lhs, mlir::Value rhs);
+
 // Verifiers check what ODS cannot state.
 
 /// An absent `value` passes.
 mlir::LogicalResult verifyShape(mlir::Operation *op, llvm::StringRef name, mlir::Value value,
                                 llvm::ArrayRef<int64_t> expected);
-mlir::LogicalResult verifyAddend(mlir::Operation *op, mlir::Value addend);
 mlir::LogicalResult verifyStaticDim(mlir::Operation *op, mlir::Value value, int64_t dim);
 
-using NamedType = std::pair<llvm::StringRef, mlir::Type>;
-
-/// `wrt` must pick from `candidates` in order, and `gradients` must have the types of the picks.
+/// `wrt` must pick from `candidates` in order, and `gradients` must have the types of the picks,
+/// or with an `element` their shapes and that element type.
 mlir::LogicalResult verifyGradients(mlir::Operation *op, mlir::ArrayAttr wrt,
                                     mlir::ValueRange gradients,
-                                    llvm::ArrayRef<NamedType> candidates);
+                                    llvm::ArrayRef<NamedValue> candidates, mlir::Type element = {});
 
 template <typename Op> mlir::LogicalResult verifyTablePart(Op op, mlir::Value table) {
   int64_t rows = shapeOf(table).front();

@@ -1,6 +1,6 @@
 // The rules of the ops in StateOps.td.
 
-#include "graft/Dialect/Ops.h"
+#include "OpRules.h"
 
 using namespace mlir;
 using namespace graft;
@@ -100,6 +100,8 @@ LogicalResult AccumulateWeightGradOp::verifySymbolUses(SymbolTableCollection &sy
   error.attachNote(state.getLoc()) << "declared here";
   return error;
 }
+
+Cost AccumulateWeightGradOp::getCost() { return countWeightGrad(getLhs(), getRhs()); }
 
 LogicalResult ClearOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
   return success(resolve<StateOp>(*this, getSlotAttr(), symbolTable, "state") != nullptr);

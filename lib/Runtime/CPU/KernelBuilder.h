@@ -2,7 +2,7 @@
 #define GRAFT_LIB_RUNTIME_CPU_KERNELBUILDER_H
 
 #include "Elements.h"
-#include "Operands/OperandReader.h"
+#include "Operands/Ops.h"
 
 #include <utility>
 

@@ -2,7 +2,7 @@
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELBUILDER_H
 
 #include "Context.h"
-#include "Operands/OperandReader.h"
+#include "Operands/Ops.h"
 
 namespace graft::runtime::cuda {
 

@@ -51,7 +51,11 @@ ordered_json describeRun(const Manifest &manifest) {
           {"quantization", manifest.identity.quantization},
           {"data", manifest.identity.data},
           {"settings", manifest.identity.settings},
-          {"mesh", {{"tp", mesh.tp}, {"pp", mesh.pp}, {"dp", mesh.dp}, {"chunks", mesh.chunks}}},
+          {"mesh",
+           {{"tp", mesh[Axis::Tensor]},
+            {"pp", mesh[Axis::Pipeline]},
+            {"dp", mesh[Axis::Data]},
+            {"chunks", mesh.chunks}}},
           {"weights_file", manifest.weightsFile}};
 }
 

@@ -26,9 +26,9 @@ struct Holding {
 std::vector<Holding> findHoldings(const WholeParameter &whole, const Mesh &mesh) {
   std::vector<Holding> holdings;
   for (const ParameterPart &part : whole.parts)
-    for (int64_t dataIndex = 0; dataIndex < mesh.dp; ++dataIndex)
-      for (const Box &box : findBoxes(part, mesh.shardOf(dataIndex)))
-        holdings.push_back({{.tp = part.tensorIndex, .pp = part.stage, .dp = dataIndex},
+    for (const MeshPosition &position : part.listHolders(mesh))
+      for (const Box &box : findBoxes(part, position[Axis::DataShard]))
+        holdings.push_back({position,
                             &part,
                             {box.wholeOffsets, box.sizes},
                             extendToBuffer(box, part.bufferType.shape)});
@@ -98,9 +98,7 @@ public:
 
 private:
   int64_t getWriter(const Holding &holding) const {
-    MeshPosition position = holding.position;
-    position.dp = isParallel ? position.dp : 0;
-    return mesh.rankOf(position);
+    return mesh.rankOf(isParallel ? holding.position : holding.part->position);
   }
   void addCell(const std::string &tensor, std::string_view role, const Rectangle &cell,
                std::vector<const Holding *> holders);

@@ -55,8 +55,8 @@ void loadShare(Reader &reader, Executor &executor) {
   }
   for (const WholeParameter &whole : program.wholeParameters)
     for (const ParameterPart &part : whole.parts)
-      if (part.parameter.trainable && part.stage == program.position.pp &&
-          part.tensorIndex == program.position.tp)
+      if (part.parameter.trainable &&
+          part.position.differsOnlyAlong(Axis::All - kProgramAxes, program.position))
         for (const std::string_view role : kRoles)
           loadTensor(reader, executor, part, role);
 }

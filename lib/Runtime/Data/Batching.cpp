@@ -15,7 +15,7 @@ namespace {
 /// With this many micro-batches, filling and draining the pipeline takes under a fifth of the step.
 /// More would make the products smaller for little gain.
 int64_t countToFillPipeline(const Mesh &mesh) {
-  return mesh.pp == 1 ? 1 : ceilDiv(4, mesh.chunks) * mesh.pp;
+  return mesh[Axis::Pipeline] == 1 ? 1 : ceilDiv(4, mesh.chunks) * mesh[Axis::Pipeline];
 }
 
 } // namespace
@@ -49,7 +49,7 @@ Packer::Packer(const Dataset &dataset, int64_t tokenCapacity, int64_t maxRows, c
     : dataset(dataset), tokenCapacity(tokenCapacity), mesh(mesh), dataIndex(dataIndex),
       tokens(tokenCapacity), positions(tokenCapacity), labels(tokenCapacity) {
   placements.reserve(maxRows);
-  loads.reserve(std::max(maxRows, mesh.dp));
+  loads.reserve(std::max(maxRows, mesh[Axis::Data]));
   offsets.reserve(maxRows + 1);
   randomKeys.reserve(maxRows);
 }
@@ -58,7 +58,7 @@ int64_t Packer::pack(std::span<const int64_t> rows, uint64_t key) {
   stepKey = key;
   deal(rows);
   microBatches = 0;
-  for (int64_t rank = 0; rank < mesh.dp; ++rank) {
+  for (int64_t rank = 0; rank < mesh[Axis::Data]; ++rank) {
     const std::span<Placement> dealt = placementsOf(rank);
     microBatches =
         std::max(microBatches, countMicroBatches(mesh, std::ssize(dealt), packTightly(dealt)));
@@ -66,10 +66,22 @@ int64_t Packer::pack(std::span<const int64_t> rows, uint64_t key) {
   // Ranks, stages and the two of a pair wait for each other, so micro-batches should be of one
   // size.
   const std::span<Placement> own = placementsOf(dataIndex);
-  if ((mesh.dp * mesh.pp > 1 || mesh.dualBatch) && !packEvenly(own))
+  if ((mesh[Axis::Data] * mesh[Axis::Pipeline] > 1 || mesh.dualBatch) && !packEvenly(own))
     packTightly(own);
   std::ranges::sort(own);
   return microBatches;
+}
+
+std::span<const int32_t> MicroBatch::column(Column name) const {
+  switch (name) {
+  case Column::Tokens:
+    return tokens;
+  case Column::Positions:
+    return positions;
+  case Column::Labels:
+    break;
+  }
+  return labels;
 }
 
 MicroBatch Packer::read(int64_t microBatch) {
@@ -113,7 +125,7 @@ void Packer::deal(std::span<const int64_t> rows) {
   for (const int64_t row : rows)
     placements.push_back({0, 0, row});
   std::ranges::sort(placements, {}, order);
-  loads.assign(mesh.dp, 0);
+  loads.assign(mesh[Axis::Data], 0);
   for (Placement &placement : placements) {
     placement.rank = std::ranges::min_element(loads) - loads.begin();
     loads[placement.rank] += dataset.length(placement.row);

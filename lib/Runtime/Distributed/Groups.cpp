@@ -1,10 +1,5 @@
 #include "Groups.h"
 
-#include "IO/ErrorPlace.h"
-#include "IO/Json.h"
-
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 #include <set>
 
@@ -31,15 +26,15 @@ RankGroup &findOrAdd(std::vector<RankGroup> &groups, const std::vector<int64_t> 
 
 void addCollectives(std::vector<RankGroup> &groups, const Function &function,
                     const Program &program) {
-  for (size_t index = 0; index < function.instructions.size(); ++index) {
-    const Instruction &instruction = function.instructions[index];
-    if (instruction.op != "start")
+  for (const Instruction &instruction : function.instructions) {
+    const std::optional<CollectiveStart> &start = instruction.starts;
+    if (!start)
       continue;
-    try {
-      RankGroup &group = findOrAdd(groups, findGroup(instruction, program).ranks);
-      group.largestBytes = std::max(group.largestBytes, measureWholes(instruction, program));
-    } catch (...) {
-      rethrowAt(program.path, ": ", function.describeInstruction(index));
+    RankGroup &group = findOrAdd(groups, start->ranks);
+    group.largestBytes = std::max(group.largestBytes, measureWholes(instruction, program));
+    if (start->kind == CollectiveKind::AllToAll) {
+      group.peers = start->ranks;
+      std::erase(group.peers, program.mesh.rankOf(program.position));
     }
   }
 }
@@ -47,39 +42,15 @@ void addCollectives(std::vector<RankGroup> &groups, const Function &function,
 } // namespace
 
 std::vector<int64_t> ranksAlong(Axis axis, const Mesh &mesh, const MeshPosition &position) {
-  std::vector<int64_t> ranks;
-  for (int64_t rank = 0; rank < mesh.ranks(); ++rank)
-    if (mesh.differOnlyAlong(axis, position, mesh.positionOf(rank)))
-      ranks.push_back(rank);
+  std::vector<int64_t> ranks(mesh[axis]);
+  for (int64_t index = 0; index < std::ssize(ranks); ++index)
+    ranks[index] = mesh.rankOf(mesh.positionAlong(axis, index, position));
   return ranks;
-}
-
-Group findGroup(const Instruction &start, const Program &program) {
-  const JsonValue attributes = JsonValue::parse(start.attributes->dump(), "attributes");
-  const JsonValue name = attributes.at("axis");
-  const std::optional<Axis> axis = symbolizeAxis(name.asString());
-  if (!axis)
-    name.fail("'", name.asString(), "' is not an axis of the mesh");
-  const Mesh &mesh = program.mesh;
-  Group group{*axis, ranksAlong(*axis, mesh, program.position)};
-
-  const std::optional<JsonValue> list = attributes.find("stages");
-  if (!list)
-    return group;
-  std::set<int64_t> stages;
-  for (const JsonValue &stage : list->items())
-    if (!stages.insert(stage.asInteger(0, mesh.pp - 1)).second)
-      stage.fail("it is listed twice");
-  if (!stages.contains(program.position.pp))
-    list->fail("this rank's stage is not among them");
-  std::erase_if(group.ranks,
-                [&](int64_t rank) { return !stages.contains(mesh.positionOf(rank).pp); });
-  return group;
 }
 
 std::vector<RankGroup> listGroups(const Program &program) {
   std::vector<RankGroup> groups;
-  if (program.mesh.tp > 1)
+  if (program.mesh[Axis::Tensor] > 1)
     findOrAdd(groups, ranksAlong(Axis::Tensor, program.mesh, program.position));
   std::set<int64_t> peers;
   for (const auto &[id, function] : program.functions) {
@@ -99,7 +70,9 @@ std::optional<int64_t> findPeer(Port port, const Program &program) {
   if (!facesNext && port != Port::Input && port != Port::InputGradient)
     return std::nullopt;
   MeshPosition peer = program.position;
-  peer.pp = (peer.pp + (facesNext ? 1 : program.mesh.pp - 1)) % program.mesh.pp;
+  peer[Axis::Pipeline] =
+      (peer[Axis::Pipeline] + (facesNext ? 1 : program.mesh[Axis::Pipeline] - 1)) %
+      program.mesh[Axis::Pipeline];
   return program.mesh.rankOf(peer);
 }
 

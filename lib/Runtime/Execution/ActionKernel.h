@@ -14,7 +14,7 @@ private:
   Action action;
 };
 
-/// `action` takes the micro-batch's token count.
+/// `action` takes the length of its instruction's extent.
 template <typename Action> std::unique_ptr<Kernel> kernelOf(Action action) {
   return std::make_unique<ActionKernel<Action>>(std::move(action));
 }

@@ -44,15 +44,10 @@ void Executor::update(float learningRate, int32_t updateNumber) {
   metrics.setGradNorm(addressOf(instance, Port::GradNorm));
 }
 
-void Executor::launch(Instance &instance, size_t index, const Rows &rows, const Rows &shardRows) {
-  // Instructions on selected tokens do not ask where rows start, so they are given a single one.
-  const std::array<int64_t, 2> selectedOffsets = {0, rows.selectedTokens()};
-  const std::array<uint64_t, 1> selectedKeys = {0};
-  const Rows selectedRows{selectedOffsets, selectedKeys};
-  const Rows &unsharded = instance.function->instructions[index].selected ? selectedRows : rows;
-  const Launch &entry = instance.launches[index];
+void Executor::launch(Instance &instance, size_t index, const Rows &rows) {
+  const Extent &extent = instance.function->instructions[index].extent;
   try {
-    entry.kernel->run(entry.onShard ? shardRows : unsharded, workspace.get());
+    instance.launches[index].kernel->run(extents.rowsOf(extent, rows), workspace.get());
   } catch (...) {
     rethrowAt(instance.function->describeInstruction(index));
   }
@@ -75,11 +70,10 @@ void Executor::call(Instance &instance, const Rows &rows, size_t begin, size_t e
     callTimed(instance, rows, begin, end);
     return;
   }
-  const Rows shardRows = shard.cut(rows);
   size_t next = begin;
   const auto launchUpTo = [&](size_t stop) {
     for (; next < stop; ++next) {
-      launch(instance, next, rows, shardRows);
+      launch(instance, next, rows);
       finishLaunch(instance, next);
     }
   };
@@ -90,10 +84,10 @@ void Executor::call(Instance &instance, const Rows &rows, size_t begin, size_t e
     launchUpTo(stretch.begin);
     const auto launchAll = [&] {
       for (size_t index = stretch.begin; index < stretch.end; ++index)
-        launch(instance, index, rows, shardRows);
+        launch(instance, index, rows);
     };
     // By reference, since a copy would allocate.
-    stretch.replayer->run(instance.launches[next].onShard ? shardRows : rows, std::cref(launchAll));
+    stretch.replayer->run(extents.rowsOf(stretch.extent, rows), std::cref(launchAll));
     for (; next < stretch.end; ++next)
       finishLaunch(instance, next);
   }
@@ -102,12 +96,11 @@ void Executor::call(Instance &instance, const Rows &rows, size_t begin, size_t e
 
 void Executor::callTimed(Instance &instance, const Rows &rows, size_t begin, size_t end) {
   const Function &function = *instance.function;
-  const Rows shardRows = shard.cut(rows);
   backend.synchronize();
   const Clock::time_point callStart = Clock::now();
   for (size_t index = begin; index < end; ++index) {
     const Clock::time_point start = Clock::now();
-    launch(instance, index, rows, shardRows);
+    launch(instance, index, rows);
     finishLaunch(instance, index);
     listener->onInstruction(instance.kind, function.instructions[index], rows,
                             {start, Clock::now()});
@@ -133,7 +126,7 @@ void Executor::runPipeline(FunctionKind forwardKind, MicroBatches &batches, floa
     communicator->beginGroup();
     for (const PipelineTransfer &transfer : action.transfers())
       for (int64_t next = firstOf(transfer.pass); Instance &instance : slotsOf(transfer.pass))
-        startTransfer(instance, portOf(transfer), batches.rowsOf(next++).tokens());
+        startTransfer(instance, portOf(transfer), batches.rowsOf(next++));
     communicator->endGroup();
   };
   const auto waitFor = [&](const PipelineAction &action) {
@@ -168,12 +161,12 @@ void Executor::runPass(std::span<Instance> slots, MicroBatches &batches, int64_t
   for (int64_t next = first; const Instance &instance : slots) {
     if (ports.contains(Port::LossScale))
       setArgument<float>(instance, Port::LossScale, {&lossScale, 1});
-    if (!ports.contains(Port::Tokens))
+    if (instance.function->columns.empty())
       continue;
     const MicroBatch batch = batches.read(next++);
-    setArgument(instance, Port::Tokens, batch.tokens);
-    setArgument(instance, Port::Positions, batch.positions);
-    setArgument(instance, Port::Labels, batch.labels);
+    for (const auto &[column, buffer] : instance.function->columns)
+      backend.copyToDevice(addressOf(buffer, instance.areaOffsetBytes),
+                           std::as_bytes(batch.column(column)));
   }
 
   // The second of a pair lags by one turn, as Turns.h shows.
@@ -190,9 +183,9 @@ void Executor::runPass(std::span<Instance> slots, MicroBatches &batches, int64_t
       metrics.addLoss(addressOf(instance, Port::Loss));
 }
 
-void Executor::startTransfer(Instance &instance, Port port, int64_t tokens) {
+void Executor::startTransfer(Instance &instance, Port port, const Rows &rows) {
   const TensorType &type = program.typeOf(instance.function->ports.at(port));
-  instance.transfers.at(port)->start(shard.countBytes(type, tokens));
+  instance.transfers.at(port)->start(countBytes(type, extents.rangeOf(type.extent, rows).size()));
 }
 
 } // namespace graft::runtime

@@ -2,6 +2,7 @@
 
 #include "graft/Runtime/Executor.h"
 
+#include "ActionKernel.h"
 #include "Distributed/Groups.h"
 #include "IO/ErrorPlace.h"
 #include "MeshInstructions.h"
@@ -27,26 +28,9 @@ Backend::Memory allocate(Backend &backend, int64_t bytes, std::string_view purpo
   }
 }
 
-/// Turns a request on shards into one on a smaller token dim. Returns whether it was on shards.
-bool hideShards(KernelRequest &request, int64_t shards) {
-  bool hasShard = false;
-  bool hasWhole = false;
-  const auto hide = [&](TensorType &type) {
-    if (!type.hasTokenDim())
-      return;
-    (type.isTokenShard() ? hasShard : hasWhole) = true;
-    type.shape.front() = kTokenDim;
-  };
-  for (std::optional<Tensor> &input : request.inputs)
-    if (input)
-      hide(input->type);
-  for (Tensor &output : request.outputs)
-    hide(output.type);
-  if (hasShard && hasWhole)
-    throw InputError("it mixes shards of the tokens with all of them");
-  if (hasShard)
-    request.tokenCapacity /= shards;
-  return hasShard;
+/// A rank's share of the tokens has rows of its own. The micro-batch's tell every other extent.
+Extent findRowsToReplayOn(const Instruction &instruction) {
+  return instruction.extent.kind == ExtentKind::Tokens ? instruction.extent : Extent();
 }
 
 void checkInside(const Program &program, BufferId buffer, int64_t offsetBytes, int64_t bytes) {
@@ -63,11 +47,11 @@ Executor::Executor(const Program &program, Backend &backend, Communicator *commu
       world(communicator != nullptr ? communicator->getWorld() : singleProcess()),
       trainingSchedule(program.getSchedule(/*training=*/true)),
       evaluationSchedule(program.getSchedule(/*training=*/false)),
-      shard(program.position.tp, program.mesh.tp, program.tokenCapacity), metrics(backend) {
+      extents(program.position[Axis::Tensor], program.tokenCapacity), metrics(backend) {
   // First, so that the check of free memory counts the transport's buffers.
   if (communicator != nullptr)
     communicator->connect(listGroups(program));
-  if (communicator != nullptr && program.mesh.tp > 1)
+  if (communicator != nullptr && program.mesh[Axis::Tensor] > 1)
     tensorGroup =
         communicator->createExchange(ranksAlong(Axis::Tensor, program.mesh, program.position));
 
@@ -183,7 +167,7 @@ KernelRequest Executor::makeRequest(const Instruction &instruction,
                                     const Instance &instance) const {
   KernelRequest request{
       instruction.op, {}, {}, instruction.attributes.get(), program.tokenCapacity};
-  request.tensorGroup = tensorGroup.get();
+  request.tensorGroup = instruction.exchanges ? tensorGroup.get() : nullptr;
   request.location = instruction.location;
   for (const std::optional<BufferId> &input : instruction.inputs)
     request.inputs.push_back(input ? std::optional(tensorOf(*input, instance.areaOffsetBytes))
@@ -193,11 +177,19 @@ KernelRequest Executor::makeRequest(const Instruction &instruction,
   return request;
 }
 
+std::unique_ptr<Kernel> Executor::createMetric(size_t metric, const KernelRequest &request) {
+  const std::optional<Tensor> value = request.inputs.size() == 1 ? request.inputs[0] : std::nullopt;
+  if (!value || value->type != TensorType{ElementType::F32, {}} || !request.outputs.empty())
+    throw InputError("expected one f32 scalar, and no output");
+  return kernelOf(
+      [this, metric, data = value->data](int64_t) { metrics.addToMetric(metric, data); });
+}
+
 void Executor::createKernels(Instance &instance) {
   const Function &function = *instance.function;
-  MeshInstructions meshInstructions(program, function, backend, communicator, shard);
+  MeshInstructions meshInstructions(program, function, backend, communicator);
   OffloadInstructions offloadInstructions(
-      program, offloaded.get(), shard,
+      program, offloaded.get(),
       {activations.get() + instance.areaOffsetBytes, instance.offloadedOffsetBytes});
   const auto createLaunch = [&](const Instruction &instruction) -> Launch {
     if (instruction.body)
@@ -209,13 +201,10 @@ void Executor::createKernels(Instance &instance) {
     KernelRequest request = makeRequest(instruction, instance);
     if (std::unique_ptr<Kernel> kernel = meshInstructions.createKernel(instruction, request))
       return {std::move(kernel)};
-    const bool onShard = hideShards(request, program.mesh.tp);
-    // Unless they share the tokens out, the tensor-parallel ranks would all count the same.
-    if (onShard || program.position.tp == 0)
-      request.correctTokens = metrics.getCorrectCounter();
-    // The fused loss trades numbers with the other tensor-parallel ranks.
-    const bool exchanges = tensorGroup && instruction.op == "linear_cross_entropy";
-    return {backend.createKernel(request), onShard, /*isReplayable=*/!exchanges};
+    if (instruction.metric)
+      return {createMetric(*instruction.metric, request)};
+    return {createKernelOn(backend, instruction.extent, std::move(request)),
+            /*isReplayable=*/!instruction.exchanges};
   };
 
   for (const Instruction &instruction : function.instructions) {
@@ -238,17 +227,19 @@ void Executor::createKernels(Instance &instance) {
 
 void Executor::createStretches(Instance &instance) {
   const std::vector<Launch> &launches = instance.launches;
+  const std::vector<Instruction> &instructions = instance.function->instructions;
   const size_t maxSize = communicator != nullptr ? kMaxStretchOnMesh : launches.size();
   size_t begin = 0;
   while (begin < launches.size()) {
+    const Extent extent = findRowsToReplayOn(instructions[begin]);
     size_t end = begin;
     while (end < std::min(begin + maxSize, launches.size()) && launches[end].isReplayable &&
-           launches[end].onShard == launches[begin].onShard &&
+           findRowsToReplayOn(instructions[end]) == extent &&
            (end == begin || !std::ranges::binary_search(instance.turns, end)))
       ++end;
     if (end - begin >= kMinStretch)
       if (std::unique_ptr<Replayer> replayer = backend.createReplayer())
-        instance.stretches.push_back({begin, end, std::move(replayer)});
+        instance.stretches.push_back({begin, end, extent, std::move(replayer)});
     begin = std::max(end, begin + 1);
   }
 }

@@ -1,34 +1,21 @@
 #include "MeshInstructions.h"
 
 #include "ActionKernel.h"
-#include "Distributed/Groups.h"
-#include "IO/Json.h"
+#include "AllToAll.h"
 
-#include <nlohmann/json.hpp>
+#include "graft/Runtime/Error.h"
 
 #include <algorithm>
 
 namespace graft::runtime {
 namespace {
 
-JsonValue attributesOf(const KernelRequest &request) {
-  return JsonValue::parse(request.attributes->dump(), "attributes");
-}
-
-bool isShardOf(const TensorType &part, const TensorType &whole) {
-  if (!part.isTokenShard())
-    return false;
-  TensorType expected = part;
-  expected.shape.front() = kTokenDim;
-  return whole == expected;
-}
-
 /// Whether the ranks' `part`s, end to end, make `whole`.
 bool arePartsOf(const TensorType &part, const TensorType &whole, const CollectiveRequest &request,
                 const Mesh &mesh) {
   const int64_t ranks = std::ssize(request.ranks);
   if (part.hasTokenDim() || whole.hasTokenDim())
-    return isShardOf(part, whole) && request.axis == Axis::Tensor && ranks == mesh.tp;
+    return isShareOf(part, whole) && request.axis == Axis::Tensor && ranks == mesh[Axis::Tensor];
   const bool isPacked = part.element == ElementType::U8 && isQuantized(whole.element);
   return (isPacked || (part.element == whole.element && !isQuantized(part.element))) &&
          part.bytes(0) * ranks >= whole.bytes(0);
@@ -40,7 +27,7 @@ CollectiveOperand makeOperand(const Tensor &input, const Tensor &output,
   const TensorType &part = gathers ? input.type : output.type;
   const TensorType &whole = gathers ? output.type : input.type;
   const bool fits = request.kind == CollectiveKind::AllReduce
-                        ? part == whole && !whole.isTokenShard()
+                        ? part == whole && !whole.extent.isShare()
                         : arePartsOf(part, whole, request, mesh);
   if (!fits)
     throw InputError("among ", request.ranks.size(), " ranks, ", input.type.str(), " can't give ",
@@ -78,7 +65,7 @@ void checkOutputsApart(const KernelRequest &request, std::span<const Tensor> out
                        const Program &program) {
   const auto overlap = [&](const Tensor &lhs, const Tensor &rhs) {
     const auto endOf = [&](const Tensor &tensor) {
-      return tensor.data + tensor.type.bytes(program.capacityOf(tensor.type));
+      return tensor.data + tensor.type.bytes(program.tokenCapacity);
     };
     return std::less()(lhs.data, endOf(rhs)) && std::less()(rhs.data, endOf(lhs));
   };
@@ -98,10 +85,10 @@ void checkOutputsApart(const KernelRequest &request, std::span<const Tensor> out
 
 std::unique_ptr<Kernel> MeshInstructions::createKernel(const Instruction &instruction,
                                                        const KernelRequest &request) {
-  if (request.op == "start")
+  if (instruction.starts)
     return createStart(instruction, request);
-  if (request.op == "wait")
-    return createWait(request);
+  if (instruction.ends)
+    return createWait(*instruction.ends);
   if (request.op == "shard_tokens")
     return createShardTokens(request);
   return nullptr;
@@ -112,22 +99,14 @@ void MeshInstructions::finish() const {
     throw InputError("collective ", inFlight.begin()->first, " is never waited for");
 }
 
-std::unique_ptr<Kernel> MeshInstructions::createStart(const Instruction &instruction,
-                                                      const KernelRequest &request) {
-  if (communicator == nullptr)
-    throw InputError("a collective needs a mesh");
-  const JsonValue attributes = attributesOf(request);
-  attributes.allowOnlyKeys({"kind", "axis", "stages", "id"});
-  CollectiveRequest collective;
-  collective.kind = attributes.at("kind").asChoice<CollectiveKind>(
-      {{"all_gather", CollectiveKind::AllGather},
-       {"reduce_scatter", CollectiveKind::ReduceScatter},
-       {"all_reduce", CollectiveKind::AllReduce}});
-  Group group = findGroup(instruction, program);
-  collective.axis = group.axis;
-  collective.ranks = std::move(group.ranks);
-  collective.tokenCapacity = program.tokenCapacity;
-
+std::unique_ptr<Collective> MeshInstructions::createCollective(const Instruction &instruction,
+                                                               const KernelRequest &request) const {
+  const CollectiveStart &start = instruction.starts.value();
+  if (start.kind == CollectiveKind::AllToAll) {
+    checkOutputsApart(request, request.outputs, program);
+    return createAllToAll(start, request, program, backend, *communicator);
+  }
+  CollectiveRequest collective{start.kind, start.axis, start.ranks, {}, program.tokenCapacity};
   const size_t count = request.inputs.size();
   if (count == 0 || request.outputs.size() < count || request.outputs.size() > count + 1)
     throw InputError("expected an output for each input, and at most one more");
@@ -148,16 +127,21 @@ std::unique_ptr<Kernel> MeshInstructions::createStart(const Instruction &instruc
   if (collective.kind == CollectiveKind::AllGather)
     addRoomForParts(instruction, collective, program, function, outputs);
   checkOutputsApart(request, outputs, program);
-
-  std::unique_ptr<Collective> created = communicator->createCollective(collective);
-  const int64_t id = attributes.at("id").asInteger(0);
-  if (!inFlight.emplace(id, created.get()).second)
-    throw InputError("collective ", id, " is already in flight");
-  return kernelOf([created = std::move(created)](int64_t tokens) { created->start(tokens); });
+  return communicator->createCollective(collective);
 }
 
-std::unique_ptr<Kernel> MeshInstructions::createWait(const KernelRequest &request) {
-  const int64_t id = attributesOf(request).at("id").asInteger(0);
+std::unique_ptr<Kernel> MeshInstructions::createStart(const Instruction &instruction,
+                                                      const KernelRequest &request) {
+  if (communicator == nullptr)
+    throw InputError("a collective needs a mesh");
+  std::unique_ptr<Collective> created = createCollective(instruction, request);
+  const int64_t id = instruction.starts.value().id;
+  if (!inFlight.emplace(id, created.get()).second)
+    throw InputError("collective ", id, " is already in flight");
+  return kernelOf([created = std::move(created)](int64_t length) { created->start(length); });
+}
+
+std::unique_ptr<Kernel> MeshInstructions::createWait(int64_t id) {
   const auto started = inFlight.extract(id);
   if (started.empty())
     throw InputError("collective ", id, " is not in flight");
@@ -166,13 +150,14 @@ std::unique_ptr<Kernel> MeshInstructions::createWait(const KernelRequest &reques
 
 std::unique_ptr<Kernel> MeshInstructions::createShardTokens(const KernelRequest &request) const {
   const std::optional<Tensor> input = request.inputs.size() == 1 ? request.inputs[0] : std::nullopt;
-  if (!input || request.outputs.size() != 1 || !isShardOf(request.outputs[0].type, input->type))
+  if (!input || request.outputs.size() != 1 || !isShareOf(request.outputs[0].type, input->type))
     throw InputError("expected one input of all tokens, and its shard as the output");
   checkOutputsApart(request, request.outputs, program);
   const int64_t tokenBytes = input->type.staticElements() * elementBytes(input->type.element);
-  return kernelOf([&backend = backend, &shard = shard, source = input->data,
-                   destination = request.outputs[0].data, tokenBytes](int64_t tokens) {
-    const Interval range = shard.rangeOf(tokens);
+  return kernelOf([&backend = backend, &program = program, source = input->data,
+                   destination = request.outputs[0].data, tokenBytes](int64_t length) {
+    const Interval range =
+        findShare(length, program.position[Axis::Tensor], program.mesh[Axis::Tensor]);
     backend.copyOnDevice(destination, source + range.begin * tokenBytes, range.size() * tokenBytes);
   });
 }

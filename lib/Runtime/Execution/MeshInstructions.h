@@ -4,7 +4,7 @@
 #define GRAFT_LIB_RUNTIME_EXECUTION_MESHINSTRUCTIONS_H
 
 #include "graft/Runtime/Communicator.h"
-#include "graft/Runtime/TokenShard.h"
+#include "graft/Runtime/Extents.h"
 
 namespace graft::runtime {
 
@@ -13,27 +13,26 @@ class MeshInstructions {
 public:
   /// All must outlive the kernels. `communicator` is null on a single device.
   MeshInstructions(const Program &program, const Function &function, Backend &backend,
-                   Communicator *communicator, const TokenShard &shard)
-      : program(program), function(function), backend(backend), communicator(communicator),
-        shard(shard) {}
+                   Communicator *communicator)
+      : program(program), function(function), backend(backend), communicator(communicator) {}
 
-  /// Null for another op. Unlike a back end's, the request keeps its shards' `kTokenShardDim`.
-  /// Throws `InputError`.
+  /// Null for another op. Unlike a back end's, the request keeps its extents. Throws `InputError`.
   std::unique_ptr<Kernel> createKernel(const Instruction &instruction,
                                        const KernelRequest &request);
   /// Throws `InputError` if a collective is still in flight.
   void finish() const;
 
 private:
+  std::unique_ptr<Collective> createCollective(const Instruction &instruction,
+                                               const KernelRequest &request) const;
   std::unique_ptr<Kernel> createStart(const Instruction &instruction, const KernelRequest &request);
-  std::unique_ptr<Kernel> createWait(const KernelRequest &request);
+  std::unique_ptr<Kernel> createWait(int64_t id);
   std::unique_ptr<Kernel> createShardTokens(const KernelRequest &request) const;
 
   const Program &program;
   const Function &function;
   Backend &backend;
   Communicator *communicator;
-  const TokenShard &shard;
   /// By id.
   std::map<int64_t, Collective *> inFlight;
 };

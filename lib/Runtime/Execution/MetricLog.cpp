@@ -1,35 +1,26 @@
 #include "graft/Runtime/MetricLog.h"
 
-#include <cstring>
-#include <numeric>
 #include <utility>
 
 namespace graft::runtime {
-namespace {
 
-constexpr int64_t kValueBytes = sizeof(float);
-constexpr int64_t kCounterPlace = 1;
-constexpr int64_t kFirstLossPlace = 2;
-
-} // namespace
+static constexpr int64_t kValueBytes = sizeof(float);
 
 MetricLog::MetricLog(Backend &backend)
-    : backend(backend), hostValues(kFirstLossPlace + kMaxLosses),
-      values(backend.allocate(std::ssize(hostValues) * kValueBytes)) {}
+    : backend(backend), hostValues(1 + kMaxValues),
+      values(backend.allocate(std::ssize(hostValues) * kValueBytes)) {
+  sums.reserve(kMaxValues);
+}
 
-void MetricLog::addLoss(const std::byte *loss) {
-  if (losses == kMaxLosses)
+void MetricLog::add(double &sum, const std::byte *value) {
+  if (std::ssize(sums) == kMaxValues)
     drain();
-  backend.copyOnDevice(values.get() + (kFirstLossPlace + losses) * kValueBytes, loss, kValueBytes);
-  ++losses;
+  sums.push_back(&sum);
+  backend.copyOnDevice(values.get() + std::ssize(sums) * kValueBytes, value, kValueBytes);
 }
 
 void MetricLog::setGradNorm(const std::byte *norm) {
   backend.copyOnDevice(values.get(), norm, kValueBytes);
-}
-
-uint32_t *MetricLog::getCorrectCounter() const {
-  return reinterpret_cast<uint32_t *>(values.get() + kCounterPlace * kValueBytes);
 }
 
 Metrics MetricLog::read() {
@@ -38,14 +29,12 @@ Metrics MetricLog::read() {
 }
 
 void MetricLog::drain() {
-  const std::span<float> used = std::span(hostValues).first(kFirstLossPlace + losses);
+  const std::span<float> used = std::span(hostValues).first(1 + sums.size());
   backend.copyToHost(std::as_writable_bytes(used), values.get());
   drained.gradNorm = used.front();
-  uint32_t count = 0;
-  std::memcpy(&count, &used[kCounterPlace], sizeof count);
-  drained.correctTokens += count - std::exchange(lastCount, count);
-  drained.loss = std::accumulate(used.begin() + kFirstLossPlace, used.end(), drained.loss);
-  losses = 0;
+  for (size_t index = 0; index < sums.size(); ++index)
+    *sums[index] += used[1 + index];
+  sums.clear();
 }
 
 } // namespace graft::runtime

@@ -43,8 +43,8 @@ std::unique_ptr<Kernel> OffloadInstructions::createCopy(const Instruction &instr
                          far.offsetBytes + (fetchesWeight ? 0 : areas.offloadedOffsetBytes));
   if (!inFlight.emplace(instruction.outputs.front(), copy.get()).second)
     throw InputError("a copy to its output is already in flight");
-  return kernelOf([copy = std::move(copy), &type = near.type, &shard = shard](int64_t tokens) {
-    copy->start(shard.countBytes(type, tokens));
+  return kernelOf([copy = std::move(copy), &type = near.type](int64_t length) {
+    copy->start(countBytes(type, length));
   });
 }
 

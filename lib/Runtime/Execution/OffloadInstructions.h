@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_EXECUTION_OFFLOADINSTRUCTIONS_H
 #define GRAFT_LIB_RUNTIME_EXECUTION_OFFLOADINSTRUCTIONS_H
 
-#include "graft/Runtime/TokenShard.h"
+#include "graft/Runtime/Extents.h"
 
 namespace graft::runtime {
 
@@ -17,9 +17,8 @@ public:
   };
 
   /// All must outlive the kernels. `memory` is null if the program offloads nothing.
-  OffloadInstructions(const Program &program, OffloadedMemory *memory, const TokenShard &shard,
-                      const Areas &areas)
-      : program(program), memory(memory), shard(shard), areas(areas) {}
+  OffloadInstructions(const Program &program, OffloadedMemory *memory, const Areas &areas)
+      : program(program), memory(memory), areas(areas) {}
 
   /// Null for another op. Throws `InputError`.
   std::unique_ptr<Kernel> createKernel(const Instruction &instruction);
@@ -33,7 +32,6 @@ private:
 
   const Program &program;
   OffloadedMemory *memory;
-  const TokenShard &shard;
   Areas areas;
   /// By destination.
   std::map<BufferId, Copy *> inFlight;

@@ -2,7 +2,7 @@
 
 #include "IO/ErrorPlace.h"
 
-#include "graft/Runtime/TokenShard.h"
+#include "graft/Runtime/Extents.h"
 
 namespace graft::runtime {
 namespace {
@@ -24,13 +24,13 @@ class TileLoop final : public Kernel {
 public:
   TileLoop(const Instruction &loop, const TileBody &body, Backend &backend,
            const RequestMaker &makeRequest)
-      : backend(backend), tileTokens(body.tile), cutter(body.tile) {
+      : backend(backend), tileTokens(body.extent.tile),
+        cutter(body.extent.capacity(makeRequest(loop).tokenCapacity)) {
     if (loop.inputs.size() != body.arguments.size() || loop.outputs.size() != body.results.size())
       throw InputError("its body needs an argument for each input, and a result for each output");
     const auto create = [&](const Instruction &instruction) {
-      KernelRequest request = makeRequest(instruction);
-      request.tokenCapacity = tileTokens;
-      std::unique_ptr<Kernel> kernel = backend.createKernel(request);
+      std::unique_ptr<Kernel> kernel =
+          createKernelOn(backend, body.extent, makeRequest(instruction));
       bytes = std::max(bytes, kernel->workspaceBytes());
       return kernel;
     };
@@ -83,7 +83,8 @@ public:
 
 private:
   static Window makeWindow(const std::optional<Tensor> &whole, const Tensor &tile) {
-    const TensorType &type = tile.type;
+    TensorType type = tile.type;
+    type.extent = type.extent.withoutTile();
     if (!whole || whole->type != type || !type.hasTokenDim())
       throw InputError("a tile of ", type.str(), " needs a whole tensor of that type, with tokens");
     return {whole->data, tile.data, type.staticElements() * elementBytes(type.element)};

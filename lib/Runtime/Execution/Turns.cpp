@@ -1,9 +1,6 @@
 #include "Turns.h"
 
-#include "Distributed/Groups.h"
 #include "Planning/Flops.h"
-
-#include <nlohmann/json.hpp>
 
 #include <array>
 
@@ -20,8 +17,7 @@ size_t findMiddle(const Program &program, const Function &function, size_t begin
   std::vector<double> before = {0};
   for (size_t index = begin; index < end; ++index) {
     const Instruction &instruction = function.instructions[index];
-    before.push_back(before.back() +
-                     planning::countFlops(program, instruction, {offsets, randomKeys}));
+    before.push_back(before.back() + planning::countFlops(instruction, {offsets, randomKeys}));
   }
   const auto imbalance = [&](double flops) { return std::abs(2 * flops - before.back()); };
   return begin + (std::ranges::min_element(before, {}, imbalance) - before.begin());
@@ -34,14 +30,15 @@ std::vector<size_t> findTurns(const Program &program, const Function &function) 
   bool followsGather = false;
   for (size_t index = 0; program.mesh.dualBatch && index < function.instructions.size(); ++index) {
     const Instruction &instruction = function.instructions[index];
-    // The loss trades numbers with the other ranks, so no cut of one rank's may pass it.
-    followsGather &= instruction.op != "linear_cross_entropy";
-    if (instruction.op != "start" || findGroup(instruction, program).axis != Axis::Tensor)
+    // No cut of one rank's may pass a kernel that trades numbers with the others.
+    followsGather &= !instruction.exchanges;
+    const std::optional<CollectiveStart> &start = instruction.starts;
+    if (!start || start->axis != Axis::Tensor)
       continue;
     if (followsGather)
       turns.push_back(findMiddle(program, function, turns.back(), index));
     turns.push_back(index + 1);
-    followsGather = instruction.attributes->at("kind") == "all_gather";
+    followsGather = start->kind == CollectiveKind::AllGather;
   }
   turns.push_back(function.instructions.size());
   return turns;

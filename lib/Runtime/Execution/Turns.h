@@ -16,7 +16,7 @@ namespace graft::runtime {
 
 /// The index of each turn's first instruction, and then the function's size. A turn may be empty.
 /// All tensor-parallel ranks start each of their collectives in the same turn, so they start those
-/// of a pair in one order. The instructions' kernels must have been made.
+/// of a pair in one order.
 std::vector<size_t> findTurns(const Program &program, const Function &function);
 
 } // namespace graft::runtime

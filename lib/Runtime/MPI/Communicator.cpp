@@ -12,12 +12,12 @@ public:
   MpiTransfer(const TransferRequest &request, Engine &engine)
       : request(request), engine(engine), messages(engine, 1, request.maxBytes) {}
 
-  void start(int64_t bytes) override {
+  void startAt(int64_t offsetBytes, int64_t bytes) override {
     constexpr int kTag = static_cast<int>(Tag::Transfer);
     if (request.sends)
-      messages.send(request.peer, kTag, request.data, bytes);
+      messages.send(request.peer, kTag, request.data + offsetBytes, bytes);
     else
-      messages.receive(request.peer, kTag, request.data, bytes);
+      messages.receive(request.peer, kTag, request.data + offsetBytes, bytes);
     engine.add(messages);
   }
 

@@ -11,19 +11,9 @@ namespace graft::runtime {
 enum class Arithmetic : uint8_t { Add, Sub, Mul, Div };
 
 enum class ScalarFunction : uint8_t {
-  Neg,
-  Exp,
-  Log,
-  Sqrt,
-  Rsqrt,
-  Sin,
-  Cos,
-  Tanh,
-  Sigmoid,
-  Relu,
-  Silu,
-  Gelu,
-  GeluTanh
+#define GRAFT_FUNCTION(Symbol, keyword) Symbol,
+#include "Generated/Functions.inc"
+#undef GRAFT_FUNCTION
 };
 
 /// An element is kept, and multiplied by `scale`, if its 32 random bits are at least `threshold`.

@@ -4,7 +4,7 @@
 #define GRAFT_LIB_RUNTIME_OPERANDS_ATTENTION_H
 
 #include "Dropout.h"
-#include "OperandReader.h"
+#include "Ops.h"
 #include <algorithm>
 
 namespace graft::runtime {

@@ -4,9 +4,9 @@
 
 namespace graft::runtime {
 
-static LossFormula readRegularizers(const OperandReader &reader) {
-  return {.smoothing = static_cast<float>(reader.real("label_smoothing", Range::Probability, 0)),
-          .zLoss = static_cast<float>(reader.real("z_loss", Range::NonNegative, 0))};
+template <typename Op> static LossFormula regularizersOf(const Op &op) {
+  return {.smoothing = static_cast<float>(op.labelSmoothing.value_or(0)),
+          .zLoss = static_cast<float>(op.zLoss.value_or(0))};
 }
 
 static TablePart wholeVocabulary(const Operand &logits) {
@@ -14,20 +14,17 @@ static TablePart wholeVocabulary(const Operand &logits) {
 }
 
 CrossEntropyOperands readCrossEntropy(OperandReader &reader) {
-  Operand logits = reader.input("logits", Form::kFeatures);
-  Operand labels = reader.input("labels", Form::kIndices);
-  Operand loss = reader.output("loss", Form::kScalar);
-  return {logits, labels, loss, wholeVocabulary(logits), readRegularizers(reader)};
+  const ops::CrossEntropy op(reader);
+  // A sum, which front ends ask for, has been spelled out by now.
+  reader.requireShape(op.losses, {kTokenDim});
+  return {op.logits,         op.labels, op.losses, op.correct, wholeVocabulary(op.logits),
+          regularizersOf(op)};
 }
 
 CrossEntropyGradOperands readCrossEntropyGrad(OperandReader &reader) {
-  Operand gradient = reader.input("gradient", Form::kScalar);
-  Operand logits = reader.input("logits", Form::kFeatures);
-  Operand labels = reader.input("labels", Form::kIndices);
-  Operand result = reader.output("result", Form::kFeatures);
-  reader.requireType(result, logits.type);
-  reader.allowInPlace(result, logits);
-  return {gradient, logits, labels, result, wholeVocabulary(logits), readRegularizers(reader)};
+  const ops::CrossEntropyGrad op(reader);
+  return {op.gradient,       op.logits, op.labels, op.result, wholeVocabulary(op.logits),
+          regularizersOf(op)};
 }
 
 bool FusedLossOperands::needsGradient() const {
@@ -37,58 +34,33 @@ bool FusedLossOperands::needsGradient() const {
 }
 
 FusedLossOperands readFusedLoss(OperandReader &reader) {
-  Operand input = reader.input("input", Form::kFeatures);
-  Operand weight = reader.input("weight", Form::kWeight);
-  Operand labels = reader.input("labels", Form::kIndices);
-  Operand bias = reader.optionalInput("bias", Form::kVector);
-  Operand gain = reader.optionalInput("gain", Form::kVector);
-  Operand adapterInput = reader.optionalInput("adapter_input", Form::kFeatures);
-  Operand adapterWeight = reader.optionalInput("adapter_weight", Form::kMatrix);
-  Operand bypass = reader.optionalInput("bypass", Form::kFeatures);
-  Operand loss = reader.output("loss", Form::kScalar);
+  const ops::LinearCrossEntropy op(reader);
+  reader.require(!op.adapterInput == !op.adapterWeight,
+                 "an adapter needs its input and its weight");
+  reader.requireElement(op.adapterInput, op.input.type.element);
+  reader.requireElement(op.bypass, op.input.type.element);
 
-  int64_t classes = weight.dim(0);
-  reader.requireShape(input, {kTokenDim, weight.dim(1)});
-  reader.requireShape(bias, {classes});
-  reader.requireShape(gain, {classes});
-  reader.requireType(bypass, input.type);
-  reader.require(!adapterInput == !adapterWeight, "an adapter needs its input and its weight");
-  reader.requireElement(adapterInput, input.type.element);
-  if (adapterInput)
-    reader.requireShape(adapterWeight, {classes, adapterInput.dim(1)});
-
-  constexpr std::array kNames = {"input",         "weight",         "bias",  "gain",
-                                 "adapter_input", "adapter_weight", "bypass"};
-  std::array operands = {input, weight, bias, gain, adapterInput, adapterWeight, bypass};
-  std::array gradients = reader.gradientOutputs(kNames, Form::kFloats);
-  for (size_t index = 0; index < kNames.size(); ++index) {
-    reader.require(operands[index] || !gradients[index], "there is no ", kNames[index],
-                   " to give the gradient of");
-    reader.requireType(gradients[index], {ElementType::F32, operands[index].shape()});
-  }
-  auto [forInput, forWeight, forBias, forGain, forAdapterInput, forAdapterWeight, forBypass] =
-      gradients;
-
-  TablePart vocabulary = readTablePart(reader, classes);
+  TablePart vocabulary = readTablePart(reader, op, op.weight.dim(0));
   reader.require(!vocabulary.isSplit || reader.tensorGroup() != nullptr,
                  "a part of the vocabulary needs tensor-parallel ranks");
-  LossFormula formula = readRegularizers(reader);
-  formula.scale = static_cast<float>(reader.real("scale", Range::Any, 1));
-  formula.softcap = static_cast<float>(reader.real("softcap", Range::NonNegative, 0));
-  int64_t chunk = std::min(reader.integer("chunk"), reader.tokenCapacity());
-  reader.require(chunk >= 1, "chunk must be positive");
-  return {.base = {input, weight, forInput, forWeight},
-          .adapter = {adapterInput, adapterWeight, forAdapterInput, forAdapterWeight},
-          .bypass = {bypass, weight, forBypass, forWeight},
-          .labels = labels,
-          .bias = bias,
-          .gain = gain,
-          .loss = loss,
-          .biasGradient = forBias,
-          .gainGradient = forGain,
+  LossFormula formula = regularizersOf(op);
+  formula.scale = static_cast<float>(op.scale.value_or(1));
+  formula.softcap = static_cast<float>(op.softcap.value_or(0));
+  return {.base = {op.input, op.weight, op.inputGradient, op.weightGradient},
+          .adapter = {op.adapterInput, op.adapterWeight, op.adapterInputGradient,
+                      op.adapterWeightGradient},
+          .bypass = {op.bypass, op.weight, op.bypassGradient, op.weightGradient},
+          .labels = op.labels,
+          .bias = op.bias,
+          .gain = op.gain,
+          .tokenWeights = op.tokenWeights,
+          .losses = op.losses,
+          .correct = op.correct,
+          .biasGradient = op.biasGradient,
+          .gainGradient = op.gainGradient,
           .vocabulary = vocabulary,
           .formula = formula,
-          .chunk = chunk};
+          .chunk = std::min(op.chunk, reader.tokenCapacity())};
 }
 
 } // namespace graft::runtime

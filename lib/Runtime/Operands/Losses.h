@@ -9,7 +9,8 @@
 namespace graft::runtime {
 
 struct CrossEntropyOperands {
-  Operand logits, labels, loss;
+  /// `correct` may be absent.
+  Operand logits, labels, losses, correct;
   TablePart vocabulary;
   LossFormula formula;
 };
@@ -32,7 +33,8 @@ struct HeadProduct {
 struct FusedLossOperands {
   /// The bypass has the weight of the base, and adds to the same gradient.
   HeadProduct base, adapter, bypass;
-  Operand labels, bias, gain, loss, biasGradient, gainGradient;
+  /// The gradients are those of the sum of the losses, each times its token's weight if given.
+  Operand labels, bias, gain, tokenWeights, losses, correct, biasGradient, gainGradient;
   TablePart vocabulary;
   LossFormula formula;
   /// At most the token capacity.

@@ -2,39 +2,26 @@
 
 namespace graft::runtime {
 
-static NormSettings settingsOf(const OperandReader &reader, const Operand &input, bool centered) {
-  reader.require(input.type.rank() >= 2, "cannot normalize over tokens");
-  return {input.shape().back(), static_cast<float>(reader.real("epsilon", Range::NonNegative)),
-          centered};
+template <typename Op>
+static NormSettings settingsOf(const OperandReader &reader, const Op &op, bool centered) {
+  reader.require(op.input.type.rank() >= 2, "cannot normalize over tokens");
+  return {op.input.shape().back(), static_cast<float>(op.epsilon), centered};
 }
 
 NormOperands readNorm(OperandReader &reader, bool centered) {
-  Operand input = reader.input("input", Form::kActivation);
-  Operand weight = reader.optionalInput("weight", Form::kVector);
-  Operand bias = centered ? reader.optionalInput("bias", Form::kVector) : Operand{};
-  Operand result = reader.output("result", Form::kActivation);
-  NormSettings norm = settingsOf(reader, input, centered);
-  reader.requireShape(weight, {norm.width});
-  reader.requireShape(bias, {norm.width});
-  reader.requireShape(result, input.shape());
-  reader.allowInPlace(result, input);
-  return {input, weight, bias, result, norm};
+  const auto describe = [&](const auto &op, const Operand &bias) -> NormOperands {
+    return {op.input, op.weight, bias, op.result, settingsOf(reader, op, centered)};
+  };
+  if (!centered)
+    return describe(ops::RmsNorm(reader), {});
+  const ops::LayerNorm op(reader);
+  return describe(op, op.bias);
 }
 
 NormGradOperands readNormGrad(OperandReader &reader, bool centered) {
-  Operand gradient = reader.input("gradient", Form::kActivation);
-  Operand input = reader.input("input", Form::kActivation);
-  Operand weight = reader.optionalInput("weight", Form::kVector);
-  Operand addend = reader.optionalInput("addend", Form::kActivation);
-  Operand result = reader.output("result", Form::kActivation);
-  NormSettings norm = settingsOf(reader, input, centered);
-  reader.requireShape(gradient, input.shape());
-  reader.requireShape(weight, {norm.width});
-  reader.requireShape(addend, input.shape());
-  reader.requireShape(result, input.shape());
-  reader.allowInPlace(result, gradient);
-  reader.allowInPlace(result, addend);
-  return {gradient, input, weight, addend, result, norm};
+  // Both are one class in ODS.
+  const ops::RmsNormGrad op(reader);
+  return {op.gradient, op.input, op.weight, op.addend, op.result, settingsOf(reader, op, centered)};
 }
 
 } // namespace graft::runtime

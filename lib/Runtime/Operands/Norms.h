@@ -4,7 +4,7 @@
 #define GRAFT_LIB_RUNTIME_OPERANDS_NORMS_H
 
 #include "Arithmetic.h"
-#include "OperandReader.h"
+#include "Ops.h"
 
 namespace graft::runtime {
 

@@ -1,5 +1,7 @@
 #include "OperandReader.h"
 
+#include "graft/Support/NamedDims.h"
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -9,44 +11,28 @@
 
 namespace graft::runtime {
 
-const Form Form::kTensor{"a float or i32 tensor", Values::FloatOrI32};
-const Form Form::kFloats{"a float tensor", Values::Float};
-const Form Form::kActivation{"a [tokens, ...] float tensor", Values::Float, Tokens::Required};
-const Form Form::kFeatures{"a [tokens, features] float tensor", Values::Float, Tokens::Required, 2};
-const Form Form::kF32Features{"a [tokens, features] f32 tensor", Values::F32, Tokens::Required, 2};
-const Form Form::kHeads{"a [tokens, heads, size] float tensor", Values::Float, Tokens::Required, 3};
-const Form Form::kIndices{"a [tokens] i32 tensor", Values::I32, Tokens::Required, 1};
-const Form Form::kStatic{"a static float tensor", Values::Float, Tokens::Forbidden};
-const Form Form::kF32Static{"a static f32 tensor", Values::F32, Tokens::Forbidden};
-const Form Form::kWeight{"a static float or quantized matrix", Values::FloatOrQuantized,
-                         Tokens::Forbidden, 2};
-const Form Form::kMatrix{"a static float matrix", Values::Float, Tokens::Forbidden, 2};
-const Form Form::kF32Matrix{"a static f32 matrix", Values::F32, Tokens::Forbidden, 2};
-const Form Form::kVector{"a static float vector", Values::Float, Tokens::Forbidden, 1};
-const Form Form::kScalar{"an f32 scalar", Values::F32, Tokens::Forbidden, 0};
-const Form Form::kCounter{"an i32 scalar", Values::I32, Tokens::Forbidden, 0};
-
 namespace {
 
-bool allows(Form::Values values, ElementType element) {
-  switch (values) {
-  case Form::Values::Float:
-    return isFloat(element);
-  case Form::Values::F32:
-    return element == ElementType::F32;
-  case Form::Values::I32:
-    return element == ElementType::I32;
-  case Form::Values::FloatOrI32:
-    return isFloat(element) || element == ElementType::I32;
-  case Form::Values::FloatOrQuantized:
-    return isFloat(element) || isQuantized(element);
+unsigned flagOf(ElementType element) {
+  switch (element) {
+  case ElementType::F32:
+    return Form::kF32;
+  case ElementType::BF16:
+    return Form::kBF16;
+  case ElementType::F16:
+    return Form::kF16;
+  case ElementType::I32:
+    return Form::kI32;
+  case ElementType::U8:
+    return Form::kU8;
+  default:
+    return Form::kQuantized;
   }
-  return false;
 }
 
 bool hasForm(const TensorType &type, const Form &form) {
-  return allows(form.values, type.element) &&
-         (form.rank == Form::kAnyRank || form.rank == type.rank()) &&
+  return (form.elements & flagOf(type.element)) != 0 &&
+         (form.rank < 0 || form.rank == type.rank()) &&
          (form.tokens == Form::Tokens::Either ||
           type.hasTokenDim() == (form.tokens == Form::Tokens::Required));
 }
@@ -84,11 +70,11 @@ Operand OperandReader::checked(const Tensor &tensor, const char *name, const For
 }
 
 Operand OperandReader::optionalInput(const char *name, const Form &form) {
-  size_t index = nextInput++;
+  const size_t index = nextInput++;
   if (index >= request.inputs.size())
-    return {};
+    return {{}, name};
   const std::optional<Tensor> &tensor = request.inputs[index];
-  return tensor ? inputs.emplace_back(checked(*tensor, name, form)) : Operand{};
+  return tensor ? inputs.emplace_back(checked(*tensor, name, form)) : Operand{{}, name};
 }
 
 Operand OperandReader::input(const char *name, const Form &form) {
@@ -105,29 +91,55 @@ std::vector<Operand> OperandReader::remainingInputs(const char *name, const Form
   return operands;
 }
 
+std::vector<Operand> OperandReader::countedInputs(const char *name, const Form &form) {
+  constexpr const char *kCounts = "operand_counts";
+  std::vector<Operand> operands;
+  if (!has(kCounts)) {
+    if (const Operand only = optionalInput(name, form))
+      operands.push_back(only);
+    return operands;
+  }
+  const std::vector<int64_t> counts = integers(kCounts);
+  require(nextCount < counts.size(), kCounts, " lacks the count of ", name);
+  for (int64_t left = counts[nextCount++]; left > 0; --left)
+    operands.push_back(input(name, form));
+  return operands;
+}
+
 Operand OperandReader::output(const char *name, const Form &form) {
   require(outputs.size() < request.outputs.size(), "the output ", name, " is missing");
   return outputs.emplace_back(checked(request.outputs[outputs.size()], name, form));
 }
 
-void OperandReader::readGradients(std::span<const char *const> names, const Form &form,
-                                  std::span<Operand> gradients) {
+Operand OperandReader::optionalOutput(const char *name, const Form &form) {
+  return outputs.size() < request.outputs.size() ? output(name, form) : Operand{{}, name};
+}
+
+std::vector<Operand> OperandReader::remainingOutputs(const char *name, const Form &form) {
+  std::vector<Operand> operands = {output(name, form)};
+  while (outputs.size() < request.outputs.size())
+    operands.push_back(output(name, form));
+  return operands;
+}
+
+void OperandReader::gradientOutputs(
+    std::initializer_list<std::pair<const Operand *, Operand *>> candidates, const Form &form) {
   const nlohmann::json *wanted = find("wrt", /*required=*/false);
   if (!wanted)
     return;
   require(wanted->is_array(), "wrt must be a list");
   size_t matched = 0;
-  std::string allButLast;
-  for (size_t index = 0; index < names.size(); ++index) {
-    if (matched < wanted->size() && (*wanted)[matched] == names[index]) {
-      gradients[index] = output("a gradient", form);
-      ++matched;
-    }
-    if (index + 1 < names.size())
-      allButLast.append(index == 0 ? "" : ", ").append(names[index]);
+  std::string names;
+  for (const auto &[operand, gradient] : candidates) {
+    names.append(names.empty() ? "" : ", ").append(operand->name);
+    if (matched == wanted->size() || (*wanted)[matched] != operand->name)
+      continue;
+    ++matched;
+    *gradient = output("a gradient", form);
+    require(operand->data != nullptr, "there is no ", operand->name, " to give the gradient of");
+    requireShape(*gradient, operand->shape());
   }
-  require(matched == wanted->size(), "wrt must list some of ", allButLast, " and ", names.back(),
-          ", in that order");
+  require(matched == wanted->size(), "wrt must list some of ", names, ", in that order");
 }
 
 const nlohmann::json *OperandReader::find(const char *name, bool required) const {
@@ -137,10 +149,8 @@ const nlohmann::json *OperandReader::find(const char *name, bool required) const
   return nullptr;
 }
 
-double OperandReader::real(const char *name, Range range, std::optional<double> fallback) const {
-  const nlohmann::json *attribute = find(name, !fallback);
-  if (!attribute)
-    return fallback.value_or(0);
+double OperandReader::real(const char *name, Range range) const {
+  const nlohmann::json *attribute = find(name, /*required=*/true);
   require(attribute->is_number(), name, " must be a number");
   auto value = attribute->get<double>();
   require(std::isfinite(value), name, " must be finite");
@@ -149,12 +159,11 @@ double OperandReader::real(const char *name, Range range, std::optional<double> 
   return value;
 }
 
-int64_t OperandReader::integer(const char *name, std::optional<int64_t> fallback) const {
-  const nlohmann::json *attribute = find(name, !fallback);
-  if (!attribute)
-    return fallback.value_or(0);
-  require(isCount(*attribute), name, " must be an integer that is not negative");
-  return attribute->get<int64_t>();
+int64_t OperandReader::integer(const char *name, int64_t least) const {
+  const nlohmann::json &attribute = *find(name, /*required=*/true);
+  require(isCount(attribute), name, " must be an integer that is not negative");
+  require(attribute.get<int64_t>() >= least, name, " must be at least ", least);
+  return attribute.get<int64_t>();
 }
 
 std::vector<int64_t> OperandReader::integers(const char *name) const {
@@ -162,10 +171,6 @@ std::vector<int64_t> OperandReader::integers(const char *name) const {
   require(list.is_array() && std::all_of(list.begin(), list.end(), isCount), name,
           " must be a list of integers that are not negative");
   return list.get<std::vector<int64_t>>();
-}
-
-std::vector<int64_t> OperandReader::optionalIntegers(const char *name) const {
-  return find(name, /*required=*/false) ? integers(name) : std::vector<int64_t>();
 }
 
 std::vector<float> OperandReader::reals(const char *name) const {
@@ -178,10 +183,19 @@ std::vector<float> OperandReader::reals(const char *name) const {
   return list.get<std::vector<float>>();
 }
 
-std::string OperandReader::text(const char *name) const {
+ScalarFunction OperandReader::function(const char *name) const {
   const nlohmann::json &attribute = *find(name, /*required=*/true);
   require(attribute.is_string(), name, " must be a string");
-  return attribute.get<std::string>();
+  static constexpr auto kFunctions = std::to_array<std::pair<std::string_view, ScalarFunction>>({
+#define GRAFT_FUNCTION(Symbol, keyword) {keyword, ScalarFunction::Symbol},
+#include "Generated/Functions.inc"
+#undef GRAFT_FUNCTION
+  });
+  const auto wanted = attribute.get<std::string>();
+  for (const auto &[keyword, function] : kFunctions)
+    if (keyword == wanted)
+      return function;
+  refuse("there is no function '", wanted, "'");
 }
 
 bool OperandReader::flag(const char *name) const {
@@ -203,8 +217,17 @@ void OperandReader::requireElement(const Operand &operand, ElementType element) 
   requireType(operand, {element, operand.shape()});
 }
 
-void OperandReader::allowInPlace(const Operand &result, const Operand &source) {
-  if (result.data == source.data)
+void OperandReader::requireDims(
+    std::initializer_list<std::pair<const Operand *, const char *>> operands) const {
+  NamedDims dims;
+  for (const auto &[operand, letters] : operands)
+    if (*operand)
+      requireShape(*operand, dims.expect(letters, operand->shape()));
+}
+
+void OperandReader::allowInPlace(const Operand &result, std::initializer_list<Operand> sources) {
+  if (std::ranges::count(sources, result.data, &Operand::data) ==
+      std::ranges::count(inputs, result.data, &Operand::data))
     inPlace.push_back(result.data);
 }
 

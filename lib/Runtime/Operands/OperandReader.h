@@ -1,8 +1,10 @@
-// What every back end requires of an instruction. The other files here read each op's operands, so
-// that all back ends take and refuse the same.
+// What every back end requires of an instruction. The readers of Ops.h call this for each op's
+// operands, so that all back ends take and refuse the same.
 
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_OPERANDREADER_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_OPERANDREADER_H
+
+#include "Arithmetic.h"
 
 #include "graft/Runtime/Backend.h"
 #include "graft/Runtime/Error.h"
@@ -13,19 +15,16 @@
 
 namespace graft::runtime {
 
-/// The types that an operand may have, as in the dialect's `Base.td`.
+/// The types that an operand may have. Each is a `Graft_TensorOf` of the dialect.
 struct Form {
-  enum class Values : uint8_t { Float, F32, I32, FloatOrI32, FloatOrQuantized };
+  static constexpr unsigned kF32 = 1, kBF16 = 2, kF16 = 4, kI32 = 8, kU8 = 16, kQuantized = 32;
   enum class Tokens : uint8_t { Either, Required, Forbidden };
-  static constexpr int64_t kAnyRank = -1;
 
   const char *description;
-  Values values;
-  Tokens tokens = Tokens::Either;
-  int64_t rank = kAnyRank;
-
-  static const Form kTensor, kFloats, kActivation, kFeatures, kF32Features, kHeads, kIndices,
-      kStatic, kF32Static, kWeight, kMatrix, kF32Matrix, kVector, kScalar, kCounter;
+  unsigned elements;
+  Tokens tokens;
+  /// Negative for any.
+  int64_t rank;
 };
 
 /// The values that a real attribute may have. All are finite.
@@ -49,26 +48,26 @@ public:
   /// These take the operands in order.
   Operand input(const char *name, const Form &form);
   Operand optionalInput(const char *name, const Form &form);
+  /// At least one.
   std::vector<Operand> remainingInputs(const char *name, const Form &form);
+  /// As many as the attribute `operand_counts` says next, or without that one at most.
+  std::vector<Operand> countedInputs(const char *name, const Form &form);
   Operand output(const char *name, const Form &form);
-  /// One output for each of `names` that the `wrt` attribute lists, and an absent one for the rest.
-  template <size_t Count = 3>
-  std::array<Operand, Count> gradientOutputs(const std::array<const char *, Count> &names,
-                                             const Form &form) {
-    std::array<Operand, Count> gradients;
-    readGradients(names, form, gradients);
-    return gradients;
-  }
+  Operand optionalOutput(const char *name, const Form &form);
+  std::vector<Operand> remainingOutputs(const char *name, const Form &form);
+  /// Takes pairs of an input and its gradient, and reads the gradients that `wrt` lists.
+  void gradientOutputs(std::initializer_list<std::pair<const Operand *, Operand *>> candidates,
+                       const Form &form);
 
-  /// An attribute without a `fallback` is required. Integers are never negative.
-  double real(const char *name, Range range, std::optional<double> fallback = {}) const;
-  int64_t integer(const char *name, std::optional<int64_t> fallback = {}) const;
+  /// These refuse an absent attribute, except that an absent flag is false.
+  bool has(const char *name) const { return find(name, /*required=*/false) != nullptr; }
+  double real(const char *name, Range range) const;
+  int64_t integer(const char *name, int64_t least) const;
+  /// None is negative.
   std::vector<int64_t> integers(const char *name) const;
-  /// Empty if the attribute is absent.
-  std::vector<int64_t> optionalIntegers(const char *name) const;
   /// All are finite in fp32.
   std::vector<float> reals(const char *name) const;
-  std::string text(const char *name) const;
+  ScalarFunction function(const char *name) const;
   bool flag(const char *name) const;
 
   template <typename... Parts> [[noreturn]] void refuse(const Parts &...parts) const {
@@ -78,19 +77,20 @@ public:
     if (!condition)
       refuse(parts...);
   }
-  /// An absent operand passes all three.
+  /// An absent operand passes all four.
   void requireType(const Operand &operand, const TensorType &type) const;
   void requireShape(const Operand &operand, const std::vector<int64_t> &shape) const;
   void requireElement(const Operand &operand, ElementType element) const;
-  /// Lets `result` be the very same tensor as `source`.
-  void allowInPlace(const Operand &result, const Operand &source);
+  /// Letters name each operand's last dims, as in the dialect's `Graft_Dims`.
+  void requireDims(std::initializer_list<std::pair<const Operand *, const char *>> operands) const;
+  /// Lets `result` be the very same tensor as some of `sources`, unless another input is that too.
+  void allowInPlace(const Operand &result, std::initializer_list<Operand> sources);
 
   int64_t tokenCapacity() const { return request.tokenCapacity; }
   int64_t paddedCapacity() const { return roundUp(request.tokenCapacity, kTokenAlignment); }
   bool needsLibrary() const { return request.needsLibrary; }
-  /// Null without tensor parallelism.
+  /// Null unless the instruction exchanges with other ranks.
   Exchange *tensorGroup() const { return request.tensorGroup; }
-  uint32_t *correctTokens() const { return request.correctTokens; }
 
   /// Calls `plan(item)` for each item. What they reserve overlaps, so they must run one at a time.
   template <typename Items, typename Plan> void planInTurn(const Items &items, const Plan &plan) {
@@ -114,12 +114,11 @@ protected:
 private:
   Operand checked(const Tensor &tensor, const char *name, const Form &form) const;
   const nlohmann::json *find(const char *name, bool required) const;
-  void readGradients(std::span<const char *const> names, const Form &form,
-                     std::span<Operand> gradients);
   void checkOverlaps() const;
 
   const KernelRequest &request;
   size_t nextInput = 0;
+  size_t nextCount = 0;
   std::vector<Operand> inputs, outputs;
   /// Where the outputs that may be an input start.
   std::vector<const std::byte *> inPlace;

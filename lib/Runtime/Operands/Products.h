@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_PRODUCTS_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_PRODUCTS_H
 
-#include "OperandReader.h"
+#include "Ops.h"
 
 namespace graft::runtime {
 
@@ -32,10 +32,8 @@ struct JointProductOperands {
 };
 JointProductOperands readJointProduct(OperandReader &reader);
 
-struct WeightGradOperands {
-  Operand lhs, rhs, result;
-};
-WeightGradOperands readWeightGrad(OperandReader &reader);
+/// Also those of `accumulate_weight_grad`, whose slot stands for the result.
+using WeightGradOperands = ops::WeightGrad;
 
 } // namespace graft::runtime
 

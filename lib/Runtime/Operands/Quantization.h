@@ -1,10 +1,10 @@
-// The operands of `quantize` and `dequantize`.
+// The operands of `quantize`.
 
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_QUANTIZATION_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_QUANTIZATION_H
 
 #include "Codec.h"
-#include "OperandReader.h"
+#include "Ops.h"
 #include "graft/Runtime/Random.h"
 
 namespace graft::runtime {
@@ -27,11 +27,6 @@ struct QuantizeOperands {
   Rounding rounding;
 };
 QuantizeOperands readQuantize(OperandReader &reader);
-
-struct DequantizeOperands {
-  Operand input, result;
-};
-DequantizeOperands readDequantize(OperandReader &reader);
 
 } // namespace graft::runtime
 

@@ -18,9 +18,8 @@ StridedDims dimsOf(const OperandReader &reader, const Operand &operand) {
   return dims;
 }
 
-/// The `dim` attribute, which must be a static dim of `whole`.
-int64_t staticDimOf(const OperandReader &reader, const Operand &whole) {
-  int64_t dim = reader.integer("dim");
+/// Refuses unless `dim` is a static dim of `whole`.
+int64_t staticDimOf(const OperandReader &reader, const Operand &whole, int64_t dim) {
   reader.require(dim < whole.type.rank() && whole.dim(dim) != kTokenDim, "dim ", dim,
                  " is not a static dim of ", whole.type.str());
   return dim;
@@ -54,11 +53,17 @@ RunOperands join(const OperandReader &reader, const std::vector<Operand> &parts,
   return {runs, result};
 }
 
-CopyOperands readConversion(OperandReader &reader, const Form &inputForm, const Form &resultForm) {
-  Operand input = reader.input("input", inputForm);
-  Operand result = reader.output("result", resultForm);
-  reader.requireShape(input, result.shape());
-  return {input, result, dimsOf(reader, input)};
+ReductionOperands reduce(const OperandReader &reader, const Operand &input, const Operand &result) {
+  ReductionOperands op{input, result};
+  StridedDims repeated = broadcastDims(reader, result, input);
+  StridedDims dims = dimsOf(reader, input);
+  for (size_t dim = 0; dim < dims.size(); ++dim) {
+    op.sumsInnermost = repeated[dim].stride == 0;
+    (op.sumsInnermost ? op.summed : op.kept).push_back(dims[dim]);
+    (op.sumsInnermost ? op.summedElements : op.keptElements) *= dims[dim].extent;
+  }
+  op.sumsTokens = input.type.hasTokenDim() && !result.type.hasTokenDim();
+  return op;
 }
 
 } // namespace
@@ -98,23 +103,23 @@ StridedDims mergeDims(const StridedDims &dims) {
 }
 
 CopyOperands readCast(OperandReader &reader) {
-  return readConversion(reader, Form::kTensor, Form::kFloats);
+  const ops::Cast op(reader);
+  return {op.input, op.result, dimsOf(reader, op.input)};
 }
 
 CopyOperands readWrite(OperandReader &reader) {
-  return readConversion(reader, Form::kStatic, Form::kStatic);
+  const ops::Write op(reader);
+  reader.requireShape(op.value, op.slot.shape());
+  return {op.value, op.slot, dimsOf(reader, op.value)};
 }
 
 CopyOperands readBroadcast(OperandReader &reader) {
-  Operand input = reader.input("input", Form::kFloats);
-  Operand result = reader.output("result", Form::kFloats);
-  return {input, result, broadcastDims(reader, input, result)};
+  const ops::Broadcast op(reader);
+  return {op.input, op.result, broadcastDims(reader, op.input, op.result)};
 }
 
 CopyOperands readTranspose(OperandReader &reader) {
-  Operand input = reader.input("input", Form::kFloats);
-  Operand result = reader.output("result", Form::kFloats);
-  std::vector<int64_t> permutation = reader.integers("permutation");
+  const auto [input, result, permutation] = ops::Transpose(reader);
   reader.require(std::ssize(permutation) == input.type.rank(),
                  "the permutation must have an entry for each dim");
 
@@ -139,57 +144,36 @@ int64_t RunOperands::rowElements() const {
 }
 
 RunOperands readSlice(OperandReader &reader) {
-  Operand input = reader.input("input", Form::kFloats);
-  Operand result = reader.output("result", Form::kFloats);
-  int64_t dim = staticDimOf(reader, input);
-  int64_t start = reader.integer("start");
-  requirePart(reader, result, input, dim, start);
-
+  const auto [input, result, dim, start] = ops::Slice(reader);
+  requirePart(reader, result, input, staticDimOf(reader, input, dim), start);
   int64_t stride = dimsOf(reader, input)[dim].stride;
   return {{{result.dim(dim) * stride, input, start * stride, input.dim(dim) * stride}}, result};
 }
 
 RunOperands readPad(OperandReader &reader) {
-  Operand input = reader.input("input", Form::kFloats);
-  Operand result = reader.output("result", Form::kFloats);
-  return join(reader, {input}, result, staticDimOf(reader, result), reader.integer("start"));
+  const ops::Pad op(reader);
+  return join(reader, {op.input}, op.result, staticDimOf(reader, op.result, op.dim), op.start);
 }
 
 RunOperands readConcat(OperandReader &reader) {
-  std::vector<Operand> inputs = reader.remainingInputs("an input", Form::kFloats);
-  Operand result = reader.output("result", Form::kFloats);
-  RunOperands operands = join(reader, inputs, result, staticDimOf(reader, result), 0);
-  reader.require(operands.runs.back().length == 0, "the inputs do not fill ", result.type.str());
+  const ops::Concat op(reader);
+  RunOperands operands =
+      join(reader, op.inputs, op.result, staticDimOf(reader, op.result, op.dim), 0);
+  reader.require(operands.runs.back().length == 0, "the inputs do not fill ", op.result.type.str());
   return operands;
 }
 
 ReductionOperands readSum(OperandReader &reader) {
-  ReductionOperands op{reader.input("input", Form::kFloats),
-                       reader.output("result", Form::kFloats)};
-  StridedDims repeated = broadcastDims(reader, op.result, op.input);
-  StridedDims dims = dimsOf(reader, op.input);
-  for (size_t dim = 0; dim < dims.size(); ++dim) {
-    op.sumsInnermost = repeated[dim].stride == 0;
-    (op.sumsInnermost ? op.summed : op.kept).push_back(dims[dim]);
-    (op.sumsInnermost ? op.summedElements : op.keptElements) *= dims[dim].extent;
-  }
-  op.sumsTokens = op.input.type.hasTokenDim() && !op.result.type.hasTokenDim();
-  return op;
+  const ops::Sum sum(reader);
+  return reduce(reader, sum.input, sum.result);
 }
 
 ReductionOperands readMean(OperandReader &reader) {
-  ReductionOperands op = readSum(reader);
+  const ops::Mean mean(reader);
+  ReductionOperands op = reduce(reader, mean.input, mean.result);
   reader.require(!op.sumsTokens, "cannot average over tokens");
   op.factor = 1 / static_cast<double>(op.summedElements);
   return op;
-}
-
-TokenSelectionOperands readTokenSelection(OperandReader &reader) {
-  Operand input = reader.input("input", Form::kActivation);
-  Operand labels = reader.input("labels", Form::kIndices);
-  Operand result = reader.output("result", Form::kActivation);
-  reader.requireType(result, input.type);
-  return {input, labels, result};
 }
 
 } // namespace graft::runtime

@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_SHAPES_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_SHAPES_H
 
-#include "OperandReader.h"
+#include "Ops.h"
 
 namespace graft::runtime {
 
@@ -70,11 +70,8 @@ struct ReductionOperands {
 ReductionOperands readSum(OperandReader &reader);
 ReductionOperands readMean(OperandReader &reader);
 
-struct TokenSelectionOperands {
-  Operand input, labels, result;
-};
-/// Those of `select_tokens` and `spread_tokens`.
-TokenSelectionOperands readTokenSelection(OperandReader &reader);
+/// Those of `spread_tokens` too: both are one class in ODS.
+using TokenSelectionOperands = ops::SelectTokens;
 
 } // namespace graft::runtime
 

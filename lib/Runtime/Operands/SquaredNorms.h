@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_SQUAREDNORMS_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_SQUAREDNORMS_H
 
-#include "OperandReader.h"
+#include "Ops.h"
 
 namespace graft::runtime {
 

@@ -3,7 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_TABLES_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_TABLES_H
 
-#include "OperandReader.h"
+#include "Ops.h"
 
 namespace graft::runtime {
 
@@ -17,7 +17,14 @@ struct TablePart {
   constexpr bool holds(int64_t index) const { return index >= first && index - first < rows; }
 };
 
-TablePart readTablePart(const OperandReader &reader, int64_t rows);
+template <typename Op>
+TablePart readTablePart(const OperandReader &reader, const Op &op, int64_t rows) {
+  TablePart part{op.firstIndex.value_or(0), rows, op.entries.value_or(rows),
+                 op.entries.has_value()};
+  reader.require(part.first <= part.entries - rows, rows, " rows from ", part.first,
+                 " do not fit in a table of ", part.entries);
+  return part;
+}
 
 [[noreturn]] void refuseIndex(int64_t index, int64_t entries);
 [[noreturn]] void refuseLabel(int64_t label, int64_t entries);

@@ -9,6 +9,7 @@ namespace graft::runtime::planning {
 class Idle final : public Collective, public Transfer, public Copy {
 public:
   void start(int64_t) override {}
+  void startAt(int64_t, int64_t) override {}
   void wait() override {}
 };
 

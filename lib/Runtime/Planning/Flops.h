@@ -6,8 +6,6 @@
 #include "graft/Runtime/Backend.h"
 #include "graft/Runtime/Program.h"
 
-#include <set>
-
 namespace graft::runtime::planning {
 
 /// Of matrix products and attention, for each token, as if all had a label.
@@ -20,24 +18,10 @@ struct Flops {
 
 Flops countFlops(const Program &program, int64_t rowTokens);
 
-/// Of one call on the micro-batch `rows`. The instruction's kernel must have been made.
-double countFlops(const Program &program, const Instruction &instruction, const Rows &rows);
-
-/// Counts the matrix FLOPs that a step cannot do without, as docs/profiling.md defines them.
-class NecessaryFlops {
-public:
-  explicit NecessaryFlops(const Program &program);
-
-  /// Of one call on the micro-batch `rows`. The instruction's kernel must have been made.
-  double count(FunctionKind kind, const Instruction &instruction, const Rows &rows) const;
-
-private:
-  bool repeatsForward(const Instruction &instruction) const;
-
-  const Program &program;
-  /// The modules whose forward product is a `matmul`, so that their gradient is a `linear`.
-  std::set<std::string_view> matmulModules;
-};
+/// Of one call on the micro-batch `rows`.
+double countFlops(const Instruction &instruction, const Rows &rows);
+/// Without those that repeat the forward pass, which a step could do without.
+double countNecessaryFlops(const Instruction &instruction, const Rows &rows);
 
 } // namespace graft::runtime::planning
 

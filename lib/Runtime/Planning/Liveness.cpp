@@ -2,8 +2,6 @@
 
 #include "graft/Support/Layout.h"
 
-#include <nlohmann/json.hpp>
-
 #include <algorithm>
 
 namespace graft::runtime::planning {
@@ -22,10 +20,13 @@ public:
   Liveness trace(const std::vector<const Function *> &functions) && {
     // The host may fill in arguments as early, and fetch results as late, as it likes.
     liveness.moments.push_back({functions.front()});
-    for (const Function *each : functions)
+    for (const Function *each : functions) {
+      for (const auto &[column, buffer] : each->columns)
+        write(buffer, nullptr);
       for (const auto &[port, buffer] : each->ports)
         if (!isResult(port))
           write(buffer, nullptr);
+    }
     std::vector<size_t> results;
     for (const Function *each : functions) {
       function = each;
@@ -85,10 +86,10 @@ private:
 
     if (instruction.body)
       visitBody(instruction, firstTouched);
-    else if (instruction.op == "start")
-      inFlight[instruction.attributes->value("id", int64_t{0})] = listTouchedFrom(firstTouched);
-    else if (instruction.op == "wait")
-      extend(inFlight[instruction.attributes->value("id", int64_t{0})]);
+    else if (instruction.starts)
+      inFlight[instruction.starts->id] = listTouchedFrom(firstTouched);
+    else if (instruction.ends)
+      extend(inFlight[*instruction.ends]);
   }
 
   /// What enters or leaves the loop is needed by every tile.
@@ -135,7 +136,7 @@ private:
 void addPiece(BusiestPhase &phase, Liveness liveness, int64_t slots) {
   phase.liveBytes += slots * liveness.getPeakBytes();
   for (const LiveBuffer &buffer : liveness.listLiveAtPeak())
-    if (buffer.writer != nullptr && buffer.writer->op == "start")
+    if (buffer.writer != nullptr && buffer.writer->starts)
       phase.communicationBytes += slots * buffer.bytes;
   if (phase.liveness.moments.empty() || liveness.getPeakBytes() > phase.liveness.getPeakBytes()) {
     phase.liveness = std::move(liveness);

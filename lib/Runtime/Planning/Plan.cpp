@@ -85,13 +85,13 @@ ordered_json describeShape(const Program &program) {
 /// The largest among the data-parallel ranks of each rank program.
 std::vector<int64_t> measureSnapshots(const PlanRequest &request, const Program &first) {
   const Mesh &mesh = first.mesh;
-  std::vector<int64_t> largest(mesh.pp * mesh.tp);
+  std::vector<int64_t> largest(mesh.countPrograms());
   if (!request.savesCheckpoints || !first.canTrain())
     return largest;
   const checkpoint::Plan plan = checkpoint::planCheckpoint(first, request.parallelSave);
   for (int64_t rank = 0; rank < mesh.ranks(); ++rank) {
     const MeshPosition position = mesh.positionOf(rank);
-    int64_t &bytes = largest[position.pp * mesh.tp + position.tp];
+    int64_t &bytes = largest[mesh.indexAlong(kProgramAxes, position)];
     bytes = std::max(bytes, plan.countBytesOf(rank));
   }
   return largest;
@@ -111,8 +111,8 @@ ordered_json describeRank(const PlanRequest &request, const Platform &platform,
                                          .communicationBytes = phase.communicationBytes,
                                          .snapshotBytes = snapshotBytes});
   const Flops flops = countFlops(program, request.rowTokens);
-  return {{"stage", program.position.pp},
-          {"tp_index", program.position.tp},
+  return {{"stage", program.position[Axis::Pipeline]},
+          {"tp_index", program.position[Axis::Tensor]},
           {"memory", toJson(breakdown.memory)},
           {"host_memory", toJson(breakdown.hostMemory)},
           {"offloaded_bytes", allocations.offloadedBytes},

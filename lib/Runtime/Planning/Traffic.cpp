@@ -1,9 +1,5 @@
 #include "Traffic.h"
 
-#include "Distributed/Groups.h"
-
-#include <nlohmann/json.hpp>
-
 namespace graft::runtime::planning {
 namespace {
 
@@ -18,9 +14,9 @@ public:
       if (port == Port::Output || port == Port::InputGradient)
         add("pp", program.typeOf(buffer), 1);
     for (const Instruction &instruction : function.instructions) {
-      if (instruction.op == "start")
-        addCollective(instruction);
-      else if (instruction.op == "offload" || instruction.op == "fetch")
+      if (instruction.starts)
+        addCollective(instruction, *instruction.starts);
+      else if (isOffloadCopy(instruction))
         add("offload", program.typeOf(instruction.outputs.front()), 1);
     }
   }
@@ -31,22 +27,28 @@ private:
   void add(const std::string &axis, const TensorType &type, double share) {
     Traffic &sum = traffic[axis];
     if (type.hasTokenDim())
-      sum.perToken += share * type.staticElements() * elementBytes(type.element) /
-                      (type.isTokenShard() ? program.mesh.tp : 1);
+      sum.perToken +=
+          share * type.staticElements() * elementBytes(type.element) / type.extent.shares;
     else
       (isOnceAStep ? sum.perStep : sum.perMicroBatch) += share * type.bytes(0);
   }
 
-  void addCollective(const Instruction &start) {
-    const Group group = findGroup(start, program);
-    const std::string axis = stringifyAxis(group.axis);
-    const auto kind = start.attributes->at("kind").get<std::string>();
-    const double ranks = std::ssize(group.ranks);
-    const double share = (kind == "all_reduce" ? 2 : 1) * (ranks - 1) / ranks;
-    for (size_t index = 0; index < start.inputs.size(); ++index) {
-      const BufferId whole =
-          kind == "all_gather" ? start.outputs[index] : start.inputs[index].value();
-      add(axis, program.typeOf(whole), share);
+  bool isOffloadCopy(const Instruction &instruction) const {
+    const auto isOffloaded = [&](std::optional<BufferId> id) {
+      return id && program.buffers[*id].isOffloaded();
+    };
+    return !instruction.outputs.empty() && (isOffloaded(instruction.outputs.front()) ||
+                                            std::ranges::any_of(instruction.inputs, isOffloaded));
+  }
+
+  void addCollective(const Instruction &instruction, const CollectiveStart &start) {
+    const double ranks = std::ssize(start.ranks);
+    const double share = (start.kind == CollectiveKind::AllReduce ? 2 : 1) * (ranks - 1) / ranks;
+    for (size_t index = 0; index < instruction.inputs.size(); ++index) {
+      const BufferId whole = start.kind == CollectiveKind::AllGather
+                                 ? instruction.outputs[index]
+                                 : instruction.inputs[index].value();
+      add(stringifyAxis(start.axis), program.typeOf(whole), share);
     }
   }
 

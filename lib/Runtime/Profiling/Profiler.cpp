@@ -1,5 +1,7 @@
 #include "Profiler.h"
 
+#include "Planning/Flops.h"
+
 #include "graft/Runtime/ProductRate.h"
 
 #include <iomanip>
@@ -14,8 +16,7 @@ constexpr int64_t kMinRateBytes = int64_t{12} << 20;
 } // namespace
 
 Profiler::Profiler(Executor &executor, std::optional<std::string> tracePath)
-    : executor(executor), flops(executor.getProgram()), profile(executor.getProgram()),
-      tracePath(std::move(tracePath)) {
+    : executor(executor), profile(executor.getProgram()), tracePath(std::move(tracePath)) {
   if (this->tracePath)
     trace.emplace(executor.getProgram(), executor.getWorld());
   else
@@ -39,9 +40,9 @@ void Profiler::endStep(int64_t step, Period period) {
   trace->addStep(step, period);
 }
 
-void Profiler::onInstruction(FunctionKind kind, const Instruction &instruction, const Rows &rows,
+void Profiler::onInstruction(FunctionKind, const Instruction &instruction, const Rows &rows,
                              Period period) {
-  const double necessary = flops.count(kind, instruction, rows);
+  const double necessary = planning::countNecessaryFlops(instruction, rows);
   profile.add(instruction, {1, period.seconds(), necessary});
   if (trace)
     trace->addInstruction(instruction, necessary, period);

@@ -1,7 +1,6 @@
 #ifndef GRAFT_LIB_RUNTIME_PROFILING_PROFILER_H
 #define GRAFT_LIB_RUNTIME_PROFILING_PROFILER_H
 
-#include "Planning/Flops.h"
 #include "Profile.h"
 #include "Trace.h"
 
@@ -31,7 +30,6 @@ public:
 
 private:
   Executor &executor;
-  planning::NecessaryFlops flops;
   Profile profile;
   std::optional<std::string> tracePath;
   std::optional<Trace> trace;

@@ -23,8 +23,9 @@ std::string describeRank(const Program &program, int64_t rank) {
   const std::string name = "rank " + std::to_string(rank);
   return program.mesh.ranks() == 1
              ? name
-             : name + " (tp " + std::to_string(place.tp) + ", pp " + std::to_string(place.pp) +
-                   ", dp " + std::to_string(place.dp) + ")";
+             : name + " (tp " + std::to_string(place[Axis::Tensor]) + ", pp " +
+                   std::to_string(place[Axis::Pipeline]) + ", dp " +
+                   std::to_string(program.mesh.indexAlong(Axis::Data, place)) + ")";
 }
 
 } // namespace

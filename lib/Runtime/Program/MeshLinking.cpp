@@ -5,6 +5,9 @@
 namespace graft::runtime {
 namespace {
 
+/// Each index along it is a pipeline of programs of its own.
+constexpr Axis kAcrossPipelines = kProgramAxes - Axis::Pipeline;
+
 class Linker {
 public:
   Linker(const std::vector<Program> &programs, const JsonValue &document)
@@ -21,13 +24,13 @@ public:
   int64_t checkPorts() const {
     using enum FunctionKind;
     int64_t firstWithGradient = 0;
-    for (int64_t piece = 1; piece < mesh.pp * mesh.chunks; ++piece) {
+    for (int64_t piece = 1; piece < mesh[Axis::Pipeline] * mesh.chunks; ++piece) {
       const bool sendsGradient = portType(piece, 0, Backward, Port::InputGradient).has_value();
       if (!sendsGradient && firstWithGradient != piece - 1)
         document.fail("piece ", piece, " has no input_gradient, but an earlier piece has");
       if (!sendsGradient)
         firstWithGradient = piece;
-      for (int64_t index = 0; index < mesh.tp; ++index) {
+      for (int64_t index = 0; index < mesh[kAcrossPipelines]; ++index) {
         checkCut(piece, index, Evaluate, Port::Output, Port::Input);
         checkCut(piece, index, Forward, Port::Output, Port::Input);
         checkCut(piece, index, Backward, Port::OutputGradient, Port::InputGradient);
@@ -47,8 +50,8 @@ public:
         if (isNew)
           wholes.push_back({program.wholeType(parameter), {}});
         WholeParameter &whole = wholes[entry->second];
-        whole.parts.push_back({program.position.pp, program.position.tp, parameter,
-                               program.typeOf(parameter.buffer)});
+        whole.parts.push_back({mesh.positionAlong(Axis::All - kProgramAxes, 0, program.position),
+                               parameter, program.typeOf(parameter.buffer)});
         const Parameter &common = whole.common();
         if (whole.type != program.wholeType(parameter) || common.keys != parameter.keys ||
             common.trainable != parameter.trainable || common.transposed != parameter.transposed ||
@@ -62,20 +65,21 @@ public:
   }
 
 private:
-  std::optional<TensorType> portType(int64_t piece, int64_t tensorIndex, FunctionKind kind,
+  std::optional<TensorType> portType(int64_t piece, int64_t pipeline, FunctionKind kind,
                                      Port port) const {
-    const Program &program = programs[piece % mesh.pp * mesh.tp + tensorIndex];
-    const auto function = program.functions.find({kind, piece / mesh.pp});
+    MeshPosition position = mesh.positionAlong(kAcrossPipelines, pipeline);
+    position[Axis::Pipeline] = piece % mesh[Axis::Pipeline];
+    const Program &program = programs[mesh.indexAlong(kProgramAxes, position)];
+    const auto function = program.functions.find({kind, piece / mesh[Axis::Pipeline]});
     if (function == program.functions.end() || !function->second.ports.contains(port))
       return std::nullopt;
     return program.typeOf(function->second.ports.at(port));
   }
 
   /// The cut before `piece`.
-  void checkCut(int64_t piece, int64_t tensorIndex, FunctionKind kind, Port before,
-                Port after) const {
-    const std::optional<TensorType> lhs = portType(piece - 1, tensorIndex, kind, before);
-    const std::optional<TensorType> rhs = portType(piece, tensorIndex, kind, after);
+  void checkCut(int64_t piece, int64_t pipeline, FunctionKind kind, Port before, Port after) const {
+    const std::optional<TensorType> lhs = portType(piece - 1, pipeline, kind, before);
+    const std::optional<TensorType> rhs = portType(piece, pipeline, kind, after);
     if (lhs != rhs)
       document.fail("a port between pieces ", piece - 1, " and ", piece, " joins ",
                     lhs ? lhs->str() : "nothing", " to ", rhs ? rhs->str() : "nothing");

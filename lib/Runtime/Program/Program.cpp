@@ -13,6 +13,14 @@ std::vector<int64_t> shapeInFiles(const Parameter &parameter, std::vector<int64_
 
 } // namespace
 
+std::vector<MeshPosition> ParameterPart::listHolders(const Mesh &mesh) const {
+  constexpr Axis kShared = Axis::All - kProgramAxes;
+  std::vector<MeshPosition> holders(mesh[kShared]);
+  for (int64_t index = 0; index < std::ssize(holders); ++index)
+    holders[index] = mesh.positionAlong(kShared, index, position);
+  return holders;
+}
+
 std::vector<int64_t> WholeParameter::storedShape() const {
   return shapeInFiles(common(), type.shape);
 }

@@ -1,4 +1,4 @@
-#include "IO/Json.h"
+#include "Declarations.h"
 #include "MeshLinking.h"
 
 #include "graft/Runtime/Program.h"
@@ -8,11 +8,12 @@
 #include <functional>
 #include <ranges>
 #include <set>
+#include <variant>
 
 namespace graft::runtime {
 namespace {
 
-constexpr int64_t kVersion = 2;
+constexpr int64_t kVersion = 3;
 /// An offset below this, plus the size of any tensor, fits in 64 bits.
 constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
 constexpr int64_t kMaxQuantizationBlock = 4096;
@@ -21,7 +22,7 @@ constexpr double kMaxFloat = std::numeric_limits<float>::max();
 
 struct PortSignature {
   std::string_view name;
-  Port port;
+  std::variant<Port, Column> port;
   /// None between two pieces, whose ports need only agree with each other.
   std::optional<TensorType> type = std::nullopt;
   bool required = true;
@@ -36,14 +37,15 @@ struct FunctionSignature {
 
 void addPieceSignatures(const Program &program, int64_t chunk,
                         std::vector<FunctionSignature> &signatures) {
-  const int64_t piece = chunk * program.mesh.pp + program.position.pp;
-  const bool isLast = piece + 1 == program.mesh.pp * program.mesh.chunks;
+  const int64_t piece = chunk * program.mesh[Axis::Pipeline] + program.position[Axis::Pipeline];
+  const bool isLast = piece + 1 == program.mesh[Axis::Pipeline] * program.mesh.chunks;
   const TensorType indices{ElementType::I32, {kTokenDim}};
   const TensorType scalar{ElementType::F32, {}};
 
-  std::vector<PortSignature> batch = {{"tokens", Port::Tokens, indices},
-                                      {"positions", Port::Positions, indices},
-                                      {"labels", Port::Labels, indices}};
+  std::vector<PortSignature> batch;
+  batch.reserve(program.objective.columns.size() + 1);
+  for (const Column column : program.objective.columns)
+    batch.push_back({nameOf(column), column, indices});
   const PortSignature result =
       isLast ? PortSignature{"loss", Port::Loss, scalar} : PortSignature{"output", Port::Output};
   std::vector<PortSignature> seeds = {{"loss_scale", Port::LossScale, scalar, isLast}};
@@ -97,7 +99,7 @@ std::vector<int64_t> parseShape(const JsonValue &json) {
   std::vector<int64_t> shape;
   int64_t elements = 1;
   for (const JsonValue &dim : json.items()) {
-    const int64_t extent = dim.asInteger(shape.empty() ? kTokenShardDim : 1, kMaxStaticElements);
+    const int64_t extent = dim.asInteger(shape.empty() ? kTokenDim : 1, kMaxStaticElements);
     if (extent == 0)
       dim.fail("a dim can't be empty");
     if (extent > kMaxStaticElements / elements)
@@ -143,21 +145,6 @@ Split parseSplit(const JsonValue &json, const TensorType &whole) {
     split.intervals.push_back({begin, ends[1].asInteger(begin + 1, extent)});
   }
   return split;
-}
-
-Mesh parseMesh(const JsonValue &json) {
-  json.allowOnlyKeys({"tp", "pp", "dp", "chunks", "dp_replicas", "dual_batch"});
-  const auto size = [&](std::string_view key) {
-    const std::optional<JsonValue> value = json.find(key);
-    return value ? value->asInteger(1, kMaxAxisSize) : 1;
-  };
-  const Mesh mesh{size("tp"),     size("pp"),          size("dp"),
-                  size("chunks"), size("dp_replicas"), optionalFlag(json, "dual_batch")};
-  if (mesh.chunks > 1 && mesh.pp == 1)
-    json.fail("chunks need a pipeline");
-  if (mesh.dp % mesh.dpReplicas != 0)
-    json.fail("dp_replicas must divide dp");
-  return mesh;
 }
 
 float parseConstantValue(const JsonValue &json) {
@@ -223,7 +210,8 @@ void forEachBuffer(const std::vector<Instruction> &instructions,
 
 class ProgramParser {
 public:
-  ProgramParser(const Mesh &mesh, const MeshPosition &position) {
+  ProgramParser(const Mesh &mesh, const MeshPosition &position, const Objective &objective) {
+    program.objective = objective;
     program.mesh = mesh;
     program.position = position;
   }
@@ -243,12 +231,12 @@ public:
 private:
   void parseHeader(const JsonValue &json) {
     json.allowOnlyKeys({"format", "version", "token_capacity", "vocabulary", "max_positions",
-                        "linear_modules", "state_bytes", "activation_bytes",
+                        "linear_modules", "objective", "state_bytes", "activation_bytes",
                         "offloaded_weight_bytes", "offloaded_activation_bytes", "buffers",
                         "parameters", "constants", "functions"});
 
     program.tokenCapacity = json.at("token_capacity").asInteger(1, kMaxTokenCapacity);
-    if (program.tokenCapacity % program.mesh.tp != 0)
+    if (program.tokenCapacity % program.mesh[Axis::Tensor] != 0)
       json.fail("token_capacity ", program.tokenCapacity, " is not a multiple of tp");
     if (const auto vocabulary = json.find("vocabulary"))
       program.vocabulary = vocabulary->asInteger(1, kMaxInt32);
@@ -277,7 +265,7 @@ private:
   }
 
   Buffer parseBuffer(const JsonValue &json) const {
-    json.allowOnlyKeys({"arena", "offset", "tile", "type", "shape", "block", "nested"});
+    json.allowOnlyKeys({"arena", "offset", "extent", "type", "shape", "block", "nested"});
     Buffer buffer;
     buffer.arena =
         json.at("arena").asChoice<Arena>({{"state", Arena::State},
@@ -286,8 +274,11 @@ private:
                                           {"offloaded_activations", Arena::OffloadedActivations}});
     buffer.offsetBytes = json.at("offset").asInteger(0, kMaxArenaBytes);
     buffer.type = parseType(json);
-    if (const auto tile = json.find("tile"))
-      buffer.tile = tile->asInteger(1, program.tokenCapacity);
+    if (const auto extent = json.find("extent")) {
+      buffer.type.extent = parseExtent(*extent, program.mesh);
+      if (!buffer.type.hasTokenDim())
+        extent->fail("only a token dim has an extent");
+    }
 
     if (buffer.offsetBytes % kBufferAlignment != 0)
       json.fail("offset ", buffer.offsetBytes, " is not a multiple of ", kBufferAlignment);
@@ -298,15 +289,14 @@ private:
     return buffer;
   }
 
-  /// `tile` is that of the loop in whose body the buffer is used, or else 0.
-  BufferId parseBufferId(const JsonValue &json, int64_t tile = 0) const {
+  /// `tile` is the extent of the loop in whose body the buffer is used, if any.
+  BufferId parseBufferId(const JsonValue &json, const std::optional<Extent> &tile = {}) const {
     const BufferId id = json.asInteger(0, std::ssize(program.buffers) - 1);
-    const Buffer &buffer = program.buffers[id];
-    if (buffer.tile != (buffer.type.hasTokenDim() ? tile : 0) ||
-        (tile != 0 && buffer.type.isTokenShard()))
-      json.fail("buffer ", id,
-                tile == 0 ? " is a tile, but is used outside a loop"
-                          : " is not a tile of its loop");
+    const TensorType &type = program.typeOf(id);
+    if (tile && type.hasTokenDim() && type.extent != *tile)
+      json.fail("buffer ", id, " is not a tile of its loop");
+    if (!tile && type.extent.tile != 0)
+      json.fail("buffer ", id, " is a tile, but is used outside a loop");
     return id;
   }
 
@@ -400,7 +390,7 @@ private:
     if (const auto gathered = json.find("gathered")) {
       parameter.gathered = parseStaticType(*gathered);
       if (!areRowsOf(buffer, *parameter.gathered))
-        gathered->fail(program.mesh.dpShards(), " buffers of ", buffer.str(), " do not make ",
+        gathered->fail(program.mesh[Axis::DataShard], " buffers of ", buffer.str(), " do not make ",
                        parameter.gathered->str());
     }
     if (!json.find("whole") && !json.find("split"))
@@ -425,7 +415,8 @@ private:
   }
 
   bool areRowsOf(const TensorType &buffer, const TensorType &gathered) const {
-    const int64_t rows = buffer.shape.empty() ? 0 : buffer.shape.front() * program.mesh.dpShards();
+    const int64_t rows =
+        buffer.shape.empty() ? 0 : buffer.shape.front() * program.mesh[Axis::DataShard];
     if (isQuantized(gathered.element))
       return buffer.element == ElementType::U8 && buffer.rank() == 1 && rows >= gathered.bytes(0);
     if (gathered.shape.empty())
@@ -491,6 +482,8 @@ private:
       if (program.buffers[id].arena == Arena::Activations && end > function.activationBytes)
         size.fail("the function uses buffer ", id, ", which ends at byte ", end);
     };
+    for (const auto &[column, id] : function.columns)
+      check(id);
     for (const auto &[port, id] : function.ports)
       check(id);
     forEachBuffer(function.instructions, check);
@@ -512,12 +505,17 @@ private:
       if (program.buffers[id].isOffloaded())
         reference.fail("a port can't be offloaded");
       buffers.add(id, reference);
-      function.ports[signature.port] = id;
+      if (const Column *column = std::get_if<Column>(&signature.port))
+        function.columns[*column] = id;
+      else
+        function.ports[std::get<Port>(signature.port)] = id;
     }
   }
 
-  Instruction parseInstruction(const JsonValue &json, int64_t tile = 0) const {
-    json.allowOnlyKeys({"op", "location", "inputs", "outputs", "attributes", "selected", "body"});
+  Instruction parseInstruction(const JsonValue &json,
+                               const std::optional<Extent> &tile = {}) const {
+    json.allowOnlyKeys({"op", "location", "inputs", "outputs", "attributes", "cost", "starts",
+                        "ends", "exchanges", "metric", "body"});
     Instruction instruction;
     instruction.op = json.at("op").asString();
     if (const auto location = json.find("location"))
@@ -529,26 +527,30 @@ private:
       instruction.outputs.push_back(parseBufferId(output, tile));
     const std::optional<JsonValue> attributes = json.find("attributes");
     instruction.attributes = attributes ? attributes->copyObject() : noAttributes;
-    if (const auto selected = json.find("selected"))
-      instruction.selected = selected->asBool();
-    const std::optional<JsonValue> body = json.find("body");
-    if (body.has_value() != (instruction.op == "for_tiles") || (body && tile != 0))
-      json.fail("only a for_tiles has a body, and it can't hold another");
-    if (body)
-      instruction.body = std::make_shared<TileBody>(parseBody(*body));
+    parseDeclarations(json, program, instruction);
+    if (const std::optional<JsonValue> body = json.find("body")) {
+      if (tile)
+        body->fail("a loop can't hold another");
+      instruction.body = std::make_shared<TileBody>(parseBody(*body, instruction.extent));
+    }
     return instruction;
   }
 
-  TileBody parseBody(const JsonValue &json) const {
-    json.allowOnlyKeys({"tile", "arguments", "results", "instructions"});
+  TileBody parseBody(const JsonValue &json, const Extent &whole) const {
+    json.allowOnlyKeys({"arguments", "results", "instructions"});
+    const std::vector<JsonValue> arguments = json.at("arguments").items();
     TileBody body;
-    body.tile = json.at("tile").asInteger(1, program.tokenCapacity);
-    for (const JsonValue &argument : json.at("arguments").items())
-      body.arguments.push_back(parseBufferId(argument, body.tile));
+    if (!arguments.empty())
+      body.extent =
+          program.typeOf(arguments.front().asInteger(0, std::ssize(program.buffers) - 1)).extent;
+    if (body.extent.tile == 0 || body.extent.withoutTile() != whole)
+      json.fail("its arguments must be tiles of ", whole.str());
+    for (const JsonValue &argument : arguments)
+      body.arguments.push_back(parseBufferId(argument, body.extent));
     for (const JsonValue &result : json.at("results").items())
-      body.results.push_back(parseBufferId(result, body.tile));
+      body.results.push_back(parseBufferId(result, body.extent));
     for (const JsonValue &instruction : json.at("instructions").items())
-      body.instructions.push_back(parseInstruction(instruction, body.tile));
+      body.instructions.push_back(parseInstruction(instruction, body.extent));
     return body;
   }
 
@@ -570,10 +572,10 @@ void checkFormat(const JsonValue &json) {
 std::vector<JsonValue> findRankPrograms(const JsonValue &json, const Mesh &mesh) {
   if (!json.find("mesh"))
     return {json};
-  json.allowOnlyKeys({"format", "version", "mesh", "linear_modules", "ranks"});
+  json.allowOnlyKeys({"format", "version", "mesh", "objective", "linear_modules", "ranks"});
   std::vector<JsonValue> programs = json.at("ranks").items();
-  if (std::ssize(programs) != mesh.pp * mesh.tp)
-    json.at("ranks").fail("expected ", mesh.pp * mesh.tp, " programs, found ", programs.size());
+  if (std::ssize(programs) != mesh.countPrograms())
+    json.at("ranks").fail("expected ", mesh.countPrograms(), " programs, found ", programs.size());
   return programs;
 }
 
@@ -586,14 +588,15 @@ Mesh readMesh(const JsonValue &json) {
 /// Every rank checks them all, so that all find the same fault.
 std::vector<Program> parseRankPrograms(const JsonValue &json, const std::string &path,
                                        const Mesh &mesh, const MeshPosition &position) {
+  const Objective objective = parseObjective(json.at("objective"));
   std::vector<Program> programs;
   for (const JsonValue &rankJson : findRankPrograms(json, mesh)) {
     const int64_t index = std::ssize(programs);
-    const MeshPosition place{.tp = index % mesh.tp, .pp = index / mesh.tp, .dp = position.dp};
-    programs.push_back(ProgramParser(mesh, place).parse(rankJson));
+    const MeshPosition place = mesh.positionAlong(kProgramAxes, index, position);
+    programs.push_back(ProgramParser(mesh, place, objective).parse(rankJson));
     programs.back().path = path;
   }
-  linkRankPrograms(programs, position.pp * mesh.tp + position.tp, json);
+  linkRankPrograms(programs, mesh.indexAlong(kProgramAxes, position), json);
   return programs;
 }
 
@@ -604,11 +607,12 @@ Program loadProgram(const std::string &path, int64_t rank, int64_t ranks) {
   const Mesh mesh = readMesh(json);
   if (mesh.ranks() != ranks)
     json.fail("the program is for ", mesh.ranks(), mesh.ranks() == 1 ? " rank" : " ranks", " (tp ",
-              mesh.tp, ", pp ", mesh.pp, ", dp ", mesh.dp, "), but ", ranks,
-              ranks == 1 ? " was" : " were", " started; use mpirun -n ", mesh.ranks());
+              mesh[Axis::Tensor], ", pp ", mesh[Axis::Pipeline], ", dp ", mesh[Axis::Data],
+              "), but ", ranks, ranks == 1 ? " was" : " were", " started; use mpirun -n ",
+              mesh.ranks());
   const MeshPosition position = mesh.positionOf(rank);
   return std::move(
-      parseRankPrograms(json, path, mesh, position)[position.pp * mesh.tp + position.tp]);
+      parseRankPrograms(json, path, mesh, position)[mesh.indexAlong(kProgramAxes, position)]);
 }
 
 std::vector<Program> loadRankPrograms(const std::string &path) {

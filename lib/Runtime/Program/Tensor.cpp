@@ -49,16 +49,16 @@ int64_t elementBytes(ElementType type) {
 
 int64_t TensorType::staticElements() const {
   int64_t count = 1;
-  for (int64_t extent : shape)
-    if (extent >= 0)
-      count *= extent;
+  for (int64_t size : shape)
+    if (size >= 0)
+      count *= size;
   return count;
 }
 
 int64_t TensorType::bytes(int64_t tokenCapacity) const {
   if (isQuantized(element))
     return layout().bytes;
-  return elements(roundUp(tokenCapacity, kTokenAlignment)) * elementBytes(element);
+  return elements(roundUp(extent.capacity(tokenCapacity), kTokenAlignment)) * elementBytes(element);
 }
 
 PackedLayout TensorType::layout() const {
@@ -67,8 +67,10 @@ PackedLayout TensorType::layout() const {
 
 std::string TensorType::str() const {
   std::string text;
-  for (int64_t extent : shape)
-    text += (extent >= 0 ? std::to_string(extent) : (isTokenShard() ? "?/tp" : "?")) + "x";
+  const std::string tokenDim =
+      extent == Extent() ? "?" : std::string("?<").append(extent.str()).append(">");
+  for (int64_t size : shape)
+    text.append(size >= 0 ? std::to_string(size) : tokenDim).append("x");
   return text.append(nameOf(element));
 }
 

@@ -57,7 +57,7 @@ public:
         sources(findWeights(program, job.model, job.adapter)),
         executor(program, environment.backend, environment.communicator,
                  job.offloadFolder.value_or("")),
-        reporter(environment, executor.getWorld(), job.metrics) {
+        reporter(environment, executor.getWorld(), executor.getProgram().objective, job.metrics) {
     putStoredKeysFirst(program, sources);
   }
 

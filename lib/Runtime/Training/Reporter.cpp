@@ -39,11 +39,18 @@ int64_t measureMetrics(const std::string &path, int64_t lastStep) {
   return bytes;
 }
 
+void addMeans(ordered_json &fields, const std::string &prefix, const Objective &objective,
+              const Loss &loss) {
+  fields[prefix + "loss"] = loss.mean();
+  for (size_t index = 0; index < objective.metrics.size(); ++index)
+    fields[prefix + objective.metrics[index].name] = loss.meanOf(objective, index);
+}
+
 } // namespace
 
-Reporter::Reporter(const JobEnvironment &environment, World &world,
+Reporter::Reporter(const JobEnvironment &environment, World &world, const Objective &objective,
                    const std::optional<std::string> &metricsPath)
-    : environment(environment), world(world) {
+    : environment(environment), world(world), objective(objective) {
   if (metricsPath && world.rank() == 0)
     metrics.emplace(*metricsPath, OutputFile::Start::AsItIs);
 }
@@ -84,21 +91,18 @@ void Reporter::reportStart(const Executor &executor, int64_t totalSteps, int64_t
 
 void Reporter::reportStep(const StepResult &result, double seconds,
                           const std::optional<Loss> &heldOut) {
-  ordered_json fields = {{"step", result.step},
-                         {"loss", result.loss.mean()},
-                         {"mean_token_accuracy", result.loss.accuracy()},
-                         {"grad_norm", result.gradNorm},
-                         {"learning_rate", result.learningRate},
-                         {"tokens", result.loss.tokens},
-                         {"supervised_tokens", result.loss.supervisedTokens},
-                         {"step_seconds", seconds},
-                         {"peak_memory_bytes", world.max(peakMemoryBytes(environment.backend))}};
+  ordered_json fields = {{"step", result.step}};
+  addMeans(fields, "", objective, result.loss);
+  fields.update({{"grad_norm", result.gradNorm},
+                 {"learning_rate", result.learningRate},
+                 {"tokens", result.loss.tokens},
+                 {"supervised_tokens", result.loss.supervisedTokens},
+                 {"step_seconds", seconds},
+                 {"peak_memory_bytes", world.max(peakMemoryBytes(environment.backend))}});
   if (result.skipped)
     fields["skipped"] = true;
-  if (heldOut) {
-    fields["eval_loss"] = heldOut->mean();
-    fields["eval_mean_token_accuracy"] = heldOut->accuracy();
-  }
+  if (heldOut)
+    addMeans(fields, "eval_", objective, *heldOut);
   if (metrics) {
     const std::string line = fields.dump() + "\n";
     metrics->append(std::as_bytes(std::span(line)));
@@ -107,23 +111,24 @@ void Reporter::reportStep(const StepResult &result, double seconds,
 }
 
 void Reporter::reportEvaluation(const Loss &loss) {
-  emit("eval", {{"loss", loss.mean()},
-                {"mean_token_accuracy", loss.accuracy()},
-                {"supervised_tokens", loss.supervisedTokens},
-                {"peak_memory_bytes", world.max(peakMemoryBytes(environment.backend))}});
+  ordered_json fields;
+  addMeans(fields, "", objective, loss);
+  fields.update({{"supervised_tokens", loss.supervisedTokens},
+                 {"peak_memory_bytes", world.max(peakMemoryBytes(environment.backend))}});
+  emit("eval", fields);
 }
 
 void Reporter::reportProfile(const Program &program, std::string tables) {
   // Through rank 0, since a launcher would mix the lines of several ranks.
   if (world.rank() != 0) {
-    if (program.position.dp == 0) {
+    if (program.dataIndex() == 0) {
       world.sendValue(0, tables.size());
       world.send(0, std::as_bytes(std::span(tables)));
     }
     return;
   }
   for (int64_t rank = 0; rank < world.size(); ++rank) {
-    if (program.mesh.positionOf(rank).dp != 0)
+    if (program.mesh.indexAlong(Axis::Data, program.mesh.positionOf(rank)) != 0)
       continue;
     if (rank != 0) {
       tables.resize(world.receiveValue<size_t>(rank));

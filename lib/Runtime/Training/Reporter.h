@@ -19,7 +19,7 @@ struct SavedCheckpoint {
 /// report the start, steps and evaluations, whose memory figures are the largest rank's.
 class Reporter {
 public:
-  Reporter(const JobEnvironment &environment, World &world,
+  Reporter(const JobEnvironment &environment, World &world, const Objective &objective,
            const std::optional<std::string> &metricsPath);
 
   void reportLoaded(size_t done, size_t total);
@@ -46,6 +46,7 @@ private:
 
   const JobEnvironment &environment;
   World &world;
+  const Objective &objective;
   std::optional<OutputFile> metrics;
 };
 

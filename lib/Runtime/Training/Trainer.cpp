@@ -24,6 +24,7 @@ int64_t countSteps(const TrainingOptions &options, int64_t stepsPerEpoch) {
 }
 
 void countTokens(const Dataset &dataset, std::span<const int64_t> rows, Loss &loss) {
+  loss.sequences += std::ssize(rows);
   for (const int64_t row : rows) {
     loss.tokens += dataset.length(row);
     loss.supervisedTokens += dataset.supervisedTokens(row);
@@ -32,31 +33,47 @@ void countTokens(const Dataset &dataset, std::span<const int64_t> rows, Loss &lo
 
 Packer createPacker(const Program &program, const Dataset &dataset, const RowOrder &order) {
   return {dataset, program.tokenCapacity, order.maxRowsPerStep(), program.mesh,
-          program.position.dp};
+          program.dataIndex()};
 }
 
-/// Tensor-parallel ranks all have the same loss, so only the first of them counts.
-void sumOverRanks(const Executor &executor, Loss &loss) {
-  World &world = executor.getWorld();
-  loss.sum = world.reduce(executor.getProgram().position.tp == 0 ? loss.sum : 0, std::plus());
-  loss.correctTokens = world.reduce(loss.correctTokens, std::plus());
+Metrics addUp(Metrics sums, const Metrics &more) {
+  sums.loss += more.loss;
+  std::ranges::transform(sums.declared, more.declared, sums.declared.begin(), std::plus());
+  return sums;
 }
 
-void addMetrics(const Metrics &metrics, Loss &loss) {
-  loss.sum += metrics.loss;
-  loss.correctTokens += metrics.correctTokens;
+/// Tensor-parallel ranks all have the same loss, so only the first of them counts. Of a metric,
+/// every rank has a partial sum.
+void sumOverRanks(const Executor &executor, Metrics own, Loss &loss) {
+  if (executor.getProgram().position[Axis::Tensor] != 0)
+    own.loss = 0;
+  const Metrics all = executor.getWorld().reduce(own, addUp);
+  loss.sum = all.loss;
+  loss.metricSums = all.declared;
 }
 
-double averageOver(int64_t tokens, double sum) {
-  return tokens == 0 ? std::numeric_limits<double>::quiet_NaN() : sum / static_cast<double>(tokens);
+double averageOver(int64_t count, double sum) {
+  return count == 0 ? std::numeric_limits<double>::quiet_NaN() : sum / static_cast<double>(count);
 }
 
 } // namespace
 
-double Loss::mean() const { return averageOver(supervisedTokens, sum); }
+int64_t Loss::count(Normalizer what) const {
+  switch (what) {
+  case Normalizer::SupervisedTokens:
+    return supervisedTokens;
+  case Normalizer::Tokens:
+    return tokens;
+  case Normalizer::Sequences:
+    break;
+  }
+  return sequences;
+}
 
-double Loss::accuracy() const {
-  return averageOver(supervisedTokens, static_cast<double>(correctTokens));
+double Loss::mean() const { return averageOver(count(normalizer), sum); }
+
+double Loss::meanOf(const Objective &objective, size_t index) const {
+  return averageOver(count(objective.metrics[index].normalizer), metricSums[index]);
 }
 
 Trainer::Trainer(Executor &executor, const Dataset &dataset, const TrainingOptions &options)
@@ -69,13 +86,13 @@ Trainer::Trainer(Executor &executor, const Dataset &dataset, const TrainingOptio
 void Trainer::accumulateGradients() {
   const int64_t step = progress.steps + 1;
   const std::span<const int64_t> rows = order.rowsOf(step);
-  loss = {};
+  loss = {.normalizer = executor.getProgram().objective.normalizer};
   countTokens(dataset, rows, loss);
-  if (loss.supervisedTokens == 0)
+  if (loss.count(loss.normalizer) == 0)
     return;
 
   // One divisor for the whole step, so that how its rows are packed does not weight them.
-  const auto lossScale = static_cast<float>(1 / static_cast<double>(loss.supervisedTokens));
+  const auto lossScale = static_cast<float>(1 / static_cast<double>(loss.count(loss.normalizer)));
   packer.pack(rows, deriveKey(options.seed, RandomStream::Dropout, step));
   executor.forwardAndBackward(packer, lossScale);
   executor.reduce();
@@ -86,14 +103,13 @@ StepResult Trainer::applyGradients() {
   result.step = ++progress.steps;
   result.loss = loss;
   result.learningRate = options.schedule.rateAt(result.step, totalSteps);
-  if (loss.supervisedTokens == 0)
+  if (loss.count(loss.normalizer) == 0)
     return result;
 
   executor.update(static_cast<float>(result.learningRate), progress.updates + 1);
   executor.prepare();
   const Metrics metrics = executor.readMetrics();
-  addMetrics(metrics, result.loss);
-  sumOverRanks(executor, result.loss);
+  sumOverRanks(executor, metrics, result.loss);
   result.gradNorm = metrics.gradNorm;
   // The norm is the same on all ranks, so they agree.
   result.skipped = !std::isfinite(result.gradNorm);
@@ -120,8 +136,7 @@ void Trainer::checkResult() {
   packer.pack(std::span(row, 1));
   executor.evaluate(packer);
   Loss after;
-  addMetrics(executor.readMetrics(), after);
-  sumOverRanks(executor, after);
+  sumOverRanks(executor, executor.readMetrics(), after);
   if (!std::isfinite(after.sum))
     throw Error("nothing was saved, since the loss is not finite after step ", step,
                 "; try a lower learning rate");
@@ -130,16 +145,17 @@ void Trainer::checkResult() {
 Loss evaluate(Executor &executor, const Dataset &dataset) {
   RowOrder order(dataset.rowCount(), kEvaluationRowsPackedTogether, std::nullopt);
   Packer packer = createPacker(executor.getProgram(), dataset, order);
-  Loss loss;
+  Loss loss{.normalizer = executor.getProgram().objective.normalizer};
+  Metrics sums;
   for (int64_t group = 1; group <= order.stepsPerEpoch(); ++group) {
     const std::span<const int64_t> rows = order.rowsOf(group);
     countTokens(dataset, rows, loss);
     packer.pack(rows);
     executor.evaluate(packer);
     // Each group is waited for, so that no single wait grows with the data set.
-    addMetrics(executor.readMetrics(), loss);
+    sums = addUp(sums, executor.readMetrics());
   }
-  sumOverRanks(executor, loss);
+  sumOverRanks(executor, sums, loss);
   return loss;
 }
 

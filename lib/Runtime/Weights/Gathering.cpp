@@ -30,11 +30,11 @@ std::vector<std::byte> gather(const Executor &executor, const WholeParameter &wh
 
   TensorAssembler assembler(whole.type);
   for (const ParameterPart &part : whole.parts)
-    for (int64_t dataIndex = 0; dataIndex < mesh.dp; ++dataIndex) {
-      const int64_t rank = mesh.rankOf({.tp = part.tensorIndex, .pp = part.stage, .dp = dataIndex});
+    for (const MeshPosition &position : part.listHolders(mesh)) {
+      const int64_t rank = mesh.rankOf(position);
       const std::vector<std::byte> bytes =
           fetchFrom(executor, rank, bufferOf(part.parameter, held), part.bufferType);
-      if (!assembler.add(findBoxes(part, mesh.shardOf(dataIndex)), part.bufferType.shape, bytes))
+      if (!assembler.add(findBoxes(part, position[Axis::DataShard]), part.bufferType.shape, bytes))
         throw Error("the ranks' copies of ", held == Held::Gradient ? "the gradient of " : "",
                     whole.common().name, " differ, first on rank ", rank);
     }

@@ -12,15 +12,17 @@ using func::FuncOp;
 static constexpr double kSmallestSquaredNorm = 1e-30;
 
 Value graft::getMatrix(Operation *target) {
-  if (auto linear = dyn_cast<LinearOp>(target))
-    return linear.getWeight();
+  if (auto matmul = dyn_cast<WeightMatmulOpInterface>(target))
+    return matmul.getMatmulWeights().front();
   return cast<EmbeddingOp>(target).getTable();
 }
 
 SmallVector<EmbeddingOp> graft::findTokenEmbeddings(FuncOp forward) {
-  return llvm::filter_to_vector(forward.getOps<EmbeddingOp>(), [](EmbeddingOp embedding) {
+  const std::vector<Column> columns = getObjective(forward).columns;
+  const auto position = llvm::find(columns, Column::Tokens) - columns.begin();
+  return llvm::filter_to_vector(forward.getOps<EmbeddingOp>(), [&](EmbeddingOp embedding) {
     auto indices = dyn_cast<BlockArgument>(embedding.getIndices());
-    return indices && indices.getArgNumber() == 0 && embedding.getModule();
+    return indices && indices.getArgNumber() == position && embedding.getModule();
   });
 }
 

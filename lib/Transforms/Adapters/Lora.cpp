@@ -54,7 +54,7 @@ static SmallVector<StringRef> findMatches(const TargetMatcher &matcher, FuncOp f
     StringRef path = getModulePath(&op);
     if (path.empty())
       continue;
-    if (matcher.spelling == kAllLinear ? isa<LinearOp, MatmulOp>(op) && !heads.contains(&op)
+    if (matcher.spelling == kAllLinear ? isa<WeightMatmulOpInterface>(op) && !heads.contains(&op)
                                        : matcher.matches(path))
       paths.push_back(path);
   }

@@ -12,7 +12,7 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static RankedTensorType withExtent(RankedTensorType type, int64_t dim, int64_t extent) {
+static RankedTensorType withDimSize(RankedTensorType type, int64_t dim, int64_t extent) {
   SmallVector<int64_t> shape(type.getShape());
   shape[dim] = extent;
   return type.clone(shape);
@@ -72,16 +72,16 @@ LogicalResult Resizer::resizeParameter(Value read) {
   if (size > kMaxStaticElements / countStaticElements(shapeOf(read).drop_front()))
     return emitError(read.getLoc()) << "a vocabulary of " << size << " tokens is too large";
   parameter.setResized(true);
-  setParameterType(parameter, reads[parameter], withExtent(parameter.getTensorType(), 0, size));
+  setParameterType(parameter, reads[parameter], withDimSize(parameter.getTensorType(), 0, size));
   resized.insert(parameter);
   return success();
 }
 
 /// Follows them through the scales, biases and caps that come before the loss.
 LogicalResult Resizer::resizeLogits(Value logits) {
-  logits.setType(withExtent(tensorTypeOf(logits), 1, size));
+  logits.setType(withDimSize(tensorTypeOf(logits), 1, size));
   for (Operation *user : logits.getUsers()) {
-    if (isa<CrossEntropyOp>(user) || !adapted.insert(user).second)
+    if (isa<TokenLossOpInterface>(user) || !adapted.insert(user).second)
       continue;
     if (!isa<AddOp, SubOp, MulOp, DivOp, UnaryOp, CastOp>(user) ||
         shapeOf(user->getResult(0)).size() != 2)

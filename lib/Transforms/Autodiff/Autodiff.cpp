@@ -1,3 +1,4 @@
+#include "Objectives/SftObjective.h"
 #include "SavedValues.h"
 #include "Utils/StepModule.h"
 
@@ -126,6 +127,7 @@ LogicalResult Differentiator::run() {
     if (!getChangedSlots(&op).empty())
       return op.emitOpError() << "changes a slot, which a function to differentiate must not";
 
+  expandSummedLosses(forward->getParentOfType<ModuleOp>());
   separateParameterUses();
   augmentForward();
   DenseSet<Value> active = findActiveValues();
@@ -142,6 +144,10 @@ LogicalResult Differentiator::run() {
     symbols.erase(backward);
     return failure();
   }
+  // A rule may look through the gradient that it is given. What only that needs must not be saved.
+  for (Operation &op : llvm::make_early_inc_range(llvm::reverse(backward.front())))
+    if (isOpTriviallyDead(&op))
+      op.erase();
   func::ReturnOp::create(builder, backward.getLoc());
   linkSavedValues(forward, backward);
   return success();

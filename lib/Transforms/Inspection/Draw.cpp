@@ -151,7 +151,7 @@ size_t Picture::addNode(Operation *op, StringRef function, int64_t stage) {
 
 void Picture::add(FuncOp function, int64_t stage) {
   PieceName name = parsePieceName(function.getName());
-  Ports &piece = ports[{name.function, name.chunk * mesh.pp + stage}];
+  Ports &piece = ports[{name.function, name.chunk * mesh[Axis::Pipeline] + stage}];
   // What the neighbouring piece sends is the first argument of @backward, and otherwise the last.
   ArrayRef<BlockArgument> arguments = function.getArguments();
   ArrayRef<BlockArgument> received =
@@ -179,7 +179,8 @@ void Picture::add(FuncOp function, int64_t stage) {
 
 void Picture::printColour(int64_t stage, raw_ostream &stream) const {
   // Hue, saturation and value. The first stage is blue.
-  double hue = std::fmod(0.6 + static_cast<double>(stage) / static_cast<double>(mesh.pp), 1);
+  double hue =
+      std::fmod(0.6 + static_cast<double>(stage) / static_cast<double>(mesh[Axis::Pipeline]), 1);
   stream << "fillcolor=\"" << llvm::format("%.3f", hue) << " 0.3 1\"";
 }
 
@@ -205,7 +206,7 @@ void Picture::print(raw_ostream &stream) const {
          << "node [fontname=sans, shape=box, style=\"filled,rounded\"]\n";
   int64_t clusters = 0;
   print(root, stream, clusters);
-  for (int64_t stage = 0; mesh.pp > 1 && stage < mesh.pp; ++stage) {
+  for (int64_t stage = 0; mesh[Axis::Pipeline] > 1 && stage < mesh[Axis::Pipeline]; ++stage) {
     stream << "stage" << stage << " [label=\"stage " << stage << "\", ";
     printColour(stage, stream);
     stream << "]\n";
@@ -228,14 +229,14 @@ LogicalResult DrawPass::draw(ModuleOp module) {
   Picture picture(getMesh(module), depth, only);
   for (ModuleOp rank : getRankModules(module)) {
     // Tensor-parallel ranks have the same ops.
-    if (getPosition(rank).tp != 0)
+    if (getPosition(rank)[Axis::Tensor] != 0)
       continue;
     for (FuncOp function : rank.getOps<FuncOp>()) {
       StringRef name = parsePieceName(function.getName()).function;
       bool isWanted = functions.empty() ? name == kForward || name == kBackward
                                         : llvm::is_contained(functions, name);
       if (isWanted && !function.isExternal())
-        picture.add(function, getPosition(rank).pp);
+        picture.add(function, getPosition(rank)[Axis::Pipeline]);
     }
   }
   if (picture.isEmpty())

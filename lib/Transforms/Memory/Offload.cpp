@@ -1,4 +1,5 @@
 #include "Parallel/Localize.h"
+#include "Utils/Blocks.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -10,32 +11,35 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-/// A recomputed block passes its attention and that attention's gradient between two uses of a
-/// value. A value that is idle for longer is worth taking off the device.
-static constexpr int64_t kAttentionsPerBlock = 2;
+static bool isMixer(Operation *op) { return isa<TokenMixerOpInterface>(op); }
 
-static bool isAttention(Operation *op) { return isa<AttentionOp, AttentionGradOp>(op); }
+/// Whether it is made from indices alone, as the rotary tables are, which every block uses.
+static bool followsFromIndices(Operation *op) {
+  return op && op->hasTrait<FullPrecision>() && llvm::none_of(op->getOperandTypes(), [](Type type) {
+           return hasTokenDim(type) && isFloatTensor(type);
+         });
+}
 
 namespace {
 
-/// Places in a function, counted in attentions. It does not know the ops that are added later.
+/// Places in a function, counted in mixers. It does not know the ops that are added later.
 class Clock {
 public:
   explicit Clock(FuncOp function) : body(&function.front()) {
     for (Operation &op : *body) {
-      attentionsBefore[&op] = std::ssize(attentions);
-      if (isAttention(&op))
-        attentions.push_back(&op);
+      mixersBefore[&op] = std::ssize(mixers);
+      if (isMixer(&op))
+        mixers.push_back(&op);
     }
   }
 
-  int64_t countBefore(Operation *op) const { return attentionsBefore.at(op); }
+  int64_t countBefore(Operation *op) const { return mixersBefore.at(op); }
   int64_t countAfter(Operation *op) const {
-    return std::ssize(attentions) - countBefore(op) - (isAttention(op) ? 1 : 0);
+    return std::ssize(mixers) - countBefore(op) - (isMixer(op) ? 1 : 0);
   }
   /// Null if there are too few.
-  Operation *getAttention(int64_t index) const {
-    return index >= 0 && index < std::ssize(attentions) ? attentions[index] : nullptr;
+  Operation *getMixer(int64_t index) const {
+    return index >= 0 && index < std::ssize(mixers) ? mixers[index] : nullptr;
   }
 
   /// The ops of the function that use `value`, or hold one that does, in order. No `return`.
@@ -50,8 +54,8 @@ public:
 
 private:
   Block *body;
-  SmallVector<Operation *> attentions;
-  DenseMap<Operation *, int64_t> attentionsBefore;
+  SmallVector<Operation *> mixers;
+  DenseMap<Operation *, int64_t> mixersBefore;
 };
 
 /// A saved value's way off the device and back.
@@ -81,21 +85,20 @@ static SmallVector<Trip> planTrips(FuncOp forward, FuncOp backward) {
     Value value = returned.get();
     Operation *producer = value.getDefiningOp();
     SmallVector<Operation *> later = backwardClock.getUsers(argument);
-    // Every block uses the rotary tables.
     if (!isFloatTensor(value.getType()) || !hasTokenDim(value.getType()) || later.empty() ||
-        isa_and_present<RotaryTableOp, AwaitOp>(producer))
+        isa_and_present<AwaitOp>(producer) || followsFromIndices(producer))
       continue;
     Operation *start = producer ? producer->getNextNode() : &forward.front().front();
     SmallVector<Operation *> earlier = forwardClock.getUsers(value);
     Operation *lastUser = earlier.empty() ? start : earlier.back();
     int64_t idleBefore = backwardClock.countBefore(later.front());
-    if (forwardClock.countAfter(lastUser) + idleBefore < kAttentionsPerBlock)
+    if (forwardClock.countAfter(lastUser) + idleBefore < kMixersPerBlock)
       continue;
 
-    Operation *cover = forwardClock.getAttention(forwardClock.countBefore(start));
+    Operation *cover = forwardClock.getMixer(forwardClock.countBefore(start));
     if (cover && lastUser->isBeforeInBlock(cover))
       lastUser = cover;
-    Operation *ahead = backwardClock.getAttention(idleBefore - 1);
+    Operation *ahead = backwardClock.getMixer(idleBefore - 1);
     trips.push_back({.returned = &returned,
                      .argument = argument,
                      .offloadStart = start,
@@ -128,15 +131,15 @@ static bool isFrozenMatrix(ParameterOp parameter) {
 static void fetchWeights(FuncOp function, const DenseSet<Attribute> &weights) {
   struct Fetched {
     Value value;
-    int64_t attentions;
+    int64_t mixers;
   };
   DenseMap<Attribute, Fetched> latest;
-  int64_t attentions = 0;
+  int64_t mixers = 0;
   Operation *previousUser = nullptr;
   SmallVector<ReadOp> oldReads(function.getOps<ReadOp>());
 
   for (Operation *op : llvm::to_vector(llvm::make_pointer_range(function.front()))) {
-    attentions += isAttention(op) ? 1 : 0;
+    mixers += isMixer(op) ? 1 : 0;
     Operation *fetchStart = previousUser ? previousUser : op;
     op->walk([&](Operation *user) {
       for (OpOperand &use : user->getOpOperands()) {
@@ -144,12 +147,12 @@ static void fetchWeights(FuncOp function, const DenseSet<Attribute> &weights) {
         if (!read || !weights.contains(read.getSlotAttr()))
           continue;
         Fetched &fetched = latest[read.getSlotAttr()];
-        if (!fetched.value || attentions - fetched.attentions > kAttentionsPerBlock) {
+        if (!fetched.value || mixers - fetched.mixers > kMixersPerBlock) {
           OpBuilder builder(fetchStart);
           Location loc = NameLoc::get(read.getSlotAttr().getAttr());
           Value source = builder.clone(*read)->getResult(0);
           Value arriving = FetchOp::create(builder, loc, source.getType(), source);
-          fetched = {.value = buildAwait(arriving, op), .attentions = attentions};
+          fetched = {.value = buildAwait(arriving, op), .mixers = mixers};
           previousUser = op;
         }
         use.set(fetched.value);

@@ -154,7 +154,7 @@ struct PlanMemoryPass : graft::impl::PlanMemoryPassBase<PlanMemoryPass> {
       return emitModuleError(module) << "the token capacity must be from 1 to " << kMaxTokenCapacity
                                      << ", not " << tokenCapacity.getValue();
     // Each tensor-parallel rank has room for an equal share.
-    int64_t capacity = roundUp(tokenCapacity, getMesh(module).tp);
+    int64_t capacity = roundUp(tokenCapacity, getMesh(module)[Axis::Tensor]);
     if (failed(forEachRank(module, [&](ModuleOp rank) { return planRank(rank, capacity); })))
       return failure();
     return verifyRanks(module);

@@ -37,7 +37,7 @@ static void addBlocks(FuncOp forward, const Blocks &blocks, double share, Ops &o
 
 static void addLastFeedForward(const Blocks &blocks, Ops &ops) {
   Operation *op = blocks.headInput ? blocks.headInput.getDefiningOp() : nullptr;
-  for (; op && !isa<AttentionOp>(op); op = op->getPrevNode())
+  for (; op && !isa<TokenMixerOpInterface>(op); op = op->getPrevNode())
     if (op->getNumResults() > 0 && blocks.hiddenStates.contains(op->getResult(0)) &&
         !blocks.bottlenecks.contains(op->getResult(0)))
       ops.insert(op);
@@ -54,7 +54,7 @@ struct RecomputePass : graft::impl::RecomputePassBase<RecomputePass> {
       emitModuleError(module) << "the share of blocks to recompute must be from 0 to 1";
       return signalPassFailure();
     }
-    if (getRankModules(module).front() != module || getMesh(module).dp > 1) {
+    if (getRankModules(module).front() != module || getMesh(module)[Axis::Data] > 1) {
       emitModuleError(module) << getArgument()
                               << " must run before graft-pipeline, graft-localize and graft-zero";
       return signalPassFailure();

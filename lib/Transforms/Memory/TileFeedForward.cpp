@@ -20,9 +20,7 @@ static bool isActivation(Operation *op) {
          hasTokenDim(op->getResult(0).getType());
 }
 
-static bool isProduct(Operation *op) {
-  return isa<LinearOp, MatmulOp, JointProductOp, WeightGradOp>(op);
-}
+static bool isProduct(Operation *op) { return isa<CostOpInterface>(op); }
 
 /// The ops that make or use the wide values around `activation`. A product ends the search on its
 /// narrow side. Nothing if one of those values is needed whole.
@@ -105,6 +103,16 @@ static std::optional<Group> formGroup(const Ops &ops, bool mayReorderCollectives
   return group;
 }
 
+/// A loop cuts one extent into tiles.
+static bool hasOneExtent(const Group &group) {
+  SmallVector<Extent> extents;
+  for (Operation *op : group.members)
+    for (Value value : llvm::concat<Value>(op->getOperands(), op->getResults()))
+      if (hasTokenDim(value.getType()))
+        extents.push_back(extentOf(value));
+  return llvm::all_equal(extents);
+}
+
 /// A gradient that is only added to its slot can be added a tile at a time, and needs no sum.
 static SetVector<Operation *> withAccumulations(const SetVector<Operation *> &members) {
   SetVector<Operation *> all;
@@ -139,9 +147,10 @@ static void buildLoop(const Group &group, int64_t tokens, Location loc) {
   Block *block = builder.createBlock(&loop.getRegion());
   IRMapping tiles;
   for (Value input : inputs)
-    tiles.map(input, block->addArgument(input.getType(), input.getLoc()));
+    tiles.map(input, block->addArgument(loop.getTileType(input.getType()), input.getLoc()));
   for (Operation *op : body)
-    builder.clone(*op, tiles);
+    for (Value result : builder.clone(*op, tiles)->getResults())
+      result.setType(loop.getTileType(result.getType()));
   YieldOp::create(builder, loc,
                   llvm::map_to_vector(outputs, [&](Value value) { return tiles.lookup(value); }));
 
@@ -163,7 +172,7 @@ static void tileFunction(FuncOp function, int64_t tokens, bool mayReorderCollect
     Location loc = activation->getLoc();
     std::optional<Ops> ops = findOpsOnWideValues(activation);
     std::optional<Group> group = ops ? formGroup(*ops, mayReorderCollectives) : std::nullopt;
-    if (!group || llvm::none_of(group->members, isProduct)) {
+    if (!group || llvm::none_of(group->members, isProduct) || !hasOneExtent(*group)) {
       report(loc, /*isTiled=*/false);
       continue;
     }
@@ -191,14 +200,14 @@ static SmallVector<int64_t> predictCollectiveOrder(FuncOp function, int64_t toke
 /// A loop delays the collectives that need its results. The parts of tensor-parallel ranks have
 /// different sizes, so those may form different loops, and would then wait for each other forever.
 static bool peersReorderAlike(ModuleOp module, int64_t tokens) {
-  if (getMesh(module).tp == 1)
+  if (getMesh(module)[Axis::Tensor] == 1)
     return true;
   DenseMap<std::pair<int64_t, StringAttr>, SmallVector<int64_t>> orders;
   for (ModuleOp rank : getRankModules(module))
     for (FuncOp function : llvm::make_filter_range(rank.getOps<FuncOp>(), runsForEachMicroBatch)) {
       SmallVector<int64_t> order = predictCollectiveOrder(function, tokens);
       auto [peers, isFirst] =
-          orders.try_emplace({getPosition(rank).pp, function.getSymNameAttr()}, order);
+          orders.try_emplace({getPosition(rank)[Axis::Pipeline], function.getSymNameAttr()}, order);
       if (!isFirst && peers->second != order)
         return false;
     }

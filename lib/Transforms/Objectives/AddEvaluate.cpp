@@ -1,3 +1,4 @@
+#include "SftObjective.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -20,6 +21,7 @@ struct AddEvaluatePass : graft::impl::AddEvaluatePassBase<AddEvaluatePass> {
     if (!forward || failed(requireUnusedName(symbols, kEvaluate)))
       return signalPassFailure();
 
+    expandSummedLosses(module);
     func::FuncOp evaluate = forward.clone();
     evaluate.setName(kEvaluate);
     removeDropout(evaluate);

@@ -1,4 +1,5 @@
 #include "Import/Raise.h"
+#include "SftObjective.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -173,15 +174,16 @@ void Head::fuseWith(CrossEntropyOp loss, int64_t chunk) {
   };
   auto inputOf = [](LinearOp product) { return product ? Value(product.getInput()) : Value(); };
   Value wholeBias = buildBias(builder);
+  Type perToken = loss.getLosses().getType();
   auto fused = LinearCrossEntropyOp::create(
-      builder, loss.getType(), /*gradients=*/TypeRange(), base.getInput(), base.getWeight(),
+      builder, perToken, perToken, /*gradients=*/TypeRange(), base.getInput(), base.getWeight(),
       loss.getLabels(), wholeBias, gain, inputOf(adapter),
-      adapter ? Value(adapter.getWeight()) : Value(), inputOf(bypass),
+      adapter ? Value(adapter.getWeight()) : Value(), inputOf(bypass), /*token_weights=*/nullptr,
       builder.getI64IntegerAttr(chunk), /*wrt=*/nullptr, base.getModuleAttr(),
       unlessEqual(outerScale * innerScale, 1), unlessEqual(softcap, 0),
       loss.getLabelSmoothingAttr(), loss.getZLossAttr(), /*first_index=*/nullptr,
       /*entries=*/nullptr);
-  loss.replaceAllUsesWith(fused.getLoss());
+  loss->replaceAllUsesWith(fused->getResults().take_front(loss->getNumResults()));
   loss.erase();
   for (Operation *op : passed)
     op->erase();
@@ -202,6 +204,7 @@ struct FuseLinearCrossEntropyPass
     if (!getUndifferentiatedForward(module, getArgument()))
       return signalPassFailure();
     raiseLinears(module);
+    expandSummedLosses(module);
     module.walk([&](CrossEntropyOp loss) {
       Head head(loss.getLogits());
       if (std::string obstacle = head.findObstacle(); !obstacle.empty()) {

@@ -11,24 +11,19 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static bool isActivation(Type type) { return hasTokenDim(type) && isFloatTensor(type); }
+static bool isActivation(Type type) {
+  return hasTokenDim(type) && isFloatTensor(type) && extentOf(type) == Extent();
+}
 
 /// Whether each token's results follow from that token's activations alone. The dialect lets only
 /// the ops that take the rows, and sums over all tokens, do otherwise.
 static bool isTokenwise(Operation *op) {
   auto isStatic = [](Type type) { return isa<RankedTensorType>(type) && !hasTokenDim(type); };
-  return isPure(op) && op->getNumResults() > 0 && !isa<SelectTokensOp, SpreadTokensOp>(op) &&
+  return isPure(op) && op->getNumResults() > 0 &&
          llvm::all_of(op->getResultTypes(), isActivation) &&
          llvm::any_of(op->getOperandTypes(), isActivation) &&
          llvm::all_of(op->getOperandTypes(),
                       [&](Type type) { return isActivation(type) || isStatic(type); });
-}
-
-static Value getLabels(Operation *op) {
-  if (auto loss = dyn_cast<LinearCrossEntropyOp>(op))
-    return loss.getLabels();
-  auto loss = dyn_cast<CrossEntropyOp>(op);
-  return loss ? loss.getLabels() : nullptr;
 }
 
 /// The argument that says which tokens of `value` matter. Null if all might.
@@ -41,7 +36,8 @@ static Value findLabels(Value value) {
       users.insert_range(op->getUsers());
       continue;
     }
-    Value found = getLabels(op);
+    auto loss = dyn_cast<TokenLossOpInterface>(op);
+    Value found = loss ? loss.getLabels() : nullptr;
     if (!isa_and_present<BlockArgument>(found) || (labels && found != labels))
       return nullptr;
     labels = found;
@@ -63,13 +59,12 @@ static SetVector<Operation *> findTail(Value value) {
 }
 
 static void prune(FuncOp function, StringRef pass) {
-  // A pipeline may be cut there, and no port carries selected tokens.
   Value headInput = findBlocks(function).headInput;
   Value labels = headInput ? findLabels(headInput) : nullptr;
   if (!labels)
     return remarkLeftAlone(pass, function.getLoc(), "the head does not end in a cross-entropy");
   SetVector<Operation *> tail = findTail(headInput);
-  if (llvm::none_of(tail, llvm::IsaPred<LinearOp, MatmulOp>))
+  if (llvm::none_of(tail, llvm::IsaPred<WeightMatmulOpInterface>))
     return remarkLeftAlone(pass, function.getLoc(), "no product before the head could be pruned");
   remarkRewritten(pass, tail.back()->getLoc(),
                   Twine(tail.size()) + " ops run only on the supervised tokens");
@@ -84,12 +79,18 @@ static void prune(FuncOp function, StringRef pass) {
         continue;
       Value &selection = selections[value];
       if (!selection)
-        selection = SelectTokensOp::create(builder, op->getLoc(), value, labels);
+        selection = SelectTokensOp::create(builder, op->getLoc(),
+                                           withExtent(value.getType(), ExtentKind::Selected), value,
+                                           labels);
       operand.set(selection);
     }
+    for (Value result : op->getResults())
+      result.setType(withExtent(result.getType(), ExtentKind::Selected));
   }
   builder.setInsertionPointAfterValue(headInput);
-  auto spread = SpreadTokensOp::create(builder, headInput.getLoc(), headInput, labels);
+  auto spread = SpreadTokensOp::create(builder, headInput.getLoc(),
+                                       withExtent(headInput.getType(), ExtentKind::Tokens),
+                                       headInput, labels);
   headInput.replaceAllUsesExcept(spread, spread);
 }
 

@@ -1,7 +1,5 @@
 #include "Utils/StepModule.h"
 
-#include "llvm/ADT/TypeSwitch.h"
-
 namespace graft {
 #define GEN_PASS_DEF_REGULARIZELOSSPASS
 #include "graft/Transforms/Passes.h.inc"
@@ -32,14 +30,13 @@ struct RegularizeLossPass : graft::impl::RegularizeLossPassBase<RegularizeLossPa
 
     Builder builder(module);
     bool hasLoss = false;
-    for (Operation &op : forward.front())
-      llvm::TypeSwitch<Operation *>(&op).Case<CrossEntropyOp, LinearCrossEntropyOp>([&](auto loss) {
-        if (labelSmoothing != 0)
-          loss.setLabelSmoothingAttr(builder.getF64FloatAttr(labelSmoothing));
-        if (zLoss != 0)
-          loss.setZLossAttr(builder.getF64FloatAttr(zLoss));
-        hasLoss = true;
-      });
+    for (auto loss : forward.getOps<TokenLossOpInterface>()) {
+      if (labelSmoothing != 0)
+        loss.setLabelSmoothingAttr(builder.getF64FloatAttr(labelSmoothing));
+      if (zLoss != 0)
+        loss.setZLossAttr(builder.getF64FloatAttr(zLoss));
+      hasLoss = true;
+    }
     if (!hasLoss)
       return emitModuleError(module) << "@forward has no cross-entropy to regularize";
     return success();

@@ -124,9 +124,9 @@ static bool holdsIndicesAlone(ShardingAttr split, int64_t tensorIndex) {
 /// Those along `dp` and `pp`, which have all of this rank's part of the parameter.
 static Replicas findReplicas(ParameterOp parameter, const Mesh &mesh) {
   Replicas replicas;
-  if (mesh.dp > 1 && !parameter.getGathered())
+  if (mesh[Axis::Data] > 1 && !parameter.getGathered())
     replicas.axis = Axis::Data;
-  else if (mesh.dpReplicas > 1)
+  else if (mesh[Axis::DataReplica] > 1)
     replicas.axis = Axis::DataReplica;
   if (std::optional<ArrayRef<int64_t>> stages = parameter.getStages())
     replicas = {.axis = replicas.axis | Axis::Pipeline, .stages = stages->vec()};
@@ -139,7 +139,7 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
                                int64_t bucketBytes) {
   auto module = cast<ModuleOp>(symbols.getOp());
   Mesh mesh = getMesh(module);
-  int64_t tensorIndex = getPosition(module).tp;
+  int64_t tensorIndex = getPosition(module)[Axis::Tensor];
   DenseMap<ParameterOp, StateOp> partials;
   for (StateOp state : module.getOps<StateOp>())
     if (state.getRole() == Role::PartialGradient)
@@ -156,7 +156,8 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
       toScatter.emplace_back(partial, gradient);
     Replicas replicas = findReplicas(parameter, mesh);
     ShardingAttr split = shardingOf(parameter.getWholeType());
-    bool isShared = mesh.tp > 1 && isPending(getShardingOfTerms(module.getContext(), split));
+    bool isShared =
+        mesh[Axis::Tensor] > 1 && isPending(getShardingOfTerms(module.getContext(), split));
     if (isShared)
       toSum[{.axis = replicas.axis | Axis::Tensor, .stages = replicas.stages}].push_back(
           {gradient, split});
@@ -188,15 +189,15 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
 static Value readOwnedPart(ImplicitLocOpBuilder &builder, StateOp gradient, ParameterOp parameter) {
   MeshPosition position = getPosition(gradient->getParentOfType<ModuleOp>());
   ArrayRef<int64_t> stages = parameter.getStages().value_or(ArrayRef<int64_t>());
-  if (!stages.empty() && stages.front() != position.pp)
+  if (!stages.empty() && stages.front() != position[Axis::Pipeline])
     return nullptr;
   ShardingAttr split = shardingOf(parameter.getWholeType());
   if (!split)
-    return position.tp == 0 ? buildRead(builder, gradient) : nullptr;
+    return position[Axis::Tensor] == 0 ? buildRead(builder, gradient) : nullptr;
 
   Parts parts = getParts(split);
-  const IndexSet &held = parts[position.tp];
-  IndexSet owned = findOwned(parts, position.tp);
+  const IndexSet &held = parts[position[Axis::Tensor]];
+  IndexSet owned = findOwned(parts, position[Axis::Tensor]);
   if (owned.empty())
     return nullptr;
   Value value = buildRead(builder, gradient);
@@ -230,8 +231,8 @@ Value graft::buildGradientNorm(ImplicitLocOpBuilder &builder, const SymbolTable 
     squares = squares ? AddOp::create(builder, scalar, squares, term) : term;
   };
   // Data-parallel ranks run one program, so each counts a share of what several of them have.
-  addSquares(shards, 1 / static_cast<double>(mesh.dpReplicas));
-  addSquares(replicas, 1 / static_cast<double>(mesh.dp));
+  addSquares(shards, 1 / static_cast<double>(mesh[Axis::DataReplica]));
+  addSquares(replicas, 1 / static_cast<double>(mesh[Axis::Data]));
   if (!squares)
     squares = buildScalar(builder, 0);
   Value total = buildCollective(builder, Collective::AllReduce, Axis::All, squares, scalar).front();

@@ -79,9 +79,43 @@ Value ReshardLowering::buildSent(Value input) {
   return lowerLocally(input, source, getPendingSharding(builder.getContext()));
 }
 
+/// From a share of the tokens to parts of another dim, or back. Each rank sends every other only
+/// what that one lacks.
+static Value buildAllToAll(ImplicitLocOpBuilder &builder, ReshardOp reshard, Value input,
+                           int64_t rank) {
+  bool givesShares = splitsTokens(shardingOf(reshard.getType()));
+  Type splitType = givesShares ? reshard.getInput().getType() : reshard.getType();
+  ShardingAttr split = shardingOf(splitType);
+  const Parts parts = getParts(split);
+  const IndexSet all = findCovered(parts);
+  auto exchange = [&](ValueRange inputs, TypeRange outputs) {
+    return buildCollective(builder, Collective::AllToAll, Axis::Tensor, inputs, outputs);
+  };
+
+  if (!givesShares) {
+    const HeldPart own{.value = input, .held = all, .offered = all};
+    auto cut = [&](const IndexSet &part) { return assemble(builder, split.getDim(), part, own); };
+    return exchange(llvm::map_to_vector(parts, cut), getLocalType(splitType, rank)).front();
+  }
+  SmallVector<Type> types;
+  for (int64_t peer = 0; peer < std::ssize(parts); ++peer)
+    types.push_back(withSharding(getLocalType(splitType, peer), shardingOf(reshard.getType())));
+  SmallVector<HeldPart, 0> received;
+  for (OpResult share : exchange(input, types)) {
+    int64_t peer = share.getResultNumber();
+    received.push_back({.value = share, .held = parts[peer], .offered = findOwned(parts, peer)});
+  }
+  return assemble(builder, split.getDim(), all, received);
+}
+
 static void lowerBucket(const ReshardBucket &bucket, int64_t rank, ImplicitLocOpBuilder &builder,
                         IRMapping &values) {
   builder.setLoc(bucket.front()->getLoc());
+  if (ReshardOp only = bucket.front(); getCollective(only) == Collective::AllToAll) {
+    values.map(only->getResult(0),
+               buildAllToAll(builder, only, values.lookup(only.getInput()), rank));
+    return;
+  }
   SmallVector<ReshardLowering, 4> lowerings;
   SmallVector<Value> tensors;
   SmallVector<Type> types;
@@ -126,12 +160,12 @@ static void localizeFunction(FuncOp function, const ReshardBuckets &buckets, int
 static ModuleOp localizeStage(ModuleOp stage, const ReshardBuckets &buckets, bool isPipelined,
                               int64_t rank) {
   std::string name = "tp" + std::to_string(rank);
-  int64_t stageIndex = getPosition(stage).pp;
+  int64_t stageIndex = getPosition(stage)[Axis::Pipeline];
   if (isPipelined)
     name = "stage" + std::to_string(stageIndex) + "." + name;
   auto local = ModuleOp::create(stage.getLoc(), name);
-  setStage(local, stageIndex);
-  setTensorIndex(local, rank);
+  setIndexAlong(Axis::Pipeline, local, stageIndex);
+  setIndexAlong(Axis::Tensor, local, rank);
 
   auto builder = ImplicitLocOpBuilder::atBlockEnd(stage.getLoc(), local.getBody());
   for (Operation &op : *stage.getBody()) {
@@ -198,8 +232,9 @@ LogicalResult graft::localize(ModuleOp module) {
     return success();
   SmallVector<ModuleOp> stages = getRankModules(module);
   Mesh mesh = getMesh(module);
-  if (failed(forEachInParallel(module.getContext(), stages.size(),
-                               [&](size_t index) { return verifyStage(stages[index], mesh.tp); })))
+  if (failed(forEachInParallel(module.getContext(), stages.size(), [&](size_t index) {
+        return verifyStage(stages[index], mesh[Axis::Tensor]);
+      })))
     return failure();
 
   ReshardBuckets buckets;
@@ -207,11 +242,11 @@ LogicalResult graft::localize(ModuleOp module) {
     for (FuncOp function : stage.getOps<FuncOp>())
       bucketReshards(function, buckets);
 
-  SmallVector<ModuleOp> ranks(stages.size() * mesh.tp);
+  SmallVector<ModuleOp> ranks(stages.size() * mesh[Axis::Tensor]);
   parallelFor(module.getContext(), 0, ranks.size(), [&](size_t index) {
     auto position = static_cast<int64_t>(index);
-    ranks[index] =
-        localizeStage(stages[position / mesh.tp], buckets, mesh.pp > 1, position % mesh.tp);
+    ranks[index] = localizeStage(stages[position / mesh[Axis::Tensor]], buckets,
+                                 mesh[Axis::Pipeline] > 1, position % mesh[Axis::Tensor]);
   });
   replaceBody(module, ranks);
   return success();

@@ -14,7 +14,7 @@ using func::FuncOp;
 
 static LogicalResult verifyHeads(ModuleOp module, int64_t ranks) {
   int64_t heads = ranks;
-  module.walk([&](AttentionOp op) { heads = std::min(heads, shapeOf(op.getQuery())[1]); });
+  module.walk([&](TokenMixerOpInterface op) { heads = std::min(heads, op.countHeads()); });
   if (heads < ranks)
     return emitModuleError(module) << "tp can be at most " << heads << ": each of the " << ranks
                                    << " ranks would need one of the model's query heads";
@@ -47,7 +47,7 @@ struct PartitionPass : graft::impl::PartitionPassBase<PartitionPass> {
       return emitModuleError(module) << getArgument() << " must be the first pass to use a mesh";
     std::optional<StepFunctions> step = getWholeStep(module, getArgument());
     if (!step || failed(verifyHeads(module, tp)) || failed(verifyUnsharded(module)) ||
-        failed(setMesh(module, {.tp = tp})))
+        failed(setMesh(module, Mesh().with(Axis::Tensor, tp))))
       return failure();
     if (tp == 1)
       return success();

@@ -181,10 +181,12 @@ struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
 
   LogicalResult run(ModuleOp module) {
     Mesh mesh = getMesh(module);
-    if (mesh.dp > 1)
+    if (mesh[Axis::Data] > 1)
       return emitModuleError(module) << getArgument() << " must run before graft-zero";
+    mesh = mesh.with(Axis::Pipeline, pp);
+    mesh.chunks = chunks;
     std::optional<StepFunctions> step = getWholeStep(module, getArgument());
-    if (!step || failed(setMesh(module, {.tp = mesh.tp, .pp = pp, .chunks = chunks})))
+    if (!step || failed(setMesh(module, mesh)))
       return failure();
     if (pp == 1)
       return success();
@@ -227,7 +229,7 @@ struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
 
     for (int64_t index = 0; index < pp; ++index) {
       stages.push_back(ModuleOp::create(module.getLoc(), "stage" + std::to_string(index)));
-      setStage(stages.back(), index);
+      setIndexAlong(Axis::Pipeline, stages.back(), index);
     }
     SmallVector<Interval> pieces = balance(costs, pp * chunks);
     for (int64_t index = 0; index < pp * chunks; ++index)

@@ -7,13 +7,21 @@
 using namespace mlir;
 using namespace graft;
 
-static std::optional<Collective> getCollective(ReshardOp reshard) {
+std::optional<Collective> graft::getCollective(ReshardOp reshard) {
   return findCollective(shardingOf(reshard.getInput()), shardingOf(reshard.getType()));
 }
 
 /// Two wide tensors stay apart, since together they would be live for longer.
 static bool canShare(const ReshardBucket &bucket, ReshardOp reshard) {
-  return !bucket.empty() && getCollective(bucket.front()) == getCollective(reshard) &&
+  if (bucket.empty() || getCollective(reshard) == Collective::AllToAll)
+    return false;
+  // All tensors of a collective have one extent.
+  ReshardOp first = bucket.front();
+  auto hasOtherExtent = [&](ReshardOp member) {
+    return hasTokenDim(member.getType()) && hasTokenDim(reshard.getType()) &&
+           extentOf(member.getType()).kind != extentOf(reshard.getType()).kind;
+  };
+  return getCollective(first) == getCollective(reshard) && llvm::none_of(bucket, hasOtherExtent) &&
          (reshard.getBucketed() ||
           llvm::all_of(bucket, [](ReshardOp it) { return it.getBucketed(); }));
 }

@@ -9,6 +9,9 @@
 
 namespace graft {
 
+/// The one that it needs, if any.
+std::optional<Collective> getCollective(ReshardOp reshard);
+
 /// Reshards that follow each other, do not depend on each other, and need one kind of collective.
 using ReshardBucket = llvm::SmallVector<ReshardOp, 4>;
 /// By their first reshard. Every reshard is in one.

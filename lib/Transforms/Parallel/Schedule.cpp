@@ -124,7 +124,7 @@ struct SchedulePass : graft::impl::SchedulePassBase<SchedulePass> {
     if (failed(localize(getOperation())) || failed(verifyRanks(getOperation())))
       return signalPassFailure();
     Mesh mesh = getMesh(getOperation());
-    mesh.dualBatch = dualBatch && mesh.tp > 1;
+    mesh.dualBatch = dualBatch && mesh[Axis::Tensor] > 1;
     if (failed(setMesh(getOperation(), mesh)))
       return signalPassFailure();
     parallelForEach(&getContext(), getRankModules(getOperation()), [](ModuleOp rank) {

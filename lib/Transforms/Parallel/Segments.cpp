@@ -127,9 +127,6 @@ DenseMap<Operation *, Span> Segmenter::findBackwardSpans() const {
       span = parameters.lookup(getParameterOf(slot, symbols));
     for (Value operand : op->getOperands())
       span.narrowTo(values.lookup(operand));
-    // No port carries selected tokens, and only the head's segment has none.
-    if (isa<SelectTokensOp>(op))
-      span.narrowTo({.last = std::max<int64_t>(segments.count() - 2, 0)});
     spans[op] = span;
     if (isMovable(op))
       for (Value result : op->getResults())

@@ -24,7 +24,7 @@ static bool isFullSize(Value value) {
 
 /// Whether it multiplies all tokens by a replicated matrix, and adds nothing.
 static bool isFullSizeMatmul(Operation *op) {
-  return isa_and_present<LinearOp, MatmulOp>(op) && op->getNumOperands() == 2 &&
+  return isa_and_present<WeightMatmulOpInterface>(op) && op->getNumOperands() == 2 &&
          isFullSize(op->getOperand(0)) && !shardingOf(op->getOperand(1));
 }
 
@@ -208,7 +208,7 @@ struct SplitAdaptersPass : graft::impl::SplitAdaptersPassBase<SplitAdaptersPass>
     std::optional<StepFunctions> step = getWholeStep(getOperation(), getArgument());
     if (!step)
       return signalPassFailure();
-    int64_t ranks = getMesh(getOperation()).tp;
+    int64_t ranks = getMesh(getOperation())[Axis::Tensor];
     if (ranks == 1)
       return;
     if (step->backward)

@@ -1,6 +1,7 @@
 #include "BlockNumbers.h"
 #include "Buckets.h"
 #include "Localize.h"
+#include "Utils/Blocks.h"
 #include "Utils/StepModule.h"
 #include "ZeroLevels.h"
 
@@ -12,10 +13,6 @@ namespace graft {
 using namespace mlir;
 using namespace graft;
 using func::FuncOp;
-
-/// A block that is recomputed passes its attention and that attention's gradient between two uses
-/// of a weight. Uses that close share a gather, and others, such as a tied embedding's, do not.
-static constexpr int64_t kAttentionsPerGather = 2;
 
 namespace {
 
@@ -32,7 +29,7 @@ struct Gather {
 class Sharder {
 public:
   Sharder(ModuleOp module, const Mesh &mesh, int64_t bucketBytes)
-      : module(module), symbols(module), ranks(mesh.dpShards()), axis(mesh.getShardAxis()),
+      : module(module), symbols(module), ranks(mesh[Axis::DataShard]), axis(mesh.getShardAxis()),
         bucketBytes(bucketBytes) {}
 
   void run(const llvm::StringMap<int64_t> &requestedLevels);
@@ -137,20 +134,21 @@ bool Sharder::needsGather(OpOperand &use) const {
 void Sharder::gatherAtUses(FuncOp function, const BlockNumbers &blocks) {
   struct LastUse {
     size_t gather;
-    int64_t attentions;
+    int64_t mixers;
   };
   SmallVector<Gather> gathers;
   DenseMap<Attribute, LastUse> lastUses;
-  int64_t attentions = 0;
+  int64_t mixers = 0;
   for (Operation &op : function.front()) {
-    attentions += isa<AttentionOp, AttentionGradOp>(op) ? 1 : 0;
+    mixers += isa<TokenMixerOpInterface>(op) ? 1 : 0;
     for (OpOperand &use : op.getOpOperands()) {
       if (!needsGather(use))
         continue;
       auto read = use.get().getDefiningOp<ReadOp>();
+      // Uses in one block share a gather, and others, such as a tied embedding's, do not.
       auto [last, isNew] = lastUses.try_emplace(read.getSlotAttr());
-      if (isNew || attentions - last->second.attentions > kAttentionsPerGather) {
-        last->second = {.gather = gathers.size(), .attentions = attentions};
+      if (isNew || mixers - last->second.mixers > kMixersPerBlock) {
+        last->second = {.gather = gathers.size(), .mixers = mixers};
         gathers.push_back({.slot = symbols.lookup<SlotOpInterface>(read.getSlot()),
                            .type = read.getType(),
                            .block = blocks.lookUp(use)});
@@ -280,7 +278,7 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
 
   LogicalResult run(ModuleOp module) {
     Mesh mesh = getMesh(module);
-    if (mesh.dp > 1)
+    if (mesh[Axis::Data] > 1)
       return emitModuleError(module) << "the module already has a data axis";
     std::optional<llvm::StringMap<int64_t>> levels = findZeroLevels(module, level, patterns);
     if (!levels)
@@ -290,12 +288,13 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
         return failure();
     if (shardSize < 0 || (shardSize > 0 && dp % shardSize != 0))
       return emitModuleError(module) << "the shard size must divide dp, which is " << dp.getValue();
-    mesh.dp = dp;
-    mesh.dpReplicas = shardSize > 0 ? dp / shardSize : 1;
+    mesh = mesh.with(Axis::Data, dp);
+    if (shardSize > 0 && dp > 0)
+      mesh = mesh.with(Axis::DataShard, shardSize).with(Axis::DataReplica, dp / shardSize);
     if (failed(setMesh(module, mesh)))
       return failure();
     return forEachRank(module, [&](ModuleOp rank) {
-      if (mesh.dpShards() > 1)
+      if (mesh[Axis::DataShard] > 1)
         Sharder(rank, mesh, bucketBytes).run(*levels);
       return success();
     });

@@ -70,8 +70,10 @@ static WeightUses findUses(ArrayRef<ReadOp> reads, const SetVector<Operation *> 
       Operation *user = use.getOwner();
       if (isa<SquaredNormsOp>(user) && use.getOperandNumber() == 0)
         continue;
-      if (!isa<LinearOp, EmbeddingOp>(user) || getModulePath(user).empty() ||
-          getMatrix(user) != use.get()) {
+      // The formats' blocks run along the rows of an `[out, in]` matrix, as in bitsandbytes.
+      auto matmul = dyn_cast<WeightMatmulOpInterface>(user);
+      bool takesRows = matmul ? matmul.transposesWeights() : isa<EmbeddingOp>(user);
+      if (!takesRows || getModulePath(user).empty() || getMatrix(user) != use.get()) {
         uses.hasOtherUse = true;
         continue;
       }

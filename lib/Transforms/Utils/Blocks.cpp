@@ -33,7 +33,7 @@ Blocks graft::findBlocks(FuncOp forward) {
   llvm::SmallDenseSet<Value> live;
   Value lastBottleneck;
   for (Operation &op : forward.front().without_terminator()) {
-    if (isa<AttentionOp>(op) && lastBottleneck)
+    if (isa<TokenMixerOpInterface>(op) && lastBottleneck)
       blocks.inputs.insert(std::exchange(lastBottleneck, nullptr));
     if (op.hasTrait<ComputeTyped>())
       blocks.headInput = lastBottleneck;

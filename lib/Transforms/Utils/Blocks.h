@@ -14,11 +14,15 @@ struct Blocks {
   llvm::DenseSet<mlir::Value> hiddenStates;
   /// The hidden states through which everything passes.
   llvm::DenseSet<mlir::Value> bottlenecks;
-  /// For each attention, the last hidden state before it through which everything passes.
+  /// For each token mixer, the last hidden state before it through which everything passes.
   llvm::SetVector<mlir::Value> inputs;
-  /// Likewise for the last product. Null unless it comes after the last attention.
+  /// Likewise for the last matmul. Null unless it comes after the last mixer.
   mlir::Value headInput;
 };
+
+/// A recomputed block passes its mixer and that mixer's gradient between two uses of a value. Uses
+/// that are further apart belong to different blocks.
+inline constexpr int64_t kMixersPerBlock = 2;
 
 Blocks findBlocks(mlir::func::FuncOp forward);
 

@@ -10,7 +10,7 @@ namespace graft {
 /// The length of a row, and of a micro-batch, that estimates assume.
 inline constexpr double kTypicalTokens = 1024;
 
-/// The floating-point operations of an op's matrix products, for each token. Zero for other ops.
+/// The floating-point operations of an op's matmuls, for each token of a typical sequence.
 double countFlopsPerToken(mlir::Operation *op);
 
 /// The elements for each token. A static tensor's are spread over a typical micro-batch.

@@ -5,6 +5,7 @@
 
 #include "graft/Dialect/Builders.h"
 #include "graft/Dialect/MemoryPlan.h"
+#include "graft/Dialect/Objective.h"
 #include "graft/Dialect/Ranks.h"
 #include "graft/Dialect/Sharding.h"
 #include "graft/Transforms/Passes.h"

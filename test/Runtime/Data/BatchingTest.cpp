@@ -69,8 +69,8 @@ protected:
       rows.push_back({Ids(length)});
     }
     const Dataset dataset = open(rows);
-    std::vector<Indices> tokens(mesh.dp);
-    for (int64_t rank = 0; rank < mesh.dp; ++rank) {
+    std::vector<Indices> tokens(mesh[Axis::Data]);
+    for (int64_t rank = 0; rank < mesh[Axis::Data]; ++rank) {
       Packer packer(dataset, capacity, std::ssize(all), mesh, rank);
       for (int64_t index = 0, count = packer.pack(all); index < count; ++index)
         tokens[rank].push_back(packer.read(index).rows.tokens());

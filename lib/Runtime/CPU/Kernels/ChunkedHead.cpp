@@ -94,7 +94,8 @@ public:
     softmax.run({.labels = tokens.labels,
                  .logits = logits,
                  .outcomes = tokens.outcomes,
-                 .gradient = op.needsGradient() ? logits : Elements()},
+                 .gradient = op.needsGradient() ? logits : Elements(),
+                 .factors = tokens.weights},
                 workspace);
     if (op.needsGradient())
       differentiate(tokens.places, logits, workspace);

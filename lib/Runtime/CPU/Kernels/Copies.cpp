@@ -59,7 +59,7 @@ Launch buildPad(KernelBuilder &builder) { return copyRuns(readPad(builder)); }
 Launch buildConcat(KernelBuilder &builder) { return copyRuns(readConcat(builder)); }
 
 Launch buildClear(KernelBuilder &builder) {
-  Operand state = builder.output("state", Form::kStatic);
+  const Operand state = ops::Clear(builder).slot;
   return [=](const Rows &, std::byte *) {
     clearInParallel(Elements(state), state.type.staticElements());
   };

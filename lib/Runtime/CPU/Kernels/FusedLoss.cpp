@@ -10,23 +10,27 @@ namespace {
 class FusedLoss {
 public:
   explicit FusedLoss(KernelBuilder &builder)
-      : op(readFusedLoss(builder)), correctTokens(builder.correctTokens()),
+      : op(readFusedLoss(builder)),
         head(canStreamHead(op) ? planStreamedHead(builder, op) : planChunkedHead(builder, op)),
         placeBuffer(builder.shared<int32_t>(builder.tokenCapacity())),
         labelBuffer(builder.shared<int32_t>(builder.tokenCapacity())),
+        weightBuffer(builder.shared<float>(builder.tokenCapacity())),
         outcomeBuffer(builder.shared<TokenOutcome>(builder.tokenCapacity())) {}
 
   void operator()(const Rows &rows, std::byte *workspace) const {
     std::span<const int32_t> labels = checkedLabels(op.labels, rows, op.vocabulary);
     int32_t *listedPlaces = placeBuffer.in(workspace);
     int32_t *listedLabels = labelBuffer.in(workspace);
+    float *listedWeights = weightBuffer.in(workspace);
     int64_t count = 0;
     for (int32_t token = 0; token < rows.tokens(); ++token) {
       if (labels[token] < 0) {
+        writeOutcome({}, token, op.losses, op.correct);
         clearInputGradients(token);
         continue;
       }
       listedPlaces[count] = token;
+      listedWeights[count] = op.tokenWeights ? op.tokenWeights.as<float>()[token] : 1;
       listedLabels[count++] = labels[token];
     }
     for (const Operand *gradient : op.staticGradients())
@@ -36,10 +40,11 @@ public:
     TokenOutcome *outcomes = outcomeBuffer.in(workspace);
     forEachPiece(count, head.maxTokens, [&](int64_t first, int64_t length) {
       head.run({std::span(listedPlaces + first, length), std::span(listedLabels + first, length),
-                outcomes + first},
+                listedWeights + first, outcomes + first},
                workspace);
     });
-    sumOutcomes(std::span(outcomes, count), op.loss, correctTokens);
+    for (int64_t index = 0; index < count; ++index)
+      writeOutcome(outcomes[index], listedPlaces[index], op.losses, op.correct);
   }
 
 private:
@@ -50,9 +55,9 @@ private:
   }
 
   FusedLossOperands op;
-  uint32_t *correctTokens;
   HeadPass head;
   Scratch<int32_t> placeBuffer, labelBuffer;
+  Scratch<float> weightBuffer;
   Scratch<TokenOutcome> outcomeBuffer;
 };
 

@@ -12,6 +12,8 @@ struct SupervisedTokens {
   /// Their places in the micro-batch.
   std::span<const int32_t> places;
   std::span<const int32_t> labels;
+  /// What each one's gradients are multiplied by.
+  const float *weights;
   TokenOutcome *outcomes;
 
   int64_t count() const { return std::ssize(places); }

@@ -23,7 +23,7 @@ static Launch buildProduct(KernelBuilder &builder, bool isLinear) {
 }
 
 static Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
-  WeightGradOperands op = readWeightGrad(builder);
+  const WeightGradOperands op(builder);
   OuterProduct product = planOuterProduct(
       builder, {op.lhs.type.element, op.lhs.dim(1), op.rhs.dim(1), builder.tokenCapacity()});
   return [=](const Rows &rows, std::byte *workspace) {

@@ -9,12 +9,13 @@ Launch buildCrossEntropy(KernelBuilder &builder) {
   CrossEntropyOperands op = readCrossEntropy(builder);
   Softmax softmax(builder, op.vocabulary, op.formula, builder.tokenCapacity());
   auto outcomeBuffer = builder.shared<TokenOutcome>(builder.tokenCapacity());
-  return [=, counter = builder.correctTokens()](const Rows &rows, std::byte *workspace) {
+  return [=](const Rows &rows, std::byte *workspace) {
     std::span<const int32_t> labels = checkedLabels(op.labels, rows, op.vocabulary);
     std::span<TokenOutcome> outcomes(outcomeBuffer.in(workspace), labels.size());
     softmax.run({.labels = labels, .logits = Elements(op.logits), .outcomes = outcomes.data()},
                 workspace);
-    sumOutcomes(outcomes, op.loss, counter);
+    for (int64_t token = 0; token < rows.tokens(); ++token)
+      writeOutcome(outcomes[token], token, op.losses, op.correct);
   };
 }
 
@@ -25,7 +26,7 @@ Launch buildCrossEntropyGrad(KernelBuilder &builder) {
     softmax.run({.labels = checkedLabels(op.labels, rows, op.vocabulary),
                  .logits = Elements(op.logits),
                  .gradient = Elements(op.result),
-                 .factor = *op.gradient.as<float>()},
+                 .factors = op.gradient.as<float>()},
                 workspace);
   };
 }

@@ -1,7 +1,5 @@
 // The update of the weights.
 
-#include "Operands/Optimizer.h"
-
 #include "Kernels.h"
 
 #include <cmath>
@@ -16,7 +14,7 @@ Launch buildGlobalNorm(KernelBuilder &builder) {
     Elements start;
     int64_t count;
   };
-  GlobalNormOperands op = readGlobalNorm(builder);
+  const ops::GlobalNorm op(builder);
   std::vector<Piece> pieces;
   for (const Operand &input : op.inputs)
     forEachPiece(input.type.staticElements(), kPieceElements, [&](int64_t first, int64_t count) {
@@ -41,7 +39,7 @@ Launch buildGlobalNorm(KernelBuilder &builder) {
 }
 
 Launch buildClipFactor(KernelBuilder &builder) {
-  ClipFactorOperands op = readClipFactor(builder);
+  const ops::ClipFactor op(builder);
   return [=](const Rows &, std::byte *) {
     double value = *op.norm.as<float>();
     double clipped = op.maxNorm == 0 ? 1 : std::min(1.0, op.maxNorm / (value + 1e-6));
@@ -50,7 +48,7 @@ Launch buildClipFactor(KernelBuilder &builder) {
 }
 
 Launch buildAdamW(KernelBuilder &builder) {
-  AdamWOperands op = readAdamW(builder);
+  const ops::AdamW op(builder);
   int64_t elements = op.parameter.type.staticElements();
   return [=](const Rows &, std::byte *) {
     if (!std::isfinite(*op.factor.as<float>())) {
@@ -58,7 +56,7 @@ Launch buildAdamW(KernelBuilder &builder) {
       return;
     }
     double rate = *op.learningRate.as<float>();
-    int32_t updates = *op.counter.as<int32_t>();
+    int32_t updates = *op.step.as<int32_t>();
     AdamWStep step{
         .gradientFactor = *op.factor.as<float>(),
         .beta1 = static_cast<float>(op.beta1),
@@ -72,7 +70,7 @@ Launch buildAdamW(KernelBuilder &builder) {
     };
     forEachRange(elements, kTaskElements, [&](int64_t first, int64_t count) {
       simd().adamW(step, op.parameter.as<float>() + first, op.gradient.as<float>() + first,
-                   op.average.as<float>() + first, op.squareAverage.as<float>() + first, count);
+                   op.expAvg.as<float>() + first, op.expAvgSq.as<float>() + first, count);
     });
   };
 }

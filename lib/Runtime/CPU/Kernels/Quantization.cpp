@@ -52,7 +52,7 @@ Launch buildQuantize(KernelBuilder &builder) {
 }
 
 Launch buildDequantize(KernelBuilder &builder) {
-  DequantizeOperands op = readDequantize(builder);
+  const ops::Dequantize op(builder);
   WeightReader reader({op.input, /*transposed=*/false, op.result.type.element});
   return [=](const Rows &, std::byte *) {
     forEachRange(op.input.type.staticElements(), kTaskElements, [&](int64_t first, int64_t count) {

@@ -8,7 +8,7 @@ namespace graft::runtime::cpu {
 static constexpr int32_t kNoSource = -1;
 
 static Launch buildSelection(KernelBuilder &builder, bool spreads) {
-  TokenSelectionOperands op = readTokenSelection(builder);
+  const TokenSelectionOperands op(builder);
   int64_t width = op.input.type.staticElements();
   auto sourceBuffer = builder.shared<int32_t>(builder.tokenCapacity());
   return [=](const Rows &rows, std::byte *workspace) {

@@ -44,7 +44,8 @@ void Softmax::finish(const SoftmaxArguments &arguments, const Row &row,
     return;
 
   int32_t label = arguments.labels[row.index];
-  LogitSlope slope = formula.slopeOf(whole, logTotal, vocabulary.entries, arguments.factor);
+  LogitSlope slope = formula.slopeOf(whole, logTotal, vocabulary.entries,
+                                     arguments.factors ? arguments.factors[row.index] : 1);
   simd().logitGradient(slope, row.weights, row.logits, row.weights, vocabulary.rows);
   if (vocabulary.holds(label))
     row.weights[label - vocabulary.first] =
@@ -91,15 +92,11 @@ std::span<const int32_t> checkedLabels(const Operand &labels, const Rows &rows,
   return values;
 }
 
-void sumOutcomes(std::span<const TokenOutcome> outcomes, const Operand &loss,
-                 uint32_t *correctTokens) {
-  double total = 0;
-  for (const TokenOutcome &outcome : outcomes) {
-    total += outcome.loss;
-    if (correctTokens && outcome.isCorrect)
-      ++*correctTokens;
-  }
-  *loss.as<float>() = static_cast<float>(total);
+void writeOutcome(const TokenOutcome &outcome, int64_t token, const Operand &losses,
+                  const Operand &correct) {
+  losses.as<float>()[token] = outcome.loss;
+  if (correct)
+    correct.as<float>()[token] = outcome.isCorrect ? 1 : 0;
 }
 
 } // namespace graft::runtime::cpu

@@ -15,8 +15,8 @@ struct SoftmaxArguments {
   /// Either may be null. The gradient may be the logits.
   TokenOutcome *outcomes = nullptr;
   Elements gradient = {};
-  /// What the gradient is multiplied by.
-  float factor = 1;
+  /// What each row's gradient is multiplied by, or null for 1.
+  const float *factors = nullptr;
 };
 
 class Softmax {
@@ -53,9 +53,9 @@ private:
 std::span<const int32_t> checkedLabels(const Operand &labels, const Rows &rows,
                                        const TablePart &vocabulary);
 
-/// Writes the sum of the losses, taken in order, and adds to `correctTokens` unless that is null.
-void sumOutcomes(std::span<const TokenOutcome> outcomes, const Operand &loss,
-                 uint32_t *correctTokens);
+/// `correct` may be absent.
+void writeOutcome(const TokenOutcome &outcome, int64_t token, const Operand &losses,
+                  const Operand &correct);
 
 } // namespace graft::runtime::cpu
 

@@ -154,7 +154,8 @@ private:
     if (!op.needsGradient())
       return;
 
-    const LogitSlope slope = op.formula.slopeOf(whole, logTotal, op.vocabulary.entries, 1);
+    const LogitSlope slope =
+        op.formula.slopeOf(whole, logTotal, op.vocabulary.entries, tokens.weights[row]);
     const double ownShare = std::exp(measureBuffer.in(workspace)[row].largest - whole.largest);
     float *sums = sumBuffer.in(workspace) + row * width;
     simd().scale(sums, static_cast<float>(slope.perWeight * ownShare), sums, width);

@@ -96,15 +96,15 @@ __global__ void findClipFactor(const float *norm, double maxNorm, float *factor)
 
 } // namespace
 
-void AdamWBatch::add(Context &context, const AdamWOperands &op) {
+void AdamWBatch::add(Context &context, const ops::AdamW &op) {
   const Settings wanted{op.learningRate.as<float>(),
-                        op.counter.as<int32_t>(),
+                        op.step.as<int32_t>(),
                         op.factor.as<float>(),
                         op.beta1,
                         op.beta2,
                         op.epsilon};
-  const Entry entry{op.parameter.as<float>(), op.gradient.as<float>(), op.average.as<float>(),
-                    op.squareAverage.as<float>(), static_cast<float>(op.weightDecay)};
+  const Entry entry{op.parameter.as<float>(), op.gradient.as<float>(), op.expAvg.as<float>(),
+                    op.expAvgSq.as<float>(), static_cast<float>(op.weightDecay)};
   // Two updates of one parameter cannot run side by side.
   const bool isRepeated =
       std::any_of(table.entries, table.entries + table.size,
@@ -133,12 +133,12 @@ void AdamWBatch::flush(cudaStream_t stream) {
 }
 
 Launch buildAdamW(KernelBuilder &builder) {
-  return [op = readAdamW(builder), &context = builder.context(),
+  return [op = ops::AdamW(builder), &context = builder.context(),
           &batch = builder.adamW()](const Rows &, std::byte *) { batch.add(context, op); };
 }
 
 Launch buildGlobalNorm(KernelBuilder &builder) {
-  const GlobalNormOperands op = readGlobalNorm(builder);
+  const ops::GlobalNorm op(builder);
   std::vector<TensorTable<Array>> tables(1);
   int64_t pieces = 0;
   for (const Operand &input : op.inputs) {
@@ -163,7 +163,7 @@ Launch buildGlobalNorm(KernelBuilder &builder) {
 }
 
 Launch buildClipFactor(KernelBuilder &builder) {
-  return [op = readClipFactor(builder), &context = builder.context()](const Rows &, std::byte *) {
+  return [op = ops::ClipFactor(builder), &context = builder.context()](const Rows &, std::byte *) {
     launch(findClipFactor, {dim3(1), dim3(1)}, context.getStream(), op.norm.as<float>(), op.maxNorm,
            op.factor.as<float>());
   };

@@ -2,7 +2,7 @@
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_ADAMW_H
 
 #include "CUDA/Context.h"
-#include "Operands/Optimizer.h"
+#include "Operands/Ops.h"
 #include "TensorTable.h"
 
 namespace graft::runtime::cuda {
@@ -26,7 +26,7 @@ public:
     float weightDecay;
   };
 
-  void add(Context &context, const AdamWOperands &op);
+  void add(Context &context, const ops::AdamW &op);
   void flush(cudaStream_t stream) override;
 
 private:

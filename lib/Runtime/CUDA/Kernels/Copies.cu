@@ -63,7 +63,7 @@ Launch buildPad(KernelBuilder &builder) { return buildRuns(builder, readPad(buil
 Launch buildConcat(KernelBuilder &builder) { return buildRuns(builder, readConcat(builder)); }
 
 Launch buildClear(KernelBuilder &builder) {
-  const Operand state = builder.output("state", Form::kStatic);
+  const Operand state = ops::Clear(builder).slot;
   return [=, &context = builder.context()](const Rows &, std::byte *) {
     clear(context.getStream(), state);
   };

@@ -151,7 +151,6 @@ public:
       bypass.emplace(builder, setup, op.bypass, Operand{});
     tokenBuffer = builder.scratch<int32_t>(builder.tokenCapacity());
     labelBuffer = builder.scratch<int32_t>(builder.tokenCapacity());
-    lossBuffer = builder.scratch<float>(builder.tokenCapacity());
     const int64_t chunkBytes = roundUp(op.chunk, kTokenAlignment) * rowBytes();
     logitBuffer = builder.scratch<std::byte>(chunkBytes);
     sumBuffer = op.gainGradient ? builder.scratch<std::byte>(chunkBytes) : logitBuffer;
@@ -161,6 +160,9 @@ public:
     const int64_t places = rows.selectedTokens();
     listSupervised(context->getStream(), op.labels.as<int32_t>(), rows.tokens(),
                    tokenBuffer.in(workspace), labelBuffer.in(workspace), places);
+    for (const Operand *perToken : {&op.losses, &op.correct})
+      clearBytes(context->getStream(), perToken->data,
+                 rows.tokens() * elementBytes(ElementType::F32));
     base.clearInputGradient(rows.tokens());
     if (adapter)
       adapter->clearInputGradient(rows.tokens());
@@ -175,7 +177,6 @@ public:
                  adapterWeight ? adapterWeight->expand(workspace) : nullptr};
     for (int64_t first = 0; first < places; first += op.chunk)
       runChunk(first, std::min(op.chunk, places - first), weights, workspace);
-    sumLosses(context->getStream(), lossBuffer.in(workspace), places, op.loss.as<float>());
   }
 
 private:
@@ -194,8 +195,9 @@ private:
     const Array logits(setup.type, logitBuffer.in(workspace));
     formLogits(tokens, weights, workspace);
     softmax.run(count,
-                {logits, setup.stride, labelBuffer.in(workspace) + first,
-                 lossBuffer.in(workspace) + first, op.needsGradient() ? logits : Array()},
+                {logits, setup.stride, labelBuffer.in(workspace) + first, op.losses.as<float>(),
+                 op.correct.as<float>(), op.needsGradient() ? logits : Array(),
+                 op.tokenWeights.as<float>(), tokens.indices},
                 workspace);
     if (op.needsGradient())
       differentiate(tokens, weights, workspace);
@@ -247,7 +249,6 @@ private:
   Scratch<int32_t> tokenBuffer, labelBuffer;
   /// The sums before the gain have a buffer of their own only if its gradient needs them.
   Scratch<std::byte> logitBuffer, sumBuffer;
-  Scratch<float> lossBuffer;
 };
 
 } // namespace

@@ -90,7 +90,7 @@ Launch buildQuantize(KernelBuilder &builder) {
 }
 
 Launch buildDequantize(KernelBuilder &builder) {
-  const DequantizeOperands op = readDequantize(builder);
+  const ops::Dequantize op(builder);
   const float *levels = builder.products().getLevels();
   return [=, &context = builder.context()](const Rows &, std::byte *) {
     dequantizeInto(context, levels, op.input, Array(op.result));

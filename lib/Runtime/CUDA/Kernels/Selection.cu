@@ -66,7 +66,7 @@ __global__ void scatter(Array gathered, const int32_t *tokens, Array result, int
 }
 
 Launch buildSelection(KernelBuilder &builder, bool spreads) {
-  const TokenSelectionOperands op = readTokenSelection(builder);
+  const TokenSelectionOperands op(builder);
   const int64_t width = op.input.type.staticElements();
   const auto tokenBuffer = builder.scratch<int32_t>(builder.tokenCapacity());
   return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {

@@ -23,7 +23,6 @@ struct Problem {
   SoftmaxArguments arguments;
   TablePart vocabulary;
   LossFormula formula;
-  uint32_t *correctTokens;
   Fault *fault;
 };
 
@@ -84,10 +83,12 @@ public:
     const SoftmaxArguments &arguments = problem.arguments;
     const int64_t classes = problem.vocabulary.entries;
     const float logTotal = logf(whole.total);
-    if (arguments.losses != nullptr && threadIdx.x == 0) {
-      arguments.losses[blockIdx.x] = label < 0 ? 0 : formula.lossOf(whole, logTotal, classes);
-      if (problem.correctTokens != nullptr && whole.isCorrect())
-        atomicAdd(problem.correctTokens, 1U);
+    const int64_t token =
+        arguments.tokens != nullptr ? arguments.tokens[blockIdx.x] : int64_t{blockIdx.x};
+    if (arguments.losses != nullptr && token >= 0 && threadIdx.x == 0) {
+      arguments.losses[token] = label < 0 ? 0 : formula.lossOf(whole, logTotal, classes);
+      if (arguments.correct != nullptr)
+        arguments.correct[token] = whole.isCorrect() ? 1 : 0;
     }
     const typename A::Activations gradient = arguments.gradient;
     if (!gradient)
@@ -99,8 +100,8 @@ public:
       return;
     }
 
-    const LogitSlope slope = formula.slopeOf(whole, logTotal, classes,
-                                             arguments.factor != nullptr ? *arguments.factor : 1);
+    const LogitSlope slope = formula.slopeOf(
+        whole, logTotal, classes, arguments.factors != nullptr ? arguments.factors[token] : 1);
     sweep([&](const Pack &logits, int64_t column, int count) {
       const auto labelIndex = static_cast<int>(labelColumn - column);
       gradient.storePack(start + column, count, makePack([&](int index) {
@@ -171,23 +172,11 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
                                              [](float value) { return expf(value); }));
 }
 
-__global__ void __launch_bounds__(kMaxBlockThreads)
-    addLosses(const float *losses, int64_t count, float *total) {
-  awaitEarlierKernels();
-  double sum = 0;
-  for (int64_t index = threadIdx.x; index < count; index += blockDim.x)
-    sum += losses[index];
-  sum = sumBlock(sum);
-  if (threadIdx.x == 0)
-    *total = static_cast<float>(sum);
-}
-
 } // namespace
 
 Softmax::Softmax(KernelBuilder &builder, const TablePart &vocabulary, const LossFormula &formula,
                  int64_t maxRows)
     : context(&builder.context()), vocabulary(vocabulary), formula(formula),
-      correctTokens(builder.correctTokens()),
       group(vocabulary.isSplit ? builder.tensorGroup() : nullptr),
       mine(builder.scratch<float>(group != nullptr ? maxRows * kMeasureFloats : 0)),
       all(builder.scratch<float>(group != nullptr ? maxRows * kMeasureFloats * group->size() : 0)) {
@@ -195,7 +184,7 @@ Softmax::Softmax(KernelBuilder &builder, const TablePart &vocabulary, const Loss
 
 void Softmax::run(int64_t rows, const SoftmaxArguments &arguments, std::byte *workspace) const {
   const LaunchShape shape = overBlocks(rows, ceilDiv(vocabulary.rows, kPackElements), kPacksAtOnce);
-  const Problem problem{arguments, vocabulary, formula, correctTokens, context->getFault()};
+  const Problem problem{arguments, vocabulary, formula, context->getFault()};
   const int64_t width = std::gcd(vocabulary.rows, arguments.stride);
   chooseArrays(width, {arguments.logits, arguments.gradient}, {}, [&]<typename A>(A) {
     if (group == nullptr)
@@ -209,20 +198,14 @@ void Softmax::run(int64_t rows, const SoftmaxArguments &arguments, std::byte *wo
   });
 }
 
-void sumLosses(cudaStream_t stream, const float *losses, int64_t count, float *total) {
-  launch(addLosses, overBlocks(1, count), stream, losses, count, total);
-}
-
 Launch buildCrossEntropy(KernelBuilder &builder) {
   const CrossEntropyOperands op = readCrossEntropy(builder);
   const Softmax softmax(builder, op.vocabulary, op.formula, builder.tokenCapacity());
-  const auto losses = builder.scratch<float>(builder.tokenCapacity());
-  return [=, &context = builder.context()](const Rows &rows, std::byte *workspace) {
+  return [=](const Rows &rows, std::byte *workspace) {
     softmax.run(rows.tokens(),
-                {Array(op.logits), op.logits.dim(1), op.labels.as<int32_t>(), losses.in(workspace),
-                 Array()},
+                {Array(op.logits), op.logits.dim(1), op.labels.as<int32_t>(), op.losses.as<float>(),
+                 op.correct.as<float>(), Array()},
                 workspace);
-    sumLosses(context.getStream(), losses.in(workspace), rows.tokens(), op.loss.as<float>());
   };
 }
 
@@ -231,7 +214,7 @@ Launch buildCrossEntropyGrad(KernelBuilder &builder) {
   const Softmax softmax(builder, op.vocabulary, op.formula, builder.tokenCapacity());
   return [=](const Rows &rows, std::byte *workspace) {
     softmax.run(rows.tokens(),
-                {Array(op.logits), op.logits.dim(1), op.labels.as<int32_t>(), nullptr,
+                {Array(op.logits), op.logits.dim(1), op.labels.as<int32_t>(), nullptr, nullptr,
                  Array(op.result), op.gradient.as<float>()},
                 workspace);
   };

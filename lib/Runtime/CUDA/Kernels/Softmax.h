@@ -15,11 +15,15 @@ struct SoftmaxArguments {
   int64_t stride;
   /// One for each row. A row with a negative label is not read, and gets zeros.
   const int32_t *labels;
-  /// Either may be null. The gradient may be the logits.
+  /// Any may be null. The gradient may be the logits.
   float *losses;
+  float *correct;
   Array gradient;
-  /// What the gradient is multiplied by, or null for 1.
-  const float *factor = nullptr;
+  /// What each row's gradient is multiplied by, or null for 1.
+  const float *factors = nullptr;
+  /// Unless null, each row's token: its place in `losses`, `correct` and `factors`. A row with a
+  /// negative label then has none.
+  const int32_t *tokens = nullptr;
 };
 
 class Softmax {
@@ -27,22 +31,17 @@ public:
   Softmax(KernelBuilder &builder, const TablePart &vocabulary, const LossFormula &formula,
           int64_t maxRows);
 
-  /// On a split vocabulary it makes one exchange, and all ranks get the same losses. Where it gives
-  /// losses, it also counts the correct tokens.
+  /// On a split vocabulary it makes one exchange, and all ranks get the same losses.
   void run(int64_t rows, const SoftmaxArguments &arguments, std::byte *workspace) const;
 
 private:
   Context *context;
   TablePart vocabulary;
   LossFormula formula;
-  uint32_t *correctTokens;
   /// Null unless the vocabulary is split.
   Exchange *group;
   Scratch<float> mine, all;
 };
-
-/// Adds up `count` losses, in a fixed order.
-void sumLosses(cudaStream_t stream, const float *losses, int64_t count, float *total);
 
 } // namespace graft::runtime::cuda
 

@@ -73,7 +73,7 @@ std::optional<Launch> planSkinnyWeightGrad(KernelBuilder &builder, const WeightG
 }
 
 Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
-  const WeightGradOperands op = readWeightGrad(builder);
+  const WeightGradOperands op(builder);
   if (std::optional<Launch> skinny = planSkinnyWeightGrad(builder, op, accumulates))
     return *skinny;
   const GemmSpec spec{.form = GemmSpec::Form::Outer,

@@ -22,7 +22,7 @@ public:
     group.events.reserve(++group.transfers);
   }
 
-  void start(int64_t bytes) override {
+  void startAt(int64_t offsetBytes, int64_t bytes) override {
     if (group.team == nullptr) {
       group.team = &team;
       network.followKernels();
@@ -30,11 +30,11 @@ public:
     }
     // NCCL would launch a kernel for each team, and the first could then wait for the second.
     if (group.team != &team)
-      throw Error("a group's transfers must belong to one pipeline");
+      throw Error("a group's transfers must be among the same ranks");
     if (sends)
-      network.send(team, peer, data, bytes);
+      network.send(team, peer, data + offsetBytes, bytes);
     else
-      network.receive(team, peer, data, bytes);
+      network.receive(team, peer, data + offsetBytes, bytes);
     group.events.push_back(&done);
   }
 
