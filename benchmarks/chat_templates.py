@@ -21,12 +21,12 @@ from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
 
-from graft.data.chat import render_conversation
-from graft.data.forms import Conversation
+from graft.data.chat.labels import render_conversation
+from graft.data.records.forms import Conversation
 from graft.data.row import IGNORED, Row
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
-from graft.worker import hide_pytorch
+from graft.support.worker import hide_pytorch
 
 Message = dict[str, Any]
 

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any
 
 import shapes
-from graft.mpirun import Launch
-from graft.runtime import Event, run_job
+from graft.toolchain.mpirun import Launch
+from graft.toolchain.runtime import Event, run_job
 from mesh_runs import GRAFT, write_records
 
 SAVING_MESH = "--dp 2 --zero 1"

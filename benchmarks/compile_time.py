@@ -11,10 +11,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import shapes
-from graft.compiler import run_pipeline, translate
-from graft.console import format_table
+from graft.model.export_cache import graph_of
 from graft.options import Options
-from graft.prepare import graph_of
+from graft.support.console import format_table
+from graft.toolchain.compiler import run_pipeline, translate
 
 LAYERS = (20, 40, 80, 160)
 TARGET_LAYERS, MOST_SECONDS = 80, 5

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path
 
 import shapes
-from graft.metrics import Step
+from graft.reports.metrics import Step
 from graft.reports.plot import draw_losses
-from graft.runtime import best_dtype
+from graft.toolchain.runtime import best_dtype
 from mesh_runs import train, write_records
 
 VARIANTS = {"fused": "--fuse-loss", "unfused": "--no-fuse-loss"}

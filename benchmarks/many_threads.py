@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 import step_workloads
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from mesh_runs import GRAFT, output_of
 
 TIMER = Path(__file__).parents[1] / "build/release/lib/libgraft-task-timer.so"

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 import torch
-from graft.runtime import best_dtype
+from graft.toolchain.runtime import best_dtype
 from mesh_runs import HALVING_MESHES, QUANT_OF_METHOD, train, write_records
 from safetensors.torch import save_file
 from transformers import AutoModelForCausalLM, LlamaConfig

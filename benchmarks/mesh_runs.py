@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from graft.mpirun import Launch
-from graft.processes import find_tool
-from graft.saved_options import SAVED_OPTIONS, read_saved_options
+from graft.options.saved import SAVED_OPTIONS, read_saved_options
+from graft.support.processes import find_tool
+from graft.toolchain.mpirun import Launch
 
 GRAFT = (sys.executable, "-m", "graft")
 QUANT_OF_METHOD = {"lora": "none", "qlora": "nf4"}

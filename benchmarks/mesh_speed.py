@@ -11,7 +11,7 @@ from statistics import median
 
 import shapes
 import workload
-from graft.runtime import best_dtype
+from graft.toolchain.runtime import best_dtype
 from mesh_runs import QUANT_OF_METHOD, train
 
 ONE_RANK = "--tp 1"

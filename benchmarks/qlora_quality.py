@@ -18,7 +18,7 @@ from typing import Any
 import torch
 import workload
 from graft.data import IGNORED
-from graft.runtime import best_dtype
+from graft.toolchain.runtime import best_dtype
 from held_out_loss import mean_loss, network_for_inference
 from mesh_runs import GRAFT, output_of, train
 from peer import add_adapters, load_base

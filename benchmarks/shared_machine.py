@@ -16,7 +16,7 @@ from pathlib import Path
 
 import graft
 import shapes
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from workload import ROW_TOKENS
 
 MOST_WHEN_SHARED = 2.5

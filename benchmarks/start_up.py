@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 import shapes
-from graft.prepare import graph_of
+from graft.model.export_cache import graph_of
 from mesh_runs import GRAFT, QUANT_OF_METHOD
 from workload import ROW_TOKENS, ROWS
 

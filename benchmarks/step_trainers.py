@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import workload
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from measure import run_for_peak_memory
 from mesh_runs import GRAFT, output_of
 from peer_settings import Settings

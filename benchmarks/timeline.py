@@ -17,14 +17,14 @@ from pathlib import Path
 
 import shapes
 from graft import api
-from graft.batches import longest_row
 from graft.cli.arguments import split_arguments
-from graft.console import format_table
 from graft.errors import GraftError, InputError
-from graft.mesh import Mesh
-from graft.model import Limits
+from graft.model.folder import Limits
 from graft.options import Options, resolve_options
-from graft.processes import find_tool
+from graft.options.mesh import Mesh
+from graft.planning.batches import longest_row
+from graft.support.console import format_table
+from graft.support.processes import find_tool
 from mesh_runs import output_of
 
 ROW_TOKENS = 4096

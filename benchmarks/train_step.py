@@ -16,7 +16,7 @@ from statistics import median
 
 import speed_chart
 import step_workloads
-from graft.runtime import best_dtype
+from graft.toolchain.runtime import best_dtype
 from mesh_runs import GRAFT, output_of
 from peer_settings import Settings
 from step_trainers import Case, Trainer

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from graft.cli import main
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 
 # Threads that spin for long make tiny steps many times slower on a busy machine. This must be set
 # before PyTorch is imported.

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from graft.errors import InputError
-from graft.metrics import Step as Step
 from graft.options import Options, resolve_options
 from graft.options.table import flag_of
+from graft.reports.metrics import Step as Step
 from graft.workflows import (
     converting,
     evaluation,

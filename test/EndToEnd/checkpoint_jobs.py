@@ -8,8 +8,8 @@ from pathlib import Path
 
 import torch
 from graft.cli import main
-from graft.mpirun import Launch
-from graft.processes import child_process, find_tool
+from graft.support.processes import child_process, find_tool
+from graft.toolchain.mpirun import Launch
 from matching import TOLERANCES
 from mesh_recipes import DROPOUT, METHODS, mesh_recipe
 from recipes import LLAMA

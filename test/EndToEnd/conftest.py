@@ -6,7 +6,7 @@ import pytest
 import torch
 from bitsandbytes.backends.default.ops import _dequantize_4bit_compute
 from bitsandbytes.functional import get_4bit_type
-from graft.weights import MODEL_WEIGHTS
+from graft.model.weights import MODEL_WEIGHTS
 from laboratory import Lab
 from nccl_log import NcclLog
 from safetensors.torch import load_file, save_file

@@ -10,8 +10,8 @@ from drawing import instruction_set
 from drawn_graphs import VOCABULARY, Graph
 from graft.data import IGNORED, Row
 from graft.data.rows_file import write_rows
-from graft.mpirun import Launch
-from graft.processes import find_tool
+from graft.support.processes import find_tool
+from graft.toolchain.mpirun import Launch
 from matching import TOLERANCES
 from safetensors.torch import load_file, save_file
 

@@ -9,8 +9,8 @@ import oracle
 from drawing import instruction_set
 from families import ELEVEN
 from graft import InputError, api
-from graft.adapter import ADAPTER_WEIGHTS
-from graft.quantization import QUANTIZATION_OPTIONS
+from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.model.quantization import QUANTIZATION_OPTIONS
 from matching import assert_matches
 from quantized_files import write_dequantized
 from recipes import Recipe, random_row

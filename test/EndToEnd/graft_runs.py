@@ -4,10 +4,10 @@ import json
 from dataclasses import asdict
 from unittest import mock
 
-from graft import runtime
-from graft.adapter import ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_WEIGHTS
 from graft.cli import main
-from graft.weights import MODEL_WEIGHTS
+from graft.model.weights import MODEL_WEIGHTS
+from graft.toolchain import runtime
 from matching import trace_of_run
 from safetensors.torch import load_file
 

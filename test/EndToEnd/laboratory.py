@@ -8,7 +8,7 @@ import checkpoint_jobs
 import graft_runs
 import oracle
 import tiny_models
-from graft.export_cache import export_graph
+from graft.model.export_cache import export_graph
 from matching import BFLOAT16_STEPS, assert_matches, bfloat16_limits
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import torch
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 
 _CMAKE_CACHE = Path(find_tool("graft-opt")).resolve().parents[1] / "CMakeCache.txt"
 LLVM = Path(re.search(r"^MLIR_DIR:\w+=(.*)", _CMAKE_CACHE.read_text(), re.M)[1]).parents[2]

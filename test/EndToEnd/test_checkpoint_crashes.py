@@ -15,7 +15,7 @@ from checkpoint_jobs import (
     assert_same_tensors,
     saved_steps,
 )
-from graft import checkpoints
+from graft.runs import checkpoints
 
 # Two saves, of which the second prunes the first, and then the final weights.
 SAVING = {"save_steps": 3, "save_total_limit": 1}

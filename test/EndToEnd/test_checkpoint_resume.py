@@ -19,7 +19,7 @@ from checkpoint_jobs import (
     resumable,
     saved_steps,
 )
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from mesh_recipes import FAMILIES, MESHES, METHODS
 from recipes import random_row
 from safetensors.torch import load_file, save_file

@@ -9,9 +9,9 @@ from pathlib import Path
 
 import pytest
 from graft import api
-from graft.mpirun import Launch
-from graft.processes import child_process, find_tool, run_to_end
-from graft.saved_options import SAVED_OPTIONS
+from graft.options.saved import SAVED_OPTIONS
+from graft.support.processes import child_process, find_tool, run_to_end
+from graft.toolchain.mpirun import Launch
 from graft_runs import read_metrics
 from matching import assert_matches, have_same_bits
 from mesh_recipes import DROPOUT, FAMILIES, MESHES, METHODS

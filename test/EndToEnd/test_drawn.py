@@ -6,7 +6,7 @@ import pytest
 from drawing import Draw, check_and_shrink
 from drawn_passes import check_graph
 from drawn_runs import check_run
-from graft import processes
+from graft.support import processes
 
 
 def pytest_generate_tests(metafunc):

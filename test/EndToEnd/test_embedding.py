@@ -8,9 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from graft.adapter import ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_WEIGHTS
 from graft.cli import main
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from manual_pages import EXAMPLE, commands
 from matching import TOLERANCES
 from recipes import LLAMA, Recipe

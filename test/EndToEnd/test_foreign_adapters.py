@@ -6,7 +6,7 @@ from dataclasses import asdict
 import oracle
 import pytest
 import torch
-from graft.adapter import ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_WEIGHTS
 from graft_runs import read_metrics
 from peft import LoraConfig, PeftModel, get_peft_model
 from recipes import LLAMA, QWEN3, ROWS, VOCABULARY, Model, Recipe, random_row
@@ -22,7 +22,9 @@ pytestmark = pytest.mark.filterwarnings(
 @pytest.fixture(autouse=True)
 def _without_workers(monkeypatch):
     """This process has imported what a worker would take seconds to."""
-    monkeypatch.setattr("graft.conversion.call_in_worker", lambda work, *values: work(*values))
+    monkeypatch.setattr(
+        "graft.model.conversion.call_in_worker", lambda work, *values: work(*values)
+    )
 
 
 @torch.no_grad()

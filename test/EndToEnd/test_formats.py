@@ -7,8 +7,8 @@ import oracle
 import pytest
 import torch
 from graft import api
-from graft.adapter import ADAPTER_WEIGHTS
-from graft.quantization import QUANTIZATION_OPTIONS
+from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.model.quantization import QUANTIZATION_OPTIONS
 from matching import assert_matches, have_same_bits
 from mesh_recipes import DROPOUT, FAMILIES, MESHES
 from quantized_files import (

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 
 ROOT = Path(__file__).parents[2]
 TOOLS = Path(find_tool("graft-run")).resolve().parent

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from families import ELEVEN
 from graft.data import IGNORED
-from graft.export_cache import export_graph
+from graft.model.export_cache import export_graph
 from matching import BFLOAT16_RATIO, TOLERANCES, distance
 from mlir_runner import Main
 from recipes import GPT2, LLAMA, Recipe

@@ -9,8 +9,8 @@ import pytest
 import torch
 from families import ELEVEN
 from graft import api
-from graft.adapter import ADAPTER_WEIGHTS
-from graft.saved_options import SAVED_OPTIONS
+from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.options.saved import SAVED_OPTIONS
 from peft import PeftModel
 from quantized_files import load_tensors, write_dequantized
 from recipes import GPT2, LLAMA, QWEN3, ROWS

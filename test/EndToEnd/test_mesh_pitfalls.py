@@ -8,9 +8,9 @@ from dataclasses import asdict, replace
 import oracle
 import pytest
 import torch
-from graft.adapter import ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_WEIGHTS
 from graft.data import Row
-from graft.weights import MODEL_WEIGHTS
+from graft.model.weights import MODEL_WEIGHTS
 from graft_runs import read_metrics
 from matching import TOLERANCES, assert_matches, have_same_bits
 from recipes import LLAMA, ROWS, VOCABULARY, Recipe, random_row

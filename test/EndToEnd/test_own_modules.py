@@ -9,7 +9,7 @@ import pytest
 import torch
 from graft import export
 from graft.data import IGNORED
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from graft_runs import read_metrics
 from matching import assert_matches, trace_of_run
 from own_modules import POSITIONS, LearnedPositions, Rotary, TorchLayers, example_inputs, randomized

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 
 TESTS = Path(__file__).resolve().parents[1]
 FROZEN = TESTS / "python" / "frozen"

@@ -3,7 +3,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from tiny_tokenizer import VOCABULARY, write_tokenizer
 
 

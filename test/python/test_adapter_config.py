@@ -4,20 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from graft.adapter import (
+from graft.adapter.config import (
     adapter_config,
     check_targets,
     scale_of,
     target_modules,
     with_adapter_settings,
 )
-from graft.compiler import Program
 from graft.errors import InputError
-from graft.files import write_json
 from graft.options import Options
 from graft.options.resolve import resolve_options
-from graft.run_settings import with_run_settings
-from graft.saved_options import SAVED_OPTIONS, saved_form
+from graft.options.saved import SAVED_OPTIONS, saved_form
+from graft.runs.inheritance import with_run_settings
+from graft.support.files import write_json
+from graft.toolchain.compiler import Program
 from peft import LoraConfig
 from safetensors.numpy import save_file
 

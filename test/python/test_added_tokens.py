@@ -8,7 +8,7 @@ import pytest
 import torch
 from graft.errors import InputError
 from graft.options.resolve import convert
-from graft.saved_options import SAVED_OPTIONS
+from graft.options.saved import SAVED_OPTIONS
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from tiny_tokenizer import SPECIAL_TOKENS, write_tokenizer
@@ -26,7 +26,7 @@ STEPS = ("--max-steps", 3, "--learning-rate", 0.02, "--dtype", "float32")
 @pytest.fixture(autouse=True)
 def _without_workers(monkeypatch):
     """This process has imported what a worker would take seconds to."""
-    for module in ("conversion", "prepare"):
+    for module in ("model.conversion", "model.export_cache", "data.prepare"):
         monkeypatch.setattr(f"graft.{module}.call_in_worker", lambda work, *values: work(*values))
 
 

@@ -7,15 +7,14 @@ from datetime import date, timedelta
 
 import pytest
 import tiny_tokenizer as tiny
-from graft import prepare
-from graft.data import DataSource
+from graft.data import DataSource, prepare
 from graft.data.cache import stored_rows
 from graft.data.tokenizer import Tokenizer
-from graft.export_cache import cache_dir
-from graft.model import Limits, copy_tokenizer
+from graft.model.folder import Limits, copy_tokenizer
 from graft.options import Options
-from graft.saved_options import saved_form
-from graft.saved_tokenizer import write_tokenizer
+from graft.options.saved import saved_form
+from graft.support.files import cache_dir
+from graft.tokens.saved_tokenizer import write_tokenizer
 from graft.workflows import training
 from test_chat_answers import UNCLOSED
 from test_data_text import chat

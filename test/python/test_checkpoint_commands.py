@@ -11,9 +11,9 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
-from graft import runtime
 from graft.options.resolve import resolve_options
-from graft.stopping import ECHO_SECONDS, stop_on_signal
+from graft.support.stopping import ECHO_SECONDS, stop_on_signal
+from graft.toolchain import runtime
 from graft.workflows import training
 from transformers import AutoTokenizer
 

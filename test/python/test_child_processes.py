@@ -4,11 +4,11 @@ import os
 import sys
 
 import pytest
-from graft import runtime
 from graft.errors import GraftError, InputError
-from graft.files import read_text
-from graft.progress import report_progress
-from graft.worker import call_in_worker
+from graft.reports.progress import report_progress
+from graft.support.files import read_text
+from graft.support.worker import call_in_worker
+from graft.toolchain import runtime
 
 START = {
     "event": "start",

@@ -1,13 +1,14 @@
 """What is passed to the compiler, and what is made of its answers."""
 
 import pytest
-from graft.batches import token_capacity, total_steps
-from graft.compiler import pipeline_options
 from graft.data import Row, Statistics
-from graft.diagnostics import Diagnostic, parse_diagnostics
 from graft.errors import InputError
-from graft.model import Limits
+from graft.model.folder import Limits
 from graft.options import Options
+from graft.planning.batches import token_capacity
+from graft.runs.steps.job import total_steps
+from graft.toolchain.compiler import pipeline_options
+from graft.toolchain.diagnostics import Diagnostic, parse_diagnostics
 
 
 def lengths(*values):

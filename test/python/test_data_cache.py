@@ -12,7 +12,7 @@ from graft.data.held_out import held_out_flags
 from graft.data.rows_file import read_rows
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
-from graft.model import Limits
+from graft.model.folder import Limits
 
 CHAT = {"messages": [{"role": "user", "content": "a"}, {"role": "assistant", "content": "b"}]}
 

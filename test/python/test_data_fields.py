@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from graft.data import forms_v1
-from graft.data.columns import Columns
-from graft.data.forms import Completion, Conversation
+from graft.data.records import forms_v1
+from graft.data.records.columns import Columns
+from graft.data.records.forms import Completion, Conversation
 from graft.options.resolve import resolve_options
 from tiny_tokenizer import CHATML, write_tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer

@@ -7,7 +7,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from manual_pages import EXAMPLE
 
 ROOT = Path(__file__).parents[2]

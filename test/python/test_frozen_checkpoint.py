@@ -8,8 +8,8 @@ import json
 from pathlib import Path
 
 import pytest
-from graft import checkpoints
-from graft.runtime import run_job
+from graft.runs import checkpoints
+from graft.toolchain.runtime import run_job
 
 FROZEN = Path(__file__).parent / "frozen"
 INPUTS = FROZEN / "tiny-llama"

@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 from graft import api
 from graft.errors import InputError
-from graft.export_cache import GIVEN_GRAPH
-from graft.mpirun import Launch
-from graft.runtime import run_job
+from graft.model.export_cache import GIVEN_GRAPH
+from graft.toolchain.mpirun import Launch
+from graft.toolchain.runtime import run_job
 
 FROZEN = Path(__file__).parent / "frozen"
 INPUTS = FROZEN / "tiny-llama"

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
-from graft.processes import find_tool, run_to_end
+from graft.support.processes import find_tool, run_to_end
 
 # Generated from ODS. A lit test fails if it is stale.
 REFERENCE = Path(__file__).parents[2] / "docs" / "reference" / "dialect.md"

@@ -16,7 +16,7 @@ import pytest
 from graft.cli.arguments import split_arguments
 from graft.options import resolve_options
 from graft.options.table import COMMANDS
-from graft.processes import find_tool
+from graft.support.processes import find_tool
 from manual_pages import EXAMPLE, commands, commands_and_outputs
 from tiny_tokenizer import VOCABULARY, write_tokenizer
 

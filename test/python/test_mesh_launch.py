@@ -12,9 +12,9 @@ from itertools import pairwise
 
 import psutil
 import pytest
-from graft.mpirun import Launch
-from graft.processes import find_tool
-from graft.stopping import ECHO_SECONDS
+from graft.support.processes import find_tool
+from graft.support.stopping import ECHO_SECONDS
+from graft.toolchain.mpirun import Launch
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM

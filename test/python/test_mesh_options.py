@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import pytest
-from graft.batches import dual_batch_choices, token_capacity
 from graft.cli.arguments import split_arguments
-from graft.compiler import pipeline_options
 from graft.data import Row, Statistics
 from graft.errors import InputError
-from graft.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
-from graft.model import Limits
+from graft.model.folder import Limits
 from graft.options import resolve_options
-from graft.resume import Resume
+from graft.options.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
+from graft.planning.batches import dual_batch_choices, token_capacity
+from graft.runs.resume import Resume
+from graft.toolchain.compiler import pipeline_options
 
 REQUIRED = ["--model", "m", "--data", "d", "--output-dir", "o"]
 

@@ -5,11 +5,12 @@ from fnmatch import fnmatch
 
 import pytest
 import torch
-from graft import export_cache, prepare
-from graft.data import DataSource
+from graft.data import DataSource, prepare
 from graft.errors import InputError
-from graft.model import Limits, find_model
-from graft.weights import stored_dtype, weight_files
+from graft.model import export_cache
+from graft.model.folder import Limits
+from graft.model.location import find_model
+from graft.model.weights import stored_dtype, weight_files
 from safetensors.torch import save_file
 
 GRAPH = "module attributes {graft.max_positions = 64 : i64, graft.vocabulary = 10 : i64} {\n}\n"
@@ -133,7 +134,8 @@ def test_an_index_past_the_limits_is_refused_unparsed(config_only, train, name):
 
 
 def test_a_cached_graph_and_token_rows_need_no_worker(cached, config_only, jsonl, monkeypatch):
-    monkeypatch.delattr(prepare, "call_in_worker")
+    for module in (export_cache, prepare):
+        monkeypatch.delattr(module, "call_in_worker")
     source = DataSource((jsonl({"input_ids": [1, 2]}),), max_length=8)
     prepared = prepare.prepare(config_only, [source])
     assert prepared.graph == cached

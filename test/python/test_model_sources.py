@@ -8,14 +8,15 @@ from pathlib import Path
 
 import pytest
 import torch
-from graft import conversion
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
-from graft.export_cache import cached_graph, export_graph
-from graft.model import copy_tokenizer, find_model, model_folder
+from graft.model import conversion
+from graft.model.export_cache import cached_graph, export_graph
+from graft.model.folder import copy_tokenizer
+from graft.model.location import find_model, model_folder
+from graft.model.weights import weight_files
 from graft.options import Options
-from graft.tokenizer_size import TokenIds, warn_of_surplus_tokens
-from graft.weights import weight_files
+from graft.tokens.tokenizer_size import TokenIds, warn_of_surplus_tokens
 from huggingface_hub import constants
 from mock_hub import serving
 from safetensors.torch import load_file
@@ -285,7 +286,7 @@ def test_the_warning_comes_before_training(llama, graft, jsonl, tmp_path):
 
 
 def test_a_log_shows_a_download_in_plain_lines(hub, capsys, monkeypatch):
-    monkeypatch.setattr("graft.activity.SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr("graft.support.activity.SECONDS_BETWEEN_LINES", 0)
     hub.models["a/model"]["main"]["model.safetensors"] = bytes(2**21)
     find_model("a/model")
     first, *_, last = capsys.readouterr().err.splitlines()

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import pytest
 import torch
-from graft import InputError, api, fingerprint, weights
-from graft.adapter_tokenizer import has_own_tokenizer
+from graft import InputError, api
+from graft.adapter.tokenizer import has_own_tokenizer
 from graft.data import DataSource
-from graft.data.forms import Completion, Text
-from graft.export_cache import export_graph
+from graft.data.records.forms import Completion, Text
+from graft.model import fingerprint, weights
+from graft.model.export_cache import export_graph
 from graft.options import resolve_options
+from graft.options.saved import SAVED_OPTIONS, saved_form
 from graft.options.table import SPECS
-from graft.run_settings import INHERITED, with_run_settings
-from graft.saved_options import SAVED_OPTIONS, saved_form
+from graft.runs.inheritance import INHERITED, with_run_settings
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from tiny_tokenizer import CHATML, PHI3

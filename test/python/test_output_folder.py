@@ -13,9 +13,9 @@ import graft as api
 import pytest
 import torch
 from graft.errors import GraftError
-from graft.inputs import Inputs
-from graft.output import old_metrics_set_aside, staged_results
-from graft.ownership import RECORD, Ownership
+from graft.output.inputs import Inputs
+from graft.output.ownership import RECORD, Ownership
+from graft.output.results import old_metrics_set_aside, staged_results
 from safetensors.torch import load_file, save_file
 
 ADAPTER = "adapter_model.safetensors"

@@ -5,7 +5,7 @@ import re
 
 import graft as api
 import pytest
-from graft.export_cache import export_graph
+from graft.model.export_cache import export_graph
 from graft.planning.budget import host_capacity
 
 MIB = 2**20

@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 
 import pytest
 import yaml
-from graft import activity
 from graft.data import Row, Statistics
-from graft.metrics import Step, read_steps
 from graft.options import Options
+from graft.reports.metrics import Step, read_steps
 from graft.reports.model_card import model_card
 from graft.reports.plot import draw
+from graft.support import activity
 from markdown_it import MarkdownIt
 from transformers import AutoTokenizer
 

@@ -6,8 +6,9 @@ import shutil
 
 import pytest
 import torch
-from graft import api, checkpoints
-from graft.export_cache import export_graph
+from graft import api
+from graft.model.export_cache import export_graph
+from graft.runs import checkpoints
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
 

@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from graft.processes import find_tool, run_to_end
+from graft.support.processes import find_tool, run_to_end
 
 
 def test_prints_a_line_for_each_op_and_precision(graft, monkeypatch):

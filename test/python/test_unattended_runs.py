@@ -11,11 +11,11 @@ from pathlib import Path
 
 import graft as api
 import pytest
-from graft import runtime
 from graft.options import Options
 from graft.planning.probes import threads_a_rank
-from graft.processes import find_tool
-from graft.stopping import ECHO_SECONDS, stop_on_signal
+from graft.support.processes import find_tool
+from graft.support.stopping import ECHO_SECONDS, stop_on_signal
+from graft.toolchain import runtime
 
 ADAPTER = "adapter_model.safetensors"
 # So short that every step is overdue.

@@ -18,9 +18,10 @@ import workload
 from devtool.shell import DevError, say
 from drawing import Draw
 from drawn_runs import draw_recipe
-from graft import api, runtime
+from graft import api
 from graft.data import Row, write_rows
-from graft.export_cache import export_graph
+from graft.model.export_cache import export_graph
+from graft.toolchain import runtime
 from laboratory import Lab
 from matching import BFLOAT16_STEPS, TOLERANCES, bfloat16_limits
 from recipes import GPT2, LLAMA, QWEN3, Recipe

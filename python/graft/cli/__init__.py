@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from graft import __version__
 from graft.cli.arguments import split_arguments
 from graft.cli.help import command_help, overview
-from graft.console import drop_unwritten_output, open_closed_streams, say
 from graft.errors import GraftError, InputError
 from graft.options import resolve_options
 from graft.options.names import suggest
 from graft.options.table import COMMANDS
-from graft.stopping import handling
+from graft.support.console import drop_unwritten_output, open_closed_streams, say
+from graft.support.stopping import handling
 
 _HELP_FLAGS = {"-h", "--help"}
 
@@ -71,7 +71,7 @@ def _dispatch(words: list[str], *, owns_process: bool) -> None:
         options = resolve_options(command, *split_arguments(arguments))
         # Imported late, to keep `--help` and mistyped options quick.
         from graft.cli.commands import HANDLERS
-        from graft.worker import hide_pytorch
+        from graft.support.worker import hide_pytorch
 
         if command == "data" and owns_process and not options.trust_remote_code:
             hide_pytorch()

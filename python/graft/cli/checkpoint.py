@@ -5,10 +5,10 @@ import json
 from collections.abc import Sequence
 from typing import NoReturn
 
-from graft import checkpoints
-from graft.console import announce, count, format_bytes
 from graft.errors import InputError
 from graft.options import kinds
+from graft.runs import checkpoints
+from graft.support.console import announce, count, format_bytes
 
 _HELP = """\
 usage: graft checkpoint verify|inspect|consolidate DIR [OPTIONS]

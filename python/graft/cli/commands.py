@@ -9,12 +9,12 @@ from pathlib import Path
 from graft import api
 from graft.cli.plan_report import plan_as_json, plan_as_text
 from graft.cli.preview import show_data
-from graft.console import announce, count, format_bytes
-from graft.inputs import Inputs
-from graft.mesh import ranks_of
 from graft.options import Options
-from graft.output import write_output_file
-from graft.selftest import run_selftest
+from graft.options.mesh import ranks_of
+from graft.output.inputs import Inputs
+from graft.output.results import write_output_file
+from graft.support.console import announce, count, format_bytes
+from graft.toolchain.selftest import run_selftest
 
 
 def _train(options: Options) -> None:

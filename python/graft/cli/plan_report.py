@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from itertools import groupby, pairwise
 
-from graft.console import count, format_bytes, format_table
-from graft.mesh import Mesh, describe_ranks, zero_shards
+from graft.options.mesh import Mesh, describe_ranks, zero_shards
 from graft.planning.mesh_search import describe_ranking
 from graft.planning.needs import CurvePoint, Peak, RankNeeds
 from graft.planning.settings import describe_settings, settings_of
+from graft.support.console import count, format_bytes, format_table
 from graft.workflows.planning import Plan
 
 _RANKS_SHOWN = 6

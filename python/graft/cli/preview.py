@@ -6,9 +6,9 @@ import sys
 from itertools import groupby, islice
 
 from graft import api
-from graft.console import say
 from graft.data import IGNORED, Row
 from graft.options import Options
+from graft.support.console import say
 
 _ROWS_SHOWN = 3
 

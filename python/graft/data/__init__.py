@@ -1,7 +1,7 @@
 """From data files to token rows, a record at a time.
 
-`readers` reads the formats, `forms` recognizes each record, `encoding` and `chat` tokenize and mask
-it, `pipeline` checks and truncates the rows, and `cache` keeps them in a `rows_file`.
+`readers` reads the formats, `records` recognizes each record, `encoding` and `chat` tokenize and
+mask it, `pipeline` checks and truncates the rows, and `cache` keeps them in a `rows_file`.
 """
 
 from graft.data.row import IGNORED, Row

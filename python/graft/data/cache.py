@@ -13,8 +13,6 @@ from dataclasses import asdict, dataclass
 from itertools import repeat
 from pathlib import Path
 
-from graft.activity import activity
-from graft.console import count, say
 from graft.data.held_out import held_out_flags
 from graft.data.pipeline import encode_rows
 from graft.data.rows_file import rows_writer
@@ -22,9 +20,10 @@ from graft.data.source import DataSource
 from graft.data.statistics import Statistics
 from graft.data.tokenizer import Tokenizer
 from graft.errors import GraftError, InputError
-from graft.export_cache import cache_dir
-from graft.files import digest_of, sync, write_atomically
-from graft.model import Limits
+from graft.model.folder import Limits
+from graft.support.activity import activity
+from graft.support.console import count, say
+from graft.support.files import cache_dir, digest_of, sync, write_atomically
 
 _SOURCES = Path(__file__).parent
 _INDEX = "index.json"

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from graft.data.chat import RenderedChat, render_conversation
-from graft.data.forms import Completion, Conversation, Example, Text
+from graft.data.chat.labels import RenderedChat, render_conversation
+from graft.data.records.forms import Completion, Conversation, Example, Text
 from graft.data.row import IGNORED, Row, common_prefix_length
 from graft.data.tokenizer import Tokenizer
 

@@ -6,14 +6,12 @@ from pathlib import Path
 
 from graft.data.readers.data_set import DataSet, names_data_set
 from graft.errors import InputError
+from graft.output.ownership import without_outputs
 
 Location = Path | DataSet
 
 
 def locate(names: Sequence[str], config: str | None, split: str) -> tuple[Location, ...]:
-    # Imported late, because it builds on this package.
-    from graft.ownership import without_outputs
-
     locations: list[Location] = []
     for name in names:
         path = Path(name)

@@ -4,15 +4,15 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from graft.data.encoding import Draft, draft_example, encode_drafts, size_of
-from graft.data.forms import Unwanted
 from graft.data.readers.record import Place
+from graft.data.records.forms import Unwanted
 from graft.data.row import IGNORED, Row
 from graft.data.source import DataSource
 from graft.data.statistics import Statistics
 from graft.data.tokenizer import Tokenizer
 from graft.data.tokenizer_use import UseRecorder
 from graft.errors import InputError
-from graft.model import Limits
+from graft.model.folder import Limits
 from graft.options.kinds import INT32_MAX
 
 # Of a micro-batch, in which a row lies whole.

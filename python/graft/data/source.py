@@ -5,21 +5,21 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
-from graft.console import count
-from graft.data import forms_v1
-from graft.data.columns import Columns
-from graft.data.fields import Fields
-from graft.data.forms import ColumnsError, Example, Unwanted, fits_a_form, parse_record
 from graft.data.locations import Location, locate
 from graft.data.readers.data_set import DataSet
 from graft.data.readers.files import is_parquet, read_file
 from graft.data.readers.record import Note, Place, Reading, Record
+from graft.data.records import forms_v1
+from graft.data.records.columns import Columns
+from graft.data.records.fields import Fields
+from graft.data.records.forms import ColumnsError, Example, Unwanted, fits_a_form, parse_record
 from graft.data.row import Row
 from graft.data.suggestions import has_chat_template, suggest_columns
 from graft.errors import InputError
-from graft.files import digest_of
 from graft.options import Options
 from graft.options.table import LABELS_VERSION
+from graft.support.console import count
+from graft.support.files import digest_of
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from graft.console import count, warn
 from graft.data.readers.record import Place
 from graft.data.row import Row
+from graft.support.console import count, warn
 
 
 @dataclass

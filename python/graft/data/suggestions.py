@@ -4,15 +4,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from graft.data.columns import Columns
-from graft.data.fields import Fields
-from graft.data.forms import Conversation, parse_record
-from graft.data.messages import has_messages
 from graft.data.readers.record import Record
-from graft.data.side_columns import CONVERSATIONAL
+from graft.data.records.columns import Columns
+from graft.data.records.fields import Fields
+from graft.data.records.forms import Conversation, parse_record
+from graft.data.records.messages import has_messages
+from graft.data.records.side_columns import CONVERSATIONAL
 from graft.data.templates import template_text
 from graft.errors import InputError
-from graft.model import find_model
+from graft.model.location import find_model
 from graft.options import Options
 
 _QUESTIONS = (

@@ -3,8 +3,9 @@
 from pathlib import Path
 
 from graft.errors import InputError
-from graft.files import read_json_object, read_text
-from graft.model import TEMPLATE_FILE, find_model
+from graft.model.folder import TEMPLATE_FILE
+from graft.model.location import find_model
+from graft.support.files import read_json_object, read_text
 
 _REFUSE_TOOLS = (
     "{% if tools or messages | selectattr('tool_calls') | list %}"

@@ -8,14 +8,14 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from graft.data.messages import Message
+from graft.data.records.messages import Message
 from graft.data.template_date import CLOCK, with_fixed_date
 from graft.errors import InputError
-from graft.files import digest_of, read_json_object
-from graft.model import CONFIG, VOCABULARY_FILES, tokenizer_files
+from graft.model.folder import CONFIG, VOCABULARY_FILES, tokenizer_files
+from graft.model.stop_tokens import stop_ids
 from graft.options import Options
 from graft.options.table import LABELS_VERSION
-from graft.stop_tokens import stop_ids
+from graft.support.files import digest_of, read_json_object
 
 Offsets = list[tuple[int, int]]
 

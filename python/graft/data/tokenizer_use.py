@@ -1,11 +1,11 @@
 """Notes, while rows are tokenized, what a result must repeat, so that saving loads no tokenizer."""
 
-from graft.data.chat import RenderedChat
+from graft.data.chat.labels import RenderedChat
+from graft.data.chat.turn_format import turn_format
 from graft.data.encoding import Draft
 from graft.data.row import Row
 from graft.data.statistics import TokenizerUse
 from graft.data.tokenizer import Tokenizer
-from graft.data.turn_format import turn_format
 
 
 class UseRecorder:

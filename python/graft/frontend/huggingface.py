@@ -7,6 +7,7 @@ import torch
 from torch.export import Dim
 from transformers import (
     CONFIG_MAPPING,
+    CONFIG_NAME,
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
@@ -14,7 +15,6 @@ from transformers import (
 from transformers import __version__ as transformers_version
 
 from graft.errors import InputError
-from graft.files import read_json_object
 from graft.frontend.attention import IMPLEMENTATION
 from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
@@ -24,7 +24,7 @@ from graft.frontend.hollow import build_hollow
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.rotary import fix_frequencies
 from graft.frontend.weights import tensor_sources
-from graft.model import CONFIG
+from graft.support.files import read_json_object
 
 # Export would take a length of 0 or 1 for a constant.
 _EXAMPLE_LENGTH = 2
@@ -33,7 +33,7 @@ _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
     """The model's graph, as MLIR text."""
-    path = model_dir / CONFIG
+    path = model_dir / CONFIG_NAME
     content = read_json_object(path)
     model_type = content.get("model_type")
     has_code = bool(content.get("auto_map"))

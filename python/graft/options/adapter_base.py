@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from graft.errors import InputError
-from graft.files import read_json_object
+from graft.support.files import read_json_object
 
 _CHECKPOINT_MANIFEST = "manifest.json"
 

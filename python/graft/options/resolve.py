@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from graft.errors import InputError
-from graft.files import read_text
 from graft.options.adapter_base import base_of
 from graft.options.kinds import SOURCES, ZERO_PATTERNS
 from graft.options.module_patterns import ALPHAS, FORMATS, RANKS
 from graft.options.names import look_up
 from graft.options.table import COMMANDS, SPECS, TRAINING, Options, flag_of
 from graft.options.token_lists import TOKENS
+from graft.support.files import read_text
 
 Values = dict[str, Any]
 

@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from graft import runtime
-from graft.console import count, format_bytes
 from graft.errors import InputError
-from graft.mesh import ranks_of
 from graft.options import Options
+from graft.options.mesh import ranks_of
 from graft.planning.needs import Needs
+from graft.support.console import count, format_bytes
+from graft.toolchain import runtime
 
 # The rest is left to the system, and to the process that starts the ranks.
 _USABLE_SHARE = 0.9

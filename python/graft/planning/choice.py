@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 
-from graft.console import format_bytes, say, warn
 from graft.errors import InputError
 from graft.options import Options
 from graft.planning.budget import Budget
@@ -12,6 +11,7 @@ from graft.planning.mesh_search import RankedMesh, rank_meshes
 from graft.planning.probes import Probe, Prober
 from graft.planning.refusal import explain_refusal
 from graft.planning.search import Search
+from graft.support.console import format_bytes, say, warn
 
 
 @dataclass(frozen=True)

@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from graft.batches import micro_batches_at_once, micro_batches_to_fill
-from graft.mesh import Mesh, zero_shards
 from graft.options import Options
+from graft.options.mesh import Mesh, micro_batches_at_once, zero_shards
+from graft.planning.batches import micro_batches_to_fill
 from graft.planning.needs import Traffic, Work
 
 

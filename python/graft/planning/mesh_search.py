@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from graft.console import format_bytes, format_table
-from graft.mesh import describe_mesh
 from graft.options import Options
+from graft.options.mesh import describe_mesh
 from graft.planning.meshes import Meshes
 from graft.planning.probes import Prober
 from graft.planning.search import Search
+from graft.support.console import format_bytes, format_table
 
 _MOST_COMPILED = 12
 _MOST_SHOWN = 5

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from graft.errors import InputError
-from graft.mesh import Mesh, zero_shards
 from graft.options import Options
+from graft.options.mesh import Mesh, zero_shards
 from graft.planning.cost import step_seconds
 from graft.planning.needs import Flops, RankNeeds, Shape, Traffic, Work
 from graft.planning.probes import Prober

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from graft.compiler import write_program
-from graft.diagnostics import Diagnostic
-from graft.files import write_json
-from graft.mesh import Mesh
 from graft.options import Options
+from graft.options.mesh import Mesh
 from graft.planning.needs import Needs
 from graft.planning.task import Task
-from graft.runtime import ask, describe_machine
+from graft.support.files import write_json
+from graft.toolchain.compiler import write_program
+from graft.toolchain.diagnostics import Diagnostic
+from graft.toolchain.runtime import ask, describe_machine
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from graft.console import count
-from graft.mesh import describe_mesh
 from graft.options import Options
+from graft.options.mesh import describe_mesh
 from graft.options.table import default_of, flag_of
 from graft.planning.budget import Budget
 from graft.planning.probes import Probe
 from graft.planning.settings import MEMORY_OPTIONS, Choices, describe_settings
 from graft.planning.task import Task
+from graft.support.console import count
 
 # A part below this share of the peak is not worth a hint.
 _NOTABLE_SHARE = 0.1

@@ -5,10 +5,10 @@ An option that the user set has one entry.
 
 from dataclasses import dataclass, replace
 
-from graft.batches import dual_batch_choices, least_capacity
-from graft.console import warn
 from graft.options import Options
+from graft.planning.batches import dual_batch_choices, least_capacity
 from graft.planning.task import Task
+from graft.support.console import warn
 
 _LOSS_CHUNKS = {"cpu": (256, 128, 64, 32), "cuda": (1024, 256, 64)}
 _RECOMPUTE_SHARES = (0.25, 0.5, 0.75, 1.0)

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from graft.batches import longest_row, token_capacity
 from graft.data import Statistics
-from graft.export_cache import Graph
+from graft.model.export_cache import Graph
 from graft.options import Options
+from graft.planning.batches import longest_row, token_capacity
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 
-from graft.console import warn
 from graft.data import Statistics
-from graft.metrics import read_steps
 from graft.options import Options
-from graft.ownership import METRICS, MODEL_CARD, PLOT, Ownership
+from graft.output.ownership import METRICS, MODEL_CARD, PLOT, Ownership
+from graft.reports.metrics import read_steps
 from graft.reports.model_card import model_card
 from graft.reports.plot import draw
+from graft.support.console import warn
 
 
 def write_reports(

@@ -4,13 +4,14 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from graft import __version__, quantization
-from graft.console import count
+from graft import __version__
 from graft.data import Statistics
-from graft.metrics import Step
+from graft.model import quantization
 from graft.options import Options
+from graft.options.saved import SAVED_OPTIONS
 from graft.options.table import SPECS, default_of
-from graft.saved_options import SAVED_OPTIONS
+from graft.reports.metrics import Step
+from graft.support.console import count
 
 MARK = "<!-- Graft wrote this card, and a later run replaces it. Delete this line to keep it. -->"
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from graft.metrics import Step
+from graft.reports.metrics import Step
 
 Point = tuple[float, float]
 

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from graft.errors import InputError
-from graft.metrics import Step, read_steps
-from graft.ownership import EVENTS_FOLDER, EVENTS_SUFFIX, METRICS
+from graft.output.ownership import EVENTS_FOLDER, EVENTS_SUFFIX, METRICS
+from graft.reports.metrics import Step, read_steps
 
 _SECONDS_BETWEEN_FLUSHES = 2
 

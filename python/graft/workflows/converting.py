@@ -10,26 +10,28 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graft import adapter, quantization, weights
-from graft.activity import activity
-from graft.adapter_files import weights_file
-from graft.added_tokens import stored_tokens, with_vocabulary
-from graft.compiler import Program, compile_graph
-from graft.conversion import with_ties_as_stored
+from graft.adapter.config import check_targets, refuse_adapter_in_model, with_adapter_settings
+from graft.adapter.merging import Plan, plan_tensors
+from graft.adapter.tensors import weights_file
 from graft.errors import InputError
-from graft.files import read_json_object
-from graft.fingerprint import write_fingerprint
-from graft.merging import Plan, plan_tensors
-from graft.model import CONFIG, QUANTIZATION_CONFIG, check_config, model_folder
-from graft.model_config import set_dtype, set_vocabulary, untie
-from graft.model_output import check_model_output, staged_model
+from graft.model import quantization, weights
+from graft.model.config import set_dtype, set_vocabulary, untie
+from graft.model.conversion import with_ties_as_stored
+from graft.model.export_cache import graph_of
+from graft.model.fingerprint import write_fingerprint
+from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, check_config
+from graft.model.location import model_folder
 from graft.options import Options
-from graft.origin import check_base, with_adapter_gathered
-from graft.prepare import graph_of
-from graft.processes import child_process, failure, find_tool
-from graft.run_settings import with_run_settings
-from graft.runtime import Event, write_job
-from graft.saved_tokenizer import adopt_tokenizer
+from graft.output.model_folder import check_model_output, staged_model
+from graft.runs.inheritance import with_run_settings
+from graft.runs.origin import check_base, with_adapter_gathered
+from graft.support.activity import activity
+from graft.support.files import read_json_object
+from graft.support.processes import child_process, failure, find_tool
+from graft.tokens.added import stored_tokens, with_vocabulary
+from graft.tokens.saved_tokenizer import adopt_tokenizer
+from graft.toolchain.compiler import Program, compile_graph
+from graft.toolchain.runtime import Event, write_job
 
 _TOOL = "graft-convert"
 # The program is never run, so any capacity does.
@@ -83,7 +85,7 @@ def merge(options: Options) -> Merged:
     with with_adapter_gathered(options) as gathered, _open_source(gathered) as source:
         adapter_dir = gathered.adapter
         assert adapter_dir is not None
-        adapter.check_targets(source.options, source.program, adapter_dir)
+        check_targets(source.options, source.program, adapter_dir)
         with staged_model(options, source.model_dir, _merged_config(source)) as staging:
             adopt_tokenizer(adapter_dir, source.model_dir, staging)
             settings = {
@@ -124,10 +126,10 @@ def quantize(options: Options) -> Quantized:
 @contextmanager
 def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator[_Source]:
     if options.adapter is not None:
-        options = adapter.with_adapter_settings(options, options.adapter)
+        options = with_adapter_settings(options, options.adapter)
     model_dir = model_folder(options)
     check_config(model_dir)
-    adapter.refuse_adapter_in_model(options, model_dir)
+    refuse_adapter_in_model(options, model_dir)
     if not may_be_quantized and read_json_object(model_dir / CONFIG).get(QUANTIZATION_CONFIG):
         raise InputError(f"{options.model} is already quantized; use the original model")
     options = quantization.with_model_quantization(options, model_dir)

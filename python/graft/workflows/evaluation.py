@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from graft import runtime
 from graft.errors import GraftError
 from graft.options import Options
-from graft.progress import report_progress
-from graft.workflows.build import launch_of, open_build
-from graft.workflows.compiling import Goal
+from graft.reports.progress import report_progress
+from graft.runs.build import launch_of, open_build
+from graft.runs.steps.plan import Goal
+from graft.toolchain import runtime
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,10 @@
 """A model's graph."""
 
-from graft.files import read_text
-from graft.model import check_config, model_folder
+from graft.model.export_cache import graph_of
+from graft.model.folder import check_config
+from graft.model.location import model_folder
 from graft.options import Options
-from graft.prepare import graph_of
+from graft.support.files import read_text
 
 
 def export(options: Options) -> str:

@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from graft.compiler import run_tool
 from graft.errors import GraftError
-from graft.files import read_text
+from graft.support.files import read_text
+from graft.toolchain.compiler import run_tool
 
 
 def run_passes(ir: str, flags: Sequence[str]) -> str:

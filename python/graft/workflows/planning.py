@@ -6,8 +6,8 @@ from graft.options import Options
 from graft.planning.cost import Step
 from graft.planning.mesh_search import RankedMesh
 from graft.planning.needs import RankNeeds
-from graft.workflows.build import open_build
-from graft.workflows.compiling import Goal
+from graft.runs.build import open_build
+from graft.runs.steps.plan import Goal
 
 
 @dataclass(frozen=True)

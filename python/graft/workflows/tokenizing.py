@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from graft.added_tokens import run_tokens
 from graft.data import DataSource, Row, Statistics
 from graft.data.cache import StoredRows, stored_rows
+from graft.data.prepare import with_template_date, with_template_text
 from graft.data.rows_file import read_rows
 from graft.data.tokenizer import Tokenizer
-from graft.model import limits_from_config, model_folder
+from graft.model.folder import limits_from_config
+from graft.model.location import model_folder
 from graft.options import Options
-from graft.prepare import with_template_date, with_template_text
+from graft.tokens.added import run_tokens
 
 
 class Rows:

@@ -6,18 +6,19 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from graft import adapter, checkpoints, full_model, kept_embeddings, runtime, weights
-from graft.batches import total_steps
-from graft.console import say
+from graft.adapter.config import ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapter_config, describe
 from graft.errors import InputError
-from graft.files import files_under, read_text, write_json
-from graft.fingerprint import write_fingerprint
-from graft.folder_lock import check_not_in_use
-from graft.inputs import Inputs
-from graft.job_folder import CHECKPOINT_FILES, STOP_FILE, staged_job
-from graft.metrics import Step
+from graft.model import weights
+from graft.model.fingerprint import write_fingerprint
 from graft.options import Options
-from graft.output import (
+from graft.options.saved import SAVED_OPTIONS, saved_form
+from graft.output import full_model
+from graft.output.folder_lock import check_not_in_use
+from graft.output.inputs import Inputs
+from graft.output.job_folder import CHECKPOINT_FILES, STOP_FILE, staged_job
+from graft.output.ownership import Ownership
+from graft.output.publishing import Publication
+from graft.output.results import (
     METRICS,
     TRACE,
     check_no_weights,
@@ -26,18 +27,21 @@ from graft.output import (
     old_metrics_set_aside,
     staged_results,
 )
-from graft.ownership import Ownership
-from graft.progress import report_progress
-from graft.publishing import Publication
+from graft.output.run_folder import check_live_files, check_room_for_run, remove_timed_checkpoints
 from graft.reports.files import write_reports
+from graft.reports.metrics import Step
+from graft.reports.progress import report_progress
 from graft.reports.tensorboard_log import check_tensorboard, tensorboard_log
-from graft.resume import AUTO, Resume, fixed_settings
-from graft.run_folder import check_live_files, check_room_for_run, remove_timed_checkpoints
-from graft.saved_options import SAVED_OPTIONS, saved_form
-from graft.saved_tokenizer import write_tokenizer
-from graft.stopping import stop_on_signal
-from graft.workflows.build import Build, launch_of, open_build
-from graft.workflows.compiling import Goal
+from graft.runs import checkpoints, kept_embeddings
+from graft.runs.build import Build, launch_of, open_build
+from graft.runs.resume import AUTO, Resume, fixed_settings
+from graft.runs.steps.job import total_steps
+from graft.runs.steps.plan import Goal
+from graft.support.console import say
+from graft.support.files import files_under, read_text, write_json
+from graft.support.stopping import stop_on_signal
+from graft.tokens.saved_tokenizer import write_tokenizer
+from graft.toolchain import runtime
 
 OnStep = Callable[[Step], object]
 
@@ -192,7 +196,7 @@ def _checkpoint_settings(
 
 
 def _weights_name(options: Options) -> str:
-    return weights.MODEL_WEIGHTS if options.full_finetune else adapter.ADAPTER_WEIGHTS
+    return weights.MODEL_WEIGHTS if options.full_finetune else ADAPTER_WEIGHTS
 
 
 def _write_all_but_weights(build: Build, folder: Path) -> None:
@@ -200,8 +204,8 @@ def _write_all_but_weights(build: Build, folder: Path) -> None:
     if options.full_finetune:
         full_model.write_configs(build.model_dir, folder, options.resized_vocabulary)
     else:
-        say(f"Adapters: {adapter.describe(options, build.program)}")
-        write_json(folder / adapter.ADAPTER_CONFIG, adapter.adapter_config(options, build.program))
+        say(f"Adapters: {describe(options, build.program)}")
+        write_json(folder / ADAPTER_CONFIG, adapter_config(options, build.program))
         write_fingerprint(build.model_dir, folder)
     write_json(folder / SAVED_OPTIONS, saved_form(options))
     write_tokenizer(build.tokenizer_dir, folder, options, build.data[0].tokenizer_use)

@@ -7,10 +7,10 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from graft.activity import activity
 from graft.data.readers.files import SUFFIXES
 from graft.data.readers.record import Reading, Records
 from graft.errors import InputError
+from graft.support.activity import activity
 
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _SAVED_FILES = ("state.json", "dataset_dict.json")

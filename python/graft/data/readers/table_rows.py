@@ -4,7 +4,6 @@ import csv
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from graft.console import count
 from graft.data.readers.record import (
     MAX_ROW_CHARACTERS,
     Place,
@@ -15,6 +14,7 @@ from graft.data.readers.record import (
 )
 from graft.data.readers.table_layout import Layout, find_layout, guess_layout
 from graft.data.readers.text_file import TextFile
+from graft.support.console import count
 
 _LINES_SAMPLED = 400
 _CHARACTERS_SAMPLED = 2**18

@@ -1,0 +1,262 @@
+"""PEFT's `adapter_config.json`: reading what we can honour, and writing ours."""
+
+import math
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from graft.adapter.tensors import ADAPTER_WEIGHTS as ADAPTER_WEIGHTS
+from graft.adapter.tensors import TOKEN_ROWS, tensor_shapes
+from graft.errors import InputError
+from graft.model.location import revision_of
+from graft.model.module_matching import matches_end
+from graft.options import Options
+from graft.options.adapter_base import require_adapter_config
+from graft.options.module_patterns import MODULE_NAME, entries_of, is_name_list, plain_number
+from graft.options.resolve import convert
+from graft.options.table import default_of, flag_of
+from graft.options.token_lists import peft_form
+from graft.support.console import count
+from graft.support.files import read_json_object
+from graft.toolchain.compiler import ADAPTED_MODULE, Program
+
+ADAPTER_CONFIG = "adapter_config.json"
+
+_TOKENS = "trainable_token_indices"
+_PEFT_DEFAULTS = {"r": 8, "lora_alpha": 8, "lora_dropout": 0}
+# These fields are options of the same name and default.
+_VARIANT_FIELDS = (
+    "use_dora",
+    "use_rslora",
+    "rank_pattern",
+    "alpha_pattern",
+    "modules_to_save",
+    "bias",
+)
+_OPTION_OF_FIELD = {"r": "lora_r", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"} | {
+    field: field for field in _VARIANT_FIELDS
+}
+# With another value of one of these options, an adapter's tensors would mean something else.
+FIXED_BY_ADAPTER = ("lora_r", "lora_alpha", *_VARIANT_FIELDS)
+# Fields that we read, that only describe, or that matter only beside a field that we refuse.
+_HARMLESS_FIELDS = {
+    *_OPTION_OF_FIELD,
+    _TOKENS,
+    "auto_mapping",
+    "base_model_name_or_path",
+    "eva_config",
+    "fan_in_fan_out",
+    "inference_mode",
+    "megatron_core",
+    "peft_version",
+    "qalora_group_size",
+    "revision",
+    "runtime_config",
+    "target_modules",
+}
+_ACCEPTED_VALUES = {
+    "peft_type": ("LORA",),
+    "task_type": ("CAUSAL_LM", None),
+    # The other initializations alter the base model, or what is trained.
+    "init_lora_weights": (True, False, "gaussian", "orthogonal", "eva", "nora"),
+}
+
+
+def with_adapter_settings(options: Options, folder: Path) -> Options:
+    """`options` with the settings of the adapter in `folder`."""
+    path = require_adapter_config(folder)
+    names = list(tensor_shapes(folder))
+
+    fields = read_json_object(path)
+    try:
+        _refuse_unsupported(fields)
+        config = _PEFT_DEFAULTS | {
+            field: default_of(field) if fields.get(field) is None else fields[field]
+            for field in _VARIANT_FIELDS
+        }
+        config |= {field: fields[field] for field in _PEFT_DEFAULTS if field in fields}
+        settings = {name: convert(name, config[field]) for field, name in _OPTION_OF_FIELD.items()}
+        targets = _targets(fields.get("target_modules"))
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+    # An adapter without trainable tokens may gain some as it is trained further.
+    if tokens := trainable_tokens(folder):
+        settings[_TOKENS] = tokens
+    for name in sorted(options.given & settings.keys() - {"lora_dropout"}):
+        if not _is_same(name, getattr(options, name), settings[name]):
+            raise InputError(
+                f"{flag_of(name)} is {_text(getattr(options, name))}, "
+                f"but {path} has {_text(settings[name])}"
+            )
+    settings["modules_to_save"] = _saved_modules(settings["modules_to_save"], names)
+    if "lora_dropout" in options.given:
+        del settings["lora_dropout"]
+    # Targets have many spellings, so given ones are judged by what they select: `check_targets`.
+    if "lora_target_modules" not in options.given:
+        settings |= {"lora_target_modules": targets, "allow_unmatched_targets": True}
+    return replace(options, **settings)
+
+
+def trainable_tokens(folder: Path) -> str:
+    path = require_adapter_config(folder)
+    try:
+        return convert(_TOKENS, read_json_object(path).get(_TOKENS) or []) or ""
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def refuse_adapter_in_model(options: Options, model_dir: Path) -> None:
+    """Transformers applies such an adapter as it loads the model, and PEFT replaces it."""
+    if (model_dir / ADAPTER_CONFIG).exists() and not (options.adapter or options.init_adapter):
+        raise InputError(
+            f"{options.model} holds an adapter beside its model. To use both, write them as one "
+            f"with `graft merge --model {options.model} --adapter {model_dir} --output-dir DIR`; "
+            f"to use the model alone, copy it without {ADAPTER_CONFIG}"
+        )
+
+
+def check_targets(options: Options, program: Program, folder: Path) -> None:
+    """Requires that the program adapts the very modules that the adapter has weights for."""
+    names = list(tensor_shapes(folder))
+    if trainable_tokens(folder):
+        # The runtime would start missing rows from the model's.
+        for name in program.parameters:
+            if name.endswith(TOKEN_ROWS) and name not in names:
+                raise InputError(f"the adapter in {folder} does not fit: it has no {name}")
+    stored = {match["module"] for name in names if (match := ADAPTED_MODULE.fullmatch(name))}
+    differing = sorted(stored.symmetric_difference(program.adapted_modules))
+    if not differing:
+        return
+    is_given = "lora_target_modules" in options.given
+    origin = flag_of("lora_target_modules") if is_given else f"its {ADAPTER_CONFIG}"
+    module = differing[0]
+    cause = (
+        f"it has weights for {module}, which {origin} does not select in this model"
+        if module in stored
+        else f"it has no lora_A weight for {module}, which {origin} selects"
+    )
+    raise InputError(f"the adapter in {folder} does not fit: {cause}")
+
+
+def adapter_config(options: Options, program: Program) -> dict[str, object]:
+    """Only long-standing fields are written, so that older PEFT releases load it too."""
+    tokens = options.trainable_token_indices
+    is_local = Path(options.model).exists()
+    return {
+        "peft_type": "LORA",
+        "task_type": "CAUSAL_LM",
+        "base_model_name_or_path": Path(options.model).resolve() if is_local else options.model,
+        "revision": revision_of(options),
+        "r": options.lora_r,
+        "lora_alpha": plain_number(options.lora_alpha),
+        "lora_dropout": float(options.lora_dropout),
+        "target_modules": target_modules(program),
+        "fan_in_fan_out": not program.transposed_modules.isdisjoint(program.adapted_modules),
+        "use_dora": options.use_dora,
+        "use_rslora": options.use_rslora,
+        "rank_pattern": entries_of(options.rank_pattern),
+        "alpha_pattern": entries_of(options.alpha_pattern),
+        "modules_to_save": options.modules_to_save.split(",") if options.modules_to_save else None,
+        "bias": options.bias,
+        "inference_mode": True,
+    } | ({_TOKENS: peft_form(tokens)} if tokens else {})
+
+
+def target_modules(program: Program) -> list[str]:
+    """Leaf names if they select exactly the adapted modules, or else full paths."""
+    leaves = {_leaf(module) for module in program.adapted_modules}
+    modules = (*program.linear_modules, *program.adapted_modules)
+    selected = {module for module in modules if _leaf(module) in leaves}
+    return sorted(leaves if selected == set(program.adapted_modules) else program.adapted_modules)
+
+
+def scale_of(options: Options, module: str) -> float:
+    """What the product of a module's two factors is multiplied by."""
+
+    def value(pattern: str, fallback: float) -> float:
+        entries = entries_of(pattern).items()
+        matches = (v for regex, v in entries if matches_end(regex, module))
+        return next(matches, fallback)
+
+    rank = value(options.rank_pattern, options.lora_r)
+    divisor = math.sqrt(rank) if options.use_rslora else rank
+    return value(options.alpha_pattern, options.lora_alpha) / divisor
+
+
+def describe(options: Options, program: Program) -> str:
+    adapted = program.adapted_modules
+    linears = [module for module in adapted if module in program.linear_modules]
+    modules = f"{len(linears)} of {len(program.linear_modules)} linears"
+    if len(adapted) > len(linears):
+        modules += f" and {count(len(adapted) - len(linears), 'embedding')}"
+    leaves = ", ".join(sorted({_leaf(module) for module in adapted}))
+    variants = [
+        flag_of(name) if value is True else f"{flag_of(name)} {value}"
+        for name in _VARIANT_FIELDS
+        if (value := getattr(options, name)) != default_of(name)
+    ]
+    summary = f"rank {options.lora_r}, alpha {options.lora_alpha:g}, on {modules} ({leaves})"
+    return ", ".join([summary, *variants])
+
+
+def _saved_modules(entries: str, tensor_names: list[str]) -> str:
+    """Older PEFT releases also saved `input_layernorm` for `norm`, which the tensors then show."""
+    names = set(entries.split(",")) - {""}
+    owners = {name.rpartition(".")[0] for name in tensor_names if name.endswith(".weight")}
+    by_suffix = {
+        owner
+        for owner in owners
+        if owner.endswith(tuple(names))
+        and not re.search(r"\.(?:lora_[AB]|base_layer)$", owner)
+        and not any(f".{owner}".endswith(f".{name}") for name in names)
+    }
+    return ",".join(sorted(names | by_suffix))
+
+
+def _is_same(name: str, given: Any, saved: Any) -> bool:
+    # PEFT sorts a pattern's entries as it saves them.
+    if name.endswith("_pattern"):
+        return entries_of(given) == entries_of(saved)
+    return bool(given == saved)
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return f"{value:g}" if isinstance(value, float) else str(value) or "none"
+
+
+def _leaf(module: str) -> str:
+    return module.rpartition(".")[2]
+
+
+def _refuse_unsupported(config: dict[str, Any]) -> None:
+    unsupported = [
+        f"{field} = {value!r}" for field, value in config.items() if _is_unsupported(field, value)
+    ]
+    if unsupported:
+        raise InputError(f"not supported yet: {', '.join(unsupported)}")
+
+
+def _is_unsupported(field: str, value: object) -> bool:
+    if field in _ACCEPTED_VALUES:
+        return value not in _ACCEPTED_VALUES[field]
+    if field == "layers_to_transform":
+        return value not in (None, [])  # 0 is a layer.
+    return field not in _HARMLESS_FIELDS and bool(value)
+
+
+def _targets(value: object) -> str:
+    if value == "all-linear":
+        return "all-linear"
+    if isinstance(value, str) and value:
+        # To PEFT any string is a regex. The group stops a plain one from reading as a list.
+        return f"(?:{value})" if is_name_list(value) else value
+    if not (isinstance(value, list) and value and all(it and type(it) is str for it in value)):
+        raise InputError(f"target_modules must be a regex or a list of module names, not {value!r}")
+    if all(map(MODULE_NAME.fullmatch, value)):
+        return ",".join(value)
+    # A module's name may have any character, which only a regex can spell.
+    return rf"(?s:.*\.)?(?:{'|'.join(map(re.escape, value))})"

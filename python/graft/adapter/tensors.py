@@ -1,0 +1,46 @@
+"""The tensors in the folder of a PEFT adapter."""
+
+import re
+from pathlib import Path
+
+from graft.errors import InputError
+from graft.model.conversion import adapter_as_safetensors
+from graft.model.outline import Outline
+from graft.model.weights import read_header
+
+ADAPTER_WEIGHTS = "adapter_model.safetensors"
+PICKLED_ADAPTER_WEIGHTS = "adapter_model.bin"
+# What PEFT puts in the name of one of the model's tensors, or of a copy of it.
+WRAPPER = re.compile(r"\.(?:modules_to_save|token_adapter|base_layer)(?=\.)")
+TOKEN_ROWS = ".token_adapter.trainable_tokens_delta"
+PEFT_PREFIX = "base_model.model."
+
+
+def weights_file(folder: Path) -> Path:
+    """As safetensors, which PEFT too prefers where there are both."""
+    if (folder / ADAPTER_WEIGHTS).exists():
+        return folder / ADAPTER_WEIGHTS
+    if (folder / PICKLED_ADAPTER_WEIGHTS).exists():
+        return adapter_as_safetensors(folder / PICKLED_ADAPTER_WEIGHTS, ADAPTER_WEIGHTS)
+    raise InputError(f"{folder} has no {ADAPTER_WEIGHTS} or {PICKLED_ADAPTER_WEIGHTS}")
+
+
+def tensor_shapes(folder: Path) -> dict[str, tuple[int, ...]]:
+    return {
+        key.removeprefix(PEFT_PREFIX): tensor.shape
+        for key, tensor in read_header(weights_file(folder)).items()
+        if key.startswith(PEFT_PREFIX)
+    }
+
+
+def stored_vocabulary(folder: Path, graph: Path) -> int | None:
+    """The rows of an embedding or a head that the adapter holds whole, as after a resize."""
+    rows = {
+        WRAPPER.sub("", name): shape[0]
+        for name, shape in tensor_shapes(folder).items()
+        if ".lora_" not in name and len(shape) == 2 and type(shape[0]) is int
+    }
+    if not rows:
+        return None
+    outline = Outline.read(graph)
+    return rows.get(f"{outline.embedding}.weight") or rows.get(f"{outline.head}.weight")

@@ -1,0 +1,102 @@
+"""Keeps exported graphs, since importing PyTorch and exporting takes many seconds."""
+
+import hashlib
+import json
+import re
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+
+from graft import __version__
+from graft.errors import GraftError, InputError
+from graft.model.folder import CODE_PATTERN, CONFIG, QUANTIZATION_CONFIG, Limits
+from graft.support.activity import activity
+from graft.support.files import cache_dir, read_json_object, read_text, write_atomically
+from graft.support.worker import call_in_worker
+
+# A folder made from a `.pt2` file has its graph, and no config to export one from.
+GIVEN_GRAPH = "graft_graph.mlir"
+_FRONTEND_SOURCES = Path(__file__).parents[1] / "frontend"
+
+
+@dataclass(frozen=True)
+class Graph:
+    path: Path
+    limits: Limits
+
+
+def graph_of(model_dir: Path, trust_remote_code: bool = False) -> Graph:
+    if graph := cached_graph(model_dir, trust_remote_code):
+        return graph
+    with activity("Exporting the model (cached for later runs)"):
+        return call_in_worker(export_graph, model_dir, trust_remote_code)
+
+
+def cached_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph | None:
+    if (given := model_dir / GIVEN_GRAPH).exists():
+        return Graph(given, _read_limits(read_text(given)) or Limits())
+    path = _cache_path(model_dir, trust_remote_code)
+    try:
+        text = path.read_text(encoding="utf-8")
+        is_whole = _checksum_path(path).read_text(encoding="utf-8") == _digest(text, [])
+    except (OSError, UnicodeDecodeError):
+        return None
+    limits = _read_limits(text) if is_whole else None
+    return Graph(path, limits) if limits else None
+
+
+def export_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph:
+    """Exports the model into the cache. This imports PyTorch, so it belongs in the worker."""
+    from graft.frontend.huggingface import export_model
+
+    path = _cache_path(model_dir, trust_remote_code)
+    text = export_model(model_dir, trust_remote_code)
+    limits = _read_limits(text)
+    if limits is None:
+        raise GraftError(f"the graph exported from {model_dir} has no graft.vocabulary")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, text)
+        write_atomically(_checksum_path(path), _digest(text, []))
+    except OSError as error:
+        raise InputError(
+            f"cannot write to the cache {path.parent}: {error.strerror}; set GRAFT_CACHE_DIR"
+        ) from None
+    return Graph(path, limits)
+
+
+def frontend_version() -> str:
+    """A digest of all that decides a graph, besides the model."""
+    versions = (metadata.version("torch"), metadata.version("transformers"), __version__)
+    return _digest(repr(versions), sorted(_FRONTEND_SOURCES.rglob("*.py")))
+
+
+def _cache_path(model_dir: Path, trust_remote_code: bool) -> Path:
+    code = sorted(model_dir.glob(CODE_PATTERN)) if trust_remote_code else []
+    # A model has one graph, however its weights are stored.
+    config = read_json_object(model_dir / CONFIG) | {QUANTIZATION_CONFIG: None}
+    settings = json.dumps(config, sort_keys=True)
+    key = _digest(f"{frontend_version()} {trust_remote_code} {settings}", code)
+    return cache_dir() / "exports" / f"{key}.mlir"
+
+
+def _checksum_path(graph: Path) -> Path:
+    return graph.with_suffix(".sha256")
+
+
+def _digest(text: str, files: list[Path]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for path in files:
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()[:32]
+
+
+def _read_limits(text: str) -> Limits | None:
+    header = re.search(r"^module attributes \{.*", text, re.MULTILINE)
+    if header is None:
+        return None
+    values = {name: int(value) for name, value in re.findall(r"graft\.(\w+) = (\d+)", header[0])}
+    if "vocabulary" not in values:
+        return None
+    cause = re.match(r"// graft.max_positions: (.*)", text)
+    return Limits(values["vocabulary"], values.get("max_positions"), cause[1] if cause else None)

@@ -1,0 +1,51 @@
+"""The names in an exported graph, read from its text without running the compiler."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from graft.support.files import read_text
+
+_STRING = r'"([^"]*)"'
+_MODULE = rf"\bmodule = {_STRING}"
+
+
+@dataclass(frozen=True)
+class Outline:
+    # The paths of the linears and embeddings, in the graph's order.
+    modules: tuple[str, ...]
+    # For each parameter, the names that files may hold it under.
+    parameter_keys: tuple[tuple[str, ...], ...]
+    # The module that looks the tokens up, and the last linear. A graph may lack either.
+    embedding: str | None
+    head: str | None
+
+    @staticmethod
+    def read(graph: Path) -> "Outline":
+        text = read_text(graph)
+        embeddings = _strings(rf"graft\.embedding \S+ %tokens .*{_MODULE}", text)
+        linears = _strings(rf"graft\.(?:linear|matmul) .*{_MODULE}", text)
+        keys = re.findall(rf"graft\.parameter .*\bkeys = \[((?:{_STRING}(?:, )?)+)\]", text)
+        return Outline(
+            modules=tuple(dict.fromkeys(_strings(_MODULE, text))),
+            parameter_keys=tuple(_strings(_STRING, listed) for listed, _ in keys),
+            embedding=embeddings[0] if embeddings else None,
+            head=linears[-1] if linears else None,
+        )
+
+    def weight_keys(self, module: str | None) -> tuple[str, ...]:
+        return next((keys for keys in self.parameter_keys if f"{module}.weight" in keys), ())
+
+    @property
+    def is_tied(self) -> bool:
+        return f"{self.head}.weight" in self.weight_keys(self.embedding)
+
+
+def _strings(pattern: str, text: str) -> tuple[str, ...]:
+    return tuple(map(_unescaped, re.findall(pattern, text)))
+
+
+def _unescaped(literal: str) -> str:
+    """The exporter writes a byte as a backslash and two digits."""
+    raw = re.sub(rb"\\([0-9A-F]{2})", lambda it: bytes.fromhex(it[1].decode()), literal.encode())
+    return raw.decode(errors="replace")

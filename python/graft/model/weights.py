@@ -1,0 +1,174 @@
+"""Finds the tensors of safetensors files. Only the runtime loads them."""
+
+import json
+import os
+import struct
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from graft.errors import InputError
+from graft.support.files import read_json_object
+
+MODEL_WEIGHTS = "model.safetensors"
+WEIGHT_INDEX = "model.safetensors.index.json"
+_PICKLED_WEIGHTS = "pytorch_model.bin"
+# One for each tensor. The largest mixtures of experts, quantized, have some hundred thousand.
+_MAX_INDEX_VALUES = 1_000_000
+_MAX_STATE_BYTES = 4096
+_COMPARED_BYTES = 2**22
+_MAX_HEADER_BYTES = 25_000_000
+_DTYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
+FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
+_QUANT_STATE = ".quant_state."
+
+
+@dataclass(frozen=True)
+class TensorHeader:
+    dtype: str
+    shape: tuple[int, ...]
+    # From the start of the file.
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    path: Path
+    header: TensorHeader
+
+    def read(self, offset: int, size: int) -> bytes:
+        try:
+            with self.path.open("rb", buffering=0) as file:
+                return os.pread(file.fileno(), size, self.header.start + offset)
+        except OSError as error:
+            raise InputError(f"cannot read {self.path}: {error.strerror}") from None
+
+    def pieces(self, size: int) -> Iterator[bytes]:
+        total = self.header.end - self.header.start
+        return (self.read(offset, min(size, total - offset)) for offset in range(0, total, size))
+
+    def floats(self, first: int, count: int) -> list[float]:
+        """Its type must be one of `FLOAT_BYTES`."""
+        dtype = self.header.dtype
+        content = self.read(first * FLOAT_BYTES[dtype], count * FLOAT_BYTES[dtype])
+        if dtype == "BF16":
+            widened = bytearray(2 * len(content))
+            widened[2::4], widened[3::4] = content[0::2], content[1::2]
+            content = bytes(widened)
+        return list(struct.unpack(f"<{count}{'e' if dtype == 'F16' else 'f'}", content))
+
+    def is_copy_of(self, other: "StoredTensor") -> bool:
+        if (self.header.dtype, self.header.shape) != (other.header.dtype, other.header.shape):
+            return False
+        return all(map(bytes.__eq__, self.pieces(_COMPARED_BYTES), other.pieces(_COMPARED_BYTES)))
+
+
+def stored_tensors(folder: Path) -> dict[str, StoredTensor]:
+    return {key: it for path in weight_files(folder) for key, it in tensors_in(path).items()}
+
+
+def tensors_in(path: Path) -> dict[str, StoredTensor]:
+    return {key: StoredTensor(path, header) for key, header in read_header(path).items()}
+
+
+def quantized_keys(keys: Iterable[str]) -> set[str]:
+    """Those of quantized weights and of their parts, such as `NAME.absmax`."""
+    keys = set(keys)
+    weights = {key.rpartition(_QUANT_STATE)[0] for key in keys if _QUANT_STATE in key}
+    return weights | {key for key in keys if key.rpartition(".")[0] in weights}
+
+
+def read_header(path: Path) -> dict[str, TensorHeader]:
+    try:
+        file_size = path.stat().st_size
+        with path.open("rb") as file:
+            header_size = int.from_bytes(file.read(8), "little")
+            if header_size > min(file_size - 8, _MAX_HEADER_BYTES):
+                raise InputError(f"{path} is truncated, or is not a safetensors file")
+            tensors = {
+                name: TensorHeader(
+                    str(entry["dtype"]),
+                    tuple(map(int, entry["shape"])),
+                    start=8 + header_size + int(entry["data_offsets"][0]),
+                    end=8 + header_size + int(entry["data_offsets"][1]),
+                )
+                for name, entry in json.loads(file.read(header_size)).items()
+                if name != "__metadata__"
+            }
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):
+        raise InputError(f"{path} has a malformed safetensors header") from None
+
+    if not all(8 + header_size <= tensor.start <= tensor.end for tensor in tensors.values()):
+        raise InputError(f"{path} has a malformed safetensors header")
+    needed = max((tensor.end for tensor in tensors.values()), default=0)
+    if file_size < needed:
+        raise InputError(f"{path} is truncated: it has {file_size:,} of {needed:,} bytes")
+    return tensors
+
+
+def weight_files(folder: Path) -> list[Path]:
+    return _whole_or_shards(folder / MODEL_WEIGHTS, folder / WEIGHT_INDEX)
+
+
+def pickled_weight_files(folder: Path) -> list[Path]:
+    return _whole_or_shards(folder / _PICKLED_WEIGHTS, folder / f"{_PICKLED_WEIGHTS}.index.json")
+
+
+def _whole_or_shards(whole: Path, index: Path) -> list[Path]:
+    if whole.exists():
+        return [whole]
+    if not index.exists():
+        return []
+    weight_map = read_json_object(index, _MAX_INDEX_VALUES).get("weight_map")
+    if not isinstance(weight_map, dict) or not weight_map:
+        raise InputError(f"{index} has no weight_map")
+    names = sorted({str(name) for name in weight_map.values()})
+    return [_shard(index, name) for name in names]
+
+
+def _shard(index: Path, name: str) -> Path:
+    """Links are followed, since the Hugging Face cache is made of them."""
+    path = Path(os.path.normpath(name))
+    if path.is_absolute() or path.parts[:1] in ((), ("..",)) or not name.isprintable():
+        raise InputError(f"{index}: the shard {name!r} is not inside the model's folder")
+    return index.parent / path
+
+
+def require_weights(folder: Path) -> None:
+    if not weight_files(folder):
+        raise InputError(
+            f"{folder} has no weights: no {MODEL_WEIGHTS} or {_PICKLED_WEIGHTS}, and no index of "
+            "their shards"
+        )
+
+
+def stored_dtype(files: list[Path]) -> str:
+    """The one type of all weight matrices, or else float32, which holds any of them exactly."""
+    dtypes = {
+        tensor.dtype
+        for path in files
+        for name, tensor in read_header(path).items()
+        if name.endswith(".weight") and len(tensor.shape) == 2 and tensor.dtype[:1] in ("F", "B")
+    }
+    return _DTYPE_NAMES.get(dtypes.pop(), "float32") if len(dtypes) == 1 else "float32"
+
+
+def configured_dtype(config: dict[str, object]) -> str:
+    """The type that a model's config claims for its weights."""
+    name = config.get("dtype") or config.get("torch_dtype")
+    return name if isinstance(name, str) and name in _DTYPE_NAMES.values() else "float32"
+
+
+def stored_group_size(folder: Path) -> object:
+    """That of a quantized weight. None if there is none, or damage for the runtime to describe."""
+    for path in weight_files(folder):
+        for name, tensor in read_header(path).items():
+            if _QUANT_STATE in name and 0 < tensor.end - tensor.start <= _MAX_STATE_BYTES:
+                with suppress(OSError, ValueError, LookupError, TypeError), path.open("rb") as file:
+                    file.seek(tensor.start)
+                    return json.loads(file.read(tensor.end - tensor.start))["blocksize"]
+    return None

@@ -1,0 +1,1 @@
+"""A run, from its options to its results, and what it takes over from earlier runs."""

@@ -1,0 +1,72 @@
+"""The embedding and head that came with `--init-adapter`, in a run's checkpoints.
+
+The run is trained on them and leaves them frozen. Its result repeats them, but a checkpoint holds
+only what is trained, and so records their keys.
+"""
+
+import json
+from itertools import accumulate
+from pathlib import Path
+
+from graft.adapter.tensors import ADAPTER_WEIGHTS, PEFT_PREFIX, WRAPPER, weights_file
+from graft.errors import InputError
+from graft.model.weights import StoredTensor, stored_tensors, tensors_in
+from graft.options.saved import SAVED_OPTIONS, read_saved_options
+from graft.support.files import read_json_object
+from graft.toolchain.compiler import Program
+
+_SETTING = "embedding from --init-adapter"
+_NONE = "none"
+_PIECE_BYTES = 2**22
+
+
+def checkpoint_setting(program: Program, model: object, adapter: object) -> dict[str, str]:
+    """A resume must have the same. `model` and `adapter` are the job's."""
+    if not (isinstance(model, Path) and isinstance(adapter, Path)):
+        return {_SETTING: _NONE}
+    parameters = program.parameters.values()
+    frozen = {key for it in parameters if not it.is_in_adapter for key in it.model_keys}
+    frozen -= {WRAPPER.sub("", it.name) for it in parameters if it.is_in_adapter}
+    bases = stored_tensors(model)
+    keys = [
+        key
+        for key, tensor in tensors_in(adapter).items()
+        if (name := WRAPPER.sub("", key.removeprefix(PEFT_PREFIX))) in frozen
+        # PEFT saves an adapted embedding even if it is the model's own.
+        and not (name in bases and tensor.is_copy_of(bases[name]))
+    ]
+    return {_SETTING: ",".join(sorted(keys)) or _NONE}
+
+
+def add_to_gathered(checkpoint: Path, folder: Path) -> None:
+    """Completes the adapter that was gathered into `folder`."""
+    listed = read_json_object(checkpoint / "manifest.json").get("settings", {}).get(_SETTING)
+    if listed in (None, _NONE):
+        return
+    origin = read_saved_options(folder / SAVED_OPTIONS, ["init_adapter"])["init_adapter"]
+    try:
+        available = tensors_in(weights_file(origin))
+        kept = {key: available[key] for key in listed.split(",")}
+    except (InputError, KeyError):
+        raise InputError(
+            f"{checkpoint} needs the embedding of the adapter that its run started from, "
+            f"which is no longer at {origin}; put it back there"
+        ) from None
+    partial = folder / f".{ADAPTER_WEIGHTS}"
+    _write(tensors_in(folder / ADAPTER_WEIGHTS) | kept, partial)
+    partial.replace(folder / ADAPTER_WEIGHTS)
+
+
+def _write(tensors: dict[str, StoredTensor], path: Path) -> None:
+    """A piece at a time, where the safetensors library would hold them all."""
+    offsets = [0, *accumulate(it.header.end - it.header.start for it in tensors.values())]
+    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    for index, (key, tensor) in enumerate(tensors.items()):
+        layout = {"dtype": tensor.header.dtype, "shape": tensor.header.shape}
+        header[key] = layout | {"data_offsets": offsets[index : index + 2]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for tensor in tensors.values():
+            file.writelines(tensor.pieces(_PIECE_BYTES))

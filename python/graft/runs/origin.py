@@ -1,0 +1,56 @@
+"""The adapter that a command starts from: gathering it from a checkpoint, and checking its base."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from graft.errors import InputError
+from graft.model import fingerprint
+from graft.options import Options
+from graft.options.adapter_base import is_checkpoint, require_adapter_config
+from graft.runs import checkpoints
+from graft.support.files import read_json_object
+
+
+@contextmanager
+def with_adapter_gathered(options: Options) -> Iterator[Options]:
+    """`options` with an adapter's folder in place of a checkpoint, for as long as the block."""
+    name = "adapter" if options.adapter else "init_adapter"
+    given = options.adapter or options.init_adapter
+    if given is None or not is_checkpoint(given):
+        yield options
+        return
+    require_adapter_config(given)
+    with tempfile.TemporaryDirectory(prefix="graft-") as folder:
+        checkpoints.gather(given, Path(folder))
+        try:
+            yield replace(options, **{name: Path(folder)})  # type: ignore[arg-type]
+        except InputError as error:
+            raise InputError(str(error).replace(folder, str(given))) from None
+
+
+def check_base(options: Options, adapter_dir: Path, model_dir: Path) -> None:
+    """On another base an adapter still loads, and makes a worse model."""
+    if options.allow_other_base:
+        return
+    if difference := fingerprint.describe_difference(adapter_dir, model_dir):
+        raise InputError(
+            f"{options.model} is not the base that the adapter in {adapter_dir} was trained on: "
+            f"{difference}; {_way_to_the_base(options, adapter_dir)}"
+            "pass --allow-other-base to use it all the same"
+        )
+
+
+def _way_to_the_base(options: Options, adapter_dir: Path) -> str:
+    base = read_json_object(require_adapter_config(adapter_dir)).get("base_model_name_or_path")
+    if not isinstance(base, str) or not base:
+        return ""
+    if Path(base).is_absolute():
+        is_elsewhere = Path(base).exists() and Path(base) != Path(options.model).resolve()
+        return f"use --model {base}, or " if is_elsewhere else ""
+    if base != options.model:
+        return f"use --model {base}, or "
+    commit = fingerprint.commit_of_base(adapter_dir)
+    return f"use --revision {commit}, or " if commit else ""

@@ -1,0 +1,233 @@
+"""What `--resume-from-checkpoint` continues, and whether the options allow it.
+
+The runtime picks and loads the checkpoint, and has the last word. Comparing options here as well
+refuses a wrong one before the download and the export.
+"""
+
+import filecmp
+import hashlib
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+from datetime import date
+from pathlib import Path
+
+from graft.adapter.config import FIXED_BY_ADAPTER
+from graft.errors import InputError
+from graft.model.folder import CONFIG
+from graft.model.quantization import QUANTIZATION_OPTIONS, is_quantized
+from graft.options import Options
+from graft.options.mesh import Mesh
+from graft.options.saved import SAVED_OPTIONS, read_saved_options, saved_labels_version
+from graft.options.table import flag_of
+from graft.output.results import METRICS, holds_weights
+from graft.runs import checkpoints
+from graft.support.console import say, warn
+from graft.support.files import read_json_object
+
+AUTO = "auto"
+
+_TOKENS = ("add_special_tokens", "trainable_token_indices")
+# With another value, the saved weights would mean something else, or the step another row.
+_FIXED = ("full_finetune", *FIXED_BY_ADAPTER, *_TOKENS, "global_batch_size", "shuffle", "seed")
+# These may change, but more often they were forgotten.
+_NOTED = (
+    "learning_rate",
+    "lr_scheduler_type",
+    "warmup_steps",
+    "weight_decay",
+    "max_grad_norm",
+    "lora_dropout",
+    "disable_dropout",
+    "label_smoothing",
+    "z_loss",
+)
+_KEPT_UNLESS_GIVEN = ("learning_rate", "max_length")
+_HARDWARE = ("device", "tp", "pp", "pp_chunks", "dp", "zero", "max_memory")
+_AUTOMATIC = ("dtype", "micro_batch_tokens", "dual_batch")
+# Saving a model again changes these.
+_CONFIG_REMARKS = ("transformers_version", "_name_or_path")
+
+
+@dataclass(frozen=True)
+class Resume:
+    """The default is a new run."""
+
+    # The job's `resume`.
+    source: str | None = None
+    # Whether the run continues the one whose results are in its output folder.
+    is_in_place: bool = False
+    # The newest candidate that looks valid, and the options of the run that wrote it.
+    checkpoint: Path | None = None
+    saved: Options | None = None
+
+    @staticmethod
+    def of(options: Options) -> "Resume":
+        wanted, output_dir = options.resume_from_checkpoint, options.output_dir
+        if wanted is None or output_dir is None:
+            return Resume()
+        if wanted != AUTO:
+            path = Path(wanted).expanduser().resolve()
+            checkpoints.inspect(path)
+            is_in_place = any(map(path.samefile, checkpoints.newest_first(output_dir)))
+            return Resume(str(path), is_in_place, path, _saved_options(path, options))
+
+        candidates = checkpoints.newest_first(output_dir)
+        for path in candidates:
+            with suppress(InputError):  # The runtime says why it skips this one.
+                checkpoints.inspect(path)
+                break
+        else:
+            return Resume(AUTO, is_in_place=bool(candidates))
+        return Resume(AUTO, True, path, _saved_options(path, options))
+
+    def check(self, options: Options) -> None:
+        if self.source == AUTO and not self.is_in_place:
+            say(f"{options.output_dir} has no checkpoint, so training starts afresh")
+        self._refuse_changes(options, _FIXED)
+        for difference in self._differences(options, _NOTED):
+            warn(difference)
+
+    def check_quantization(self, options: Options) -> None:
+        """Comes later than `check`, since the model's config may decide it."""
+        self._refuse_changes(options, _quantization_names(options))
+
+    def _refuse_changes(self, options: Options, names: tuple[str, ...]) -> None:
+        if refused := self._differences(options, names):
+            raise InputError(f"cannot resume: {refused[0]}")
+
+    def _differences(self, options: Options, names: tuple[str, ...]) -> list[str]:
+        return [
+            f"{flag_of(name)} is {_text(getattr(options, name))}, but {self.checkpoint} "
+            f"was trained with {_text(getattr(self.saved, name))}"
+            for name in names
+            if self.saved is not None and getattr(options, name) != getattr(self.saved, name)
+        ]
+
+    def check_length(self, options: Options, total_steps: int) -> None:
+        """A forgotten --max-steps must not replace a finished run by its own beginning."""
+        folder = options.output_dir
+        if not self.is_in_place or options.overwrite_output_dir or folder is None:
+            return
+        if holds_weights(folder) and (folder / METRICS).exists():
+            steps_done = (folder / METRICS).read_bytes().count(b"\n")
+            if total_steps < steps_done:
+                raise InputError(
+                    f"{folder} holds the result of {steps_done} steps, and this run has only "
+                    f"{total_steps}; choose another --output-dir, or pass --overwrite-output-dir"
+                )
+
+    def with_earlier_tokens(self, options: Options) -> Options:
+        """What the run added and trained by itself is not decided again."""
+        if (saved := self.saved) is None:
+            return options
+        if options.trainable_token_indices is None:
+            options = replace(options, trainable_token_indices=saved.trainable_token_indices)
+        # Markers come after the tokens that were given.
+        given = options.add_special_tokens
+        if given == saved.add_special_tokens[: len(given)]:
+            options = replace(options, add_special_tokens=saved.add_special_tokens)
+        return options
+
+    def with_earlier_labels(self, options: Options) -> Options:
+        """The rules for labels and the template's date stay, so that the rows are the same."""
+        if self.saved is None:
+            return options
+        return replace(
+            options,
+            labels_version=self.saved.labels_version,
+            template_date=options.template_date or self.saved.template_date,
+        )
+
+    def with_earlier_defaults(self, options: Options) -> Options:
+        """A run goes on with the defaults of the release that started it."""
+        if self.saved is None:
+            return options
+        unset = (name for name in _KEPT_UNLESS_GIVEN if name not in options.given)
+        return replace(options, **{name: getattr(self.saved, name) for name in unset})
+
+    def with_earlier_mesh(self, options: Options) -> Options:
+        """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
+        saved, axes = self.saved, {"tp", "pp", "dp"}
+        if saved is None or Mesh.of(saved).ranks != options.devices or axes & options.given:
+            return options
+        if saved.dp > 1 and saved.dp % (options.dp_shard_size or 1) != 0:
+            return options
+        options = replace(
+            options, tp=saved.tp, pp=saved.pp, dp=saved.dp, given=options.given | axes
+        )
+        if "zero" in options.given or options.max_memory != saved.max_memory:
+            return options
+        return replace(options, zero=saved.zero, given=options.given | {"zero"})
+
+    def choices_for(self, options: Options) -> Options | None:
+        """The options that settle what is on auto: on the same hardware, those of the last run."""
+        if self.saved is None:
+            return None
+        is_same = (Mesh.of(self.saved), self.saved.device) == (Mesh.of(options), options.device)
+        return self.saved if is_same else None
+
+    @contextmanager
+    def metrics_brought_to(self, output_dir: Path) -> Iterator[None]:
+        """Copies those of another folder's run, for the runtime to cut back and continue."""
+        if (
+            self.is_in_place
+            or not self.checkpoint
+            or not (self.checkpoint.parent / METRICS).exists()
+        ):
+            yield
+            return
+        source, copy = self.checkpoint.parent / METRICS, output_dir / METRICS
+        try:
+            shutil.copyfile(source, copy)
+            yield
+        except BaseException:
+            # An untouched copy would pass for a result, and get the next attempt refused.
+            with suppress(OSError):
+                if filecmp.cmp(source, copy, shallow=False):
+                    copy.unlink()
+            raise
+
+
+def fixed_settings(options: Options, model_dir: Path) -> dict[str, str]:
+    """What gives the trained weights their meaning, but shows in no tensor."""
+    config = read_json_object(model_dir / CONFIG)
+    content = {key: value for key, value in config.items() if key not in _CONFIG_REMARKS}
+    fingerprint = hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:16]
+    settings = {flag_of(name): _text(getattr(options, name)) for name in _fixed_names(options)}
+    return settings | {f"fingerprint of the model's {CONFIG}": fingerprint}
+
+
+def _fixed_names(options: Options) -> tuple[str, ...]:
+    return (*_FIXED, *_quantization_names(options))
+
+
+def _quantization_names(options: Options) -> tuple[str, ...]:
+    return QUANTIZATION_OPTIONS if is_quantized(options) else ("quant", "quant_pattern")
+
+
+def _saved_options(checkpoint: Path, options: Options) -> Options | None:
+    path = checkpoint / "files" / SAVED_OPTIONS
+    if not path.exists():  # A job that was written by hand need not save any.
+        return None
+    names = (*_FIXED, *QUANTIZATION_OPTIONS, *_NOTED, *_KEPT_UNLESS_GIVEN, *_HARDWARE, *_AUTOMATIC)
+    saved = read_saved_options(path, (*names, "template_date"))
+    # Runs of the first release trained no tokens.
+    saved["trainable_token_indices"] = saved["trainable_token_indices"] or ""
+    version = saved_labels_version(path)
+    if version == 1:
+        # Such a run saved no date. It wrote this file after it had rendered its rows.
+        saved["template_date"] = saved["template_date"] or _day_of(path)
+    return Options(options.model, labels_version=version, **saved)
+
+
+def _day_of(path: Path) -> str:
+    return date.fromtimestamp(path.stat().st_mtime).isoformat()
+
+
+def _text(value: object) -> str:
+    if isinstance(value, tuple):
+        return " ".join(value) or "none"
+    return f"{value:g}" if isinstance(value, float) else str(value).lower() or "none"

@@ -1,0 +1,97 @@
+"""Chooses the tokens whose rows an adapter trains by default: those that the base never learnt.
+
+Low-rank adapters on the blocks cannot make a model say such a token, since its row in the head is
+no different from that of any other unused one.
+"""
+
+from dataclasses import replace
+from itertools import chain, islice
+
+from graft.data.cache import StoredRows
+from graft.data.prepare import Prepared
+from graft.data.rows_file import read_rows
+from graft.errors import InputError
+from graft.model.module_matching import selects
+from graft.model.outline import Outline
+from graft.options import Options
+from graft.options.token_lists import MAX_TRAINABLE_TOKENS, ids_by_module
+from graft.support.console import say, warn
+from graft.tokens.added import RunTokens
+from graft.tokens.unlearnt_rows import unlearnt_ids
+
+# A template's markers are in every row, so the start of the data shows them.
+_SCANNED_TOKENS = 2**18
+_SHOWN = 8
+
+
+def with_trainable_tokens(options: Options, tokens: RunTokens, prepared: Prepared) -> Options:
+    chosen = options.trainable_token_indices
+    added = set(tokens.special.values())
+    if options.full_finetune or chosen == "":
+        return options
+    if chosen is not None:
+        _check_added_are_trained(options, tokens, chosen)
+        return options
+
+    used = _used_added_ids(tokens, prepared.rows[0]) if prepared.rows else set()
+    if not (added or used or tokens.new_markers):
+        return replace(options, trainable_token_indices="")
+    outline = Outline.read(prepared.graph.path)
+    ids = added | set(tokens.new_markers)
+    for keys in {outline.weight_keys(outline.embedding), outline.weight_keys(outline.head)}:
+        ids |= unlearnt_ids(tokens.model_dir, keys, used - ids, tokens.ids.added.values())
+    modules = _modules_to_wrap(options, outline)
+    if not ids or not modules:
+        return replace(options, trainable_token_indices="")
+    if len(ids) > MAX_TRAINABLE_TOKENS:
+        raise InputError(
+            f"an adapter trains the rows of at most {MAX_TRAINABLE_TOKENS:,} tokens, and this run "
+            f"has {len(ids):,} new ones; pass --modules-to-save {outline.embedding},{outline.head}"
+        )
+
+    names = [token for token, index in tokens.ids.added.items() if index in ids]
+    more = f" and {len(names) - _SHOWN:,} more" if len(names) > _SHOWN else ""
+    say(f"Training the rows of {', '.join(names[:_SHOWN])}{more}, which are new to the model")
+    listed = ",".join(map(str, sorted(ids)))
+    text = ";".join(f"{module}={listed}" for module in sorted(modules))
+    is_plain = outline.is_tied and modules == [outline.embedding]
+    return replace(options, trainable_token_indices=listed if is_plain else text)
+
+
+def _used_added_ids(tokens: RunTokens, rows: StoredRows) -> set[int]:
+    """Rows that came as ids are the user's own affair."""
+    if not rows.statistics.tokenizer_use.stop_ids:
+        return set()
+    ids = chain.from_iterable(row.input_ids for row in read_rows(rows.path))
+    # Some tokenizers have runs of spaces among their added tokens.
+    added = {index for token, index in tokens.ids.added.items() if token.strip()}
+    return added.intersection(islice(ids, _SCANNED_TOKENS))
+
+
+def _modules_to_wrap(options: Options, outline: Outline) -> list[str]:
+    """A module with an adapter, or that is trained in full, learns the tokens that way."""
+
+    def is_free(module: str) -> bool:
+        parents = (module.rsplit(".", depth)[0] for depth in range(module.count(".") + 1))
+        is_saved = any(selects(options.modules_to_save, parent) for parent in parents)
+        return not is_saved and not selects(options.lora_target_modules, module)
+
+    free = [it for it in (outline.embedding, outline.head) if it is not None and is_free(it)]
+    if not outline.is_tied:
+        return free
+    # A tied head follows its embedding, and in PEFT cannot be kept from doing so.
+    return free[:1] if outline.head in free else []
+
+
+def _check_added_are_trained(options: Options, tokens: RunTokens, chosen: str) -> None:
+    trained = set(chain.from_iterable(ids_by_module(chosen).values()))
+    untrained = [token for token, index in tokens.special.items() if index not in trained]
+    if not untrained:
+        return
+    if "trainable_token_indices" in options.given:
+        warn(f"--trainable-token-indices leaves out {untrained[0]}, so its rows stay as they start")
+    elif options.init_adapter and options.given & {"add_special_tokens", "chat_template"}:
+        raise InputError(
+            f"the adapter in {options.init_adapter} trains other tokens than {untrained[0]}; "
+            "merge it with `graft merge`, and train a new adapter on the merged model"
+        )
