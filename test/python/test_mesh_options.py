@@ -44,7 +44,7 @@ def test_the_compiler_gets_the_mesh():
     options = parse('--tp 2 --dp 3 --zero 1 --no-overlap --zero-pattern a=1 --zero-pattern "=2')
     pipeline = pipeline_options(options, train=True, stored_dtype="float32")
     expected = r'tp=2 pp=1 pp-chunks=1 dp=3 zero=1 overlap=false zero-pattern="a=1;\x22=2"'
-    assert pipeline.endswith(expected)
+    assert set(expected.split()) <= set(pipeline.split())
 
 
 def test_trls_device_is_a_data_parallel_rank():

@@ -37,8 +37,6 @@ _VARIANT_FIELDS = (
 _OPTION_OF_FIELD = {"r": "lora_r", "lora_alpha": "lora_alpha", "lora_dropout": "lora_dropout"} | {
     field: field for field in _VARIANT_FIELDS
 }
-# With another value of one of these options, an adapter's tensors would mean something else.
-FIXED_BY_ADAPTER = ("lora_r", "lora_alpha", *_VARIANT_FIELDS)
 # Fields that we read, that only describe, or that matter only beside a field that we refuse.
 _HARMLESS_FIELDS = {
     *_OPTION_OF_FIELD,

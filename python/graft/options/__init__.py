@@ -1,6 +1,6 @@
-"""The options of every command: declared in `table`, read and checked by `resolve`."""
+"""The options of every command: declared in `groups`, read and checked by `resolve`."""
 
 from graft.options.resolve import resolve_options
-from graft.options.table import Options
+from graft.options.table import Options, Settings
 
-__all__ = ["Options", "resolve_options"]
+__all__ = ["Options", "Settings", "resolve_options"]

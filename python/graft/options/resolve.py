@@ -10,7 +10,8 @@ from graft.options.adapter_base import base_of
 from graft.options.kinds import SOURCES, ZERO_PATTERNS
 from graft.options.module_patterns import ALPHAS, FORMATS, RANKS
 from graft.options.names import look_up
-from graft.options.table import COMMANDS, SPECS, TRAINING, Options, flag_of
+from graft.options.spec import TRAINING
+from graft.options.table import COMMANDS, SPECS, Options, flag_of
 from graft.options.token_lists import TOKENS
 from graft.support.files import read_text
 

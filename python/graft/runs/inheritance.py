@@ -15,8 +15,7 @@ from graft.options.table import SPECS
 INHERITED = tuple(
     name
     for name, spec in SPECS.items()
-    if "train" in spec.commands
-    and (spec.group in ("data", "tokens", "precision") or spec.is_inherited)
+    if "train" in spec.commands and (spec.group in ("data", "precision") or spec.is_inherited)
 )
 # These say where the rows are, which means nothing for another data set.
 _OF_THE_DATA_SET = ("dataset_config", "dataset_train_split", "dataset_test_split")

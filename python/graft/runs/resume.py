@@ -14,14 +14,14 @@ from dataclasses import dataclass, replace
 from datetime import date
 from pathlib import Path
 
-from graft.adapter.config import FIXED_BY_ADAPTER
 from graft.errors import InputError
 from graft.model.folder import CONFIG
 from graft.model.quantization import QUANTIZATION_OPTIONS, is_quantized
 from graft.options import Options
 from graft.options.mesh import Mesh
 from graft.options.saved import SAVED_OPTIONS, read_saved_options, saved_labels_version
-from graft.options.table import flag_of
+from graft.options.spec import OnResume
+from graft.options.table import SPECS, flag_of
 from graft.output.results import METRICS, holds_weights
 from graft.runs import checkpoints
 from graft.support.console import say, warn
@@ -29,24 +29,6 @@ from graft.support.files import read_json_object
 
 AUTO = "auto"
 
-_TOKENS = ("add_special_tokens", "trainable_token_indices")
-# With another value, the saved weights would mean something else, or the step another row.
-_FIXED = ("full_finetune", *FIXED_BY_ADAPTER, *_TOKENS, "global_batch_size", "shuffle", "seed")
-# These may change, but more often they were forgotten.
-_NOTED = (
-    "learning_rate",
-    "lr_scheduler_type",
-    "warmup_steps",
-    "weight_decay",
-    "max_grad_norm",
-    "lora_dropout",
-    "disable_dropout",
-    "label_smoothing",
-    "z_loss",
-)
-_KEPT_UNLESS_GIVEN = ("learning_rate", "max_length")
-_HARDWARE = ("device", "tp", "pp", "pp_chunks", "dp", "zero", "max_memory")
-_AUTOMATIC = ("dtype", "micro_batch_tokens", "dual_batch")
 # Saving a model again changes these.
 _CONFIG_REMARKS = ("transformers_version", "_name_or_path")
 
@@ -86,19 +68,23 @@ class Resume:
     def check(self, options: Options) -> None:
         if self.source == AUTO and not self.is_in_place:
             say(f"{options.output_dir} has no checkpoint, so training starts afresh")
-        self._refuse_changes(options, _FIXED)
-        for difference in self._differences(options, _NOTED):
+        self._refuse_changes(
+            options, [it for it in _fixed_names(options) if it not in QUANTIZATION_OPTIONS]
+        )
+        for difference in self._differences(options, _names_that(OnResume.WARN)):
             warn(difference)
 
     def check_quantization(self, options: Options) -> None:
         """Comes later than `check`, since the model's config may decide it."""
-        self._refuse_changes(options, _quantization_names(options))
+        self._refuse_changes(
+            options, [it for it in _fixed_names(options) if it in QUANTIZATION_OPTIONS]
+        )
 
-    def _refuse_changes(self, options: Options, names: tuple[str, ...]) -> None:
+    def _refuse_changes(self, options: Options, names: list[str]) -> None:
         if refused := self._differences(options, names):
             raise InputError(f"cannot resume: {refused[0]}")
 
-    def _differences(self, options: Options, names: tuple[str, ...]) -> list[str]:
+    def _differences(self, options: Options, names: list[str]) -> list[str]:
         return [
             f"{flag_of(name)} is {_text(getattr(options, name))}, but {self.checkpoint} "
             f"was trained with {_text(getattr(self.saved, name))}"
@@ -145,7 +131,7 @@ class Resume:
         """A run goes on with the defaults of the release that started it."""
         if self.saved is None:
             return options
-        unset = (name for name in _KEPT_UNLESS_GIVEN if name not in options.given)
+        unset = (name for name in _names_that(OnResume.KEEP) if name not in options.given)
         return replace(options, **{name: getattr(self.saved, name) for name in unset})
 
     def with_earlier_mesh(self, options: Options) -> Options:
@@ -200,20 +186,23 @@ def fixed_settings(options: Options, model_dir: Path) -> dict[str, str]:
     return settings | {f"fingerprint of the model's {CONFIG}": fingerprint}
 
 
-def _fixed_names(options: Options) -> tuple[str, ...]:
-    return (*_FIXED, *_quantization_names(options))
+def _names_that(rules: OnResume) -> list[str]:
+    return [name for name, spec in SPECS.items() if spec.on_resume & rules]
 
 
-def _quantization_names(options: Options) -> tuple[str, ...]:
-    return QUANTIZATION_OPTIONS if is_quantized(options) else ("quant", "quant_pattern")
+def _fixed_names(options: Options) -> list[str]:
+    rules = OnResume.REFUSE
+    if is_quantized(options):
+        rules |= OnResume.REFUSE_IF_QUANTIZED
+    # A change of --full-finetune is the cause of any change in the adapter's options.
+    return sorted(_names_that(rules), key=lambda name: name != "full_finetune")
 
 
 def _saved_options(checkpoint: Path, options: Options) -> Options | None:
     path = checkpoint / "files" / SAVED_OPTIONS
     if not path.exists():  # A job that was written by hand need not save any.
         return None
-    names = (*_FIXED, *QUANTIZATION_OPTIONS, *_NOTED, *_KEPT_UNLESS_GIVEN, *_HARDWARE, *_AUTOMATIC)
-    saved = read_saved_options(path, (*names, "template_date"))
+    saved = read_saved_options(path, (name for name, spec in SPECS.items() if spec.on_resume))
     # Runs of the first release trained no tokens.
     saved["trainable_token_indices"] = saved["trainable_token_indices"] or ""
     version = saved_labels_version(path)

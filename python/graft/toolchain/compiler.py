@@ -12,6 +12,7 @@ from typing import Any
 from graft.errors import InputError
 from graft.model.module_matching import with_regexes_matched
 from graft.options import Options
+from graft.options.groups.mesh import MAX_AXIS_SIZE
 from graft.options.mesh import (
     Mesh,
     MeshLimits,
@@ -19,7 +20,7 @@ from graft.options.mesh import (
     program_capacity,
     zero_shards,
 )
-from graft.options.table import MAX_AXIS_SIZE
+from graft.options.table import SPECS
 from graft.support.files import read_text
 from graft.support.processes import failure, find_tool, run_to_end
 from graft.toolchain.diagnostics import Diagnostic, parse_diagnostics, report, texts_of
@@ -27,16 +28,6 @@ from graft.toolchain.diagnostics import Diagnostic, parse_diagnostics, report, t
 PROGRAM = "program.json"
 # The name of the one tensor that each adapted module has.
 ADAPTED_MODULE = re.compile(r"(?P<module>.+)\.lora_(?:A\.weight|embedding_A)")
-# The pipeline has these under the same names. None leaves the choice to it.
-_OPTIONS_OF_THE_SAME_NAME = (
-    *("lora_r", "lora_alpha", "lora_dropout", "allow_unmatched_targets", "use_dora", "use_rslora"),
-    *("rank_pattern", "alpha_pattern", "modules_to_save", "bias"),
-    *("dtype", "quant", "double_quant", "quant_group_size", "quant_pattern"),
-    *("quant_embeddings", "quant_head"),
-    *("label_smoothing", "z_loss", "weight_decay", "max_grad_norm", "disable_dropout"),
-    *("fuse_loss", "fuse_products", "prune_tokens", "rebuild_inputs", "rebuild_all_inputs"),
-    *("round_attention", "loss_chunk", "recompute_share", "feed_forward_tile"),
-)
 _MESH_LIMIT = re.compile(r"(?:tp|pp \* pp-chunks) can be at most (\d+)")
 
 
@@ -100,37 +91,37 @@ class Program:
 
 def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str:
     """The argument of `--graft-train-pipeline`. `options` must have nothing left on auto."""
-    settings = {
-        "train": train,
-        "lora": not options.full_finetune if train else options.adapter is not None,
-        "lora-targets": options.lora_target_modules,
-        "stored-dtype": stored_dtype,
-        "recompute": options.gradient_checkpointing,
-        "token-capacity": program_capacity(options),
+    lora = not options.full_finetune if train else options.adapter is not None
+    has_mesh = Mesh.of(options).ranks > 1
+    settings = {"train": train, "lora": lora, "stored-dtype": stored_dtype} | {
+        spec.pipeline: getattr(options, name)
+        for name, spec in SPECS.items()
+        if spec.pipeline and (has_mesh or spec.group != "mesh")
     }
-    for name in _OPTIONS_OF_THE_SAME_NAME:
-        settings[name.replace("_", "-")] = getattr(options, name)
-    settings["vocabulary"] = options.resized_vocabulary
-    if settings["lora"] and options.trainable_token_indices:
-        settings["trainable-token-indices"] = options.trainable_token_indices
-    for part in ("activations", "weights"):
-        if options.offload in (part, "all"):
-            settings[f"offload-{part}"] = True
-    if options.stochastic_rounding:
-        settings["quant-seed"] = options.quant_seed
-    # A model's config may name modules that the graph lacks.
-    if options.quant_pattern and (options.is_prequantized or options.allow_unmatched_targets):
-        settings["quant-allow-unmatched"] = True
-    mesh = Mesh.of(options)
-    if mesh.ranks > 1:
-        settings |= {"tp": mesh.tp, "pp": mesh.pp, "pp-chunks": mesh.chunks, "dp": mesh.dp}
-        settings |= {"zero": options.zero, "overlap": options.overlap}
-        settings["zero-pattern"] = options.zero_pattern
-        settings["dp-shard-size"] = options.dp_shard_size and zero_shards(options)
-        settings["dual-batch"] = options.dual_batch
+    settings |= _derived_settings(options, lora=lora)
     return " ".join(
         f"{key}={_spelled(value)}" for key, value in settings.items() if value is not None
     )
+
+
+def _derived_settings(options: Options, *, lora: bool) -> dict[str, Any]:
+    """Those that follow from several options. None leaves the choice to the pipeline."""
+    settings: dict[str, Any] = {
+        "token-capacity": program_capacity(options),
+        "vocabulary": options.resized_vocabulary,
+        "trainable-token-indices": (options.trainable_token_indices or None) if lora else None,
+        "quant-seed": options.quant_seed if options.stochastic_rounding else None,
+    }
+    for part in ("activations", "weights"):
+        if options.offload in (part, "all"):
+            settings[f"offload-{part}"] = True
+    # A model's config may name modules that the graph lacks.
+    if options.quant_pattern and (options.is_prequantized or options.allow_unmatched_targets):
+        settings["quant-allow-unmatched"] = True
+    if (mesh := Mesh.of(options)).ranks > 1:
+        settings["pp-chunks"] = mesh.chunks
+        settings["dp-shard-size"] = options.dp_shard_size and zero_shards(options)
+    return settings
 
 
 def compile_graph(
