@@ -14,7 +14,7 @@ from pathlib import Path
 
 import shapes
 import workload
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from mesh_runs import train
 
 ADDRESSES = ("10.77.0.1", "10.77.0.2")

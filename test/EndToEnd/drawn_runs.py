@@ -9,7 +9,7 @@ import oracle
 from drawing import instruction_set
 from families import ELEVEN
 from graft import InputError, api
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.model.quantization import QUANTIZATION_OPTIONS
 from matching import assert_matches
 from quantized_files import write_dequantized

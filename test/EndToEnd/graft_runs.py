@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from unittest import mock
 
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.cli import main
 from graft.model.weights import MODEL_WEIGHTS
 from graft.toolchain import runtime

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 import oracle
 import pytest
 import torch
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft_runs import read_metrics
 from matching import TOLERANCES, assert_matches, errors
 from mesh_recipes import DROPOUT, FAMILIES, MESHES

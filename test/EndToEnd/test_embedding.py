@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.cli import main
 from graft.support.processes import find_tool
 from manual_pages import EXAMPLE, commands

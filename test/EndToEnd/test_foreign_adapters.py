@@ -6,7 +6,7 @@ from dataclasses import asdict
 import oracle
 import pytest
 import torch
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft_runs import read_metrics
 from peft import LoraConfig, PeftModel, get_peft_model
 from recipes import LLAMA, QWEN3, ROWS, VOCABULARY, Model, Recipe, random_row

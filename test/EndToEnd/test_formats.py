@@ -7,7 +7,7 @@ import oracle
 import pytest
 import torch
 from graft import api
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.model.quantization import QUANTIZATION_OPTIONS
 from matching import assert_matches, have_same_bits
 from mesh_recipes import DROPOUT, FAMILIES, MESHES

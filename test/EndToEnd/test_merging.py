@@ -9,7 +9,7 @@ import pytest
 import torch
 from families import ELEVEN
 from graft import api
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.options.saved import SAVED_OPTIONS
 from peft import PeftModel
 from quantized_files import load_tensors, write_dequantized

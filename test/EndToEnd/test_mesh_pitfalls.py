@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 import oracle
 import pytest
 import torch
-from graft.adapter.config import ADAPTER_WEIGHTS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.data import Row
 from graft.model.weights import MODEL_WEIGHTS
 from graft_runs import read_metrics

@@ -5,8 +5,8 @@ import re
 from dataclasses import asdict
 
 import pytest
-from graft.adapter.config import ADAPTER_WEIGHTS
-from graft.output.results import TRACE
+from graft.adapter.tensors import ADAPTER_WEIGHTS
+from graft.output.ownership import TRACE
 from recipes import LLAMA, VOCABULARY, random_row
 
 LENGTHS, PROMPTS = (37, 5, 70), (12, 1, 30)

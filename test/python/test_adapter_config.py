@@ -6,16 +6,16 @@ import numpy as np
 import pytest
 from graft.adapter.config import (
     adapter_config,
+    adapter_settings,
     check_targets,
     scale_of,
     target_modules,
-    with_adapter_settings,
 )
 from graft.errors import InputError
 from graft.options import Options
 from graft.options.resolve import resolve_options
 from graft.options.saved import SAVED_OPTIONS, saved_form
-from graft.runs.inheritance import with_run_settings
+from graft.runs.inheritance import inherited_settings
 from graft.support.files import write_json
 from graft.toolchain.compiler import Program
 from peft import LoraConfig
@@ -46,6 +46,10 @@ def adapter(tmp_path):
         return tmp_path
 
     return save
+
+
+def with_adapter_settings(options, folder):
+    return replace(options, **adapter_settings(options, folder))
 
 
 def test_settings_come_from_the_adapter(adapter):
@@ -154,7 +158,7 @@ def test_peft_reads_our_config(tmp_path):
 
 
 def from_run(options, folder):
-    return with_run_settings(replace(options, adapter=folder), "eval")
+    return replace(options, **inherited_settings(replace(options, adapter=folder), "eval"))
 
 
 def test_quantization_comes_from_saved_options_unless_given(tmp_path):

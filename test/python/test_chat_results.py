@@ -15,7 +15,6 @@ from graft.options import Options
 from graft.options.saved import saved_form
 from graft.support.files import cache_dir
 from graft.tokens.saved_tokenizer import write_tokenizer
-from graft.workflows import training
 from test_chat_answers import UNCLOSED
 from test_data_text import chat
 from transformers import AutoConfig, AutoTokenizer, GenerationConfig
@@ -129,7 +128,7 @@ def test_a_run_keeps_its_date(train, out, tmp_path, monkeypatch):
 
     options = ("--chat-template", "{{ strftime_now('%F') }}" + tiny.CHATML, "--save-steps", 1)
     with monkeypatch.context() as patch:
-        patch.setattr(prepare, "date", Yesterday)
+        patch.setattr("graft.runs.steps.data.date", Yesterday)
         train(*options)
     day = json.loads((out / "graft_options.json").read_text())["options"]["template_date"]
     assert day < date.today().isoformat()
@@ -149,7 +148,7 @@ def test_a_checkpoint_from_before_the_stop_tokens_keeps_its_labels(train, out, m
     of = Tokenizer.of
     with monkeypatch.context() as patch:
         patch.setattr(Tokenizer, "of", lambda *args: replace(of(*args), labels_version=1))
-        patch.setattr(training, "saved_form", without_version)
+        patch.setattr("graft.runs.steps.results.saved_form", without_version)
         train(*options)
     for steps in (2, 3):
         train(*options, "--max-steps", steps, "--resume-from-checkpoint", "auto")

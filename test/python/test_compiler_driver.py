@@ -5,8 +5,8 @@ from graft.data import Row, Statistics
 from graft.errors import InputError
 from graft.model.folder import Limits
 from graft.options import Options
+from graft.options.schedule import total_steps
 from graft.planning.batches import token_capacity
-from graft.runs.steps.job import total_steps
 from graft.toolchain.compiler import pipeline_options
 from graft.toolchain.diagnostics import Diagnostic, parse_diagnostics
 

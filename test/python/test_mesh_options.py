@@ -150,8 +150,8 @@ def test_a_resumed_run_keeps_its_choice_of_dual_batch(was_dual):
 
 def test_a_resumed_run_gives_up_a_mesh_that_its_shard_size_does_not_fit():
     resume = Resume(saved=parse("--tp 2 --dp 3 --zero 3"))
-    assert resume.with_earlier_mesh(parse("--devices 6 --dp-shard-size 3")).dp == 3
-    assert "dp" not in resume.with_earlier_mesh(parse("--devices 6 --dp-shard-size 2")).given
+    assert resume.settings(parse("--devices 6 --dp-shard-size 3"))["dp"] == 3
+    assert "dp" not in resume.settings(parse("--devices 6 --dp-shard-size 2"))["given"]
 
 
 def test_each_half_of_a_dual_batch_must_hold_the_longest_row():

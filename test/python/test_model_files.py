@@ -6,6 +6,7 @@ from fnmatch import fnmatch
 import pytest
 import torch
 from graft.data import DataSource, prepare
+from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
 from graft.model import export_cache
 from graft.model.folder import Limits
@@ -137,6 +138,6 @@ def test_a_cached_graph_and_token_rows_need_no_worker(cached, config_only, jsonl
     for module in (export_cache, prepare):
         monkeypatch.delattr(module, "call_in_worker")
     source = DataSource((jsonl({"input_ids": [1, 2]}),), max_length=8)
-    prepared = prepare.prepare(config_only, [source])
-    assert prepared.graph == cached
-    assert prepared.rows[0].statistics.rows == 1
+    assert export_cache.graph_of(config_only) == cached
+    (rows,) = prepare.prepare_rows([source], Tokenizer(config_only), cached.limits)
+    assert rows.statistics.rows == 1

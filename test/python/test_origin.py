@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,7 @@ from graft.model.export_cache import export_graph
 from graft.options import resolve_options
 from graft.options.saved import SAVED_OPTIONS, saved_form
 from graft.options.table import SPECS
-from graft.runs.inheritance import INHERITED, with_run_settings
+from graft.runs.inheritance import INHERITED, inherited_settings
 from peft import AutoPeftModelForCausalLM
 from safetensors.torch import load_file, save_file
 from tiny_tokenizer import CHATML, PHI3
@@ -169,6 +170,10 @@ def test_a_resumed_run_keeps_what_it_started_with(run, data, tmp_path):
     checkpoint = first.output_dir / "checkpoint-1"
     again = api.train(**start, output_dir=tmp_path / "again", resume_from_checkpoint=checkpoint)
     assert again.last_step.loss == first.last_step.loss
+
+
+def with_run_settings(options, command):
+    return replace(options, **inherited_settings(options, command))
 
 
 def inheriting(folder, command, trained, **given):

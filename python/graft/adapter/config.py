@@ -2,16 +2,14 @@
 
 import math
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from graft.adapter.tensors import ADAPTER_WEIGHTS as ADAPTER_WEIGHTS
 from graft.adapter.tensors import TOKEN_ROWS, tensor_shapes
 from graft.errors import InputError
 from graft.model.location import revision_of
 from graft.model.module_matching import matches_end
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.adapter_base import require_adapter_config
 from graft.options.module_patterns import MODULE_NAME, entries_of, is_name_list, plain_number
 from graft.options.resolve import convert
@@ -61,8 +59,8 @@ _ACCEPTED_VALUES = {
 }
 
 
-def with_adapter_settings(options: Options, folder: Path) -> Options:
-    """`options` with the settings of the adapter in `folder`."""
+def adapter_settings(options: Options, folder: Path) -> Settings:
+    """Those of the adapter in `folder`. Refuses given `options` that contradict them."""
     path = require_adapter_config(folder)
     names = list(tensor_shapes(folder))
 
@@ -94,7 +92,7 @@ def with_adapter_settings(options: Options, folder: Path) -> Options:
     # Targets have many spellings, so given ones are judged by what they select: `check_targets`.
     if "lora_target_modules" not in options.given:
         settings |= {"lora_target_modules": targets, "allow_unmatched_targets": True}
-    return replace(options, **settings)
+    return settings
 
 
 def trainable_tokens(folder: Path) -> str:

@@ -6,14 +6,13 @@ The runtime checks the files against them.
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from graft.errors import InputError
 from graft.model.folder import CONFIG, QUANTIZATION_CONFIG
 from graft.model.weights import stored_group_size
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.resolve import convert
 from graft.options.table import default_of, usual_flag_of
 from graft.support.console import warn
@@ -48,8 +47,8 @@ def describe(options: Options) -> str:
     return options.quant
 
 
-def with_model_quantization(options: Options, model_dir: Path) -> Options:
-    """`options` with the quantization that the model was saved with, if any."""
+def stored_quantization(options: Options, model_dir: Path) -> Settings:
+    """That which the model was saved with, if any. Refuses given `options` that contradict it."""
     path = model_dir / CONFIG
     config = read_json_object(path).get(QUANTIZATION_CONFIG)
     if not config:
@@ -57,7 +56,7 @@ def with_model_quantization(options: Options, model_dir: Path) -> Options:
             _warn_of_idle_options(options, QUANTIZATION_OPTIONS, "without --quant")
         elif not options.stochastic_rounding:
             _warn_of_idle_options(options, ("quant_seed",), "without --stochastic-rounding")
-        return options
+        return {}
     try:
         stored = _stored_settings(config)
     except InputError as error:
@@ -88,7 +87,7 @@ def with_model_quantization(options: Options, model_dir: Path) -> Options:
             f"the adapter was trained on a base in {options.quant}, but {options.model} was saved "
             f"in {stored['quant']}"
         )
-    return replace(options, **settings, is_prequantized=True)  # type: ignore[arg-type]
+    return settings | {"is_prequantized": True}
 
 
 def own_config(options: Options) -> dict[str, object]:

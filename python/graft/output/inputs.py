@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from graft.adapter.config import ADAPTER_CONFIG, ADAPTER_WEIGHTS
-from graft.adapter.tensors import PICKLED_ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_CONFIG
+from graft.adapter.tensors import ADAPTER_WEIGHTS, PICKLED_ADAPTER_WEIGHTS
 from graft.errors import InputError
 from graft.model.export_cache import GIVEN_GRAPH
 from graft.model.folder import CONFIG, GENERATION_CONFIG, tokenizer_files

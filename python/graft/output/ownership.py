@@ -14,7 +14,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from graft.adapter.config import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_CONFIG
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.errors import InputError
 from graft.model.export_cache import GIVEN_GRAPH
 from graft.model.folder import CODE_PATTERN, CONFIG, GENERATION_CONFIG, tokenizer_files

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from graft.adapter.config import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_CONFIG
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.errors import InputError
 from graft.model.folder import CONFIG, GENERATION_CONFIG, VOCABULARY_FILES, tokenizer_files
 from graft.model.weights import WEIGHT_INDEX

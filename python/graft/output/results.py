@@ -9,16 +9,22 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from graft.adapter.config import ADAPTER_CONFIG, ADAPTER_WEIGHTS
+from graft.adapter.config import ADAPTER_CONFIG
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.errors import GraftError, InputError
 from graft.model.folder import CONFIG
 from graft.model.weights import MODEL_WEIGHTS
 from graft.options.saved import SAVED_OPTIONS
 from graft.output.folder_lock import exclusive_use
 from graft.output.inputs import Inputs
-from graft.output.ownership import METRICS as METRICS
-from graft.output.ownership import MODEL_SHARDS, RESULTS, Ownership, begins_as, is_checkpoint
-from graft.output.ownership import TRACE as TRACE
+from graft.output.ownership import (
+    METRICS,
+    MODEL_SHARDS,
+    RESULTS,
+    Ownership,
+    begins_as,
+    is_checkpoint,
+)
 from graft.output.publishing import (
     STAGING_PREFIX,
     Publication,

@@ -1,16 +1,15 @@
-"""Settles the options that depend on the machine."""
-
-from dataclasses import replace
+"""What depends on the machine: the device, its best type, and how the ranks are started."""
 
 from graft.errors import InputError
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.mesh import ranks_of
 from graft.support.console import count
 from graft.toolchain import runtime
+from graft.toolchain.mpirun import Launch
 
 
-def with_hardware_settled(options: Options, *, runs_here: bool) -> Options:
-    """Leaves neither `--device` nor `--dtype` on auto. Both follow this machine."""
+def hardware_settings(options: Options, *, runs_here: bool) -> Settings:
+    """The device, and what `--dtype auto` means on it. Both follow this machine."""
     if options.device == "cuda" and not runs_here:
         # A login node may prepare a job for GPUs that it does not have. All of them have bf16.
         device, best_dtype = "cuda", "bfloat16"
@@ -19,8 +18,11 @@ def with_hardware_settled(options: Options, *, runs_here: bool) -> Options:
         device, best_dtype = machine["device"], runtime.best_dtype(machine)
         if device == "cuda" and runs_here:
             _check_gpu_count(ranks_of(options), machine["gpus"])
-    dtype = best_dtype if options.dtype == "auto" else options.dtype
-    return replace(options, device=device, dtype=dtype)
+    return {"device": device, "dtype": best_dtype}
+
+
+def launch_of(options: Options) -> Launch:
+    return Launch(ranks_of(options), options.hostfile)
 
 
 def _check_gpu_count(ranks: int, gpus: int) -> None:

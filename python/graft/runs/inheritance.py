@@ -1,11 +1,10 @@
 """The settings that a command takes over from the run that made its adapter or model."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from graft.model.quantization import QUANTIZATION_OPTIONS
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.adapter_base import configs_folder
 from graft.options.resolve import columns_go_together
 from graft.options.saved import SAVED_OPTIONS, read_saved_options
@@ -22,8 +21,8 @@ _OF_THE_DATA_SET = ("dataset_config", "dataset_train_split", "dataset_test_split
 _COLUMNS = frozenset(name for name in INHERITED if name.endswith("_column"))
 
 
-def with_run_settings(options: Options, command: str, checkpoint: Path | None = None) -> Options:
-    """`options` with the run's value for each such setting that the user has not given.
+def inherited_settings(options: Options, command: str, checkpoint: Path | None = None) -> Settings:
+    """The run's value for each such setting that the user has not given.
 
     `checkpoint` is the one that training resumes from.
     """
@@ -34,18 +33,15 @@ def with_run_settings(options: Options, command: str, checkpoint: Path | None = 
         # It has what was taken over when the run started, and the adapter may have changed since.
         folder = checkpoint
     if folder is None or not (path := configs_folder(folder) / SAVED_OPTIONS).is_file():
-        return options
+        return {}
 
     saved = read_saved_options(path, (*INHERITED, "data", "eval_data"))
     names = {name for name in INHERITED if command in SPECS[name].commands} - options.given
     names -= _unsuited(options, saved)
     if command == "merge":  # There it is the type of the files.
         names.discard("dtype")
-    return replace(
-        options,
-        **{name: saved[name] for name in names},
-        has_inherited_columns=names >= _COLUMNS and any(saved[name] for name in _COLUMNS),
-    )
+    has_columns = names >= _COLUMNS and any(saved[name] for name in _COLUMNS)
+    return {name: saved[name] for name in names} | {"has_inherited_columns": has_columns}
 
 
 def _unsuited(options: Options, saved: dict[str, Any]) -> set[str]:

@@ -20,9 +20,9 @@ _NONE = "none"
 _PIECE_BYTES = 2**22
 
 
-def checkpoint_setting(program: Program, model: object, adapter: object) -> dict[str, str]:
-    """A resume must have the same. `model` and `adapter` are the job's."""
-    if not (isinstance(model, Path) and isinstance(adapter, Path)):
+def checkpoint_setting(program: Program, model: Path, adapter: Path | None) -> dict[str, str]:
+    """A resume must have the same. `adapter` is the file of weights that the run starts from."""
+    if adapter is None:
         return {_SETTING: _NONE}
     parameters = program.parameters.values()
     frozen = {key for it in parameters if not it.is_in_adapter for key in it.model_keys}

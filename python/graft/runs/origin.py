@@ -3,30 +3,29 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from graft.errors import InputError
 from graft.model import fingerprint
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.adapter_base import is_checkpoint, require_adapter_config
 from graft.runs import checkpoints
 from graft.support.files import read_json_object
 
 
 @contextmanager
-def with_adapter_gathered(options: Options) -> Iterator[Options]:
-    """`options` with an adapter's folder in place of a checkpoint, for as long as the block."""
+def gathered_adapter(options: Options) -> Iterator[Settings]:
+    """An adapter's folder to take the place of a checkpoint, for as long as the block."""
     name = "adapter" if options.adapter else "init_adapter"
     given = options.adapter or options.init_adapter
     if given is None or not is_checkpoint(given):
-        yield options
+        yield {}
         return
     require_adapter_config(given)
     with tempfile.TemporaryDirectory(prefix="graft-") as folder:
         checkpoints.gather(given, Path(folder))
         try:
-            yield replace(options, **{name: Path(folder)})  # type: ignore[arg-type]
+            yield {name: Path(folder)}
         except InputError as error:
             raise InputError(str(error).replace(folder, str(given))) from None
 

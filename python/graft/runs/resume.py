@@ -10,19 +10,20 @@ import json
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from graft.errors import InputError
 from graft.model.folder import CONFIG
 from graft.model.quantization import QUANTIZATION_OPTIONS, is_quantized
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.mesh import Mesh
 from graft.options.saved import SAVED_OPTIONS, read_saved_options, saved_labels_version
 from graft.options.spec import OnResume
 from graft.options.table import SPECS, flag_of
-from graft.output.results import METRICS, holds_weights
+from graft.output.ownership import METRICS
+from graft.output.results import holds_weights
 from graft.runs import checkpoints
 from graft.support.console import say, warn
 from graft.support.files import read_json_object
@@ -105,48 +106,27 @@ class Resume:
                     f"{total_steps}; choose another --output-dir, or pass --overwrite-output-dir"
                 )
 
-    def with_earlier_tokens(self, options: Options) -> Options:
-        """What the run added and trained by itself is not decided again."""
+    def settings(self, options: Options) -> Settings:
+        """What the run goes on with, so that its rows, its tokens and its defaults stay."""
         if (saved := self.saved) is None:
-            return options
+            return {}
+        kept = [name for name in _names_that(OnResume.KEEP) if name not in options.given]
+        kept.append("labels_version")
+        # What the run added and trained by itself is not decided again.
         if options.trainable_token_indices is None:
-            options = replace(options, trainable_token_indices=saved.trainable_token_indices)
+            kept.append("trainable_token_indices")
         # Markers come after the tokens that were given.
         given = options.add_special_tokens
         if given == saved.add_special_tokens[: len(given)]:
-            options = replace(options, add_special_tokens=saved.add_special_tokens)
-        return options
+            kept.append("add_special_tokens")
+        # The plan takes these as given.
+        mesh = _mesh_names_to_keep(options, saved)
+        settings = {name: getattr(saved, name) for name in (*kept, *mesh)}
+        return settings | {"given": options.given | mesh}
 
-    def with_earlier_labels(self, options: Options) -> Options:
-        """The rules for labels and the template's date stay, so that the rows are the same."""
-        if self.saved is None:
-            return options
-        return replace(
-            options,
-            labels_version=self.saved.labels_version,
-            template_date=options.template_date or self.saved.template_date,
-        )
-
-    def with_earlier_defaults(self, options: Options) -> Options:
-        """A run goes on with the defaults of the release that started it."""
-        if self.saved is None:
-            return options
-        unset = (name for name in _names_that(OnResume.KEEP) if name not in options.given)
-        return replace(options, **{name: getattr(self.saved, name) for name in unset})
-
-    def with_earlier_mesh(self, options: Options) -> Options:
-        """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
-        saved, axes = self.saved, {"tp", "pp", "dp"}
-        if saved is None or Mesh.of(saved).ranks != options.devices or axes & options.given:
-            return options
-        if saved.dp > 1 and saved.dp % (options.dp_shard_size or 1) != 0:
-            return options
-        options = replace(
-            options, tp=saved.tp, pp=saved.pp, dp=saved.dp, given=options.given | axes
-        )
-        if "zero" in options.given or options.max_memory != saved.max_memory:
-            return options
-        return replace(options, zero=saved.zero, given=options.given | {"zero"})
+    def deletes_checkpoints(self, options: Options) -> bool:
+        """A run that continues itself keeps its checkpoints, whatever the command line says."""
+        return options.overwrite_output_dir and not (self.is_in_place or self.source == AUTO)
 
     def choices_for(self, options: Options) -> Options | None:
         """The options that settle what is on auto: on the same hardware, those of the last run."""
@@ -177,6 +157,9 @@ class Resume:
             raise
 
 
+NEW_RUN = Resume()
+
+
 def fixed_settings(options: Options, model_dir: Path) -> dict[str, str]:
     """What gives the trained weights their meaning, but shows in no tensor."""
     config = read_json_object(model_dir / CONFIG)
@@ -196,6 +179,18 @@ def _fixed_names(options: Options) -> list[str]:
         rules |= OnResume.REFUSE_IF_QUANTIZED
     # A change of --full-finetune is the cause of any change in the adapter's options.
     return sorted(_names_that(rules), key=lambda name: name != "full_finetune")
+
+
+def _mesh_names_to_keep(options: Options, saved: Options) -> set[str]:
+    """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
+    axes = {"tp", "pp", "dp"}
+    if Mesh.of(saved).ranks != options.devices or axes & options.given:
+        return set()
+    if saved.dp > 1 and saved.dp % (options.dp_shard_size or 1) != 0:
+        return set()
+    if "zero" in options.given or options.max_memory != saved.max_memory:
+        return axes
+    return axes | {"zero"}
 
 
 def _saved_options(checkpoint: Path, options: Options) -> Options | None:

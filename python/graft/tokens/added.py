@@ -25,7 +25,7 @@ from graft.model.folder import (
     copy_tokenizer,
     limits_from_config,
 )
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.token_lists import ids_by_module
 from graft.support.files import read_json_object, read_text, write_json
 from graft.support.worker import hide_pytorch
@@ -105,8 +105,8 @@ def run_tokens(options: Options, model_dir: Path, *, adds_markers: bool) -> RunT
     return RunTokens(model_dir, folder, findings["special"], tuple(findings["new_markers"]))
 
 
-def with_vocabulary(options: Options, tokens: RunTokens, graph: Graph) -> Options:
-    """With the tokens that were added, and the size that the model is resized to."""
+def vocabulary_settings(options: Options, tokens: RunTokens, graph: Graph) -> Settings:
+    """The tokens that were added, and the size that the model is resized to."""
     rows = graph.limits.vocabulary
     if folder := options.adapter or options.init_adapter:
         trained = chain.from_iterable(ids_by_module(trainable_tokens(folder)).values())
@@ -119,7 +119,7 @@ def with_vocabulary(options: Options, tokens: RunTokens, graph: Graph) -> Option
     else:
         size = tokens.vocabulary(rows)
     resized = None if size == rows else size
-    return replace(options, add_special_tokens=tuple(tokens.special), resized_vocabulary=resized)
+    return {"add_special_tokens": tuple(tokens.special), "resized_vocabulary": resized}
 
 
 def _can_learn_new_template(options: Options) -> bool:

@@ -4,11 +4,11 @@ Low-rank adapters on the blocks cannot make a model say such a token, since its 
 no different from that of any other unused one.
 """
 
-from dataclasses import replace
+from collections.abc import Sequence
 from itertools import chain, islice
+from pathlib import Path
 
 from graft.data.cache import StoredRows
-from graft.data.prepare import Prepared
 from graft.data.rows_file import read_rows
 from graft.errors import InputError
 from graft.model.module_matching import selects
@@ -24,25 +24,28 @@ _SCANNED_TOKENS = 2**18
 _SHOWN = 8
 
 
-def with_trainable_tokens(options: Options, tokens: RunTokens, prepared: Prepared) -> Options:
+def tokens_to_train(
+    options: Options, tokens: RunTokens, graph: Path, rows: Sequence[StoredRows]
+) -> str | None:
+    """The value of `--trainable-token-indices`, with a choice in place of auto."""
     chosen = options.trainable_token_indices
     added = set(tokens.special.values())
     if options.full_finetune or chosen == "":
-        return options
+        return chosen
     if chosen is not None:
         _check_added_are_trained(options, tokens, chosen)
-        return options
+        return chosen
 
-    used = _used_added_ids(tokens, prepared.rows[0]) if prepared.rows else set()
+    used = _used_added_ids(tokens, rows[0]) if rows else set()
     if not (added or used or tokens.new_markers):
-        return replace(options, trainable_token_indices="")
-    outline = Outline.read(prepared.graph.path)
+        return ""
+    outline = Outline.read(graph)
     ids = added | set(tokens.new_markers)
     for keys in {outline.weight_keys(outline.embedding), outline.weight_keys(outline.head)}:
         ids |= unlearnt_ids(tokens.model_dir, keys, used - ids, tokens.ids.added.values())
     modules = _modules_to_wrap(options, outline)
     if not ids or not modules:
-        return replace(options, trainable_token_indices="")
+        return ""
     if len(ids) > MAX_TRAINABLE_TOKENS:
         raise InputError(
             f"an adapter trains the rows of at most {MAX_TRAINABLE_TOKENS:,} tokens, and this run "
@@ -55,7 +58,7 @@ def with_trainable_tokens(options: Options, tokens: RunTokens, prepared: Prepare
     listed = ",".join(map(str, sorted(ids)))
     text = ";".join(f"{module}={listed}" for module in sorted(modules))
     is_plain = outline.is_tied and modules == [outline.embedding]
-    return replace(options, trainable_token_indices=listed if is_plain else text)
+    return listed if is_plain else text
 
 
 def _used_added_ids(tokens: RunTokens, rows: StoredRows) -> set[int]:

@@ -10,25 +10,23 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from graft.adapter.config import check_targets, refuse_adapter_in_model, with_adapter_settings
+from graft.adapter.config import adapter_settings, check_targets
 from graft.adapter.merging import Plan, plan_tensors
 from graft.adapter.tensors import weights_file
 from graft.errors import InputError
 from graft.model import quantization, weights
 from graft.model.config import set_dtype, set_vocabulary, untie
-from graft.model.conversion import with_ties_as_stored
-from graft.model.export_cache import graph_of
 from graft.model.fingerprint import write_fingerprint
-from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, check_config
-from graft.model.location import model_folder
+from graft.model.folder import CONFIG, QUANTIZATION_CONFIG
 from graft.options import Options
 from graft.output.model_folder import check_model_output, staged_model
-from graft.runs.inheritance import with_run_settings
-from graft.runs.origin import check_base, with_adapter_gathered
+from graft.runs.inheritance import inherited_settings
+from graft.runs.origin import gathered_adapter
+from graft.runs.steps.model import open_model
 from graft.support.activity import activity
 from graft.support.files import read_json_object
 from graft.support.processes import child_process, failure, find_tool
-from graft.tokens.added import stored_tokens, with_vocabulary
+from graft.tokens.added import stored_tokens, vocabulary_settings
 from graft.tokens.saved_tokenizer import adopt_tokenizer
 from graft.toolchain.compiler import Program, compile_graph
 from graft.toolchain.runtime import Event, write_job
@@ -81,9 +79,12 @@ class _Source:
 
 def merge(options: Options) -> Merged:
     output_dir = check_model_output(options)
-    options = with_run_settings(options, "merge")
-    with with_adapter_gathered(options) as gathered, _open_source(gathered) as source:
-        adapter_dir = gathered.adapter
+    options = replace(options, **inherited_settings(options, "merge"))
+    with (
+        gathered_adapter(options) as gathered,
+        _open_source(replace(options, **gathered)) as source,
+    ):
+        adapter_dir = source.options.adapter
         assert adapter_dir is not None
         check_targets(source.options, source.program, adapter_dir)
         with staged_model(options, source.model_dir, _merged_config(source)) as staging:
@@ -125,27 +126,17 @@ def quantize(options: Options) -> Quantized:
 
 @contextmanager
 def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator[_Source]:
-    if options.adapter is not None:
-        options = with_adapter_settings(options, options.adapter)
-    model_dir = model_folder(options)
-    check_config(model_dir)
-    refuse_adapter_in_model(options, model_dir)
-    if not may_be_quantized and read_json_object(model_dir / CONFIG).get(QUANTIZATION_CONFIG):
-        raise InputError(f"{options.model} is already quantized; use the original model")
-    options = quantization.with_model_quantization(options, model_dir)
-    weights.require_weights(model_dir)
-    if options.adapter is not None:
-        check_base(options, options.adapter, model_dir)
-    model_dir = with_ties_as_stored(model_dir, options.trust_remote_code)
-    keys = weights.stored_tensors(model_dir)
-    graph = graph_of(model_dir, options.trust_remote_code)
-    options = with_vocabulary(options, stored_tokens(options, model_dir), graph)
+    adapter = adapter_settings(options, options.adapter) if options.adapter else {}
+    model = open_model(options, options.adapter, may_be_quantized=may_be_quantized)
+    keys, graph = weights.stored_tensors(model.folder), model.graph
+    vocabulary = vocabulary_settings(options, stored_tokens(options, model.folder), graph)
+    options = replace(options, **adapter, **model.settings, **vocabulary)
     with tempfile.TemporaryDirectory(prefix="graft-") as folder:
         exact = replace(options, dtype="float32", micro_batch_tokens=_TOKEN_CAPACITY)
         program = compile_graph(
             graph.path, exact, Path(folder), train=False, stored_dtype="float32"
         )
-        yield _Source(options, model_dir, program, plan_tensors(program, options, keys))
+        yield _Source(options, model.folder, program, plan_tensors(program, options, keys))
 
 
 def _merged_config(source: _Source) -> dict[str, Any]:

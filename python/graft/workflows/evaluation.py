@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from graft.errors import GraftError
 from graft.options import Options
 from graft.reports.progress import report_progress
-from graft.runs.build import launch_of, open_build
-from graft.runs.steps.plan import Goal
+from graft.runs.build import open_build
+from graft.runs.goal import Goal
+from graft.runs.hardware import launch_of
 from graft.toolchain import runtime
 
 
@@ -24,7 +25,7 @@ def evaluate(options: Options) -> Evaluation:
     with open_build(options, Goal.RUN, train=False) as build:
         launch = launch_of(build.options)
         with report_progress(training=False, ranks=launch.ranks) as reporter:
-            runtime.run_job(build.job, build.folder, reporter, launch)
+            runtime.run_job(build.job.evaluation_keys(), build.job.folder, reporter, launch)
         event = reporter.latest["eval"]
         if event["loss"] is None:
             raise GraftError("the loss is not finite")

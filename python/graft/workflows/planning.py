@@ -7,7 +7,7 @@ from graft.planning.cost import Step
 from graft.planning.mesh_search import RankedMesh
 from graft.planning.needs import RankNeeds
 from graft.runs.build import open_build
-from graft.runs.steps.plan import Goal
+from graft.runs.goal import Goal
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from graft.data import DataSource, Row, Statistics
 from graft.data.cache import StoredRows, stored_rows
-from graft.data.prepare import with_template_date, with_template_text
 from graft.data.rows_file import read_rows
 from graft.data.tokenizer import Tokenizer
 from graft.model.folder import limits_from_config
 from graft.model.location import model_folder
 from graft.options import Options
+from graft.runs.steps.data import date_settings
+from graft.runs.steps.options import template_settings
 from graft.tokens.added import run_tokens
 
 
@@ -36,9 +37,9 @@ class Rows:
 def tokenize(options: Options) -> Rows:
     source = DataSource.from_options(options.data, options, split=options.dataset_train_split)
     source.check_first_rows()
-    options = with_template_text(options)
+    options = replace(options, **template_settings(options))
     model_dir = model_folder(options, weights=False)
-    options = with_template_date(options, model_dir)
+    options = replace(options, **date_settings(options, model_dir))
     tokens = run_tokens(options, model_dir, adds_markers=True)
     tokenizer, limits = Tokenizer.of(tokens.tokenizer_dir, options), limits_from_config(model_dir)
     limits = replace(limits, vocabulary=tokens.vocabulary(limits.vocabulary))

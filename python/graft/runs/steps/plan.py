@@ -1,37 +1,71 @@
-"""Compiles a task with the mesh and the settings that suit its budget, and says what they are."""
+"""Step 4: the program, compiled with the mesh and the settings that suit its budget."""
 
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from graft.adapter.config import check_targets
+from graft.model import quantization, weights
+from graft.model.folder import CONFIG
 from graft.options import Options
-from graft.options.mesh import describe_ranks, ranks_of
+from graft.options.mesh import describe_ranks, ranks_of, warn_of_idle_settings
+from graft.options.schedule import total_steps
+from graft.output.full_model import check_all_trainable
 from graft.planning.budget import check_host_memory, find_budget
 from graft.planning.choice import Choice, choose
 from graft.planning.mesh_search import describe_ranking
 from graft.planning.probes import Prober, threads_a_rank
 from graft.planning.settings import Choices, describe_settings, warn_of_idle_savings
 from graft.planning.task import Task
+from graft.runs.goal import Goal
+from graft.runs.steps.data import Data
+from graft.runs.steps.model import Model
+from graft.runs.steps.options import Request
 from graft.support.console import count, format_bytes, say, warn
+from graft.support.files import read_json_object
 from graft.toolchain.compiler import PROGRAM, Program, compile_graph
 from graft.toolchain.diagnostics import report
 from graft.toolchain.mpirun import Launch
 
 
-class Goal(Enum):
-    RUN = auto()
-    # All but starting the ranks, which may happen on another machine.
-    JOB = auto()
-    # These two need no weights.
-    PROGRAM = auto()
-    PLAN = auto()
-
-
 @dataclass(frozen=True)
 class Compiled:
+    # With nothing left on auto.
     options: Options
     program: Program
+    # None if there was nothing to choose, or to plan for.
     choice: Choice | None
+
+
+def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compiled:
+    """Writes the program into `folder`."""
+    train, resume = request.train, request.resume
+    earlier = resume.choices_for(request.options)
+    dtype = earlier.dtype if earlier and request.is_dtype_automatic else request.options.dtype
+    options = replace(request.options, **model.settings, **data.settings, dtype=dtype)
+    if train and data.rows:
+        resume.check_length(options, total_steps(options, data.row_count))
+    for statistics in data.statistics:
+        statistics.report(say)
+
+    say(
+        f"Compiling for {'a GPU' if options.device == 'cuda' else 'the CPU'}: {options.dtype}, "
+        f"quantization {quantization.describe(options)}"
+    )
+    task = Task(data.graph, train, _stored_dtype(model, request.goal), data.statistics, earlier)
+    compiled = compile_task(task, options, folder, request.goal)
+    warn_of_idle_settings(compiled.options, train=train)
+    if options.full_finetune:
+        check_all_trainable(compiled.program)
+    if request.adapter_dir is not None:
+        check_targets(compiled.options, compiled.program, request.adapter_dir)
+    return compiled
+
+
+def _stored_dtype(model: Model, goal: Goal) -> str:
+    # A program has to hold whatever the files turn out to be. A plan takes the config at its word.
+    if goal is Goal.PLAN and not weights.weight_files(model.folder):
+        return weights.configured_dtype(read_json_object(model.folder / CONFIG))
+    return model.stored_dtype
 
 
 def compile_task(task: Task, options: Options, folder: Path, goal: Goal) -> Compiled:
