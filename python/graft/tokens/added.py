@@ -185,7 +185,7 @@ def _new_markers(tokenizer: Tokenizer, own: Tokenizer) -> list[str]:
 def _markers_of(tokenizer: Tokenizer) -> tuple[str, ...]:
     # If there is no template, or it refuses all conversations, the first row says so.
     with suppress(InputError):
-        return template_markers(tokenizer).turns
+        return template_markers(tokenizer)
     return ()
 
 

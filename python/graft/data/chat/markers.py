@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 
 from graft.data.records.messages import Message
 from graft.data.tokenizer import Tokenizer
@@ -15,18 +14,11 @@ TAG = re.compile(r"<[^\s<>]{1,64}>|\[/?[A-Za-z_]{2,32}\]")
 _QUESTION, _ANSWER = "7302819465501", "7302819465502"
 
 
-@dataclass(frozen=True)
-class Markers:
-    """In the order of a conversation. The tokenizer may lack any of them."""
+def template_markers(tokenizer: Tokenizer) -> tuple[str, ...]:
+    """All that open or close a turn of a plain conversation, in order. The tokenizer may lack any.
 
-    # All that a plain conversation has: those that open a turn and those that close one.
-    turns: tuple[str, ...]
-    # Those of them that follow an answer, among which is the one that stops generation.
-    after_answer: tuple[str, ...]
-
-
-def template_markers(tokenizer: Tokenizer) -> Markers:
-    """Raises `InputError` if there is no template, or if it refuses a plain conversation."""
+    Raises `InputError` if there is no template, or if it refuses such a conversation.
+    """
     exchange: list[Message] = [
         {"role": "user", "content": _QUESTION},
         {"role": "assistant", "content": _ANSWER},
@@ -38,17 +30,12 @@ def template_markers(tokenizer: Tokenizer) -> Markers:
     ):
         with suppress(InputError):
             texts.append(tokenizer.render(messages, variables))
-    endings = [text.partition(_ANSWER)[2].partition(_QUESTION)[0] for text in texts]
-    return Markers(_markers_in(texts, tokenizer), _markers_in(endings, tokenizer))
+    text = "\n".join(texts)
+    pattern = marker_pattern([token for token in tokenizer.added_tokens if token in text])
+    return tuple(dict.fromkeys(pattern.findall(text)))
 
 
 def marker_pattern(tokens: list[str]) -> re.Pattern[str]:
     """Matches `tokens`, the longest first as a tokenizer does, and whatever looks like one."""
     longest_first = sorted(tokens, key=len, reverse=True)
     return re.compile("|".join([*map(re.escape, longest_first), TAG.pattern]))
-
-
-def _markers_in(texts: list[str], tokenizer: Tokenizer) -> tuple[str, ...]:
-    text = "\n".join(texts)
-    pattern = marker_pattern([token for token in tokenizer.added_tokens if token in text])
-    return tuple(dict.fromkeys(pattern.findall(text)))

@@ -12,13 +12,13 @@ from functools import cached_property, lru_cache, reduce
 from typing import Any
 
 from graft.data.chat.markers import marker_pattern
-from graft.data.records.messages import Message
+from graft.data.records.messages import DATA_REASONING_KEYS, Message
 from graft.data.row import common_prefix_length
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
 
 # The keys under which templates look for an answer's reasoning.
-REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "thought", "tool_plan")
+REASONING_KEYS = (*DATA_REASONING_KEYS, "thought", "tool_plan")
 REASONING_TAG = re.compile(
     r"(<[^\s<>]{0,16}(?i:think|thought|reasoning|channel)[^\s<>]{0,16}>|\[/?THINK\])"
 )

@@ -29,7 +29,8 @@ _ROLE_ALIASES = {
 _ROLES = ("system", "developer", "user", "assistant", "tool", "function", "ipython")
 # In ms-swift's form of ShareGPT, an entry is a question with its answer.
 _EXCHANGE = ("human", "assistant")
-_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
+# The keys under which data holds reasoning that may stand alone, or be a list of parts.
+DATA_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking")
 _KEYS = {"role", "content", "from", "value", "tool_calls", *TURN_MARKS, *RANGE_MARKS}
 
 
@@ -118,7 +119,7 @@ def _parse_message(given: Message, given_role: str, name: str) -> Message:
     if given_role in ("function_call", "tool_call"):
         message |= {"content": "", "tool_calls": parse_calls(given.get("content"), name)}
     _gather_calls(message, name)
-    if "content" not in message and not message.keys() & {"tool_calls", *_REASONING_KEYS}:
+    if "content" not in message and not message.keys() & {"tool_calls", *DATA_REASONING_KEYS}:
         raise InputError(f"{name}'s content is missing")
     part_marks = _flatten_parts(message, name)
     if not _is_trained(given, role, part_marks, name) and role == "assistant":
@@ -143,7 +144,7 @@ def _flatten_parts(message: Message, name: str) -> set[bool | None]:
         return set()
     content = parse_content(value, f"{name}'s content")
     message["content"] = content.text
-    for key in _REASONING_KEYS:
+    for key in DATA_REASONING_KEYS:
         if isinstance(message.get(key), list | str):
             reasoning = parse_content(message[key], f"{name}'s {key}")
             message[key] = reasoning.reasoning + reasoning.text
