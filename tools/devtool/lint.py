@@ -1,4 +1,4 @@
-"""Format, lint and type checks."""
+"""Format, lint, type and import checks."""
 
 import fcntl
 import tomllib
@@ -58,6 +58,9 @@ def _check_python(files: Sequence[Path]) -> dict[str, bool]:
     if any(not path.is_relative_to(ROOT / "test") for path in files):
         settings = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["mypy"]
         results["mypy"] = succeeds(mypy, "--no-error-summary", *settings["files"], _LAUNCHER)
+    # The contracts are in pyproject.toml.
+    if any(path.is_relative_to(ROOT / "python") for path in files):
+        results["imports"] = succeeds(python_env.BIN / "lint-imports", "--no-cache", "--no-logo")
     return results
 
 
