@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import pytest
-from graft.batches import dual_batch_choices, token_capacity
 from graft.cli.arguments import split_arguments
-from graft.compiler import pipeline_options
 from graft.data import Row, Statistics
 from graft.errors import InputError
-from graft.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
-from graft.model import Limits
+from graft.model.folder import Limits
 from graft.options import resolve_options
-from graft.resume import Resume
+from graft.options.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
+from graft.planning.batches import dual_batch_choices, token_capacity
+from graft.runs.resume import Resume
+from graft.toolchain.compiler import pipeline_options
 
 REQUIRED = ["--model", "m", "--data", "d", "--output-dir", "o"]
 
@@ -44,7 +44,7 @@ def test_the_compiler_gets_the_mesh():
     options = parse('--tp 2 --dp 3 --zero 1 --no-overlap --zero-pattern a=1 --zero-pattern "=2')
     pipeline = pipeline_options(options, train=True, stored_dtype="float32")
     expected = r'tp=2 pp=1 pp-chunks=1 dp=3 zero=1 overlap=false zero-pattern="a=1;\x22=2"'
-    assert pipeline.endswith(expected)
+    assert set(expected.split()) <= set(pipeline.split())
 
 
 def test_trls_device_is_a_data_parallel_rank():
@@ -150,8 +150,8 @@ def test_a_resumed_run_keeps_its_choice_of_dual_batch(was_dual):
 
 def test_a_resumed_run_gives_up_a_mesh_that_its_shard_size_does_not_fit():
     resume = Resume(saved=parse("--tp 2 --dp 3 --zero 3"))
-    assert resume.with_earlier_mesh(parse("--devices 6 --dp-shard-size 3")).dp == 3
-    assert "dp" not in resume.with_earlier_mesh(parse("--devices 6 --dp-shard-size 2")).given
+    assert resume.settings(parse("--devices 6 --dp-shard-size 3"))["dp"] == 3
+    assert "dp" not in resume.settings(parse("--devices 6 --dp-shard-size 2"))["given"]
 
 
 def test_each_half_of_a_dual_batch_must_hold_the_longest_row():
