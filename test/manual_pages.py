@@ -1,12 +1,21 @@
-"""Finds the examples on a page of the manual."""
+"""Finds the manual's pages, and the examples on one."""
 
 import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.rglob("*.md"))]
 
 EXAMPLE = re.compile(
     r"^(?P<skipped><!-- not run: .+ -->\n)?"
     r'```(?P<language>\w*)(?: title="(?P<file>.+)")?\n(?P<text>(?s:.*?))^```',
     re.M,
 )
+
+
+def name_of(page):
+    return str(page.relative_to(ROOT))
 
 
 def commands(block):

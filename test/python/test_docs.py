@@ -1,19 +1,17 @@
-"""The manual's examples are real, and its links lead somewhere."""
+"""The manual's IR and options are current, and its links lead somewhere."""
 
 import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
+import sys
 
 import pytest
 from graft.processes import find_tool
-from manual_pages import EXAMPLE
+from manual_pages import DOCS, EXAMPLE, PAGES, ROOT, name_of
 
-ROOT = Path(__file__).parents[2]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-EXAMPLES = [ROOT / "docs" / "passes.md", ROOT / "docs" / "mesh-passes.md"]
-PASS_PAGES = [*EXAMPLES, ROOT / "docs" / "lowering.md"]
+EXAMPLES = [DOCS / "internals/passes.md", DOCS / "internals/mesh-passes.md"]
+PASS_PAGES = [*EXAMPLES, DOCS / "guide/lowering.md"]
 # A block of IR, with the command that makes it from the block before, if there is one.
 BLOCK = re.compile(
     r"(?:`graft-opt (?P<flags>[^`]*)` gives:\s*)?^```mlir\n(?P<ir>.*?)^```", re.DOTALL | re.M
@@ -37,7 +35,7 @@ def with_fresh_outputs(page):
     return BLOCK.sub(refresh, page)
 
 
-@pytest.mark.parametrize("path", EXAMPLES, ids=lambda page: page.name)
+@pytest.mark.parametrize("path", EXAMPLES, ids=name_of)
 def test_the_ir_in_the_manual_is_what_the_passes_give(path):
     """GRAFT_UPDATE_DOCS=1 rewrites the page instead."""
     fresh = with_fresh_outputs(path.read_text())
@@ -54,26 +52,37 @@ def test_the_manual_shows_every_pass():
     assert [flag for flag in flags if f"--{flag}" not in page] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_files(page):
-    prose = EXAMPLE.sub("", page.read_text())
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)[^)]*\)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_the_page_of_options_is_current(tmp_path):
+    fresh = tmp_path / "options.md"
+    subprocess.run([sys.executable, ROOT / "tools/options_reference.py", fresh], check=True)
+    page = DOCS / "reference/options.md"
+    assert page.read_text() == fresh.read_text(), "run tools/options_reference.py"
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text()
-    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+def prose_of(page):
+    return EXAMPLE.sub("", page.read_text())
 
 
-def headings_of(page):
-    """As GitHub makes anchors of them."""
-    titles = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+def links_of(page):
+    """The file that each leads to, and the anchor there or an empty one."""
+    links = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [((page.parent / (name or page.name)).resolve(), anchor) for name, anchor in links]
+
+
+def anchors_of(page):
+    """As GitHub makes them of headings."""
+    titles = re.findall(r"^#+ (.*)", prose_of(page), re.M)
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_to_headings(page):
-    links = re.findall(r"\]\(([\w./-]*)#([^)]+)\)", page.read_text())
-    targets = [(page.parent / (name or page.name), heading) for name, heading in links]
-    assert [target for target in targets if target[1] not in headings_of(target[0])] == []
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_links_lead_to_files_and_headings(page):
+    links = links_of(page)
+    assert [file for file, _ in links if not file.exists()] == []
+    assert [(file, it) for file, it in links if it and it not in anchors_of(file)] == []
+
+
+def test_the_index_lists_every_page():
+    index = DOCS / "README.md"
+    listed = {file for file, _ in links_of(index)}
+    assert {page.resolve() for page in DOCS.rglob("*.md") if page != index} - listed == set()

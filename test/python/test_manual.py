@@ -17,19 +17,22 @@ from graft.cli.arguments import split_arguments
 from graft.options import resolve_options
 from graft.options.table import COMMANDS
 from graft.processes import find_tool
-from manual_pages import EXAMPLE, commands, commands_and_outputs
+from manual_pages import DOCS, EXAMPLE, PAGES, ROOT, commands, commands_and_outputs, name_of
 from tiny_tokenizer import VOCABULARY, write_tokenizer
 
-ROOT = Path(__file__).parents[2]
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 USES_GRAFT = re.compile(r"^(\$ )?graft |^import graft", re.M)
-# Their examples have tests of their own, or need a GPU.
-OTHER_PAGES = {"cuda.md", "embedding.md", "installing.md"}
-PAGES = [
+# Their examples have tests of their own.
+OTHER_PAGES = {DOCS / "guide/embedding.md", DOCS / "guide/installing.md"}
+PAGES_WITH_EXAMPLES = [
     page
-    for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
-    if page.name not in OTHER_PAGES
-    and any(USES_GRAFT.search(block["text"]) for block in EXAMPLE.finditer(page.read_text()))
+    for page in PAGES
+    if page not in OTHER_PAGES
+    and any(
+        USES_GRAFT.search(block["text"])
+        for block in EXAMPLE.finditer(page.read_text())
+        if block["language"] != "text"
+    )
 ]
 RECIPES = sorted((ROOT / "examples/recipes").iterdir())
 
@@ -85,7 +88,7 @@ def check_options(command):
         resolve_options(name, *split_arguments(arguments))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES_WITH_EXAMPLES, ids=name_of)
 def test_the_examples_run(graft, page):
     variables = {}
     for block in EXAMPLE.finditer(page.read_text()):
