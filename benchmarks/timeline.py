@@ -54,7 +54,7 @@ GRADIENT_ELEMENT_BYTES = 4
 
 @dataclass(frozen=True)
 class Cluster:
-    """Nodes of eight H100s. docs/scaling.md says what each rate stands for."""
+    """Nodes of eight H100s. docs/internals/cost-models.md says what each rate stands for."""
 
     matmul_flops: float = 700e12
     attention_flops: float = 230e12

@@ -1,7 +1,7 @@
 """Times a training step of Graft beside Transformers + PEFT at its best, and beside the limit.
 
 Each trainer runs in its own process, and they alternate, so that a machine's drift hits all alike.
-docs/benchmarks.md has the method.
+docs/performance.md has the method.
 """
 
 import argparse

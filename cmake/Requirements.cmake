@@ -16,7 +16,7 @@ function(graft_stop_if_missing)
     list(JOIN missing_packages " " names)
     message(FATAL_ERROR "Graft cannot be built here without:\n${missing_things}"
       "On Debian or Ubuntu:\n  sudo apt-get install ${names}\n"
-      "docs/installing.md has the whole list, and how to leave parts out.")
+      "docs/guide/installing.md has the whole list, and how to leave parts out.")
   endif()
 endfunction()
 

@@ -1,4 +1,4 @@
-"""The Python interface, on which the command line is built. docs/python.md shows it in use.
+"""The Python interface, on which the command line is built. docs/guide/python.md shows it in use.
 
 Keyword arguments are the command's options, and win over those of the run file `run`. Bad input
 raises `InputError` and a failed run `GraftError`, with the command line's messages.

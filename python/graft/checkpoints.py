@@ -16,7 +16,7 @@ from graft.processes import failure, find_tool, run_to_end
 from graft.room import check_file_size, check_room
 from graft.weights import MODEL_WEIGHTS
 
-# The keys are in docs/checkpoint-format.md.
+# The keys are in docs/reference/checkpoint-format.md.
 Description = dict[str, Any]
 
 _TOOL = "graft-checkpoint"

@@ -1,4 +1,4 @@
-"""Starts `graft-run` and follows its events. docs/runtime.md describes both."""
+"""Starts `graft-run` and follows its events. docs/reference/graft-run.md describes both."""
 
 import json
 import queue

@@ -238,7 +238,7 @@ def _check_resume(draw, lab, recipe, folder):
 
 
 def _techniques(recipe, *, resumes):
-    """As docs/combinations.md names them."""
+    """As docs/internals/testing.md lists them."""
     is_used = {
         "LoRA": recipe.targets is not None,
         "DoRA": json.loads(recipe.adapter_fields).get("use_dora"),

@@ -1,4 +1,4 @@
-"""Reads a quantized model's files as docs/quantization.md specifies them, without Graft."""
+"""Reads quantized files as docs/reference/quantization-formats.md specifies them, without Graft."""
 
 import json
 from fractions import Fraction

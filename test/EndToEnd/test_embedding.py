@@ -1,4 +1,4 @@
-"""docs/embedding.md's commands install Graft, and build and run the outside projects with it."""
+"""docs/guide/embedding.md's commands install Graft, and build and run the outside projects."""
 
 import json
 import os
@@ -16,7 +16,7 @@ from matching import TOLERANCES
 from recipes import LLAMA, Recipe
 
 ROOT = Path(__file__).parents[2]
-BLOCKS = list(EXAMPLE.finditer((ROOT / "docs/embedding.md").read_text()))
+BLOCKS = list(EXAMPLE.finditer((ROOT / "docs/guide/embedding.md").read_text()))
 # What examples/drive-runtime does.
 RECIPE = Recipe(LLAMA, quant="nf4", max_steps=3, learning_rate=1e-3)
 
@@ -99,4 +99,4 @@ def test_a_build_names_every_package_that_it_lacks(tmp_path):
     packages = re.search(r"apt-get install (.*)", result.stderr)[1].split()
     assert {"libmlir-22-dev", "libgtest-dev", "libopenmpi-dev"} <= set(packages)
     assert "libdnnl-dev" not in packages
-    assert all(package in (ROOT / "docs/installing.md").read_text() for package in packages)
+    assert all(package in (ROOT / "docs/guide/installing.md").read_text() for package in packages)

@@ -37,7 +37,7 @@ def tool(name, *arguments):
 
 
 def write_rows(path):
-    """As docs/models.md does."""
+    """As docs/guide/own-module.md does."""
     lengths = torch.tensor([0] + [len(row.input_ids) for row in ROWS])
     rows = {
         "input_ids": torch.tensor([i for row in ROWS for i in row.input_ids], dtype=torch.int32),

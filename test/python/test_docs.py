@@ -75,7 +75,7 @@ def anchors_of(page):
     return {re.sub(r"[^\w\- ]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=name_of)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=name_of)
 def test_links_lead_to_files_and_headings(page):
     links = links_of(page)
     assert [file for file, _ in links if not file.exists()] == []
@@ -86,3 +86,16 @@ def test_the_index_lists_every_page():
     index = DOCS / "README.md"
     listed = {file for file, _ in links_of(index)}
     assert {page.resolve() for page in DOCS.rglob("*.md") if page != index} - listed == set()
+
+
+def test_the_pages_that_sources_mention_exist():
+    folders = ("benchmarks", "cmake", "examples", "include", "lib", "python", "test", "tools")
+    suffixes = {".cmake", ".cpp", ".cu", ".h", ".in", ".py", ".td", ".txt"}
+    sources = [p for name in folders for p in (ROOT / name).rglob("*") if p.suffix in suffixes]
+    mentions = [
+        (name_of(source), page)
+        for source in sources
+        for page in re.findall(r"\bdocs/[\w/-]+\.md", source.read_text(errors="replace"))
+    ]
+    assert mentions
+    assert [(source, page) for source, page in mentions if not (ROOT / page).exists()] == []

@@ -120,7 +120,7 @@ def test_bad_commands(graft):
 
 
 def test_every_option_is_in_the_help_and_the_manual(graft):
-    manual = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/options.md").read_text()
     pages = {command: graft(command, "--help").out for command in COMMANDS}
     for name, spec in SPECS.items():
         assert usual_flag_of(name) in manual

@@ -1,4 +1,4 @@
-"""Installs Graft as docs/installing.md says, outside the checkout, and trains a real model."""
+"""Installs Graft as docs/guide/installing.md says, outside the checkout, and trains a model."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""What `tools/dev gpu-check` does; docs/gpu-check.md describes it.
+"""What `tools/dev gpu-check` does; docs/internals/testing.md describes it.
 
 Only `bundle` may use Graft's package, and only it and `peer_runs` Transformers or PEFT. The rest
 runs where there is nothing but PyTorch. `steps` lists what `run` does. `tools/dev` puts

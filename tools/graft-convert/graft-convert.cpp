@@ -13,7 +13,7 @@ using namespace graft::runtime;
 static constexpr std::string_view kHelp = R"(usage: graft-convert JOB.json | --help
 
 Writes the weights of a program from graft-translate as safetensors shards, merged with an adapter
-or quantized, and prints a JSON event for each. The job's keys are in docs/runtime.md.
+or quantized, and prints a JSON event for each. The job's keys are in docs/reference/graft-run.md.
 
 Exits with 0 for success, 2 for bad input and 1 for a failed run.
 )";

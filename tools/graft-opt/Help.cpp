@@ -18,7 +18,7 @@ static constexpr StringLiteral kOverview = R"(Runs Graft's passes on a graph, in
   graft-opt model.mlir --graft-draw=depth=3                          a picture, in graph.dot
   graft-opt --explain=graft-lora                                     a pass in full, with defaults
 
-Exits with 0 for success and 2 for bad input. docs/graft-opt.md has a tour.
+Exits with 0 for success and 2 for bad input. docs/guide/graft-opt.md has a tour.
 )";
 
 static constexpr std::string_view kReference =

@@ -1,4 +1,4 @@
-// Trains or evaluates a compiled program. docs/runtime.md describes the job and the events.
+// Trains or evaluates a compiled program. docs/reference/graft-run.md has the job and the events.
 
 #include "RateCommand.h"
 
@@ -29,7 +29,7 @@ constexpr std::string_view kHelp =
        graft-run --product-rate [--dtype float32|bfloat16] [--threads N] [--device DEVICE]
 
 Trains or evaluates a program from graft-translate, and prints a JSON event a line.
-The job's keys are in docs/runtime.md. Start a program for a mesh with mpirun or srun.
+The job's keys are in docs/reference/graft-run.md. Start a program for a mesh with mpirun or srun.
 
   --plan          Print the memory, FLOPs and traffic of each rank of a program, as JSON.
   --machine       Print what this machine offers, as JSON.

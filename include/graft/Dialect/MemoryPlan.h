@@ -10,7 +10,7 @@
 
 namespace graft {
 
-// The functions of a step. docs/program.md says when each is called.
+// The functions of a step. docs/internals/program.md says when each is called.
 inline constexpr llvm::StringLiteral kPrepare = "prepare";
 inline constexpr llvm::StringLiteral kEvaluate = "evaluate";
 inline constexpr llvm::StringLiteral kForward = "forward";

@@ -45,7 +45,7 @@ public:
   virtual void allGather(std::span<const float> mine, std::span<float> all) = 0;
 };
 
-/// An instruction with its buffers resolved. docs/program.md gives the order of the operands.
+/// An instruction with its buffers resolved. docs/internals/program.md gives the operands' order.
 struct KernelRequest {
   std::string_view op;
   std::vector<std::optional<Tensor>> inputs;

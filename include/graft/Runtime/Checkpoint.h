@@ -1,4 +1,4 @@
-// Checkpoints, as docs/checkpoint-format.md specifies them.
+// Checkpoints, as docs/reference/checkpoint-format.md specifies them.
 
 #ifndef GRAFT_RUNTIME_CHECKPOINT_H
 #define GRAFT_RUNTIME_CHECKPOINT_H

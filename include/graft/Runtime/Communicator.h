@@ -31,7 +31,7 @@ struct CollectiveOperand {
   }
 };
 
-/// Checked, as docs/mesh-program.md specifies it.
+/// Checked, as docs/internals/program.md specifies it.
 struct CollectiveRequest {
   CollectiveKind kind = CollectiveKind::AllReduce;
   Axis axis = Axis::All;

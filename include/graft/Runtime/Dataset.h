@@ -1,4 +1,4 @@
-// A rows file, as docs/runtime.md specifies it.
+// A rows file, as docs/reference/graft-run.md specifies it.
 
 #ifndef GRAFT_RUNTIME_DATASET_H
 #define GRAFT_RUNTIME_DATASET_H

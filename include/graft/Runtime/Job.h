@@ -1,4 +1,4 @@
-// What graft-run does, as docs/runtime.md specifies it.
+// What graft-run does, as docs/reference/graft-run.md specifies it.
 
 #ifndef GRAFT_RUNTIME_JOB_H
 #define GRAFT_RUNTIME_JOB_H

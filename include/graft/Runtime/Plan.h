@@ -1,4 +1,4 @@
-// What a program will need, worked out without running it. docs/runtime.md specifies the JSON.
+// What a program will need, worked out without running it. docs/reference/plans.md has the JSON.
 
 #ifndef GRAFT_RUNTIME_PLAN_H
 #define GRAFT_RUNTIME_PLAN_H

@@ -1,4 +1,4 @@
-// A compiled program, as docs/program.md and docs/mesh-program.md specify it.
+// A compiled program, as docs/internals/program.md specifies it.
 
 #ifndef GRAFT_RUNTIME_PROGRAM_H
 #define GRAFT_RUNTIME_PROGRAM_H

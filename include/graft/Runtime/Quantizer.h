@@ -1,4 +1,4 @@
-// Quantizes and dequantizes matrices on any back end, as docs/quantization.md describes.
+// Quantizes and dequantizes matrices on any back end. See docs/reference/quantization-formats.md.
 //
 // Tensors are in the back end's memory. Each call waits for its result, and throws `InputError` for
 // operands that its op would refuse.

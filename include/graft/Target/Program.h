@@ -1,4 +1,4 @@
-// Translation of a planned module to the runtime's program, as docs/program.md describes it.
+// Translation of a planned module to the runtime's program. See docs/internals/program.md.
 
 #ifndef GRAFT_TARGET_PROGRAM_H
 #define GRAFT_TARGET_PROGRAM_H

@@ -1,5 +1,5 @@
-// What kernels may write over, where that is not simply any operand. docs/program.md makes this
-// table a contract for every back end.
+// What kernels may write over, where that is not simply any operand. docs/internals/program.md
+// makes this table a contract for every back end.
 
 #include "graft/Dialect/Ops.h"
 

@@ -10,8 +10,9 @@
 
 namespace graft::runtime::checkpoint {
 
-/// Saves checkpoints in the order of docs/checkpoint-format.md. All ranks make the same calls,
-/// between steps. Its threads touch only files and the snapshot, never the device or other ranks.
+/// Saves checkpoints in the order of docs/reference/checkpoint-format.md. All ranks make the same
+/// calls, between steps. Its threads touch only files and the snapshot, never the device or other
+/// ranks.
 class Saver {
 public:
   /// Allocates the snapshot, if there are to be regular saves. The references must outlive it.

@@ -23,7 +23,7 @@ Flops countFlops(const Program &program, int64_t rowTokens);
 /// Of one call on the micro-batch `rows`. The instruction's kernel must have been made.
 double countFlops(const Program &program, const Instruction &instruction, const Rows &rows);
 
-/// Counts the matrix FLOPs that a step cannot do without, as docs/profiling.md defines them.
+/// Counts the matrix FLOPs that a step cannot do without, as docs/guide/profiling.md defines them.
 class NecessaryFlops {
 public:
   explicit NecessaryFlops(const Program &program);

@@ -7,8 +7,8 @@
 
 namespace graft::runtime {
 
-/// Follows an executor for as long as it exists, as docs/profiling.md describes. All ranks use it
-/// together.
+/// Follows an executor for as long as it exists, as docs/guide/profiling.md describes. All ranks
+/// use it together.
 class Profiler final : public ExecutionListener {
 public:
   /// With a path for the trace it follows only the steps, and otherwise every call.

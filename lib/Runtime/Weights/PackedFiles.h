@@ -1,5 +1,5 @@
 // Quantized weights in safetensors files: those of bitsandbytes, and Graft's own after their model.
-// docs/quantization.md specifies both.
+// docs/reference/quantization-formats.md specifies both.
 
 #ifndef GRAFT_LIB_RUNTIME_WEIGHTS_PACKEDFILES_H
 #define GRAFT_LIB_RUNTIME_WEIGHTS_PACKEDFILES_H

@@ -1,4 +1,4 @@
-"""Rows in the runtime's format (docs/runtime.md), written and read one at a time."""
+"""Rows in the runtime's format (docs/reference/graft-run.md), written and read one at a time."""
 
 import json
 import shutil

@@ -1,1 +1,1 @@
-"""Chooses a mesh and the settings that fit a memory budget. docs/memory.md describes how."""
+"""Chooses a mesh and the settings that fit a memory budget. See docs/internals/cost-models.md."""

@@ -30,7 +30,7 @@ TEST(NcclBuffers, ChannelsFollowTheLargestCollectiveAndThePlacement) {
   EXPECT_EQ(limitNcclChannels(groupOf(8, 64 * kMiB), OneRankAMachine), 4);
 }
 
-// The figures of docs/memory.md.
+// The figures of docs/reference/plans.md.
 TEST(NcclBuffers, TheBoundGrowsWithThePeers) {
   EXPECT_EQ(boundMiB(groupOf(2, 64 * kMiB)), 508);
   EXPECT_EQ(boundMiB(groupOf(4, 64 * kMiB)), 1132);
