@@ -20,7 +20,7 @@ Flops countFlops(const Program &program, int64_t rowTokens);
 
 /// Of one call on the micro-batch `rows`.
 double countFlops(const Instruction &instruction, const Rows &rows);
-/// Without those that repeat the forward pass, which a step could do without.
+/// Without those that repeat the forward pass, as docs/guide/profiling.md defines it.
 double countNecessaryFlops(const Instruction &instruction, const Rows &rows);
 
 } // namespace graft::runtime::planning

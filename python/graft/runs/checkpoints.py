@@ -16,7 +16,7 @@ from graft.runs import kept_embeddings
 from graft.support.files import files_under
 from graft.support.processes import failure, find_tool, run_to_end
 
-# The keys are in docs/checkpoint-format.md.
+# The keys are in docs/reference/checkpoint-format.md.
 Description = dict[str, Any]
 
 _TOOL = "graft-checkpoint"
