@@ -1,6 +1,6 @@
 cmake_minimum_required(VERSION 3.25)
 
-file(STRINGS python/graft/__init__.py GRAFT_VERSION REGEX "^__version__")
+file(STRINGS python/graft/version.py GRAFT_VERSION REGEX "^__version__")
 string(REGEX MATCH "[0-9]+(\\.[0-9]+)*" GRAFT_VERSION "${GRAFT_VERSION}")
 project(graft VERSION ${GRAFT_VERSION} LANGUAGES NONE)
 

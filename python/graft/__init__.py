@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from graft.errors import GraftError, InputError
+from graft.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from graft.api import (
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
         train,
     )
 
-__version__ = "0.1.0"
 __all__ = [
     "Evaluation",
     "GraftError",

@@ -24,7 +24,7 @@ _SOURCES = (
     "examples",
     "include",
     "lib",
-    "python/graft/__init__.py",
+    "python/graft/version.py",
     "tools",
 )
 

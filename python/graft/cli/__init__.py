@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from graft import __version__
 from graft.cli.arguments import split_arguments
 from graft.cli.help import command_help, overview
 from graft.errors import GraftError, InputError
@@ -14,6 +13,7 @@ from graft.options.names import suggest
 from graft.options.table import COMMANDS
 from graft.support.console import drop_unwritten_output, open_closed_streams, say
 from graft.support.stopping import handling
+from graft.version import __version__
 
 _HELP_FLAGS = {"-h", "--help"}
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from graft import __version__
 from graft.errors import InputError
 from graft.options import Options
 from graft.options.resolve import convert
 from graft.options.table import LABELS_VERSION, SPECS, default_of
 from graft.support.files import read_json_object
+from graft.version import __version__
 
 SAVED_OPTIONS = "graft_options.json"
 _FORMAT = {"format": "graft-options", "version": 1}

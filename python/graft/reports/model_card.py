@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from graft import __version__
 from graft.data import Statistics
 from graft.model import quantization
 from graft.options import Options
@@ -12,6 +11,7 @@ from graft.options.saved import SAVED_OPTIONS
 from graft.options.table import SPECS, default_of
 from graft.reports.metrics import Step
 from graft.support.console import count
+from graft.version import __version__
 
 MARK = "<!-- Graft wrote this card, and a later run replaces it. Delete this line to keep it. -->"
 
