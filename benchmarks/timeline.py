@@ -123,7 +123,8 @@ def parse_run(words: Sequence[object]) -> Options:
 def model_step(options: Options, cluster: Cluster) -> Step:
     text = api.compile_program(options)
     content = json.loads(text)
-    mesh = content.get("mesh", {"tp": 1, "pp": 1, "dp": 1})
+    axes = content.get("mesh", {"axes": {}})["axes"]
+    data_ranks = math.prod(size for name, size in axes.items() if name.startswith("dp"))
     rows = options.global_batch_size
     capacity = content.get("ranks", [content])[0]["token_capacity"]
     row_tokens = min(longest_row(options, [], Limits()), capacity)
@@ -133,7 +134,7 @@ def model_step(options: Options, cluster: Cluster) -> Step:
         settings = {
             "program": str(program),
             "cluster": asdict(cluster),
-            "rows": math.ceil(rows / mesh["dp"]),
+            "rows": math.ceil(rows / data_ranks),
             "row_tokens": row_tokens,
             "overlap": options.overlap,
         }
@@ -147,7 +148,7 @@ def model_step(options: Options, cluster: Cluster) -> Step:
         if parameter["trainable"]
     }
     parameters = sum(math.prod(whole["shape"]) for whole in trainable.values())
-    return Step(mesh["tp"] * mesh["pp"] * mesh["dp"], rows * row_tokens, parameters, stages)
+    return Step(math.prod(axes.values()), rows * row_tokens, parameters, stages)
 
 
 _HEADER = ("step, ms", "compute", "communication", "exposed", "collectives", "tokens/s a GPU")

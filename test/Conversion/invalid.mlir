@@ -17,10 +17,11 @@ func.func @dropout_in_attention(%x: !x, %rows: !graft.rows) -> !x {
 
 // -----
 
-func.func @selection(%x: tensor<?x8xf32>, %labels: tensor<?xi32>) -> tensor<?x8xf32> {
+func.func @selection(%x: tensor<?x8xf32>, %labels: tensor<?xi32>) {
   // expected-error @+1 {{'graft.select_tokens' op has no lowering to linalg; lower what --graft-train-pipeline=stop-after-autodiff gives}}
-  %y = graft.select_tokens %x, %labels : (tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x8xf32>
-  return %y : tensor<?x8xf32>
+  %y = graft.select_tokens %x, %labels : (tensor<?x8xf32>, tensor<?xi32>)
+      -> tensor<?x8xf32, #graft.extent<selected>>
+  return
 }
 
 // -----

@@ -40,12 +40,13 @@ func.func @evaluate(%x: !x) -> !x {
 // -----
 
 !x = tensor<?x8xf32>
+!t = tensor<?x8xf32, #graft.extent<tokens tile 32>>
 func.func @evaluate(%x: !x) -> !x {
   %0 = graft.for_tiles 32 (%x) : (!x) -> !x {
-  ^bb0(%tile: !x):
-    // expected-error @+1 {{uses all tokens of a value inside a for_tiles}}
-    %sum = graft.add %tile, %x : (!x, !x) -> !x
-    graft.yield %sum : !x
+  ^bb0(%tile: !t):
+    // expected-error @+1 {{mixes the extents tokens[32] and tokens}}
+    %sum = graft.add %tile, %x : (!t, !x) -> !t
+    graft.yield %sum : !t
   }
   return %0 : !x
 }
@@ -53,13 +54,14 @@ func.func @evaluate(%x: !x) -> !x {
 // -----
 
 !x = tensor<?x8xf32>
+!t = tensor<?x8xf32, #graft.extent<tokens tile 32>>
 func.func @evaluate(%x: !x) -> !x {
   %0 = graft.for_tiles 32 (%x) : (!x) -> !x {
-  ^bb0(%tile: !x):
-    %total = graft.sum %tile : (!x) -> tensor<8xf32>
+  ^bb0(%tile: !t):
+    %total = graft.sum %tile : (!t) -> tensor<8xf32>
     // expected-error @+1 {{uses a sum over only one tile's tokens}}
-    %share = graft.div %tile, %total : (!x, tensor<8xf32>) -> !x
-    graft.yield %share : !x
+    %share = graft.div %tile, %total : (!t, tensor<8xf32>) -> !t
+    graft.yield %share : !t
   }
   return %0 : !x
 }
@@ -67,13 +69,14 @@ func.func @evaluate(%x: !x) -> !x {
 // -----
 
 !x = tensor<?x1x4xf32>
+!t = tensor<?x1x4xf32, #graft.extent<tokens tile 32>>
 func.func @evaluate(%x: !x, %rows: !graft.rows) -> !x {
   %0 = graft.for_tiles 32 (%x) : (!x) -> !x {
-  ^bb0(%tile: !x):
+  ^bb0(%tile: !t):
     // expected-error @+1 {{cannot run on a tile of the tokens}}
     %y:2 = graft.attention %tile, %tile, %tile, %rows {scale = 0.5}
-        : (!x, !x, !x, !graft.rows) -> (!x, tensor<?x1xf32>)
-    graft.yield %y#0 : !x
+        : (!t, !t, !t, !graft.rows) -> (!t, tensor<?x1xf32, #graft.extent<tokens tile 32>>)
+    graft.yield %y#0 : !t
   }
   return %0 : !x
 }

@@ -115,5 +115,17 @@ module attributes {graft.mesh = #graft.mesh<pp = 2, dp = 2>} {
 
 // -----
 
-// expected-error @+1 {{dp_replicas must divide dp}}
-module attributes {graft.mesh = #graft.mesh<dp = 4, dp_replicas = 3>} {}
+// expected-error @+1 {{'dp_replica' is not an axis of the mesh, or is repeated}}
+module attributes {graft.mesh = #graft.mesh<dp = 4, dp_replica = 3>} {}
+
+// -----
+
+!share = tensor<?x4xf32, #graft.sharding<tp tokens / 2>>
+module attributes {graft.mesh = #graft.mesh<tp = 2>} {
+  func.func @all_to_all_of_another_width(%a: !share) {
+    %transfer = graft.start all_to_all over tp %a, %a : !share, !share
+    // expected-error @+1 {{of which its own fits that tensor}}
+    %whole = graft.wait %transfer : tensor<?x8xf32>
+    return
+  }
+}

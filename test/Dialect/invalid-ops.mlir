@@ -246,7 +246,7 @@ func.func @embedding_padding(%w: tensor<4x8xf32>, %i: tensor<?xi32>) {
 // -----
 
 func.func @embedding_grad_width(%x: tensor<?x8xf32>, %i: tensor<?xi32>) {
-  // expected-error @+1 {{needs its table to be}}
+  // expected-error @+1 {{needs its result to be}}
   %0 = graft.embedding_grad %x, %i : (tensor<?x8xf32>, tensor<?xi32>) -> tensor<8x4xf32>
   return
 }
@@ -289,7 +289,7 @@ func.func @norm_grad_addend(%x: tensor<?x8xf32>, %y: tensor<?x4xf32>) {
 // -----
 
 func.func @table_width(%i: tensor<?xi32>, %f: tensor<4xf32>) {
-  // expected-error @+1 {{needs its results to be}}
+  // expected-error @+1 {{needs its cos to be}}
   %0:2 = graft.rotary_table %i, %f {scale = 1.0}
       : (tensor<?xi32>, tensor<4xf32>) -> (tensor<?x8xf32>, tensor<?x8xf32>)
   return
@@ -350,10 +350,10 @@ func.func @float_labels(%x: tensor<?x8xf32>, %l: tensor<?xf32>) {
 
 // -----
 
-func.func @loss_grad_result(%g: tensor<f32>, %x: tensor<?x8xf32>, %i: tensor<?xi32>) {
+func.func @loss_grad_result(%g: tensor<?xf32>, %x: tensor<?x8xf32>, %i: tensor<?xi32>) {
   // expected-error @+1 {{same type}}
   %0 = graft.cross_entropy_grad %g, %x, %i
-      : (tensor<f32>, tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x4xf32>
+      : (tensor<?xf32>, tensor<?x8xf32>, tensor<?xi32>) -> tensor<?x4xf32>
   return
 }
 
@@ -361,8 +361,8 @@ func.func @loss_grad_result(%g: tensor<f32>, %x: tensor<?x8xf32>, %i: tensor<?xi
 
 func.func @gradient_of_absent_bias(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>, %i: tensor<?xi32>) {
   // expected-error @+1 {{names 'bias'}}
-  %0:2 = graft.linear_cross_entropy %x, %w, %i {chunk = 1, wrt = ["bias"]}
-      : (tensor<?x8xf32>, tensor<4x8xf32>, tensor<?xi32>) -> (tensor<f32>, tensor<4xf32>)
+  %0:3 = graft.linear_cross_entropy %x, %w, %i {chunk = 1, wrt = ["bias"]}
+      : (tensor<?x8xf32>, tensor<4x8xf32>, tensor<?xi32>) -> (tensor<?xf32>, tensor<?xf32>, tensor<4xf32>)
   return
 }
 
@@ -370,8 +370,8 @@ func.func @gradient_of_absent_bias(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>, %i:
 
 func.func @unnamed_gradient(%x: tensor<?x8xf32>, %w: tensor<4x8xf32>, %i: tensor<?xi32>) {
   // expected-error @+1 {{names 0 gradients, but has 1}}
-  %0:2 = graft.linear_cross_entropy %x, %w, %i {chunk = 1}
-      : (tensor<?x8xf32>, tensor<4x8xf32>, tensor<?xi32>) -> (tensor<f32>, tensor<?x8xf32>)
+  %0:3 = graft.linear_cross_entropy %x, %w, %i {chunk = 1}
+      : (tensor<?x8xf32>, tensor<4x8xf32>, tensor<?xi32>) -> (tensor<?xf32>, tensor<?xf32>, tensor<?x8xf32>)
   return
 }
 

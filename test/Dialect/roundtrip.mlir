@@ -157,12 +157,25 @@ func.func @attention(%q: !query, %k: !key, %i: !indices, %f: tensor<4xf32>, %row
 
 // CHECK-LABEL: @losses
 func.func @losses(%x: !x, %w: !packed, %b: tensor<32xf32>, %labels: !indices) {
-  // CHECK: %[[LOSS:.*]] = graft.cross_entropy %arg0, %arg3
-  %0 = graft.cross_entropy %x, %labels : (!x, !indices) -> tensor<f32>
-  // CHECK: graft.cross_entropy_grad %[[LOSS]], %arg0, %arg3
-  %1 = graft.cross_entropy_grad %0, %x, %labels : (tensor<f32>, !x, !indices) -> !x
-  // CHECK: graft.linear_cross_entropy %arg0, %arg1, %arg3 bias %arg2 {chunk = 64 : i64, wrt = ["input", "bias"]}
-  %2:3 = graft.linear_cross_entropy %x, %w, %labels bias %b {chunk = 64, wrt = ["input", "bias"]}
-      : (!x, !packed, !indices, tensor<32xf32>) -> (tensor<f32>, !x, tensor<32xf32>)
+  // CHECK: %[[SUM:.*]] = graft.cross_entropy %arg0, %arg3
+  %sum = graft.cross_entropy %x, %labels : (!x, !indices) -> tensor<f32>
+  // CHECK: graft.metric "rewards/margins" %[[SUM]] per sequences : tensor<f32>
+  graft.metric "rewards/margins" %sum per sequences : tensor<f32>
+  // CHECK: %[[LOSSES:.*]], %{{.*}} = graft.cross_entropy %arg0, %arg3
+  %0:2 = graft.cross_entropy %x, %labels : (!x, !indices) -> (tensor<?xf32>, tensor<?xf32>)
+  // CHECK: graft.cross_entropy_grad %[[LOSSES]], %arg0, %arg3
+  %1 = graft.cross_entropy_grad %0#0, %x, %labels : (tensor<?xf32>, !x, !indices) -> !x
+  // CHECK: graft.linear_cross_entropy %arg0, %arg1, %arg3 bias %arg2 weighted %[[LOSSES]] {chunk = 64 : i64, wrt = ["input", "bias"]}
+  %2:4 = graft.linear_cross_entropy %x, %w, %labels bias %b weighted %0#0 {chunk = 64, wrt = ["input", "bias"]}
+      : (!x, !packed, !indices, tensor<32xf32>, tensor<?xf32>)
+      -> (tensor<?xf32>, tensor<?xf32>, !x, tensor<32xf32>)
+  return
+}
+
+// CHECK-LABEL: @extents
+func.func @extents(%x: !x, %labels: !indices,
+                   %part: tensor<?x8xf32, #graft.extent<selected tile 8, #graft.sharding<tp tokens / 2>>>) {
+  // CHECK: graft.select_tokens %arg0, %arg1 {{.*}} -> tensor<?x8xf32, #selected>
+  %0 = graft.select_tokens %x, %labels : (!x, !indices) -> tensor<?x8xf32, #graft.extent<selected>>
   return
 }

@@ -66,11 +66,12 @@ class Graph:
         indices = ", ".join(f"%{name}: tensor<?xi32>" for name in ("tokens", "positions", "labels"))
         return "\n".join(
             [
-                f"module attributes {{graft.vocabulary = {VOCABULARY} : i64}} {{",
+                f"module attributes {{graft.vocabulary = {VOCABULARY} : i64, graft.objective =",
+                f"    #graft.objective<[tokens, positions, labels] per {self._normalizer}>}} {{",
                 *self._declarations,
                 f"func.func @forward({indices}, %rows: !graft.rows) -> tensor<f32> {{",
                 *self._lines,
-                "return %loss : tensor<f32>",
+                f"return {self._result} : tensor<f32>",
                 "}}",
             ]
         )
@@ -81,8 +82,8 @@ class Graph:
     def _emit(self, syntax, operands, tensor):
         """An operand that is no value stands as its type."""
         values = [it for it in operands if isinstance(it, Value)]
-        has_tokens = len(values) < len(operands) or any(it.has_tokens for it in values)
-        result = Value(f"%v{len(self._lines)}", tensor, has_tokens)
+        takes_tokens = len(values) < len(operands) or any(it.has_tokens for it in values)
+        result = Value(f"%v{len(self._lines)}", tensor, takes_tokens and tensor.dim() > 0)
         types = ", ".join(getattr(it, "type", it) for it in operands)
         self._lines.append(f"{result.name} = graft.{syntax} : ({types}) -> {result.type}")
         return result
@@ -216,9 +217,35 @@ class Graph:
             logits = self._apply("mul", torch.mul, logits, self._constant(0.5))
         if self._choose("capped", False, True, plain=0.4):
             logits = self._apply("unary tanh", torch.tanh, logits)
-        self._lines.append(
-            f"%loss = graft.cross_entropy {logits.name}, %labels "
-            f": ({logits.type}, tensor<?xi32>) -> tensor<f32>"
-        )
         labels = torch.tensor([it for row in self._rows for it in (*row.labels[1:], -100)])
-        return functional.cross_entropy(logits.tensor, labels)
+        losses = functional.cross_entropy(logits.tensor, labels, reduction="none")
+        counts = {
+            "supervised_tokens": (labels >= 0).sum(),
+            "tokens": len(labels),
+            "sequences": len(self._rows),
+        }
+        self._normalizer = self._choose("normalizer", *counts, plain=0.5)
+        total = self._objective(logits, losses)
+        self._lines.append(f'graft.metric "total" {total.name} per sequences : {total.type}')
+        self.metrics = {"total": total.tensor.item() / len(self._rows)}
+        self._result = total.name
+        return total.tensor / counts[self._normalizer]
+
+    def _objective(self, logits, losses):
+        """A front end's sum, a sum with weights that are known beforehand, or one without."""
+        kind = self._choose("objective", "summed", "weighted", "curved", plain=0.3)
+        loss = f"cross_entropy {logits.name}, %labels"
+        if kind == "summed":
+            return self._emit(loss, [logits, "tensor<?xi32>"], losses.sum())
+        if kind == "weighted":
+            positions = torch.cat([torch.arange(len(row.input_ids)) for row in self._rows])
+            places = self._emit("cast %positions", ["tensor<?xi32>"], positions.float())
+            weights = self._apply("unary cos", torch.cos, places)
+            # Ahead of the head, as a column of the data would be.
+            self._lines[:0] = [self._lines.pop(-2), self._lines.pop()]
+        terms = self._emit(loss, [logits, "tensor<?xi32>"], losses)
+        if kind == "weighted":
+            terms = self._apply("mul", torch.mul, terms, weights)
+        else:
+            terms = self._apply("unary silu", functional.silu, terms)
+        return self._apply("sum", torch.sum, terms)

@@ -105,8 +105,7 @@ def _run(graph, rows, program, folder):
     job |= {"max_steps": 2, "learning_rate": 0, "threads": 1, "device": "cpu"}
     (folder / "job").write_text(json.dumps(job, default=str))
     content = json.loads(program)
-    mesh = content.get("mesh", {})
-    launch = Launch(math.prod(mesh.get(axis, 1) for axis in ("tp", "pp", "dp")))
+    launch = Launch(math.prod(content.get("mesh", {"axes": {}})["axes"].values()))
     command = [find_tool("graft-run"), folder / "job"]
     _tool(*(launch.command(command) if launch.needs_mpirun else command))
     steps = [json.loads(line) for line in (folder / "metrics").read_text().splitlines()]
@@ -121,6 +120,9 @@ def _assert_matches(graph, steps, dump):
     norm = torch.cat([it.flatten() for it in gradients.values()]).norm().item()
     losses = [*(step["loss"] for step in steps), steps[-1]["eval_loss"]]
     assert losses == pytest.approx([graph.loss.item()] * 3, rel=TOLERANCES["loss"])
+    for name, value in graph.metrics.items():
+        reported = [steps[0][name], steps[-1][f"eval_{name}"]]
+        assert reported == pytest.approx([value] * 2, rel=TOLERANCES["loss"])
     norms = [step["grad_norm"] for step in steps]
     assert norms == pytest.approx([norm] * 2, rel=TOLERANCES["grad_norm"])
     for name, gradient in gradients.items():
@@ -139,6 +141,16 @@ def _first_accepted(draw, graph, orders):
             if passes == orders[-1]:
                 break
     raise refusal
+
+
+def check_passes(draw, passes, folder):
+    """Returns the program that `passes` make of the graph, once it has given PyTorch's numbers."""
+    rows = _rows()
+    graph = Graph(draw, rows)
+    graph.loss.backward()
+    program = _compile(draw, graph, passes)
+    _assert_matches(graph, *_run(graph, rows, program, folder))
+    return json.loads(program)
 
 
 def check_graph(draw, folder):

@@ -79,6 +79,8 @@ def on_mesh(mesh, family, method):
     [
         ("tp2", "llama", "qlora"),
         ("tp3", "qwen3", "full"),
+        # Its norms of queries and keys span the heads, which takes all-to-alls.
+        ("tp3", "olmo2", "full"),
         ("pp2", "qwen3", "full"),
         ("dp3-zero0", "gpt2", "lora"),
         ("dp3-zero1", "qwen3", "full"),

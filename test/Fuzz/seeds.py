@@ -66,7 +66,8 @@ def _isolate(program, instruction):
     alone = {key: value for key, value in instruction.items() if key != "location"}
     alone |= {side: list(map(renumber, alone[side])) for side in ("inputs", "outputs")}
     evaluate = {"arguments": ports, "results": {"loss": len(ports)}, "instructions": [alone]}
-    kept = {key: program[key] for key in ("format", "version", "token_capacity", "state_bytes")}
+    keys = ("format", "version", "objective", "token_capacity", "state_bytes")
+    kept = {key: program[key] for key in keys}
     return kept | {"activation_bytes": end, "buffers": buffers, "functions": {"evaluate": evaluate}}
 
 

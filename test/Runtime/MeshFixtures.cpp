@@ -19,8 +19,8 @@ size_t addActivation(json &program, const std::string &type, const json &shape, 
 }
 
 json instruction(const std::string &op, const std::vector<size_t> &inputs,
-                 const std::vector<size_t> &outputs, const json &attributes = json::object()) {
-  return {{"op", op}, {"inputs", inputs}, {"outputs", outputs}, {"attributes", attributes}};
+                 const std::vector<size_t> &outputs) {
+  return {{"op", op}, {"inputs", inputs}, {"outputs", outputs}};
 }
 
 void addSum(json &program, json &function, const std::string &axis, int64_t ranks,
@@ -29,18 +29,23 @@ void addSum(json &program, json &function, const std::string &axis, int64_t rank
   const int64_t bytes = tensors * getStagingBytes(true, tensors > 1, ranks, kBufferAlignment);
   outputs.push_back(addActivation(program, "u8", {bytes}, bytes));
   json &instructions = function["instructions"];
-  instructions.push_back(
-      instruction("start", inputs, outputs, {{"kind", "all_reduce"}, {"axis", axis}, {"id", 0}}));
-  instructions.push_back(instruction("wait", {}, {}, {{"id", 0}}));
+  instructions.emplace_back(instruction("start", inputs, outputs))["starts"] = {
+      {"kind", "all_reduce"}, {"axis", axis}, {"id", 0}};
+  instructions.emplace_back(instruction("wait", {}, {}))["ends"] = 0;
 }
 
 } // namespace
 
-json meshOf(const json &mesh, std::vector<json> ranks) {
+json meshOf(const json &axes, std::vector<json> ranks) {
+  const json objective = ranks.front().at("objective");
   for (json &rank : ranks)
-    for (const char *key : {"format", "version", "linear_modules"})
+    for (const char *key : {"format", "version", "objective", "linear_modules"})
       rank.erase(key);
-  return {{"format", "graft-program"}, {"version", 2}, {"mesh", mesh}, {"ranks", ranks}};
+  return {{"format", "graft-program"},
+          {"version", 3},
+          {"objective", objective},
+          {"mesh", {{"axes", axes}}},
+          {"ranks", ranks}};
 }
 
 json withReduction(json bigram, int64_t dp) {

@@ -8,7 +8,7 @@
 namespace graft::runtime::test {
 
 /// `ranks` are programs for a single device.
-json meshOf(const json &mesh, std::vector<json> ranks);
+json meshOf(const json &axes, std::vector<json> ranks);
 
 /// With a `reduce` that sums both gradients over `dp` ranks, as one bucket.
 json withReduction(json bigram, int64_t dp);

@@ -20,7 +20,7 @@ FROZEN = Path(__file__).parent / "frozen"
 INPUTS = FROZEN / "tiny-llama"
 
 
-def assert_trains_as_recorded(program, folder, ranks=1):
+def assert_trains_as_recorded(program, folder):
     job = {
         "program": program,
         "model": INPUTS,
@@ -33,17 +33,18 @@ def assert_trains_as_recorded(program, folder, ranks=1):
         "shuffle": False,
     }
     events = []
-    run_job(job, folder, events.append, Launch(ranks))
+    run_job(job, folder, events.append, Launch(1))
     steps = [event for event in events if event["event"] == "step"]
     expected = json.loads((INPUTS / "expected.json").read_text())
     assert [step["loss"] for step in steps] == pytest.approx(expected["loss"], rel=1e-4)
     assert [step["grad_norm"] for step in steps] == pytest.approx(expected["grad_norm"], rel=1e-3)
 
 
-@pytest.mark.parametrize(("name", "ranks"), [("program-v1", 1), ("mesh-program-v1", 8)])
-def test_an_old_program_is_refused_with_the_command_that_makes_it(tmp_path, name, ranks):
+def test_an_old_program_is_refused_with_the_command_that_makes_it(tmp_path):
+    program = tmp_path / "old.json"
+    program.write_text(json.dumps({"format": "graft-program", "version": 1}))
     with pytest.raises(InputError, match=r"version 1.*make it again with `graft compile`"):
-        assert_trains_as_recorded(FROZEN / name / "program.json", tmp_path, ranks)
+        assert_trains_as_recorded(program, tmp_path)
 
 
 def test_the_first_form_of_exported_ir_still_compiles(frozen_program, tmp_path):

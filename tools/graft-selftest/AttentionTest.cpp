@@ -25,7 +25,7 @@ struct Settings {
     return R"({"scale": 0.375, "window": )" + std::to_string(window) + R"(, "probability": )" +
            std::to_string(probability) + R"(, "site": )" + std::to_string(site) +
            R"(, "softcap": )" + std::to_string(softcap) + R"(, "first_head": )" +
-           std::to_string(firstHead) + R"(, "group": )" + std::to_string(group) +
+           std::to_string(firstHead) + (group ? R"(, "group": )" + std::to_string(group) : "") +
            (roundsWeights ? R"(, "round_weights": true)" : "") + more + "}";
   }
 };

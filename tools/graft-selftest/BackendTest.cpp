@@ -69,7 +69,7 @@ TEST_F(Backends, RefusesOperandsOfTheWrongNumberOrForm) {
   EXPECT_TRUE(refuses({"add", {x, x}, {y, copyOf(x)}}, "expected 1 outputs"));
   EXPECT_TRUE(refuses({"add", {x, poisoned(I32, {kT, 8})}, {y}}, "but is ?x8xi32"));
   for (const Shape &shape : {Shape{8, kT}, Shape{kT, 0}, Shape{1 << 30, 1 << 30}, Shape(9, 1)})
-    EXPECT_TRUE(refuses({"cast", {Tensor{{F32, shape}, x.data}}, {y}}, "input must be a float"));
+    EXPECT_TRUE(refuses({"cast", {Tensor{{F32, shape}, x.data}}, {y}}, "input must be a tensor"));
   EXPECT_TRUE(refuses({"matmul", {x, Tensor{{NF4, {8, 8}, 0, 0}, x.data}}, {y}}, "weight must be"));
 }
 

@@ -298,14 +298,14 @@ TEST_F(Formats, TheLibraryInterfaceGivesWhatTheOpsGive) {
 
 TEST_F(Formats, RefusesOtherOperands) {
   const Tensor matrix = random(F32, {4, 8});
-  EXPECT_TRUE(refuses({"quantize", {matrix}, {poisoned(F32, {4, 8})}}, "must be quantized"));
+  EXPECT_TRUE(refuses({"quantize", {matrix}, {poisoned(F32, {4, 8})}}, "matrix of quantized"));
   EXPECT_TRUE(refuses({"quantize", {matrix}, {poisoned({NF4, {4, 8}, 64, 256})}}, "nested"));
   EXPECT_TRUE(refuses({"quantize", {matrix}, {poisoned({FP6, {4, 8}, 4})}}, "multiple of 8"));
   EXPECT_TRUE(refuses({"quantize", {matrix}, {poisoned({FP6, {8, 4}, 8})}}, "must be 4x8xfp6"));
   const std::string distant = R"({"seed": 1, "first_element": 9223372036854775807})";
   EXPECT_TRUE(refuses({"quantize", {matrix}, {poisoned({FP6, {4, 8}, 8})}, distant},
                       "first_element is too large"));
-  EXPECT_TRUE(refuses({"dequantize", {matrix}, {poisoned(F32, {4, 8})}}, "must be quantized"));
+  EXPECT_TRUE(refuses({"dequantize", {matrix}, {poisoned(F32, {4, 8})}}, "matrix of quantized"));
 }
 
 } // namespace

@@ -72,6 +72,7 @@ protected:
       instruction.outputs.push_back(inPlace && sum.hasAddend ? addends.back()
                                                              : poisoned(type, {kT, sum.width}));
     }
+    attributes["operand_counts"] = {weights.size(), weights.size(), biases.size(), addends.size()};
     for (const std::vector<Tensor> &operands : {weights, biases, addends})
       instruction.inputs.insert(instruction.inputs.end(), operands.begin(), operands.end());
     instruction.attributes = attributes.dump();
@@ -133,7 +134,8 @@ TEST_F(JointProducts, CopyNoWeightOnlyToStackIt) {
     return create({"joint_product",
                    {x, secondInput, poisoned(weight), poisoned(weight)},
                    {poisoned(x.type), poisoned(x.type)},
-                   R"({"transposed": true, "terms": [1, 1], "scales": [1, 1]})"})
+                   R"({"transposed": true, "terms": [1, 1], "scales": [1, 1],
+                       "operand_counts": [2, 2, 0, 0]})"})
         ->workspaceBytes();
   };
   // Only sums of one input could share a GEMM.
@@ -289,16 +291,22 @@ TEST_F(JointProducts, RefuseWhatDoesNotFit) {
   EXPECT_TRUE(refuses(with(R"({"terms": [0], "scales": [1]})"), "at least one term"));
   EXPECT_TRUE(refuses(with(R"({"terms": [1], "scales": []})"), "and a scale"));
   EXPECT_TRUE(refuses(with(R"({"terms": [1], "scales": [1e300]})"), "finite numbers"));
-  EXPECT_TRUE(refuses(with(R"({"terms": [1], "scales": [1], "added": [1]})"), "must list results"));
-  EXPECT_TRUE(refuses(with(R"({"terms": [1], "scales": [1], "added": [0]})"), "addend is missing"));
+  EXPECT_TRUE(refuses({"joint_product",
+                       {x, weight, std::nullopt, x},
+                       {y},
+                       R"({"terms": [1], "scales": [1], "added": [1]})"},
+                      "must list results"));
+  EXPECT_TRUE(
+      refuses(with(R"({"terms": [1], "scales": [1], "added": [0]})"), "addend needs its result"));
   EXPECT_TRUE(
       refuses({"joint_product", {x, random(F32, {5, 4})}, {y}, R"({"terms": [1], "scales": [1]})"},
-              "weight must be 4x4"));
+              "weights must be 4x4"));
   // The second sum still needs what the first would write over.
   EXPECT_TRUE(refuses({"joint_product",
                        {x, y, weight, weight, y},
                        {y, input(4)},
-                       R"({"terms": [1, 1], "scales": [1, 1], "added": [0]})"},
+                       R"({"terms": [1, 1], "scales": [1, 1], "added": [0],
+                           "operand_counts": [2, 2, 0, 1]})"},
                       "overlaps"));
 }
 

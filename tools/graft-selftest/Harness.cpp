@@ -301,8 +301,7 @@ testing::AssertionResult KernelTest::holds(const Tensor &tensor, const Values &e
 std::unique_ptr<Kernel> KernelTest::create(const Instruction &instruction) {
   nlohmann::json attributes = nlohmann::json::parse(instruction.attributes);
   return backend->createKernel({instruction.op, instruction.inputs, instruction.outputs,
-                                &attributes, capacity, tensorGroup, /*location=*/{},
-                                correctTokens});
+                                &attributes, capacity, tensorGroup});
 }
 
 void KernelTest::run(const Instruction &instruction) {

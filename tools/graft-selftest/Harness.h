@@ -109,6 +109,8 @@ protected:
   void run(const Instruction &instruction);
   /// Whether creating or running it throws an `InputError` that has `message` in it.
   testing::AssertionResult refuses(const Instruction &instruction, std::string_view message);
+  /// Room for a value for each token, as a loss gives.
+  Tensor perToken() { return poisoned(F32, {kT}); }
   Rows rows() const { return {offsets, randomKeys, supervisedBound}; }
 
   Backend *backend = subject().backend;
@@ -116,7 +118,6 @@ protected:
   int64_t capacity = 0;
   int64_t supervisedBound = Rows().supervisedBound;
   Exchange *tensorGroup = nullptr;
-  uint32_t *correctTokens = nullptr;
 
 private:
   struct Allocation {

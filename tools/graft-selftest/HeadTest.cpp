@@ -19,8 +19,8 @@ struct Formula {
         {"scale", scale}, {"softcap", softcap}, {"label_smoothing", smoothing}, {"z_loss", zLoss}};
   }
 
-  double lossOf(const Matrix &products, const Values &labels) const {
-    double loss = 0;
+  Values lossesOf(const Matrix &products, const Values &labels) const {
+    Values losses(products.rows);
     for (int64_t token = 0; token < products.rows; ++token) {
       if (labels[token] < 0)
         continue;
@@ -35,9 +35,9 @@ struct Formula {
           std::accumulate(logits.begin(), logits.end(), 0.0) / static_cast<double>(logits.size());
       double target =
           (1 - smoothing) * logits[static_cast<size_t>(labels[token])] + smoothing * mean;
-      loss += std::log(total) - target + zLoss * std::pow(std::log(total), 2);
+      losses[token] = std::log(total) - target + zLoss * std::pow(std::log(total), 2);
     }
-    return loss;
+    return losses;
   }
 };
 
@@ -72,8 +72,10 @@ protected:
     std::ranges::transform(operands, values.begin(), [&](const Tensor &t) { return read(t); });
 
     Instruction fused{
-        "linear_cross_entropy", {operands.begin(), operands.end()}, {poisoned(F32, {})}};
+        "linear_cross_entropy", {operands.begin(), operands.end()}, {perToken(), perToken()}};
     fused.inputs.insert(fused.inputs.begin() + 2, filled(I32, {kT}, labels));
+    const Tensor factors = random(F32, {kT}, 0.5, 1);
+    fused.inputs.emplace_back(factors);
     json attributes = formula.attributes();
     attributes["chunk"] = 4;
     for (size_t index : wanted) {
@@ -85,15 +87,16 @@ protected:
 
     // In bf16, the logits are rounded after each of their terms.
     double error = type == BF16 ? 0x1p-5 : kFloatError;
-    EXPECT_TRUE(holds(fused.outputs[0], {formula.lossOf(formProducts(values), labels)}, error));
+    EXPECT_TRUE(holds(fused.outputs[0], formula.lossesOf(formProducts(values), labels), error));
     for (size_t place = 0; place < wanted.size(); ++place) {
       size_t index = wanted[place];
       auto loss = [&](const Values &point) {
         std::vector<Values> moved = values;
         moved[index] = point;
-        return Values{formula.lossOf(formProducts(moved), labels)};
+        return formula.lossesOf(formProducts(moved), labels);
       };
-      EXPECT_TRUE(holds(fused.outputs[place + 1], differentiate(loss, values[index], {1}), error))
+      EXPECT_TRUE(
+          holds(fused.outputs[place + 2], differentiate(loss, values[index], read(factors)), error))
           << kNames[index];
     }
   }
@@ -116,17 +119,17 @@ TEST_F(Head, AFrozenHeadWithALongVocabularyTakesEveryFormula) {
   const Matrix weights = Matrix{kLong, kWidth, read(weight)}.transposed();
   for (Formula formula : {Formula{.scale = -0.7}, {1.3, 2, 0, 0.05}, {.smoothing = 0.2}}) {
     auto loss = [&](const Values &point) {
-      return Values{formula.lossOf(Matrix{tokens(), kWidth, point} * weights, labels)};
+      return formula.lossesOf(Matrix{tokens(), kWidth, point} * weights, labels);
     };
     json attributes = formula.attributes();
     attributes.update({{"chunk", 2}, {"wrt", {"input"}}});
-    std::vector<Tensor> results = {poisoned(F32, {}), poisoned(input.type)};
+    std::vector<Tensor> results = {perToken(), perToken(), poisoned(input.type)};
     run({"linear_cross_entropy",
          {input, weight, filled(I32, {kT}, labels)},
          results,
          attributes.dump()});
     EXPECT_TRUE(holds(results[0], loss(read(input))));
-    EXPECT_TRUE(holds(results[1], differentiate(loss, read(input), {1})));
+    EXPECT_TRUE(holds(results[2], differentiate(loss, read(input), {1, 1, 1, 1})));
   }
 }
 
@@ -135,19 +138,17 @@ TEST_F(Head, TheUnfusedLossIsRegularizedToo) {
   Values labels = {36, -100, 0};
   Tensor logits = random(F32, {kT, 37}, -3, 3);
   Formula formula{.smoothing = 0.2, .zLoss = 0.05};
-  auto expected = [&](const Values &point) {
-    return Values{formula.lossOf({3, 37, point}, labels)};
-  };
+  auto expected = [&](const Values &point) { return formula.lossesOf({3, 37, point}, labels); };
   std::string attributes = R"({"label_smoothing": 0.2, "z_loss": 0.05})";
-  Tensor loss = poisoned(F32, {});
+  Tensor loss = perToken();
   Tensor gradient = poisoned(logits.type);
   run({"cross_entropy", {logits, filled(I32, {kT}, labels)}, {loss}, attributes});
   run({"cross_entropy_grad",
-       {scalar(2), logits, filled(I32, {kT}, labels)},
+       {filled(F32, {kT}, {2, 5, -1}), logits, filled(I32, {kT}, labels)},
        {gradient},
        attributes});
   EXPECT_TRUE(holds(loss, expected(read(logits))));
-  EXPECT_TRUE(holds(gradient, differentiate(expected, read(logits), {2})));
+  EXPECT_TRUE(holds(gradient, differentiate(expected, read(logits), {2, 5, -1})));
 }
 
 TEST_F(Head, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
@@ -163,18 +164,18 @@ TEST_F(Head, OnlyTheFirstOfTheLargestLogitsIsCorrect) {
   for (int64_t token = 0; token < tokens(); ++token)
     rows.insert(rows.end(), row.begin(), row.end());
 
-  Tensor counter = filled(I32, {}, {5});
-  correctTokens = counter.as<uint32_t>();
   Tensor targets = filled(I32, {kT}, labels);
-  run({"cross_entropy", {filled(F32, {kT, kLong}, rows), targets}, {scalar(0)}});
-  EXPECT_EQ(read(counter), Values{7});
-  run({"linear_cross_entropy",
-       {random(F32, {kT, 1}, 1, 1), filled(F32, {kLong, 1}, row), targets},
-       {scalar(0)},
-       R"({"chunk": 3})"});
-  EXPECT_EQ(read(counter), Values{9});
-  run({"cross_entropy", {filled(BF16, {kT, kLong}, rows), targets}, {scalar(0)}});
-  EXPECT_EQ(read(counter), Values{11});
+  for (Instruction loss :
+       {Instruction{"cross_entropy", {filled(F32, {kT, kLong}, rows), targets}, {}},
+        Instruction{"cross_entropy", {filled(BF16, {kT, kLong}, rows), targets}, {}},
+        Instruction{"linear_cross_entropy",
+                    {random(F32, {kT, 1}, 1, 1), filled(F32, {kLong, 1}, row), targets},
+                    {},
+                    R"({"chunk": 3})"}}) {
+    loss.outputs = {perToken(), perToken()};
+    run(loss);
+    EXPECT_EQ(read(loss.outputs[1]), (Values{1, 0, 0, 0, 0, 0, 1, 0})) << loss.op;
+  }
 }
 
 TEST_F(Head, SquaredNormsAreThoseOfTheMergedMatrix) {
@@ -209,7 +210,7 @@ TEST_F(Head, RefusesOperandsThatDoNotFit) {
   Tensor labels = filled(I32, {kT}, {0, 1});
   EXPECT_TRUE(refuses({"linear_cross_entropy",
                        {x, square, labels, std::nullopt, std::nullopt, x},
-                       {scalar(0)},
+                       {perToken(), perToken()},
                        R"({"chunk": 1})"},
                       "its input and its weight"));
   EXPECT_TRUE(refuses(

@@ -4,12 +4,12 @@ namespace graft::runtime::selftest {
 namespace {
 
 struct Reference {
-  double loss = 0;
+  Values losses;
   Values gradient;
 };
 
 Reference crossEntropy(const Values &logits, const Values &labels, size_t classes) {
-  Reference reference{0, Values(logits.size())};
+  Reference reference{Values(labels.size()), Values(logits.size())};
   for (size_t token = 0; token < labels.size(); ++token) {
     if (labels[token] < 0)
       continue;
@@ -19,12 +19,18 @@ Reference crossEntropy(const Values &logits, const Values &labels, size_t classe
     double total = 0;
     for (double logit : row)
       total += std::exp(logit - largest);
-    reference.loss += std::log(total) + largest - row[label];
+    reference.losses[token] = std::log(total) + largest - row[label];
     for (size_t i = 0; i < classes; ++i)
       reference.gradient[token * classes + i] =
           std::exp(row[i] - largest) / total - (i == label ? 1 : 0);
   }
   return reference;
+}
+
+Values scaleRows(Values matrix, const Values &factors) {
+  for (size_t index = 0; index < matrix.size(); ++index)
+    matrix[index] *= factors[index / (matrix.size() / factors.size())];
+  return matrix;
 }
 
 class Loss : public KernelTest {
@@ -40,13 +46,13 @@ protected:
 
   void checkUnfused(const Tensor &logits, const Tensor &labels) {
     Reference expected = crossEntropy(read(logits), read(labels), logits.type.shape[1]);
-    for (double &value : expected.gradient)
-      value *= 0.25;
-    Tensor loss = poisoned(F32, {});
+    const Tensor factors = random(F32, {kT}, -2, 2);
+    expected.gradient = scaleRows(expected.gradient, read(factors));
+    Tensor loss = perToken();
     run({"cross_entropy", {logits, labels}, {loss}});
-    EXPECT_TRUE(holds(loss, {expected.loss}));
+    EXPECT_TRUE(holds(loss, expected.losses));
     for (const Tensor &result : {poisoned(logits.type), logits}) {
-      run({"cross_entropy_grad", {scalar(0.25), logits, labels}, {result}});
+      run({"cross_entropy_grad", {factors, logits, labels}, {result}});
       EXPECT_TRUE(holds(result, expected.gradient));
     }
   }
@@ -69,39 +75,58 @@ protected:
       error = 0x1p-9;
 
     std::string attributes = R"({"chunk": )" + std::to_string(chunk);
-    std::vector<Tensor> results = {poisoned(F32, {}), poisoned(F32, {kT, width}),
+    std::vector<Tensor> results = {perToken(), perToken(), poisoned(F32, {kT, width}),
                                    poisoned(F32, {classes, width}), poisoned(F32, {classes})};
     run({"linear_cross_entropy",
          {input, weight, labels, bias},
          results,
          attributes + R"(, "wrt": ["input", "weight", "bias"]})"});
-    EXPECT_TRUE(holds(results[0], {expected.loss}, error));
-    EXPECT_TRUE(holds(results[1], (gradient * weights).values, error));
-    EXPECT_TRUE(holds(results[2], (gradient.transposed() * inputs).values, error));
+    EXPECT_TRUE(holds(results[0], expected.losses, error));
+    EXPECT_TRUE(holds(results[2], (gradient * weights).values, error));
+    EXPECT_TRUE(holds(results[3], (gradient.transposed() * inputs).values, error));
     EXPECT_TRUE(
-        holds(results[3], (Matrix{1, tokens(), Values(tokens(), 1)} * gradient).values, error));
+        holds(results[4], (Matrix{1, tokens(), Values(tokens(), 1)} * gradient).values, error));
 
-    results = {poisoned(F32, {}), poisoned(F32, {kT, width})};
+    results = {perToken(), perToken(), poisoned(F32, {kT, width})};
     run({"linear_cross_entropy",
          {input, weight, labels, bias},
          results,
          attributes + R"(, "wrt": ["input"]})"});
-    EXPECT_TRUE(holds(results[0], {expected.loss}, error));
-    EXPECT_TRUE(holds(results[1], (gradient * weights).values, error));
+    EXPECT_TRUE(holds(results[0], expected.losses, error));
+    EXPECT_TRUE(holds(results[2], (gradient * weights).values, error));
 
-    Tensor loss = poisoned(F32, {});
-    run({"linear_cross_entropy", {input, weight, labels}, {loss}, attributes + "}"});
+    // Weights reach the gradients, of a frozen and of a trained head, and leave the losses alone.
+    const Tensor factors = random(F32, {kT}, 0.5, 1);
+    const Matrix weighted{tokens(), classes, scaleRows(expected.gradient, read(factors))};
+    for (const bool trains : {false, true}) {
+      results = {perToken(), perToken(), poisoned(F32, {kT, width})};
+      if (trains)
+        results.push_back(poisoned(F32, {classes, width}));
+      Instruction head{"linear_cross_entropy",
+                       {input, weight, labels, bias},
+                       results,
+                       attributes + R"(, "wrt": ["input")" + (trains ? R"(, "weight"]})" : "]}")};
+      head.inputs.resize(8);
+      head.inputs.emplace_back(factors);
+      run(head);
+      EXPECT_TRUE(holds(results[0], expected.losses, error));
+      EXPECT_TRUE(holds(results[2], (weighted * weights).values, error));
+      EXPECT_TRUE(!trains || holds(results[3], (weighted.transposed() * inputs).values, error));
+    }
+
+    Tensor loss = perToken();
+    run({"linear_cross_entropy", {input, weight, labels}, {loss, perToken()}, attributes + "}"});
     logits = (inputs * weights.transposed()).values;
-    EXPECT_TRUE(holds(loss, {crossEntropy(logits, read(labels), classes).loss}, error));
+    EXPECT_TRUE(holds(loss, crossEntropy(logits, read(labels), classes).losses, error));
   }
 };
 
 TEST_F(Loss, TheReferenceGradientMatchesFiniteDifferences) {
   Values labels = {4, -100, 0};
   Values logits = randomValues(15, -3, 3);
-  auto loss = [&](const Values &point) { return Values{crossEntropy(point, labels, 5).loss}; };
-  EXPECT_TRUE(
-      areClose(crossEntropy(logits, labels, 5).gradient, differentiate(loss, logits, {1}), F32));
+  auto loss = [&](const Values &point) { return crossEntropy(point, labels, 5).losses; };
+  EXPECT_TRUE(areClose(crossEntropy(logits, labels, 5).gradient,
+                       differentiate(loss, logits, {1, 1, 1}), F32));
 }
 
 TEST_F(Loss, CrossEntropyMatchesTheReference) {
@@ -127,7 +152,7 @@ TEST_F(Loss, OnlySupervisedLogitsCanSpoilIt) {
   setRows({2});
   for (double bad : {NAN, INFINITY}) {
     Tensor logits = filled(F32, {kT, 3}, {1, bad, 2, 1, 2, 3});
-    Tensor loss = scalar(0);
+    Tensor loss = perToken();
     run({"cross_entropy", {logits, filled(I32, {kT}, {0, 0})}, {loss}});
     EXPECT_FALSE(std::isfinite(read(loss)[0]));
     checkUnfused(logits, filled(I32, {kT}, {-100, 0}));
@@ -166,13 +191,13 @@ TEST_F(Loss, FusedTakesLongRunsOfClassesWithoutWeight) {
   const Matrix inputs{tokens(), kWidth, read(input)}, weights{kClasses, kWidth, read(weight)};
   const Reference expected =
       crossEntropy((inputs * weights.transposed() + read(bias)).values, labels, kClasses);
-  std::vector<Tensor> results = {poisoned(F32, {}), poisoned(input.type)};
+  std::vector<Tensor> results = {perToken(), perToken(), poisoned(input.type)};
   run({"linear_cross_entropy",
        {input, weight, filled(I32, {kT}, labels), bias},
        results,
        R"({"chunk": 2, "wrt": ["input"]})"});
-  EXPECT_TRUE(holds(results[0], {expected.loss}));
-  EXPECT_TRUE(holds(results[1], (Matrix{tokens(), kClasses, expected.gradient} * weights).values));
+  EXPECT_TRUE(holds(results[0], expected.losses));
+  EXPECT_TRUE(holds(results[2], (Matrix{tokens(), kClasses, expected.gradient} * weights).values));
 }
 
 TEST_F(Loss, FusedKeepsTheSmallGradientOfALikelyLabel) {
@@ -183,7 +208,7 @@ TEST_F(Loss, FusedKeepsTheSmallGradientOfALikelyLabel) {
   Tensor gradient = poisoned(F32, {kT, 2});
   run({"linear_cross_entropy",
        {input, weight, filled(I32, {kT}, {0})},
-       {scalar(0), gradient},
+       {perToken(), perToken(), gradient},
        R"({"chunk": 1, "wrt": ["input"]})"});
   const Matrix slopes{1, 2, crossEntropy({6, 0}, {0}, 2).gradient};
   EXPECT_TRUE(holds(gradient, (slopes * Matrix{2, 2, read(weight)}).values, 0x1p-6));
@@ -212,7 +237,7 @@ TEST_F(Loss, FusedNeverHoldsAllTheLogits) {
   setRows({4096});
   Instruction fused{"linear_cross_entropy",
                     {poisoned(F32, {kT, 40}), poisoned(F32, {50000, 40}), poisoned(I32, {kT})},
-                    {poisoned(F32, {}), poisoned(F32, {kT, 40})},
+                    {perToken(), perToken(), poisoned(F32, {kT, 40})},
                     R"({"chunk": 64, "wrt": ["input"]})"};
   // What a library asks for any product, however small, is not logits.
   Instruction tiny{
@@ -225,14 +250,16 @@ TEST_F(Loss, RefusesBadLabelsAndGradients) {
   Tensor x = random(F32, {kT, 3});
   Tensor weight = random(F32, {3, 3});
   Tensor labels = filled(I32, {kT}, {0, 3});
-  Tensor loss = scalar(0);
+  Tensor loss = perToken();
   EXPECT_TRUE(refuses({"cross_entropy", {x, labels}, {loss}}, "label 3 is outside"));
   EXPECT_TRUE(refuses({"cross_entropy_grad", {loss, x, labels}, {x}}, "label 3 is outside"));
-  auto fused = [&](const std::vector<Tensor> &outputs, const char *attributes) {
+  EXPECT_TRUE(refuses({"cross_entropy", {x, labels}, {scalar(0)}}, "losses must be ?xf32"));
+  auto fused = [&](std::vector<Tensor> outputs, const char *attributes) {
+    outputs.insert(outputs.begin(), perToken());
     return Instruction{"linear_cross_entropy", {x, weight, labels}, outputs, attributes};
   };
   EXPECT_TRUE(refuses(fused({loss}, R"({"chunk": 1})"), "label 3 is outside"));
-  EXPECT_TRUE(refuses(fused({loss}, R"({"chunk": 0})"), "chunk must be positive"));
+  EXPECT_TRUE(refuses(fused({loss}, R"({"chunk": 0})"), "chunk must be at least 1"));
   EXPECT_TRUE(refuses(fused({loss}, R"({"chunk": 1, "wrt": ["input"]})"), "is missing"));
   EXPECT_TRUE(
       refuses(fused({loss, random(F32, {3})}, R"({"chunk": 1, "wrt": ["bias"]})"), "no bias"));

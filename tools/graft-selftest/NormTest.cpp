@@ -134,7 +134,8 @@ TEST_F(Norms, RefuseMismatchedOperands) {
   Tensor x = random(F32, {kT, 8});
   Tensor y = random(F32, {kT, 8});
   EXPECT_TRUE(refuses({"rms_norm", {x, random(F32, {7})}, {y}, kEpsilon}, "weight must be 8xf32"));
-  EXPECT_TRUE(refuses({"rms_norm", {random(F32, {kT})}, {y}, kEpsilon}, "over tokens"));
+  EXPECT_TRUE(
+      refuses({"rms_norm", {random(F32, {kT})}, {poisoned(F32, {kT})}, kEpsilon}, "over tokens"));
   EXPECT_TRUE(refuses({"rms_norm_grad", {y, x}, {x}, kEpsilon}, "result overlaps input"));
 }
 

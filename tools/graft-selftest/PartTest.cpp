@@ -199,14 +199,22 @@ protected:
   static constexpr int64_t kWidth = 37;
   static constexpr auto kParts = std::to_array<Interval>({{0, 50}, {50, 1}, {51, 50}});
 
-  /// The loss, then the gradients of the input, weight and bias.
+  /// Returns the results without `correct`.
+  std::vector<Tensor> runHead(Instruction head) {
+    std::vector<Tensor> results = head.outputs;
+    head.outputs.insert(head.outputs.begin() + 1, perToken());
+    run(head);
+    return results;
+  }
+
+  /// The losses, then the gradients of the input, weight and bias.
   std::vector<Tensor> fused(const Tensor &input, const Tensor &weight, const Tensor &labels,
                             const Tensor &bias, json attributes) {
-    std::vector<Tensor> results = {poisoned(F32, {}), poisoned(F32, input.type.shape),
+    std::vector<Tensor> results = {perToken(), poisoned(F32, input.type.shape),
                                    poisoned(F32, weight.type.shape), poisoned(bias.type)};
     attributes.update({{"chunk", 4}, {"wrt", {"input", "weight", "bias"}}});
-    run({"linear_cross_entropy", {input, weight, labels, bias}, results, attributes.dump()});
-    return results;
+    return runHead(
+        {"linear_cross_entropy", {input, weight, labels, bias}, results, attributes.dump()});
   }
 
   void check(ElementType type, const Values &targets, const Values &biases, size_t exchanges) {
@@ -231,19 +239,20 @@ protected:
     for (size_t rank = 0; rank < kParts.size(); ++rank)
       runRank(rank);
 
-    Values losses, inputSums, weightSums, biasSums;
+    std::vector<Values> losses;
+    Values inputSums, weightSums, biasSums;
     for (size_t rank = 0; rank < kParts.size(); ++rank) {
       std::vector<Tensor> results = runRank(rank);
       EXPECT_EQ(exchange.calls(), exchanges);
-      losses.push_back(read(results[0])[0]);
+      losses.push_back(read(results[0]));
       addPart(inputSums, input, 1, {0, kWidth}, results[1]);
       addPart(weightSums, weight, 0, kParts[rank], results[2]);
       addPart(biasSums, bias, 0, kParts[rank], results[3]);
     }
     tensorGroup = nullptr;
-    EXPECT_TRUE(std::isfinite(losses[0]));
-    EXPECT_EQ(losses, Values(kParts.size(), losses[0]));
-    EXPECT_TRUE(holds(whole[0], {losses[0]}, error));
+    EXPECT_TRUE(std::ranges::all_of(losses[0], [](double loss) { return std::isfinite(loss); }));
+    EXPECT_EQ(losses, std::vector<Values>(kParts.size(), losses[0]));
+    EXPECT_TRUE(holds(whole[0], losses[0], error));
     EXPECT_TRUE(holds(whole[1], inputSums, error));
     EXPECT_TRUE(holds(whole[2], weightSums, error));
     EXPECT_TRUE(holds(whole[3], biasSums, error));
@@ -263,10 +272,9 @@ TEST_F(SplitLoss, AFrozenHeadMatchesTheWhole) {
   Tensor input = random(F32, {kT, kWidth});
   Tensor weight = random(F32, {kLong, kWidth}, -0.4, 0.4);
   auto frozen = [&](const Tensor &rows, json attributes) {
-    std::vector<Tensor> results = {poisoned(F32, {}), poisoned(input.type)};
+    std::vector<Tensor> results = {perToken(), poisoned(input.type)};
     attributes.update({{"chunk", 4}, {"wrt", {"input"}}});
-    run({"linear_cross_entropy", {input, rows, labels}, results, attributes.dump()});
-    return results;
+    return runHead({"linear_cross_entropy", {input, rows, labels}, results, attributes.dump()});
   };
   const std::vector<Tensor> whole = frozen(weight, json::object());
 
@@ -305,7 +313,7 @@ TEST_F(SplitLoss, RefusesALabelOutsideTheWholeAndARankAlone) {
   setRows({1});
   Instruction loss{"linear_cross_entropy",
                    {random(F32, {kT, 2}), random(F32, {3, 2}), filled(I32, {kT}, {7})},
-                   {scalar(0)},
+                   {perToken(), perToken()},
                    R"({"chunk": 1, "first_index": 1, "entries": 7})"};
   EXPECT_TRUE(refuses(loss, "needs tensor-parallel ranks"));
   ReplayedExchange exchange(2);
@@ -356,14 +364,14 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
        R"({"wrt": ["key"]})"},
       {"broadcast", {scalar(1)}, {x}},
       {"concat", {angles, angles}, {sums({kT, 4})}},
-      {"cross_entropy", {x, indices}, {sums({})}},
-      {"cross_entropy_grad", {scalar(1), x, indices}, {x}},
+      {"cross_entropy", {x, indices}, {perToken(), perToken()}},
+      {"cross_entropy_grad", {perToken(), x, indices}, {x}},
       {"embedding", {matrix, indices}, {x}},
       {"embedding_grad", {x, indices}, {sums({5, 40})}},
       {"gated_grad", {x, x, x}, {like(x), like(x)}},
       {"linear_cross_entropy",
        {x, matrix, indices},
-       {sums({}), sums({40, 40})},
+       {perToken(), perToken(), sums({40, 40})},
        R"({"wrt": ["weight"]})"},
       {"linear", {x, random(F32, {2, 40})}, {poisoned(BF16, {kT, 2})}},
       {"matmul", {x, matrix}, {like(x)}},

@@ -220,8 +220,8 @@ TEST_F(Products, RefuseMismatchedOperands) {
   Tensor x = random(F32, {kT, 8});
   Tensor y = random(F32, {kT, 8});
   Tensor square = random(F32, {8, 8});
-  EXPECT_TRUE(refuses({"linear", {x, random(F32, {8, 7})}, {y}}, "input must be ?x7xf32"));
-  EXPECT_TRUE(refuses({"matmul", {x, random(F32, {8, 7})}, {y}}, "result must be ?x7xf32"));
+  EXPECT_TRUE(refuses({"linear", {x, random(F32, {8, 7})}, {y}}, "weight must be 8x8xf32"));
+  EXPECT_TRUE(refuses({"matmul", {x, random(F32, {8, 7})}, {y}}, "weight must be 8x8xf32"));
   EXPECT_TRUE(refuses({"linear", {x, square, random(F32, {7})}, {y}}, "bias must be 8xf32"));
   EXPECT_TRUE(refuses({"matmul", {x, square, random(BF16, {kT, 8})}, {y}}, "addend must be"));
   EXPECT_TRUE(refuses({"matmul", {x, square, x}, {x}}, "result overlaps input"));

@@ -150,7 +150,9 @@ void parseRun(const JsonValue &json, Manifest &manifest) {
   const auto axis = [&](const char *name) {
     return json.at("mesh").at(name).asInteger(1, kMaxAxisSize);
   };
-  manifest.mesh = {axis("tp"), axis("pp"), axis("dp"), axis("chunks")};
+  for (const Axis named : {Axis::Tensor, Axis::Pipeline, Axis::Data})
+    manifest.mesh = manifest.mesh.with(named, axis(stringifyAxis(named).c_str()));
+  manifest.mesh.chunks = axis("chunks");
   manifest.weightsFile = parseFileName(json.at("weights_file"), /*mayBeInFiles=*/false);
 }
 

@@ -7,6 +7,12 @@
 namespace graft::runtime::test {
 namespace {
 
+Mesh pipelineOf(int64_t chunks) {
+  Mesh mesh = Mesh().with(Axis::Pipeline, 2);
+  mesh.chunks = chunks;
+  return mesh;
+}
+
 using testing::ElementsAre;
 using Indices = std::vector<int64_t>;
 
@@ -113,30 +119,32 @@ TEST_F(PackerTest, ARandomKeyFollowsTheStepAndTheExample) {
 }
 
 TEST_F(PackerTest, RanksGetEqualTokensNotEqualRows) {
-  EXPECT_EQ(deal({2, 3, 12, 3, 4}, 16, {.dp = 2}), (std::vector<Indices>{{12}, {12}}));
+  EXPECT_EQ(deal({2, 3, 12, 3, 4}, 16, Mesh().with(Axis::Data, 2)),
+            (std::vector<Indices>{{12}, {12}}));
 }
 
 TEST_F(PackerTest, AllRanksHaveAsManyMicroBatches) {
-  EXPECT_EQ(deal({10, 6, 6}, 10, {.dp = 2}), (std::vector<Indices>{{10, 0}, {6, 6}}));
-  EXPECT_EQ(deal({5}, 10, {.dp = 3}), (std::vector<Indices>{{5}, {0}, {0}}));
+  EXPECT_EQ(deal({10, 6, 6}, 10, Mesh().with(Axis::Data, 2)),
+            (std::vector<Indices>{{10, 0}, {6, 6}}));
+  EXPECT_EQ(deal({5}, 10, Mesh().with(Axis::Data, 3)), (std::vector<Indices>{{5}, {0}, {0}}));
 }
 
 TEST_F(PackerTest, APipelineGetsEnoughEvenMicroBatches) {
-  EXPECT_EQ(deal(Indices(16, 2), 40, {.pp = 2}), (std::vector<Indices>{Indices(8, 4)}));
-  EXPECT_EQ(deal(Indices(16, 2), 40, {.pp = 2, .chunks = 2}),
-            (std::vector<Indices>{Indices(4, 8)}));
-  EXPECT_EQ(deal({3, 2, 4}, 40, {.pp = 2}), (std::vector<Indices>{{4, 3, 2}}));
+  EXPECT_EQ(deal(Indices(16, 2), 40, pipelineOf(1)), (std::vector<Indices>{Indices(8, 4)}));
+  EXPECT_EQ(deal(Indices(16, 2), 40, pipelineOf(2)), (std::vector<Indices>{Indices(4, 8)}));
+  EXPECT_EQ(deal({3, 2, 4}, 40, pipelineOf(1)), (std::vector<Indices>{{4, 3, 2}}));
 }
 
 TEST_F(PackerTest, DualBatchGetsEvenPairsAsFarAsThereAreRows) {
-  const Mesh dual{.tp = 2, .dualBatch = true};
+  Mesh dual = Mesh().with(Axis::Tensor, 2);
+  dual.dualBatch = true;
   EXPECT_EQ(deal({4, 3, 2, 1}, 40, dual), (std::vector<Indices>{{5, 5}}));
   EXPECT_EQ(deal(Indices(12, 2), 8, dual), (std::vector<Indices>{Indices(4, 6)}));
   EXPECT_EQ(deal({4, 4, 4}, 4, dual), (std::vector<Indices>{{4, 4, 4}}));
 }
 
 TEST_F(PackerTest, RowsThatOnlyFitTightlyStillFit) {
-  EXPECT_EQ(deal({6, 6, 6, 6, 4, 4, 4, 4, 4, 4}, 12, {.pp = 2, .chunks = 2}),
+  EXPECT_EQ(deal({6, 6, 6, 6, 4, 4, 4, 4, 4, 4}, 12, pipelineOf(2)),
             (std::vector<Indices>{Indices(4, 12)}));
 }
 

@@ -93,17 +93,17 @@ TEST_F(DistantMemoryTest, AStepOfSeveralMicroBatchesWaitsOnce) {
 TEST_F(DistantMemoryTest, AShardHasNoMoreLabelsThanTokensOrThanTheWhole) {
   const std::vector<int64_t> offsets = {0, 7};
   const std::vector<uint64_t> keys = {0};
-  TokenShard shard(/*index=*/1, /*shards=*/2, /*tokenCapacity=*/8);
-  EXPECT_EQ(shard.cut({offsets, keys, 6}).supervisedBound, 3);
-  EXPECT_EQ(shard.cut({offsets, keys, 2}).supervisedBound, 2);
+  Extents extents(/*index=*/1, /*tokenCapacity=*/8);
+  EXPECT_EQ(extents.rowsOf({.shares = 2}, {offsets, keys, 6}).supervisedBound, 3);
+  EXPECT_EQ(extents.rowsOf({.shares = 2}, {offsets, keys, 2}).supervisedBound, 2);
 }
 
 TEST_F(DistantMemoryTest, NoLossIsDroppedWhenTheLogIsFull) {
   MetricLog metrics(backend);
   const float loss = 0.5;
-  for (int64_t count = 0; count < MetricLog::kMaxLosses + 5; ++count)
+  for (int64_t count = 0; count < MetricLog::kMaxValues + 5; ++count)
     metrics.addLoss(reinterpret_cast<const std::byte *>(&loss));
-  EXPECT_EQ(metrics.read().loss, 0.5 * (MetricLog::kMaxLosses + 5));
+  EXPECT_EQ(metrics.read().loss, 0.5 * (MetricLog::kMaxValues + 5));
   EXPECT_EQ(metrics.read().loss, 0);
 }
 

@@ -44,8 +44,8 @@ TEST_F(ExecutorTest, StoresConstants) {
   programJson["buffers"].push_back(
       {{"arena", "state"}, {"offset", 2816}, {"type", "f32"}, {"shape", json::array()}});
   programJson["state_bytes"] = 2820;
-  programJson["constants"].push_back({{"buffer", 24}, {"values", {2.5}}});
-  programJson["functions"]["evaluate"]["results"]["loss"] = 24;
+  programJson["constants"].push_back({{"buffer", 25}, {"values", {2.5}}});
+  programJson["functions"]["evaluate"]["results"]["loss"] = 25;
   create();
   EXPECT_EQ(evaluate(0), 2.5);
 }

@@ -43,7 +43,7 @@ TEST_F(ProfileTest, TracesTheFirstStepsWithoutEvaluation) {
       names.push_back(call.at("name"));
   EXPECT_THAT(names, ElementsAre("forward", "backward", "update", "prepare"));
   EXPECT_EQ(calls.size(), 3 * 4U);
-  EXPECT_EQ(instructions.size(), 3 * 17U);
+  EXPECT_EQ(instructions.size(), 3 * 19U);
 
   double flops = 0;
   for (const json &instruction : instructions) {

@@ -46,7 +46,7 @@ protected:
   /// Loads rank 0 of `mesh` and checks its instructions, after a JSON patch.
   std::function<void()> loading(const json &mesh, const std::string &patch = "[]") const {
     return [=, this] {
-      const json &sizes = mesh["mesh"];
+      const json &sizes = mesh["mesh"]["axes"];
       const int ranks = sizes.value("tp", 1) * sizes.value("pp", 1) * sizes.value("dp", 1);
       const Program program = load(mesh.patch(json::parse(patch)), 0, ranks);
       UnconnectedCommunicator communicator(ranks);
@@ -78,9 +78,10 @@ protected:
 };
 
 TEST_F(MeshProgramTest, ARankKnowsItsPlaceAndAllParameters) {
-  pipeline["mesh"]["dp"] = 3;
+  pipeline["mesh"]["axes"]["dp"] = 3;
   const Program program = load(pipeline, 4, 6);
-  EXPECT_EQ(program.position, (MeshPosition{.tp = 0, .pp = 1, .dp = 1}));
+  EXPECT_EQ(program.position[Axis::Pipeline], 1);
+  EXPECT_EQ(program.dataIndex(), 1);
   EXPECT_EQ(program.parameters.size(), 3U);
   EXPECT_EQ(program.countElements(/*trainable=*/false), 64);
   EXPECT_EQ(program.firstPieceWithGradient, 1);
@@ -95,9 +96,9 @@ TEST_F(MeshProgramTest, CountsASplitParameterWholeAndOnce) {
 TEST_F(MeshProgramTest, RefusesAnotherNumberOfRanks) {
   EXPECT_THAT([&] { load(data, 0, 3); }, isRefused("for 2 ranks (tp 1, pp 1, dp 2), but 3 were"));
   EXPECT_THAT([&] { load(programJson, 0, 2); }, isRefused("for 1 rank "));
-  EXPECT_THAT(loadingWith(data, "/mesh/tp", "2"), isRefused("expected 2 programs, found 1"));
-  EXPECT_THAT(loadingWith(data, "/mesh/chunks", "2"), isRefused("chunks need a pipeline"));
-  EXPECT_THAT(loadingWith(data, "/mesh/dp_replicas", "3"), isRefused("must divide dp"));
+  EXPECT_THAT(loadingWith(data, "/mesh/axes/tp", "2"), isRefused("expected 2 programs, found 1"));
+  EXPECT_THAT(loadingWith(data, "/mesh/chunks", "2"), isRefused("several stages can have chunks"));
+  EXPECT_THAT(loadingWith(data, "/mesh/axes/xp", "3"), isRefused("'xp' is not an axis"));
 }
 
 TEST_F(MeshProgramTest, RefusesPartsThatDoNotMakeTheWhole) {
@@ -135,18 +136,20 @@ TEST_F(MeshProgramTest, RefusesMalformedCollectives) {
   EXPECT_THAT(loadingWith(data, start + "outputs", "[19, 18]"), isRefused("bytes of staging"));
   EXPECT_THAT(loadingWith(data, start + "outputs/0", "3"), isRefused("overlaps"));
   EXPECT_THAT(loadingWith(data, start + "inputs/0", "7"), isRefused("8x2xf32 can't give 2x4xf32"));
-  EXPECT_THAT(loadingWith(data, start + "attributes/axis", R"("tp*dp")"), isRefused("not an axis"));
+  EXPECT_THAT(loadingWith(data, start + "starts/axis", R"("tp*dp")"), isRefused("not an axis"));
   EXPECT_THAT(
-      loadingWith(pipeline, "/ranks/0/functions/update/instructions/1/attributes/stages", "[1]"),
+      loadingWith(pipeline, "/ranks/0/functions/update/instructions/1/starts/stages", "[1]"),
       isRefused("not among them"));
-  EXPECT_THAT(loadingWith(data, start + "attributes/id", "1"), isRefused("0 is not in flight"));
+  EXPECT_THAT(loadingWith(data, start + "starts/id", "1"), isRefused("0 is not in flight"));
   EXPECT_THAT(
       loading(data, R"([{"op": "remove", "path": "/ranks/0/functions/reduce/instructions/1"}])"),
       isRefused("never waited for"));
 }
 
 TEST_F(MeshProgramTest, RefusesAKernelOnBothShardsAndAllTokens) {
-  EXPECT_THAT(loadingWith(splitHead(), "/ranks/0/buffers/14/shape/0", "-2"), isRefused("it mixes"));
+  EXPECT_THAT(
+      loadingWith(splitHead(), "/ranks/0/buffers/14/extent", R"({"name": "tokens", "shares": 2})"),
+      isRefused("it mixes"));
 }
 
 TEST_F(MeshProgramTest, AGroupDiffersOnlyAlongItsAxis) {
@@ -160,13 +163,13 @@ TEST_F(MeshProgramTest, AGroupDiffersOnlyAlongItsAxis) {
   EXPECT_THAT(communicator.groups, ElementsAre(ElementsAre(5, 7), ElementsAre(3, 7)));
 }
 
-TEST(TokenShardTest, KeepsPositionsAndKeys) {
+TEST(ExtentsTest, AShareKeepsPositionsAndKeys) {
   const std::vector<int64_t> offsets = {0, 3, 4, 10};
   const std::vector<uint64_t> keys = {7, 8, 9};
   const auto expect = [&](int64_t index, int64_t shards, const std::vector<int64_t> &shardOffsets,
                           const std::vector<uint64_t> &shardKeys) {
-    TokenShard shard(index, shards, 24);
-    const Rows rows = shard.cut({offsets, keys});
+    Extents extents(index, 24);
+    const Rows rows = extents.rowsOf({.shares = shards}, {offsets, keys});
     EXPECT_TRUE(std::ranges::equal(rows.offsets, shardOffsets)) << index << " of " << shards;
     EXPECT_TRUE(std::ranges::equal(rows.randomKeys, shardKeys)) << index << " of " << shards;
   };
@@ -175,6 +178,31 @@ TEST(TokenShardTest, KeepsPositionsAndKeys) {
   expect(2, 3, {-4, 2}, {9});
   expect(1, 6, {-2, 1, 2}, {7, 8});
   expect(5, 6, {0}, {});
+}
+
+TEST(ExtentsTest, RanksShareOutTheSelectedTokens) {
+  const std::vector<int64_t> offsets = {0, 20};
+  const std::vector<uint64_t> keys = {7};
+  const Rows batch{offsets, keys, /*supervisedBound=*/5};
+  std::vector<int64_t> lengths(4);
+  for (int64_t index = 0; index < 4; ++index)
+    lengths[index] = Extents(index, 24).rowsOf({ExtentKind::Selected, 4}, batch).tokens();
+  EXPECT_THAT(lengths, ElementsAre(2, 2, 1, 0));
+}
+
+TEST(MeshTest, NumbersRanksAlongTheFirstAxisFirst) {
+  const Mesh mesh = Mesh()
+                        .with(Axis::Tensor, 2)
+                        .with(Axis::DataShard, 3)
+                        .with(Axis::DataReplica, 2)
+                        .with(Axis::Pipeline, 2);
+  const MeshPosition position = mesh.positionOf(21);
+  EXPECT_THAT(position.indices, ElementsAre(1, 1, 1, 1));
+  EXPECT_EQ(mesh.rankOf(position), 21);
+  EXPECT_EQ(mesh.indexAlong(Axis::Data, position), 4);
+  EXPECT_EQ(mesh.indexAlong(kProgramAxes, position), 3);
+  EXPECT_EQ(stringifyAxis(Axis::All - Axis::Pipeline), "dp*tp");
+  EXPECT_EQ(stringifyAxis(Axis::All - Axis::DataShard), "pp*dp_replica*tp");
 }
 
 } // namespace

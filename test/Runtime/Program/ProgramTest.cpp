@@ -30,7 +30,7 @@ protected:
   }
 };
 
-TEST_F(ProgramTest, LoadsVersion1) {
+TEST_F(ProgramTest, Loads) {
   const Program program = loadProgram(inputPath("bigram.json"));
   EXPECT_EQ(program.tokenCapacity, 64);
   EXPECT_EQ(program.vocabulary, 8);
@@ -41,7 +41,7 @@ TEST_F(ProgramTest, LoadsVersion1) {
   EXPECT_EQ(program.parameters[3].state.at("compute_copy"), 10U);
 
   const Function &forward = program.functions.at(FunctionKind::Forward);
-  EXPECT_EQ(program.typeOf(forward.ports.at(Port::Labels)).str(), "?xi32");
+  EXPECT_EQ(program.typeOf(forward.columns.at(Column::Labels)).str(), "?xi32");
   EXPECT_THAT(forward.instructions[4].inputs, ElementsAre(15U, 10U, std::nullopt, 16U));
   EXPECT_EQ(*forward.instructions[4].attributes, json::object());
   EXPECT_EQ(forward.instructions[2].attributes->at("site"), 0);
@@ -66,8 +66,8 @@ TEST_F(ProgramTest, RefusesOtherFormats) {
   EXPECT_THAT(loadingWith("/novel", "{}"), isRefused("unknown key 'novel'"));
   // The version explains the unknown key, so it comes first.
   programJson["novel"] = 1;
-  EXPECT_THAT(loadingWith("/version", "3"), isRefused("version 3"));
-  EXPECT_THAT(loadingWith("/version", "1"), isRefused("make it again with `graft compile`"));
+  EXPECT_THAT(loadingWith("/version", "4"), isRefused("version 4"));
+  EXPECT_THAT(loadingWith("/version", "2"), isRefused("make it again with `graft compile`"));
 }
 
 TEST_F(ProgramTest, RefusesMalformedJson) {
@@ -127,7 +127,7 @@ TEST_F(ProgramTest, RefusesBadTypes) {
 }
 
 TEST_F(ProgramTest, RefusesBadParameters) {
-  EXPECT_THAT(loadingWith("/parameters/0/buffer", "24"), isRefused("parameters[0].buffer"));
+  EXPECT_THAT(loadingWith("/parameters/0/buffer", "25"), isRefused("parameters[0].buffer"));
   EXPECT_THAT(loadingWith("/parameters/0/buffer", "18"), isRefused("state arena"));
   EXPECT_THAT(loadingWith("/buffers/0/type", R"("i32")"), isRefused("embed.weight can't"));
   EXPECT_THAT(loadingWith("/parameters/1/name", R"("embed.weight")"), isRefused("second"));
@@ -155,6 +155,22 @@ TEST_F(ProgramTest, RefusesStateThatOverlaps) {
   EXPECT_THAT(loadingWith("/buffers/0/shape", "[65]"), isRefused("buffer 1 overlaps buffer 0"));
   // A parameter's state is read in the order of its roles' names.
   EXPECT_THAT(loadingWith("/buffers/3/shape", "[65]"), isRefused("buffer 3 overlaps buffer 4"));
+}
+
+TEST_F(ProgramTest, RefusesBadDeclarations) {
+  EXPECT_THAT(loadingWith("/objective/columns/1", R"("tokens")"), isRefused("listed twice"));
+  EXPECT_THAT(loadingWith("/objective/columns", R"(["tokens", "labels"])"),
+              isRefused("unknown key 'positions'"));
+  EXPECT_THAT(loadingWith("/objective/normalizer", R"("pairs")"), isRefused("tokens, sequences"));
+  EXPECT_THAT(loadingWith("/objective/metrics", R"([{"name": "step", "normalizer": "tokens"}])"),
+              isRefused("'step' is taken"));
+  EXPECT_THAT(loadingWith("/functions/forward/instructions/1/metric", "0"), isRefused("metric"));
+  EXPECT_THAT(loadingWith("/buffers/0/extent", R"({"name": "selected"})"),
+              isRefused("only a token dim"));
+  EXPECT_THAT(loadingWith("/buffers/14/extent", R"({"name": "tokens", "shares": 2})"),
+              isRefused("shares"));
+  EXPECT_THAT(loadingWith("/buffers/14/extent", R"({"name": "tokens", "tile": 8})"),
+              isRefused("is used outside a loop"));
 }
 
 TEST_F(ProgramTest, RefusesBadFunctions) {

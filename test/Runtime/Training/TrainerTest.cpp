@@ -159,5 +159,24 @@ TEST_F(TrainerTest, TheSameJobGivesTheSameBits) {
   EXPECT_NE(trainOn(rows), once);
 }
 
+TEST_F(TrainerTest, TheProgramDeclaresTheNormalizerAndTheMetrics) {
+  run();
+  const double perToken = lossOf(1);
+  const double supervised = stepFields("supervised_tokens").front();
+  const double tokens = stepFields("tokens").front();
+  const double gradNorm = stepFields("grad_norm").front();
+
+  programJson["objective"]["normalizer"] = "tokens";
+  programJson["objective"]["metrics"] = {{{"name", "twice"}, {"normalizer", "supervised_tokens"}}};
+  for (int count = 0; count < 2; ++count)
+    programJson["functions"]["forward"]["instructions"].push_back(
+        {{"op", "metric"}, {"inputs", {20}}, {"outputs", json::array()}, {"metric", 0}});
+  run();
+  ASSERT_LT(supervised, tokens);
+  EXPECT_NEAR(lossOf(1), perToken * supervised / tokens, 1e-6);
+  EXPECT_NEAR(stepFields("grad_norm").front(), gradNorm * supervised / tokens, 1e-6);
+  EXPECT_NEAR(stepFields("twice").front(), 2 * perToken, 1e-6);
+}
+
 } // namespace
 } // namespace graft::runtime::test

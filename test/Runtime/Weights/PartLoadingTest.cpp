@@ -1,6 +1,6 @@
 // Each rank's part of a parameter, against what a single device loads.
 
-#include "Fixtures.h"
+#include "MeshFixtures.h"
 
 #include "graft/Runtime/CPU/Backend.h"
 #include "graft/Runtime/NestedScales.h"
@@ -75,8 +75,9 @@ protected:
             {"functions", {{"evaluate", evaluate}}}};
   }
 
-  void setMesh(const json &mesh, const std::vector<json> &ranks) {
-    programJson = {{"format", "graft-program"}, {"version", 2}, {"mesh", mesh}, {"ranks", ranks}};
+  void setMesh(const json &axes, std::vector<json> ranks) {
+    ranks.front()["objective"] = programJson.at("objective");
+    programJson = meshOf(axes, std::move(ranks));
   }
 
   Bytes load(int64_t rank, int64_t ranks) {

@@ -15,10 +15,13 @@ graft.parameter trainable @unused : !w
 // CHECK:      %[[X:.*]] = graft.unary silu
 // CHECK:      graft.linear
 // CHECK:      %[[LOGITS:.*]] = graft.linear
-// CHECK:      %[[LOSS:.*]] = graft.cross_entropy
+// CHECK:      graft.cross_entropy
+// CHECK:      graft.metric
+// CHECK-NEXT: %[[LOSS:.*]] = graft.sum
 // CHECK-NEXT: return %[[LOSS]], %[[LOGITS]], %arg1, %[[X]] :
 // CHECK-LABEL: func.func @backward
-// CHECK-NEXT: %[[DLOGITS:.*]] = graft.cross_entropy_grad %arg0, %arg1, %arg2
+// CHECK-NEXT: %[[DLOSSES:.*]] = graft.broadcast %arg0
+// CHECK-NEXT: %[[DLOGITS:.*]] = graft.cross_entropy_grad %[[DLOSSES]], %arg1, %arg2
 // CHECK-NEXT: %[[FROZEN:.*]] = graft.read @frozen
 // CHECK-NEXT: %[[DY:.*]] = graft.matmul %[[DLOGITS]], %[[FROZEN]]
 // CHECK-NEXT: %[[DW:.*]] = graft.weight_grad %[[DY]], %arg3
@@ -52,8 +55,9 @@ graft.parameter trainable @tied : !w
 func.func @forward(%tokens: tensor<?xi32>) -> tensor<f32> {
   %w = graft.read @tied : !w
   %x = graft.embedding %w, %tokens {padding_index = 0} : (!w, tensor<?xi32>) -> tensor<?x8xbf16>
-  %loss = graft.linear_cross_entropy %x, %w, %tokens {chunk = 4}
-      : (tensor<?x8xbf16>, !w, tensor<?xi32>) -> tensor<f32>
+  %losses, %correct = graft.linear_cross_entropy %x, %w, %tokens {chunk = 4}
+      : (tensor<?x8xbf16>, !w, tensor<?xi32>) -> (tensor<?xf32>, tensor<?xf32>)
+  %loss = graft.sum %losses : (tensor<?xf32>) -> tensor<f32>
   return %loss : tensor<f32>
 }
 

@@ -4,7 +4,9 @@
 // EARLY: graft-fuse-accumulation needs @update; run graft-adamw first
 
 !x = tensor<?x8xbf16>
+!x_tile = tensor<?x8xbf16, #graft.extent<tokens tile 32>>
 !y = tensor<?x4xbf16>
+!y_tile = tensor<?x4xbf16, #graft.extent<tokens tile 32>>
 !w = tensor<4x8xf32>
 graft.parameter trainable @w : !w
 graft.state @g : !w is gradient of @w
@@ -36,8 +38,8 @@ func.func @stays_where_the_product_was(%dy: !y, %x: !x, %other: !w) {
 // CHECK-NEXT: graft.yield
 func.func @in_tiles(%dy: !y, %x: !x) {
   graft.for_tiles 32 (%dy, %x) : (!y, !x) -> () {
-  ^bb0(%dy_tile: !y, %x_tile: !x):
-    %0 = graft.weight_grad %dy_tile, %x_tile : (!y, !x) -> !w
+  ^bb0(%dy_tile: !y_tile, %x_tile: !x_tile):
+    %0 = graft.weight_grad %dy_tile, %x_tile : (!y_tile, !x_tile) -> !w
     graft.accumulate %0 into @g : !w
     graft.yield
   }

@@ -8,7 +8,10 @@
 !labels = tensor<?xi32>
 
 // CHECK-LABEL: @forward
-// CHECK-NEXT: %[[LOSS:.*]] = graft.linear_cross_entropy %arg0, %arg1, %arg3 bias %arg2 {chunk = 32 : i64, module = "head"}
+// CHECK-NEXT: %[[LOSSES:.*]], %[[CORRECT:.*]] = graft.linear_cross_entropy %arg0, %arg1, %arg3 bias %arg2 {chunk = 32 : i64, module = "head"}
+// CHECK-NEXT: graft.sum %[[CORRECT]]
+// CHECK-NEXT: graft.metric
+// CHECK-NEXT: %[[LOSS:.*]] = graft.sum %[[LOSSES]]
 // CHECK-NEXT: return %[[LOSS]]
 func.func @forward(%x: !x, %w: !w, %b: tensor<50xf32>, %labels: !labels) -> tensor<f32> {
   %0 = graft.linear %x, %w {module = "head"} : (!x, !w) -> !logits
@@ -19,7 +22,7 @@ func.func @forward(%x: !x, %w: !w, %b: tensor<50xf32>, %labels: !labels) -> tens
 
 // CHECK-LABEL: @adapter
 // CHECK-NEXT: graft.linear_cross_entropy %arg0, %arg1, %arg4 adapter %arg2, %arg3 {
-// CHECK-NEXT: return
+// CHECK-NEXT: graft.sum
 func.func @adapter(%x: !x, %w: !w, %u: tensor<?x2xf32>, %b: tensor<50x2xf32>, %labels: !labels) -> tensor<f32> {
   %0 = graft.linear %x, %w {module = "head"} : (!x, !w) -> !logits
   %1 = graft.linear %u, %b : (tensor<?x2xf32>, tensor<50x2xf32>) -> !logits
@@ -30,7 +33,7 @@ func.func @adapter(%x: !x, %w: !w, %u: tensor<?x2xf32>, %b: tensor<50x2xf32>, %l
 
 // CHECK-LABEL: @soft_cap
 // CHECK: graft.linear_cross_entropy %arg0, %arg1, %arg2 {chunk = 32 : i64, scale = -5.000000e-01 : f64, softcap = 4.000000e+00 : f64}
-// CHECK-NEXT: return
+// CHECK-NEXT: graft.sum
 func.func @soft_cap(%x: !x, %w: !w, %labels: !labels) -> tensor<f32> {
   %eight = graft.constant dense<8.0> : tensor<f32>
   %cap = graft.constant dense<-4.0> : tensor<f32>
