@@ -558,7 +558,7 @@ TEST_F(Attention, RefusesMismatchedOperands) {
   Tensor threeHeads = random(F32, {kT, 3, 8});
   EXPECT_TRUE(refuses(with(threeHeads, threeHeads, output), "evenly"));
   EXPECT_TRUE(refuses(with(key, threeHeads, output), "value must be ?x2x8xf32"));
-  EXPECT_TRUE(refuses(with(random(F32, {kT, 2, 7}), value, output), "key must be ?x2x8xf32"));
+  EXPECT_TRUE(refuses(with(random(F32, {kT, 2, 7}), value, output), "value must be ?x2x7xf32"));
   EXPECT_TRUE(refuses(with(key, value, query), "result overlaps query"));
   EXPECT_TRUE(refuses(backward("[]", {}), "wrt must name"));
   EXPECT_TRUE(refuses(
