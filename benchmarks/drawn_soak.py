@@ -22,8 +22,8 @@ import pytest
 ROOT = Path(__file__).resolve().parents[1]
 TESTS = "test/EndToEnd/test_drawn.py"
 # The seeds of one pytest session, whose runs share their models.
-ROUND = {"run": 60, "graph": 600}
-DEFAULT_COUNTS = {"run": 500, "graph": 5000}
+ROUND = {"run": 60, "graph": 600, "order": 200}
+DEFAULT_COUNTS = {"run": 500, "graph": 5000, "order": 2000}
 
 
 @dataclass(frozen=True)
@@ -45,7 +45,7 @@ def pytest_arguments(seeds: dict[str, range]) -> list[str]:
 
 
 def kind_and_seed(test_name: str) -> tuple[str, int] | None:
-    match = re.search(r"\[(run|graph)(\d+)\]$", test_name)
+    match = re.search(r"\[(run|graph|order)(\d+)\]$", test_name)
     return (match[1], int(match[2])) if match else None
 
 

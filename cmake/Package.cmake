@@ -54,7 +54,8 @@ if(TARGET graft-cuda)
   install(TARGETS graft-cuda DESTINATION lib/graft)
 endif()
 
-install(DIRECTORY include/graft DESTINATION include FILES_MATCHING PATTERN *.h PATTERN *.td)
+install(DIRECTORY include/graft DESTINATION include
+  FILES_MATCHING PATTERN *.h PATTERN *.h.inc PATTERN *.td)
 if(GRAFT_BUILD_COMPILER)
   install(DIRECTORY ${PROJECT_BINARY_DIR}/include/graft DESTINATION include
     FILES_MATCHING PATTERN *.h.inc PATTERN CMakeFiles EXCLUDE)

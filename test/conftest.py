@@ -42,6 +42,7 @@ def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="also run every mesh combination")
     parser.addoption("--drawn-runs", default="0:12", metavar="FIRST:END", help="their seeds")
     parser.addoption("--drawn-graphs", default="0:100", metavar="FIRST:END", help="their seeds")
+    parser.addoption("--drawn-orders", default="0:25", metavar="FIRST:END", help="their seeds")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -10,6 +10,8 @@ graft_tablegen(Dialect/Interfaces.h.inc Dialect/Interfaces.td -gen-op-interface-
 graft_tablegen(Dialect/Interfaces.cpp.inc Dialect/Interfaces.td -gen-op-interface-defs)
 graft_tablegen(Dialect/Ops.h.inc Dialect/Ops.td -gen-op-decls)
 graft_tablegen(Dialect/Ops.cpp.inc Dialect/Ops.td -gen-op-defs)
+graft_tablegen(Transforms/Phases.h.inc Transforms/Phases.td -gen-enum-decls)
+graft_tablegen(Transforms/Phases.cpp.inc Transforms/Phases.td -gen-enum-defs)
 graft_tablegen(Transforms/Passes.h.inc Transforms/Passes.td -gen-pass-decls -name Graft)
 graft_tablegen(Conversion/Passes.h.inc Conversion/Passes.td -gen-pass-decls -name GraftConversion)
 

@@ -1,4 +1,5 @@
 add_library(GraftTransforms
+  Phases.cpp
   TrainPipeline.cpp
   Adapters/Adapters.cpp
   Adapters/Lora.cpp

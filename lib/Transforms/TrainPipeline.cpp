@@ -1,7 +1,7 @@
 #include "graft/Transforms/Passes.h"
 
-#include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/IR/BuiltinOps.h"
+#include "Utils/StepModule.h"
+
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Transforms/Passes.h"
 
@@ -12,7 +12,39 @@ namespace graft {
 namespace {
 #define GEN_PASS_REGISTRATION
 #include "graft/Transforms/Passes.h.inc"
+
+/// Stands for a pipeline whose options contradict each other, since building one cannot fail.
+struct RefusalPass : PassWrapper<RefusalPass, OperationPass<ModuleOp>> {
+  MLIR_DEFINE_EXPLICIT_INTERNAL_INLINE_TYPE_ID(RefusalPass)
+
+  explicit RefusalPass(std::string reason) : reason(std::move(reason)) {}
+
+  void runOnOperation() override {
+    emitModuleError(getOperation()) << reason;
+    signalPassFailure();
+  }
+
+  std::string reason;
+};
+
 } // namespace
+
+/// Those that ask for something of the passes after autodiff.
+static SmallVector<StringRef> findLateOptions(const TrainPipelineOptions &options) {
+  SmallVector<StringRef> flags;
+  auto addIfChanged = [&](const auto &...option) {
+    const auto add = [&](const auto &it) {
+      if (it.getValue() != it.getDefault().getValue())
+        flags.push_back(it.ArgStr);
+    };
+    (add(option), ...);
+  };
+  addIfChanged(options.tp, options.pp, options.ppChunks, options.dp, options.zero,
+               options.dpShardSize, options.dualBatch, options.recompute, options.rebuildAllInputs,
+               options.feedForwardTile, options.offloadActivations, options.offloadWeights,
+               options.weightDecay, options.maxGradNorm);
+  return flags;
+}
 
 static void addCleanup(OpPassManager &passes) {
   // Functions have one block, so there is no control flow to simplify.
@@ -38,63 +70,50 @@ static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &opt
   OpPassManager &ranks = options.tp == 1 && options.pp == 1 ? passes : passes.nest<ModuleOp>();
   addCleanup(ranks.nest<func::FuncOp>());
   addHook(passes, hooks.beforeScheduling);
-  if (options.overlap)
-    passes.addPass(createSchedulePass({.dualBatch = options.dualBatch}));
+  if (options.overlap && (options.tp > 1 || options.pp > 1 || options.dp > 1))
+    passes.addPass(createSchedulePass(options.forSchedulePass()));
   if (options.feedForwardTile != 0)
-    passes.addPass(createTileFeedForwardPass({.tokens = options.feedForwardTile}));
+    passes.addPass(createTileFeedForwardPass(options.forTileFeedForwardPass()));
   if (options.train && options.fuseProducts)
     passes.addPass(createFuseAccumulationPass());
   if (options.offloadActivations || options.offloadWeights)
-    passes.addPass(createOffloadPass(
-        {.activations = options.offloadActivations, .weights = options.offloadWeights}));
-  passes.addPass(createPlanMemoryPass({.tokenCapacity = options.tokenCapacity}));
+    passes.addPass(createOffloadPass(options.forOffloadPass()));
+  passes.addPass(createPlanMemoryPass(options.forPlanMemoryPass()));
 }
 
 void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &options,
                         const TrainPipelineHooks &hooks) {
+  if (auto late = findLateOptions(options); options.stopAfterAutodiff && !late.empty()) {
+    passes.addPass(std::make_unique<RefusalPass>(
+        "stop-after-autodiff ends the pipeline before the passes that would use " +
+        llvm::join(late, " and ") + "; leave it out, or run those passes on its result"));
+    return;
+  }
   passes.addPass(createRaisePass());
   addCleanup(passes);
   passes.addPass(createReportPrimitivesPass());
   addHook(passes, hooks.afterRaising);
 
   if (options.vocabulary != 0)
-    passes.addPass(createResizeVocabularyPass({.size = options.vocabulary}));
+    passes.addPass(createResizeVocabularyPass(options.forResizeVocabularyPass()));
   if (options.lora)
-    passes.addPass(createLoraPass({.rank = options.loraRank,
-                                   .alpha = options.loraAlpha,
-                                   .dropout = options.loraDropout,
-                                   .targets = options.loraTargets,
-                                   .allowUnmatchedTargets = options.allowUnmatchedTargets,
-                                   .useDora = options.useDora,
-                                   .useRslora = options.useRslora,
-                                   .rankPattern = options.rankPattern,
-                                   .alphaPattern = options.alphaPattern,
-                                   .modulesToSave = options.modulesToSave,
-                                   .bias = options.bias}));
+    passes.addPass(createLoraPass(options.forLoraPass()));
   if (!options.trainableTokens.empty())
-    passes.addPass(createTrainTokensPass({.tokens = options.trainableTokens}));
+    passes.addPass(createTrainTokensPass(options.forTrainTokensPass()));
   if (options.quant != "none" || !options.quantPattern.empty())
-    passes.addPass(createQuantizePass({.format = options.quant,
-                                       .groupSize = options.quantGroupSize,
-                                       .doubleQuant = options.doubleQuant,
-                                       .pattern = options.quantPattern,
-                                       .allowUnmatched = options.quantAllowUnmatched,
-                                       .embeddings = options.quantEmbeddings,
-                                       .head = options.quantHead,
-                                       .seed = options.quantSeed}));
+    passes.addPass(createQuantizePass(options.forQuantizePass()));
   addHook(passes, hooks.afterAdapters);
   if (options.disableDropout)
     passes.addPass(createDisableDropoutPass());
   // Before autodiff, so that logits are never saved.
   if (options.fuseLoss)
-    passes.addPass(createFuseLinearCrossEntropyPass({.chunk = options.lossChunk}));
+    passes.addPass(createFuseLinearCrossEntropyPass(options.forFuseLinearCrossEntropyPass()));
   passes.addPass(createAddEvaluatePass({.only = !options.train}));
   // After @evaluate is copied, so that the held-out loss stays the plain cross-entropy.
   if (options.train && (options.labelSmoothing != 0 || options.zLoss != 0))
-    passes.addPass(createRegularizeLossPass(
-        {.labelSmoothing = options.labelSmoothing, .zLoss = options.zLoss}));
-  passes.addPass(createPrecisionPass({.dtype = options.dtype, .storedDtype = options.storedDtype}));
-  if (options.roundAttention)
+    passes.addPass(createRegularizeLossPass(options.forRegularizeLossPass()));
+  passes.addPass(createPrecisionPass(options.forPrecisionPass()));
+  if (options.roundAttention && options.dtype == "bfloat16")
     passes.addPass(createRoundAttentionPass());
   addCleanup(passes);
 
@@ -108,31 +127,27 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
   if (options.stopAfterAutodiff)
     return;
   if (options.tp != 1) {
-    passes.addPass(createPartitionPass({.tp = options.tp}));
+    passes.addPass(createPartitionPass(options.forPartitionPass()));
     passes.addPass(createSplitAdaptersPass());
   }
   // After partitioning, so that a block's gathers are repeated instead of saved.
-  if (options.train && options.recompute)
-    passes.addPass(createRecomputePass(
-        {.share = options.recomputeShare, .lastFeedForward = options.feedForwardTile != 0}));
+  if (options.train && options.recompute) {
+    RecomputePassOptions recompute = options.forRecomputePass();
+    recompute.lastFeedForward = options.feedForwardTile != 0;
+    passes.addPass(createRecomputePass(recompute));
+  }
   if (options.train && (options.rebuildInputs || options.rebuildAllInputs))
-    passes.addPass(createRebuildInputsPass({.allLinears = options.rebuildAllInputs}));
+    passes.addPass(createRebuildInputsPass(options.forRebuildInputsPass()));
   if (options.pp != 1 || options.ppChunks != 1)
-    passes.addPass(createPipelinePass({.pp = options.pp, .chunks = options.ppChunks}));
+    passes.addPass(createPipelinePass(options.forPipelinePass()));
   passes.addPass(createLocalizePass());
 
   // Before ZeRO, which then gathers the narrow copies.
   if (options.train)
     passes.addPass(createHoistCastsPass());
-  passes.addPass(createZeroPass({.dp = options.dp,
-                                 .level = options.zero,
-                                 .patterns = options.zeroPattern,
-                                 .shardSize = options.dpShardSize,
-                                 .bucketBytes = options.bucketBytes}));
+  passes.addPass(createZeroPass(options.forZeroPass()));
   if (options.train)
-    passes.addPass(createAdamWPass({.weightDecay = options.weightDecay,
-                                    .maxGradNorm = options.maxGradNorm,
-                                    .bucketBytes = options.bucketBytes}));
+    passes.addPass(createAdamWPass(options.forAdamWPass()));
 
   addRankPasses(passes, options, hooks);
 }

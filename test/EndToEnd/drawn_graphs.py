@@ -48,7 +48,7 @@ class Graph:
 
         self._table = self._parameter(VOCABULARY, draw("width", *_WIDTHS), scale=1, trainable=True)
         ids = torch.tensor([id_ for row in rows for id_ in row.input_ids])
-        syntax = f"embedding {self._table.name}, %tokens"
+        syntax = f'embedding {self._table.name}, %tokens {{module = "embed"}}'
         self._values = [self._emit(syntax, [self._table, "tensor<?xi32>"], self._table.tensor[ids])]
         steps = (
             *(self._product, self._unary, self._binary, self._norm, self._norm_of_primitives),

@@ -16,7 +16,7 @@ from matching import TOLERANCES
 from safetensors.torch import load_file, save_file
 
 # In the pipeline's order, each with its chance of being drawn.
-_PASSES = {
+PASSES = {
     "--graft-raise": 0.5,
     "--cse": 0.3,
     "--graft-fuse-linear-cross-entropy=chunk=7": 0.5,
@@ -43,9 +43,9 @@ _PASSES = {
     "--graft-offload": 0.4,
     "--graft-plan-memory=token-capacity=80": 1,
 }
-_MESH_PASSES = ("--graft-partition", "--graft-pipeline", "--graft-zero")
+MESH_PASSES = ("--graft-partition", "--graft-pipeline", "--graft-zero")
 # A gradient that is truly zero comes out as rounding noise, at this share of the whole's norm.
-_NOISE = 1e-6
+NOISE = 1e-6
 _SECONDS = 60
 
 
@@ -53,7 +53,7 @@ class DeclinedError(Exception):
     pass
 
 
-def _rows():
+def make_rows():
     """Two micro-batches, of which one has several tiles."""
     rows = []
     for length, prompt in ((45, 0), (2, 0), (30, 20), (19, 3)):
@@ -67,34 +67,35 @@ def _disordered(draw, passes):
     passes = list(passes)
     for move in range(3):
         if kind := draw(f"change {move}", None, "move", "repeat", plain=0.3):
-            source = draw(f"change {move} of", *range(len(_PASSES))) % len(passes)
+            source = draw(f"change {move} of", *range(len(PASSES))) % len(passes)
             target = max(source + draw(f"change {move} by", 1, -1, 2, -2, 4, -4, 9, -9), 0)
             passes.insert(target, passes.pop(source) if kind == "move" else passes[source])
     return passes
 
 
-def _tool(*command, text=None):
+def run_tool(*command, text=None):
+    """Returns the finished process."""
     result = subprocess.run(command, input=text, capture_output=True, text=True, timeout=_SECONDS)
     if result.returncode == 2 and "error: " in result.stderr:
         raise DeclinedError(result.stderr)
     assert result.returncode == 0, f"{command} ended with {result.returncode}\n{result.stderr}"
-    return result.stdout
+    return result
 
 
 def _compile(draw, graph, passes):
     """The IR is printed and parsed again between two of the passes."""
-    cut = draw("printed after", *range(len(_PASSES))) % len(passes)
-    text = _tool(find_tool("graft-opt"), *passes[:cut], text=graph.text)
+    cut = draw("printed after", *range(len(PASSES))) % len(passes)
+    text = run_tool(find_tool("graft-opt"), *passes[:cut], text=graph.text).stdout
     try:
-        text = _tool(find_tool("graft-opt"), *passes[cut:], text=text)
+        text = run_tool(find_tool("graft-opt"), *passes[cut:], text=text).stdout
     except DeclinedError:
         parsing = subprocess.run([find_tool("graft-opt")], input=text.encode(), capture_output=True)
         assert parsing.returncode == 0, parsing.stderr
         raise
-    return _tool(find_tool("graft-translate"), "--graft-to-program", text=text)
+    return run_tool(find_tool("graft-translate"), "--graft-to-program", text=text).stdout
 
 
-def _run(graph, rows, program, folder):
+def run_program(graph, rows, program, folder):
     """Two steps that change nothing, and an evaluation."""
     weights = {name: tensor.detach() for name, tensor in graph.parameters.items()}
     save_file(weights, folder / "model.safetensors")
@@ -107,7 +108,7 @@ def _run(graph, rows, program, folder):
     content = json.loads(program)
     launch = Launch(math.prod(content.get("mesh", {"axes": {}})["axes"].values()))
     command = [find_tool("graft-run"), folder / "job"]
-    _tool(*(launch.command(command) if launch.needs_mpirun else command))
+    run_tool(*(launch.command(command) if launch.needs_mpirun else command))
     steps = [json.loads(line) for line in (folder / "metrics").read_text().splitlines()]
     dump = load_file(folder / "dump")
     parameters = (it for rank in content.get("ranks", [content]) for it in rank["parameters"])
@@ -115,7 +116,7 @@ def _run(graph, rows, program, folder):
     return steps, {name: it.T if name in transposed else it for name, it in dump.items()}
 
 
-def _assert_matches(graph, steps, dump):
+def assert_matches(graph, steps, dump):
     gradients = {name: it.grad for name, it in graph.parameters.items() if it.grad is not None}
     norm = torch.cat([it.flatten() for it in gradients.values()]).norm().item()
     losses = [*(step["loss"] for step in steps), steps[-1]["eval_loss"]]
@@ -127,7 +128,7 @@ def _assert_matches(graph, steps, dump):
     assert norms == pytest.approx([norm] * 2, rel=TOLERANCES["grad_norm"])
     for name, gradient in gradients.items():
         error = (dump[f"{name}.grad"] - gradient).norm()
-        assert error <= TOLERANCES["gradient"] * gradient.norm() + _NOISE * norm, name
+        assert error <= TOLERANCES["gradient"] * gradient.norm() + NOISE * norm, name
 
 
 def _first_accepted(draw, graph, orders):
@@ -145,11 +146,11 @@ def _first_accepted(draw, graph, orders):
 
 def check_passes(draw, passes, folder):
     """Returns the program that `passes` make of the graph, once it has given PyTorch's numbers."""
-    rows = _rows()
+    rows = make_rows()
     graph = Graph(draw, rows)
     graph.loss.backward()
     program = _compile(draw, graph, passes)
-    _assert_matches(graph, *_run(graph, rows, program, folder))
+    assert_matches(graph, *run_program(graph, rows, program, folder))
     return json.loads(program)
 
 
@@ -158,20 +159,20 @@ def check_graph(draw, folder):
 
     Returns what kind of order ran.
     """
-    rows = _rows()
+    rows = make_rows()
     graph = Graph(draw, rows)
     graph.loss.backward()
     (folder / "graph.mlir").write_text(graph.text)
-    ordered = [it for it, chance in _PASSES.items() if chance == 1 or draw.flag(it, chance)]
-    on_one_device = [it for it in ordered if not it.startswith(_MESH_PASSES)]
+    ordered = [it for it, chance in PASSES.items() if chance == 1 or draw.flag(it, chance)]
+    on_one_device = [it for it in ordered if not it.startswith(MESH_PASSES)]
     drawn = _disordered(draw, ordered)
     passes, program = _first_accepted(draw, graph, (drawn, ordered, on_one_device))
     with instruction_set(draw):
-        _assert_matches(graph, *_run(graph, rows, program, folder))
+        assert_matches(graph, *run_program(graph, rows, program, folder))
     traits = {
         "the pipeline's order": passes in (ordered, on_one_device),
         "another order": passes not in (ordered, on_one_device),
-        "a mesh": any(it.startswith(_MESH_PASSES) for it in passes),
+        "a mesh": any(it.startswith(MESH_PASSES) for it in passes),
         "after a refusal": passes != drawn,
     }
     return [name for name in traits if traits[name]]

@@ -4,13 +4,14 @@ import shutil
 
 import pytest
 from drawing import Draw, check_and_shrink
+from drawn_orders import check_order
 from drawn_passes import check_graph
 from drawn_runs import check_run
 from graft.support import processes
 
 
 def pytest_generate_tests(metafunc):
-    for kind in ("run", "graph"):
+    for kind in ("run", "graph", "order"):
         if f"{kind}_seed" in metafunc.fixturenames:
             first, end = map(int, metafunc.config.getoption(f"--drawn-{kind}s").split(":"))
             seeds = range(first, end)
@@ -37,6 +38,11 @@ def test_a_drawn_run_matches_pytorch(lab, request, tmp_path_factory, record_prop
 
 def test_drawn_passes_keep_the_numbers_or_decline(tmp_path, record_property, graph_seed):
     for trait in check_and_shrink(lambda draw: check_graph(draw, tmp_path), graph_seed):
+        record_property("trait", trait)
+
+
+def test_any_order_of_passes_is_right_or_refused(tmp_path, record_property, order_seed):
+    for trait in check_and_shrink(lambda draw: check_order(draw, tmp_path), order_seed):
         record_property("trait", trait)
 
 

@@ -1,13 +1,13 @@
 """The source files that are written from TableGen's records, and checked in."""
 
-from devtool import op_readers
+from devtool import op_readers, pipeline_options
 from devtool.shell import ROOT, say
 
 
 def _stale_files() -> dict[str, str]:
     return {
         path: text
-        for path, text in op_readers.generate().items()
+        for path, text in (op_readers.generate() | pipeline_options.generate()).items()
         if not (ROOT / path).exists() or (ROOT / path).read_text() != text
     }
 

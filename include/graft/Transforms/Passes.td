@@ -1,18 +1,14 @@
 #ifndef GRAFT_TRANSFORMS_PASSES_TD
 #define GRAFT_TRANSFORMS_PASSES_TD
 
-include "mlir/Pass/PassBase.td"
+include "graft/Transforms/PassBase.td"
 
-class Graft_Pass<string flag> : Pass<flag, "::mlir::ModuleOp"> {
-  let dependentDialects = ["::graft::GraftDialect", "::mlir::func::FuncDialect"];
-}
-
-def Graft_BucketBytes : Option<"bucketBytes", "bucket-bytes", "int64_t", "4194304",
+def Graft_BucketBytes : Graft_Option<"bucketBytes", "bucket-bytes", "int64_t", "4194304",
     "Smaller tensors share a collective, up to about this size">;
 
-def RaisePass : Graft_Pass<"graft-raise"> {
+def RaisePass : Graft_Pass<"graft-raise", before=[Differentiated]> {
   let summary = "Recognises norms, rotary embeddings, activations and linears among primitives";
-  let description = [{
+  let details = [{
     | primitives | become |
     |---|---|
     | `x * rsqrt(mean(x²) + c) * w`, or with a division by `sqrt` | `rms_norm` |
@@ -32,14 +28,14 @@ def RaisePass : Graft_Pass<"graft-raise"> {
 
 def ReportPrimitivesPass : Graft_Pass<"graft-report-primitives"> {
   let summary = "Remarks on the primitives that will run on plain kernels";
-  let description = [{
+  let details = [{
     Gives one remark for each kind of primitive that works on tokens. It changes nothing.
   }];
 }
 
 def DrawPass : Graft_Pass<"graft-draw"> {
   let summary = "Writes a picture of the graph for Graphviz, grouped by module and coloured by stage";
-  let description = [{
+  let details = [{
     Each function and each module is a box, and each pipeline stage has a colour. Dashed arrows pass
     between stages. Constants, and the values that `@forward` saves for `@backward`, are left out.
     Of tensor-parallel ranks, it shows the first. It changes nothing, and runs anywhere.
@@ -57,22 +53,21 @@ def DrawPass : Graft_Pass<"graft-draw"> {
   ];
 }
 
-def ResizeVocabularyPass : Graft_Pass<"graft-resize-vocabulary"> {
+def ResizeVocabularyPass : Graft_Pass<"graft-resize-vocabulary", before=[Adapted]> {
   let summary = "Changes the number of tokens that the embedding and the head have";
-  let description = [{
+  let details = [{
     Only types change. The parameters are marked `resized`, so the runtime drops rows as it loads
     them, or adds rows that are the mean of the others.
-
-    Runs before `graft-lora`, on an exported or a raised graph.
   }];
   let options = [
-    Option<"size", "size", "int64_t", "0", "The new number of tokens">,
+    Graft_Option<"size", "size", "int64_t", "0", "The new size of the vocabulary",
+                 flag="vocabulary">,
   ];
 }
 
-def LoraPass : Graft_Pass<"graft-lora"> {
+def LoraPass : Graft_Pass<"graft-lora", before=[Differentiated]> {
   let summary = "Adds low-rank adapters to linears and embeddings, and freezes the model";
-  let description = [{
+  let details = [{
     A target's `y = linear(x, W)` becomes `y + linear(alpha / rank * linear(dropout(x), A), B)`, and
     an embedding looks its indices up in A. Parameters have PEFT's names and initial values.
 
@@ -92,29 +87,34 @@ def LoraPass : Graft_Pass<"graft-lora"> {
 
     The parameters of `modules-to-save`, and the chosen biases, become trainable copies that belong
     to the adapter. A tied module that is saved is no longer tied.
-
-    Runs before `graft-autodiff`, on an exported or a raised graph.
   }];
   let options = [
-    Option<"rank", "r", "int64_t", "16", "The adapters' rank">,
-    Option<"alpha", "alpha", "double", "32", "Their output is scaled by alpha / r">,
-    Option<"dropout", "dropout", "double", "0", "The probability of dropping an adapter's input">,
-    Option<"targets", "targets", "std::string", [{"all-linear"}], "The modules to adapt">,
-    Option<"allowUnmatchedTargets", "allow-unmatched-targets", "bool", "false",
-           "Go on when some names in a list, or some patterns, match nothing">,
-    Option<"useDora", "use-dora", "bool", "false", "Also train a magnitude for each output">,
-    Option<"useRslora", "use-rslora", "bool", "false", "Scale by alpha over the root of r">,
-    Option<"rankPattern", "rank-pattern", "std::string", [{""}], "Other ranks for some modules">,
-    Option<"alphaPattern", "alpha-pattern", "std::string", [{""}], "Other alphas for some modules">,
-    Option<"modulesToSave", "modules-to-save", "std::string", [{""}],
-           "A comma list of modules to train in full">,
-    Option<"bias", "bias", "std::string", [{"none"}], "The biases to train: none, lora_only or all">,
+    Graft_Option<"rank", "r", "int64_t", "16", "The adapters' rank",
+                 flag="lora-r", member="loraRank">,
+    Graft_Option<"alpha", "alpha", "double", "32", "An adapter's output is scaled by alpha / r",
+                 flag="lora-alpha">,
+    Graft_Option<"dropout", "dropout", "double", "0",
+                 "The probability of dropping an adapter's input", flag="lora-dropout">,
+    Graft_Option<"targets", "targets", "std::string", [{"all-linear"}], "The modules to adapt",
+                 flag="lora-targets">,
+    Graft_Option<"allowUnmatchedTargets", "allow-unmatched-targets", "bool", "false",
+                 "Go on when some names in a list, or some patterns, match nothing">,
+    Graft_Option<"useDora", "use-dora", "bool", "false", "Also train a magnitude for each output">,
+    Graft_Option<"useRslora", "use-rslora", "bool", "false", "Scale by alpha over the root of r">,
+    Graft_Option<"rankPattern", "rank-pattern", "std::string", [{""}],
+                 "Other ranks for some modules">,
+    Graft_Option<"alphaPattern", "alpha-pattern", "std::string", [{""}],
+                 "Other alphas for some modules">,
+    Graft_Option<"modulesToSave", "modules-to-save", "std::string", [{""}],
+                 "A comma list of modules to train in full">,
+    Graft_Option<"bias", "bias", "std::string", [{"none"}],
+                 "The biases to train: none, lora_only or all">,
   ];
 }
 
-def TrainTokensPass : Graft_Pass<"graft-train-tokens"> {
+def TrainTokensPass : Graft_Pass<"graft-train-tokens", before=[LossFused]> {
   let summary = "Trains the rows of some tokens in a frozen embedding or head";
-  let description = [{
+  let details = [{
     This is PEFT's `trainable_token_indices`, under its names. A trainable matrix T replaces some rows
     T₀ of a table W. With the one-hot matrix S that selects them, the table is `W + S (T - T₀)`, which
     is computed as a low-rank adapter is. So W may be quantized, and the loss still fuses.
@@ -123,16 +123,17 @@ def TrainTokensPass : Graft_Pass<"graft-train-tokens"> {
     that is tied to the embedding shares its rows, unless it is given other ids. A module cannot also
     have an adapter, or be trained in full.
 
-    Runs after `graft-lora`, and before the loss is fused.
+    With `graft-lora`, which freezes the model, run that first.
   }];
   let options = [
-    Option<"tokens", "tokens", "std::string", [{""}], "The ids whose rows are trained">,
+    Graft_Option<"tokens", "tokens", "std::string", [{""}], "The token ids whose rows are trained",
+                 flag="trainable-token-indices", member="trainableTokens">,
   ];
 }
 
-def QuantizePass : Graft_Pass<"graft-quantize"> {
+def QuantizePass : Graft_Pass<"graft-quantize", before=[Differentiated]> {
   let summary = "Stores the weights of linears in fewer bits, and freezes them";
-  let description = [{
+  let details = [{
     Only types change; the runtime quantizes as it loads. As in Transformers, the head and the
     embeddings are left alone unless they are asked for. So are adapters, and weights with any other
     use than in a linear or an embedding.
@@ -140,29 +141,34 @@ def QuantizePass : Graft_Pass<"graft-quantize"> {
     `pattern` is `REGEX=FORMAT` entries joined by `;`, where a format may be `none`. The first regex
     that covers the end of a module's path, or that of a module above it, gives its weight's format,
     even for the head or an embedding.
-
-    Runs before `graft-autodiff`, on an exported or a raised graph, before or after `graft-lora`.
   }];
   let options = [
-    Option<"format", "format", "std::string", [{"nf4"}],
-           "nf4, fp4, fp6, fp8, fp8_e5m2, fp12, or none for all that no pattern names">,
-    Option<"groupSize", "group-size", "int64_t", "0",
-           "The elements that share a scale; 0 is 64 in nf4 and fp4, and otherwise 128">,
-    Option<"doubleQuant", "double-quant", "bool", "true",
-           "Store the scales of nf4 and fp4 in 8 bits">,
-    Option<"pattern", "pattern", "std::string", [{""}], "Other formats for some modules">,
-    Option<"allowUnmatched", "allow-unmatched", "bool", "false",
-           "Go on when some patterns match nothing">,
-    Option<"embeddings", "embeddings", "bool", "false",
-           "Quantize embedding tables too, and a head that is tied to one">,
-    Option<"head", "head", "bool", "false", "Quantize a head that has a weight of its own">,
-    Option<"seed", "seed", "int64_t", "-1", "Round stochastically, unless this is negative">,
+    Graft_Option<"format", "format", "std::string", [{"nf4"}],
+                 "nf4, fp4, fp6, fp8, fp8_e5m2, fp12, or none for all that no pattern names",
+                 flag="quant", initial=[{"none"}]>,
+    Graft_Option<"groupSize", "group-size", "int64_t", "0",
+                 "The elements that share a scale; 0 is 64 in nf4 and fp4, and otherwise 128",
+                 flag="quant-group-size">,
+    Graft_Option<"doubleQuant", "double-quant", "bool", "true",
+                 "Store the scales of nf4 and fp4 in 8 bits">,
+    Graft_Option<"pattern", "pattern", "std::string", [{""}],
+                 "Other quantization formats for some modules", flag="quant-pattern">,
+    Graft_Option<"allowUnmatched", "allow-unmatched", "bool", "false",
+                 "Go on when some quantization patterns match nothing",
+                 flag="quant-allow-unmatched">,
+    Graft_Option<"embeddings", "embeddings", "bool", "false",
+                 "Quantize embedding tables too, and a head that is tied to one",
+                 flag="quant-embeddings">,
+    Graft_Option<"head", "head", "bool", "false", "Quantize a head that has a weight of its own",
+                 flag="quant-head">,
+    Graft_Option<"seed", "seed", "int64_t", "-1", "Round stochastically, unless this is negative",
+                 flag="quant-seed">,
   ];
 }
 
-def SftObjectivePass : Graft_Pass<"graft-sft-objective"> {
+def SftObjectivePass : Graft_Pass<"graft-sft-objective", before=[Differentiated]> {
   let summary = "Spells out supervised fine-tuning: the sum of the tokens' losses, and the accuracy";
-  let description = [{
+  let details = [{
     A front end ends `@forward` with a `cross_entropy` that gives a scalar. That becomes one that
     gives each token's loss, a `sum`, and the `metric` `mean_token_accuracy`.
 
@@ -171,84 +177,75 @@ def SftObjectivePass : Graft_Pass<"graft-sft-objective"> {
   }];
 }
 
-def FuseLinearCrossEntropyPass : Graft_Pass<"graft-fuse-linear-cross-entropy"> {
+def FuseLinearCrossEntropyPass : Graft_Pass<"graft-fuse-linear-cross-entropy",
+    before=[Differentiated]> {
   let summary = "Joins the head and the loss, so that no tokens-by-vocabulary tensor exists";
-  let description = [{
+  let details = [{
     The head's adapter, a bias, constant factors and a soft cap go into the fused op. It declines,
     with a warning, when anything else stands between the linear and the loss, or the logits have
     another use. The result is then right, but larger.
-
-    Runs before `graft-autodiff`, on an exported or a raised graph.
   }];
   let options = [
-    Option<"chunk", "chunk", "int64_t", "256", "Hold no more logits than so many tokens have">,
+    Graft_Option<"chunk", "chunk", "int64_t", "256",
+                 "Hold no more logits than so many tokens have", flag="loss-chunk">,
   ];
 }
 
-def RegularizeLossPass : Graft_Pass<"graft-regularize-loss"> {
+def RegularizeLossPass : Graft_Pass<"graft-regularize-loss", before=[Differentiated]> {
   let summary = "Adds label smoothing and a z-loss to the cross-entropy of @forward";
-  let description = [{
+  let details = [{
     The loss may be fused or not. `@evaluate` is left as it is.
-
-    Runs before `graft-autodiff`.
   }];
   let options = [
-    Option<"labelSmoothing", "label-smoothing", "double", "0",
-           "The share of a label that is spread over the vocabulary">,
-    Option<"zLoss", "z-loss", "double", "0", "The weight of the squared logsumexp">,
+    Graft_Option<"labelSmoothing", "label-smoothing", "double", "0",
+                 "The share of a label that is spread over the vocabulary">,
+    Graft_Option<"zLoss", "z-loss", "double", "0", "The weight of the squared logsumexp">,
   ];
 }
 
-def DisableDropoutPass : Graft_Pass<"graft-disable-dropout"> {
+def DisableDropoutPass : Graft_Pass<"graft-disable-dropout", before=[Differentiated]> {
   let summary = "Turns off all dropout, attention's included";
-  let description = [{
-    Runs before `graft-autodiff`.
-  }];
 }
 
-def AddEvaluatePass : Graft_Pass<"graft-add-evaluate"> {
+def AddEvaluatePass : Graft_Pass<"graft-add-evaluate", before=[Evaluating]> {
   let summary = "Adds @evaluate, a copy of @forward without dropout";
-  let description = [{
-    Runs before `graft-autodiff`.
-  }];
   let options = [
     Option<"only", "only", "bool", "false", "Remove @forward, and freeze every parameter">,
   ];
 }
 
-def PrecisionPass : Graft_Pass<"graft-precision"> {
+def PrecisionPass : Graft_Pass<"graft-precision", before=[Differentiated]> {
   let summary = "Chooses the types of activations and frozen weights";
-  let description = [{
+  let details = [{
     With `bfloat16`, products, attention and embeddings work in bf16, and so does what is computed
     from their results. Reductions, losses, trainable parameters, vectors, and all that follows
     from positions alone (rotary angles) stay fp32. A trainable matrix is cast for its product.
 
     Frozen matrices are held in bf16 under `bfloat16`. Under `float32` they keep `stored-dtype`,
     which loses nothing.
-
-    Runs before `graft-autodiff`.
   }];
   let options = [
-    Option<"dtype", "dtype", "std::string", [{"float32"}], "The compute type: float32 or bfloat16">,
-    Option<"storedDtype", "stored-dtype", "std::string", [{"float32"}],
-           "The checkpoint's type: float32, float16 or bfloat16">,
+    Graft_Option<"dtype", "dtype", "std::string", [{"float32"}],
+                 "The compute type: float32 or bfloat16">,
+    Graft_Option<"storedDtype", "stored-dtype", "std::string", [{"float32"}],
+                 "The checkpoint's type: float32, float16 or bfloat16">,
   ];
 }
 
 def RoundAttentionPass : Graft_Pass<"graft-round-attention"> {
   let summary = "Lets bf16 attention take all of its products in bf16";
-  let description = [{
+  let details = [{
     Sets `round_weights` on each bf16 `attention` and `attention_grad`. A CPU with bf16 instructions
     then uses them for all of attention's products, which are otherwise in fp32. That moves a weighted
     sum by at most 2⁻⁸ of the sum of its terms' magnitudes.
 
-    Runs after `graft-precision`.
+    Run it after `graft-precision`.
   }];
 }
 
-def AutodiffPass : Graft_Pass<"graft-autodiff"> {
+def AutodiffPass : Graft_Pass<"graft-autodiff", before=[Differentiated]> {
   let summary = "Adds @backward, which accumulates the gradients of trainable parameters";
-  let description = [{
+  let details = [{
     `@forward` must return one fp32 scalar, the loss. It now also returns the values that
     `@backward` needs, and `@backward` takes them after the loss's scale. A gradient is built only
     for a value that lies between a trainable parameter and the loss, and only what those gradients
@@ -258,46 +255,45 @@ def AutodiffPass : Graft_Pass<"graft-autodiff"> {
   }];
 }
 
-def AdamWPass : Graft_Pass<"graft-adamw"> {
+def AdamWPass : Graft_Pass<"graft-adamw", needs=[Differentiated], before=[Updating, Planned]> {
   let summary = "Adds @update, which clips the gradients and takes a step of AdamW";
-  let description = [{
+  let details = [{
     `@update` takes the learning rate and the step, and returns the gradient norm before clipping.
     As in Transformers' Trainer, a parameter decays unless it is marked `no_decay`, or its name has
     `bias`, `layernorm` or `rmsnorm` in it, or a part that is `norm` or ends in `_norm`.
 
     On a mesh it also adds `@reduce`, which sums each gradient over the ranks that have terms of it.
     The norm counts every element once, however many ranks hold it.
-
-    Runs after `graft-autodiff`, and after the passes that use a mesh.
   }];
   let options = [
     Option<"beta1", "beta1", "double", "0.9", "The decay of the gradient's average">,
     Option<"beta2", "beta2", "double", "0.999", "The decay of its square's average">,
     Option<"epsilon", "epsilon", "double", "1e-8", "Added to the denominator">,
-    Option<"weightDecay", "weight-decay", "double", "0", "Decoupled weight decay">,
-    Option<"maxGradNorm", "max-grad-norm", "double", "1", "The norm to clip to, or 0 for none">,
+    Graft_Option<"weightDecay", "weight-decay", "double", "0", "Decoupled weight decay">,
+    Graft_Option<"maxGradNorm", "max-grad-norm", "double", "1",
+                 "The norm to clip to, or 0 for none">,
     Graft_BucketBytes,
   ];
 }
 
-def RecomputePass : Graft_Pass<"graft-recompute"> {
+def RecomputePass : Graft_Pass<"graft-recompute",
+    needs=[Differentiated], before=[Staged, Localized, DataParallel, Tiled]> {
   let summary = "Saves one activation a block, and computes the rest again in @backward";
-  let description = [{
+  let details = [{
     A block starts at the last point before an attention at which a single activation is live.
     Module names play no part. The last block stays saved, since `@backward` starts with it.
-
-    Runs after `graft-autodiff`.
   }];
   let options = [
-    Option<"share", "share", "double", "1", "The share of the blocks to recompute, evenly spread">,
+    Graft_Option<"share", "share", "double", "1",
+                 "The share of the blocks to recompute, evenly spread", flag="recompute-share">,
     Option<"lastFeedForward", "last-feed-forward", "bool", "false",
            "Also recompute what follows the last attention, so that it can be tiled">,
   ];
 }
 
-def PartitionPass : Graft_Pass<"graft-partition"> {
+def PartitionPass : Graft_Pass<"graft-partition", before=[Partitioned]> {
   let summary = "Shards every tensor over the tensor-parallel ranks";
-  let description = [{
+  let details = [{
     Shapes stay whole. Types get a `#graft.sharding`, and a `reshard` stands wherever an op needs
     another. It works from each op's sharding rule, in two steps.
 
@@ -308,17 +304,16 @@ def PartitionPass : Graft_Pass<"graft-partition"> {
        needs the least communication, and then the least work.
 
     To annotate, give a parameter or an op (for its first result) the attribute `graft.sharding`.
-
-    Runs after `graft-autodiff`, if that runs, and before the other passes that use a mesh.
   }];
   let options = [
-    Option<"tp", "tp", "int64_t", "2", "The ranks, up to the number of query heads">,
+    Graft_Option<"tp", "tp", "int64_t", "2",
+                 "Tensor-parallel ranks, up to the number of query heads", initial="1">,
   ];
 }
 
-def SplitAdaptersPass : Graft_Pass<"graft-split-adapters"> {
+def SplitAdaptersPass : Graft_Pass<"graft-split-adapters", before=[Staged]> {
   let summary = "Runs the adapters' skinny matmuls on each rank's share of the tokens";
-  let description = [{
+  let details = [{
     One matrix of an adapter is split with its layer. The other stays whole, and after
     `graft-partition` every rank multiplies all tokens by it. This moves those matmuls, their dropout
     and their weight gradients to the sequence-parallel side of the layer's collective.
@@ -327,30 +322,29 @@ def SplitAdaptersPass : Graft_Pass<"graft-split-adapters"> {
     `reshard` is `bucketed`, so that it travels with the layer's own. A matrix counts as skinny if one
     side is at most a quarter of the other.
 
-    Runs after `graft-partition`, and before `graft-recompute` and the passes that make ranks.
+    Run it after `graft-partition`, and before `graft-recompute`.
   }];
 }
 
-def PipelinePass : Graft_Pass<"graft-pipeline"> {
+def PipelinePass : Graft_Pass<"graft-pipeline", before=[Staged]> {
   let summary = "Cuts the step into a module for each pipeline stage";
-  let description = [{
+  let details = [{
     It can cut between blocks and before the head, and balances the FLOPs of the forward and backward
     passes together. Piece `chunk * pp + stage` becomes that stage's functions with the suffix
     `.chunk`. One activation passes between pieces, and one gradient if an earlier piece trains.
     What follows from the inputs alone, such as rotary tables, is computed in each. A tied parameter
     is in every stage that uses it.
-
-    Runs after `graft-partition` and `graft-recompute`, if those run.
   }];
   let options = [
-    Option<"pp", "pp", "int64_t", "2", "The stages">,
-    Option<"chunks", "chunks", "int64_t", "1", "The pieces in each stage; several interleave">,
+    Graft_Option<"pp", "pp", "int64_t", "2", "Pipeline stages", initial="1">,
+    Graft_Option<"chunks", "chunks", "int64_t", "1",
+                 "The virtual stages on each rank; several interleave", flag="pp-chunks">,
   ];
 }
 
 def LocalizePass : Graft_Pass<"graft-localize"> {
   let summary = "Makes a module for each tensor-parallel rank, with the shapes of its parts";
-  let description = [{
+  let details = [{
     A `reshard` becomes slices and at most one collective, as a `start` followed by its `wait`.
     One that is `bucketed` shares the collective before or after it, where it can.
     Shardings that an op's rule does not allow are an error. The passes that work on ranks do this
@@ -358,9 +352,10 @@ def LocalizePass : Graft_Pass<"graft-localize"> {
   }];
 }
 
-def ZeroPass : Graft_Pass<"graft-zero"> {
+def ZeroPass : Graft_Pass<"graft-zero",
+    needs=[Differentiated], before=[DataParallel, Updating, Tiled]> {
   let summary = "Adds the data-parallel axis, and shards slots over it";
-  let description = [{
+  let details = [{
     | level | each rank holds a share of | collectives |
     |---|---|---|
     | 0 | Nothing | `@reduce` sums gradients. |
@@ -375,21 +370,22 @@ def ZeroPass : Graft_Pass<"graft-zero"> {
     With a `shard-size` below `dp`, each group of so many neighbours shares out a copy of its own,
     as in hybrid-sharded FSDP. Those collectives stay inside a group, and `@reduce` sums each shard's
     gradient over the groups.
-
-    Runs after `graft-pipeline` and `graft-hoist-casts`, if those run, and before `graft-adamw`.
   }];
   let options = [
-    Option<"dp", "dp", "int64_t", "2", "The ranks">,
-    Option<"level", "level", "int64_t", "1", "The ZeRO level, from 0 to 3">,
-    Option<"patterns", "patterns", "std::string", "", "Other levels for some modules">,
-    Option<"shardSize", "shard-size", "int64_t", "0", "The ranks that share out a copy, or 0 for all">,
+    Graft_Option<"dp", "dp", "int64_t", "2", "Data-parallel ranks", initial="1">,
+    Graft_Option<"level", "level", "int64_t", "1", "The ZeRO level, from 0 to 3",
+                 flag="zero", initial="0">,
+    Graft_Option<"patterns", "patterns", "std::string", "", "Other ZeRO levels for some modules",
+                 flag="zero-pattern">,
+    Graft_Option<"shardSize", "shard-size", "int64_t", "0",
+                 "The ranks that share out a copy, or 0 for all", flag="dp-shard-size">,
     Graft_BucketBytes,
   ];
 }
 
-def SchedulePass : Graft_Pass<"graft-schedule"> {
+def SchedulePass : Graft_Pass<"graft-schedule", before=[Tiled, Offloaded]> {
   let summary = "Moves starts early and waits late, so that communication runs under other work";
-  let description = [{
+  let details = [{
     What a tensor-parallel collective does not need, such as the gradients of weights, is put off
     until it has started. A scatter of gradients is awaited when the next one is ready. Weights are
     gathered one block ahead.
@@ -398,33 +394,34 @@ def SchedulePass : Graft_Pass<"graft-schedule"> {
     marks the mesh so that the runtime fills those waits with a second micro-batch, which takes
     activations of its own.
 
-    Runs after the other passes that use a mesh, and after the fusions.
+    Run it after the other passes that use a mesh, and after the fusions.
   }];
   let options = [
-    Option<"dualBatch", "dual-batch", "bool", "false",
-           "Run micro-batches in pairs, if there are tensor-parallel ranks">,
+    Graft_Option<"dualBatch", "dual-batch", "bool", "false",
+                 "Run micro-batches in pairs, if there are tensor-parallel ranks">,
   ];
 }
 
-def HoistCastsPass : Graft_Pass<"graft-hoist-casts"> {
+def HoistCastsPass : Graft_Pass<"graft-hoist-casts",
+    needs=[Differentiated], before=[DataParallel, Tiled]> {
   let summary = "Casts each parameter once a step, in @prepare, instead of at each use";
-  let description = [{
-    The copy is a state with the role `compute_copy`. Runs after `graft-autodiff`, if that runs.
+  let details = [{
+    The copy is a state with the role `compute_copy`.
   }];
 }
 
-def FuseAdditionsPass : Graft_Pass<"graft-fuse-additions"> {
+def FuseAdditionsPass : Graft_Pass<"graft-fuse-additions", before=[Planned]> {
   let summary = "Folds additions into the ops that produce their operands";
-  let description = [{
+  let details = [{
     `product + x` becomes a product with the addend `x`, which saves a sweep and a buffer. Adapters,
     residuals and sums of gradients all have this form. A sum of adjacent `pad`s, which is the
     gradient of a split, becomes a `concat`. Sums may be reassociated.
   }];
 }
 
-def FuseProductsPass : Graft_Pass<"graft-fuse-products"> {
+def FuseProductsPass : Graft_Pass<"graft-fuse-products", before=[Tiled, Offloaded]> {
   let summary = "Joins the products that share a result or an input";
-  let description = [{
+  let details = [{
     Three rewrites make a `joint_product`, in `@forward`, `@backward` and `@evaluate`:
 
     - A product that is only another's addend becomes a term of it. So an adapter is a few more
@@ -433,80 +430,79 @@ def FuseProductsPass : Graft_Pass<"graft-fuse-products"> {
     - Products of one input become one op with several results: query, key and value, gate and up,
       and their adapters' first products. No collective moves for that.
 
-    Runs after `graft-fuse-additions`, on each rank's part.
+    Run `graft-fuse-additions` first, which makes the addends.
   }];
 }
 
-def RebuildInputsPass : Graft_Pass<"graft-rebuild-inputs"> {
+def RebuildInputsPass : Graft_Pass<"graft-rebuild-inputs",
+    needs=[Differentiated], before=[Staged]> {
   let summary = "Computes the inputs of quantized linears again in @backward";
-  let description = [{
+  let details = [{
     Of a norm and the quantized linears after it, only the norm's input stays saved. Its result, and
     the gather, dropout and first adapter products of that, are computed again where `@backward`
     needs them. So is a gated activation before a quantized linear, if its operands are saved.
-
-    Runs after `graft-autodiff`, and after `graft-partition` and `graft-recompute` if they run.
   }];
   let options = [
-    Option<"allLinears", "all-linears", "bool", "false", "Also where linears are not quantized">,
+    Graft_Option<"allLinears", "all-linears", "bool", "false",
+                 "Rebuild the inputs of linears that are not quantized too",
+                 flag="rebuild-all-inputs">,
   ];
 }
 
-def PruneTokensPass : Graft_Pass<"graft-prune-tokens"> {
+def PruneTokensPass : Graft_Pass<"graft-prune-tokens", before=[Differentiated]> {
   let summary = "Takes only the supervised tokens from the last attention to the head";
-  let description = [{
+  let details = [{
     After the last op that takes `!graft.rows`, a token without a label cannot affect the loss. The
     ops from there to the head get `select_tokens` of their operands, and so the extent `selected`,
     and the head gets `spread_tokens` of their result. Autodiff then prunes their gradients too, and
     tensor-parallel ranks share out the selected tokens as they do all tokens. Nothing changes if
     there is no matmul among those ops, or if anything but a cross-entropy sees their result.
-
-    Runs before `graft-autodiff`.
   }];
 }
 
-def TileFeedForwardPass : Graft_Pass<"graft-tile-feed-forward"> {
+def TileFeedForwardPass : Graft_Pass<"graft-tile-feed-forward", before=[Tiled]> {
   let summary = "Runs feed-forward blocks on a tile of the tokens at a time";
-  let description = [{
+  let details = [{
     The wide values around an activation, with the products on either side and their gradients, go
     into a `for_tiles`. They then need room for one tile. A block is left alone if those values are
     saved, as they are without `graft-recompute`, or if a collective stands between its two passes.
-
-    Runs after `graft-schedule`, if that runs.
   }];
   let options = [
-    Option<"tokens", "tokens", "int64_t", "1024", "The tokens in a tile">,
+    Graft_Option<"tokens", "tokens", "int64_t", "1024",
+                 "The tokens that pass a feed-forward block at once",
+                 flag="feed-forward-tile", initial="0">,
   ];
 }
 
-def FuseAccumulationPass : Graft_Pass<"graft-fuse-accumulation"> {
+def FuseAccumulationPass : Graft_Pass<"graft-fuse-accumulation",
+    needs=[Updating], before=[Planned]> {
   let summary = "Lets products add weights' gradients straight to their states";
-  let description = [{
+  let details = [{
     A `weight_grad` that is only accumulated becomes an `accumulate_weight_grad`. That saves a buffer
     of the weight's size, and the sweeps over it, in every micro-batch. Terms of one state may be
     added in another order.
-
-    Needs `graft-adamw` to have run. Runs after `graft-tile-feed-forward`, which cannot tile the new op.
   }];
 }
 
-def OffloadPass : Graft_Pass<"graft-offload"> {
+def OffloadPass : Graft_Pass<"graft-offload", before=[Offloaded]> {
   let summary = "Keeps saved values and frozen weights off the device while they are idle";
-  let description = [{
+  let details = [{
     A saved value leaves if a whole block passes before its next use, and is fetched one attention
     ahead. After `graft-recompute`, those values are the blocks' inputs. Every frozen matrix is
     fetched while the one before it is in use.
-
-    Runs just before `graft-plan-memory`.
   }];
   let options = [
-    Option<"activations", "activations", "bool", "true", "Offload the values that @forward saves">,
-    Option<"weights", "weights", "bool", "true", "Offload frozen matrices">,
+    Graft_Option<"activations", "activations", "bool", "true",
+                 "Offload the values that @forward saves",
+                 flag="offload-activations", initial="false">,
+    Graft_Option<"weights", "weights", "bool", "true", "Offload frozen matrices",
+                 flag="offload-weights", initial="false">,
   ];
 }
 
 def PlanMemoryPass : Graft_Pass<"graft-plan-memory"> {
   let summary = "Gives every buffer an offset";
-  let description = [{
+  let details = [{
     Slots and constants get a `graft.offset` in the state arena. Results get `graft.offsets` in the
     activation arena, where buffers with disjoint lifetimes share bytes, a `reshape` is a view, and
     a result takes the place of an operand that dies at its op if the kernel allows it. `@forward`
@@ -519,7 +515,8 @@ def PlanMemoryPass : Graft_Pass<"graft-plan-memory"> {
     It must be the last pass. `graft-translate` proves the plan again.
   }];
   let options = [
-    Option<"tokenCapacity", "token-capacity", "int64_t", "1024", "The most tokens in a micro-batch">,
+    Graft_Option<"tokenCapacity", "token-capacity", "int64_t", "1024",
+                 "The most tokens in a micro-batch">,
   ];
 }
 

@@ -67,13 +67,8 @@ class LoraPass : public graft::impl::LoraPassBase<LoraPass> {
 public:
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
 private:
-  LogicalResult run(ModuleOp module);
+  LogicalResult run(ModuleOp module) override;
   LogicalResult verifyOptions(ModuleOp module);
   LogicalResult selectSavedModules(ModuleOp module);
   LogicalResult selectTargets(ModuleOp module, FuncOp forward);
@@ -209,8 +204,9 @@ LogicalResult LoraPass::addAdapters(ModuleOp module) {
         continue;
       }
       if (isa<LinearCrossEntropyOp>(op))
-        return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is already fused into the "
-                                      << "loss; run graft-lora before the fusion";
+        return emitError(op.getLoc())
+               << "'" << getModulePath(&op) << "' is already fused into the "
+               << "loss; this order works: --graft-lora --graft-fuse-linear-cross-entropy";
       if (!isa<LinearOp, EmbeddingOp>(op))
         return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is a " << op.getName()
                                       << ", and only linears and embeddings take adapters";
@@ -241,7 +237,7 @@ LogicalResult LoraPass::addAdapters(ModuleOp module) {
 }
 
 LogicalResult LoraPass::run(ModuleOp module) {
-  FuncOp forward = getUndifferentiatedForward(module, getArgument());
+  FuncOp forward = getForward(module, getArgument());
   if (!forward || failed(verifyOptions(module)))
     return failure();
   raiseLinears(module);

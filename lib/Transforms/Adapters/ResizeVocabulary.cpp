@@ -42,15 +42,10 @@ private:
 struct ResizeVocabularyPass : graft::impl::ResizeVocabularyPassBase<ResizeVocabularyPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
+  LogicalResult run(ModuleOp module) override {
     if (size < 1 || size > std::numeric_limits<int32_t>::max())
       return emitModuleError(module) << "a vocabulary cannot have " << size.getValue() << " tokens";
-    FuncOp forward = getUndifferentiatedForward(module, getArgument());
+    FuncOp forward = getForward(module, getArgument());
     if (!forward)
       return failure();
     raiseLinears(module);

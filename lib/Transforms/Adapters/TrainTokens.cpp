@@ -41,13 +41,8 @@ class TrainTokensPass : public graft::impl::TrainTokensPassBase<TrainTokensPass>
 public:
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
 private:
-  LogicalResult run(ModuleOp module);
+  LogicalResult run(ModuleOp module) override;
 };
 
 } // namespace
@@ -208,12 +203,9 @@ findOwners(FuncOp forward, const llvm::MapVector<Operation *, Ids> &named,
 }
 
 LogicalResult TrainTokensPass::run(ModuleOp module) {
-  FuncOp forward = getUndifferentiatedForward(module, getArgument());
+  FuncOp forward = getForward(module, getArgument());
   if (!forward)
     return failure();
-  if (module.lookupSymbol(kEvaluate) || !forward.getOps<LinearCrossEntropyOp>().empty())
-    return emitModuleError(module)
-           << getArgument() << " must run before the loss is fused and @evaluate is added";
   raiseLinears(module);
   SymbolTable symbols(module);
 

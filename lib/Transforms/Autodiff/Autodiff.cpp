@@ -34,10 +34,9 @@ private:
 };
 
 struct AutodiffPass : graft::impl::AutodiffPassBase<AutodiffPass> {
-  void runOnOperation() override {
-    FuncOp forward = getUndifferentiatedForward(getOperation(), getArgument());
-    if (!forward || failed(Differentiator(getOperation(), forward).run()))
-      signalPassFailure();
+  LogicalResult run(ModuleOp module) override {
+    FuncOp forward = getForward(module, getArgument());
+    return forward ? Differentiator(module, forward).run() : failure();
   }
 };
 

@@ -42,23 +42,14 @@ static void fuseAccumulation(FuncOp function, const SymbolTable &symbols) {
 namespace {
 
 struct FuseAccumulationPass : graft::impl::FuseAccumulationPassBase<FuseAccumulationPass> {
-  void runOnOperation() override {
-    // The passes that spread gradients over a mesh know only the plain `accumulate`. All of them
-    // refuse a module that has `@update`.
-    for (ModuleOp rank : getRankModules(getOperation())) {
-      if (!rank.lookupSymbol(kUpdate)) {
-        emitModuleError(rank) << getArgument() << " needs @update; run graft-adamw first";
-        return signalPassFailure();
-      }
-    }
+  LogicalResult run(ModuleOp module) override {
     const auto fuseRank = [](ModuleOp rank) {
       const SymbolTable symbols(rank);
       for (FuncOp function : rank.getOps<FuncOp>())
         fuseAccumulation(function, symbols);
       return success();
     };
-    if (failed(forEachRank(getOperation(), fuseRank)))
-      signalPassFailure();
+    return forEachRank(module, fuseRank);
   }
 };
 

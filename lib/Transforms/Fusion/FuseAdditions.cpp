@@ -65,13 +65,14 @@ static bool fuseIntoProducer(AddOp sum) {
 namespace {
 
 struct FuseAdditionsPass : graft::impl::FuseAdditionsPassBase<FuseAdditionsPass> {
-  void runOnOperation() override {
-    getOperation().walk([](AddOp sum) {
+  LogicalResult run(ModuleOp module) override {
+    module.walk([](AddOp sum) {
       if (sum.getLhs().getType() != sum.getType() || sum.getRhs().getType() != sum.getType())
         return;
       if (!fuseIntoProducer(sum))
         joinAdjacentPads(sum);
     });
+    return success();
   }
 };
 

@@ -165,14 +165,15 @@ static LogicalResult fuseRank(ModuleOp rank) {
 namespace {
 
 struct FuseProductsPass : graft::impl::FuseProductsPassBase<FuseProductsPass> {
-  void runOnOperation() override {
-    if (failed(forEachRank(getOperation(), fuseRank)))
-      return signalPassFailure();
-    getOperation().walk([&](JointProductOp joint) {
+  LogicalResult run(ModuleOp module) override {
+    if (failed(forEachRank(module, fuseRank)))
+      return failure();
+    module.walk([&](JointProductOp joint) {
       if (joint.getInputs().size() > 1)
         remarkRewritten(getArgument(), joint.getLoc(),
                         "joined " + Twine(joint.getInputs().size()) + " products");
     });
+    return success();
   }
 };
 

@@ -181,9 +181,9 @@ struct RaiseListener : AnnotationKeeper {
 };
 
 struct RaisePass : graft::impl::RaisePassBase<RaisePass> {
-  void runOnOperation() override {
-    raiseLinears(getOperation());
-    exemptLayerNormsFromDecay(getOperation());
+  LogicalResult run(ModuleOp module) override {
+    raiseLinears(module);
+    exemptLayerNormsFromDecay(module);
 
     RewritePatternSet patterns(&getContext());
     patterns.add(raiseRmsNorm);
@@ -197,13 +197,14 @@ struct RaisePass : graft::impl::RaisePassBase<RaisePass> {
     RaiseListener listener;
     GreedyRewriteConfig config;
     config.setUseTopDownTraversal().setListener(&listener);
-    if (failed(applyPatternsGreedily(getOperation(), std::move(patterns), config)))
-      return signalPassFailure();
-    getOperation().walk([&](Operation *op) {
+    if (failed(applyPatternsGreedily(module, std::move(patterns), config)))
+      return failure();
+    module.walk([&](Operation *op) {
       if (listener.raised.contains(op))
         remarkRewritten(getArgument(), op->getLoc(),
                         "primitives became " + op->getName().getStringRef());
     });
+    return success();
   }
 };
 

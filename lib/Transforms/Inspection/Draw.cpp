@@ -119,13 +119,7 @@ private:
 struct DrawPass : graft::impl::DrawPassBase<DrawPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    markAllAnalysesPreserved();
-    if (failed(draw(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult draw(ModuleOp module);
+  LogicalResult run(ModuleOp module) override;
 };
 
 } // namespace
@@ -223,7 +217,8 @@ void Picture::print(raw_ostream &stream) const {
   stream << "}\n";
 }
 
-LogicalResult DrawPass::draw(ModuleOp module) {
+LogicalResult DrawPass::run(ModuleOp module) {
+  markAllAnalysesPreserved();
   if (depth < 0)
     return emitModuleError(module) << "the depth must not be negative, but is " << depth.getValue();
   Picture picture(getMesh(module), depth, only);

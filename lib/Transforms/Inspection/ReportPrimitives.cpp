@@ -11,9 +11,9 @@ using namespace graft;
 namespace {
 
 struct ReportPrimitivesPass : graft::impl::ReportPrimitivesPassBase<ReportPrimitivesPass> {
-  void runOnOperation() override {
+  LogicalResult run(ModuleOp module) override {
     llvm::MapVector<OperationName, SmallVector<Location>> places;
-    getOperation().walk([&](Operation *op) {
+    module.walk([&](Operation *op) {
       if (op->hasTrait<Primitive>() && llvm::any_of(op->getOperandTypes(), hasTokenDim))
         places[op->getName()].push_back(op->getLoc());
     });
@@ -24,6 +24,7 @@ struct ReportPrimitivesPass : graft::impl::ReportPrimitivesPassBase<ReportPrimit
         remark << " (" << locations.size() << " places)";
     }
     markAllAnalysesPreserved();
+    return success();
   }
 };
 

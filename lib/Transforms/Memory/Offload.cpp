@@ -1,5 +1,6 @@
 #include "Parallel/Localize.h"
 #include "Utils/Blocks.h"
+#include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -183,9 +184,10 @@ namespace {
 struct OffloadPass : graft::impl::OffloadPassBase<OffloadPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(forEachRank(getOperation(), [&](ModuleOp rank) { return offloadRank(rank); })))
-      signalPassFailure();
+  LogicalResult run(ModuleOp module) override {
+    if (activations && !weights && !hasReached(module, Phase::Differentiated))
+      remarkIdle(getArgument(), module, "no values are saved", "graft-autodiff");
+    return forEachRank(module, [&](ModuleOp rank) { return offloadRank(rank); });
   }
 
   LogicalResult offloadRank(ModuleOp rank) {

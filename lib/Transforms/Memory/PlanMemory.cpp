@@ -144,12 +144,7 @@ namespace {
 struct PlanMemoryPass : graft::impl::PlanMemoryPassBase<PlanMemoryPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
+  LogicalResult run(ModuleOp module) override {
     if (tokenCapacity < 1 || tokenCapacity > kMaxTokenCapacity)
       return emitModuleError(module) << "the token capacity must be from 1 to " << kMaxTokenCapacity
                                      << ", not " << tokenCapacity.getValue();

@@ -74,22 +74,21 @@ namespace {
 struct RebuildInputsPass : graft::impl::RebuildInputsPassBase<RebuildInputsPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    std::optional<StepFunctions> step = getWholeStep(getOperation(), getArgument());
+  LogicalResult run(ModuleOp module) override {
+    std::optional<StepFunctions> step = getWholeStep(module, getArgument());
     if (!step)
-      return signalPassFailure();
-    if (!step->backward) {
-      emitModuleError(getOperation()) << "there is no backward pass; run graft-autodiff first";
-      return signalPassFailure();
-    }
+      return failure();
+    if (!step->backward)
+      return emitModuleError(module) << getArgument() << " needs @forward and @backward";
     Ops ops = findOpsToRebuild(step->forward, allLinears);
     if (ops.empty())
-      return;
+      return success();
     for (Operation &op : step->forward.front())
       if (ops.contains(&op) && isa<RmsNormOp, LayerNormOp, GatedOp>(op))
         remarkRewritten(getArgument(), op.getLoc(), "its result is not saved");
     unlinkSavedValues(step->forward, step->backward);
     linkSavedValues(step->forward, step->backward, [&](Operation *op) { return ops.contains(op); });
+    return success();
   }
 };
 

@@ -48,31 +48,21 @@ namespace {
 struct RecomputePass : graft::impl::RecomputePassBase<RecomputePass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
-    if (std::isnan(share.getValue()) || share < 0 || share > 1) {
-      emitModuleError(module) << "the share of blocks to recompute must be from 0 to 1";
-      return signalPassFailure();
-    }
-    if (getRankModules(module).front() != module || getMesh(module)[Axis::Data] > 1) {
-      emitModuleError(module) << getArgument()
-                              << " must run before graft-pipeline, graft-localize and graft-zero";
-      return signalPassFailure();
-    }
+  LogicalResult run(ModuleOp module) override {
+    if (std::isnan(share.getValue()) || share < 0 || share > 1)
+      return emitModuleError(module) << "the share of blocks to recompute must be from 0 to 1";
     auto forward = module.lookupSymbol<FuncOp>(kForward);
     auto backward = module.lookupSymbol<FuncOp>(kBackward);
-    if (!forward || !backward) {
-      emitModuleError(module) << "there is no backward pass; run graft-autodiff first";
-      return signalPassFailure();
-    }
+    if (!forward || !backward)
+      return emitModuleError(module) << getArgument() << " needs @forward and @backward";
     if (failed(verifyStraightLine(forward)) || failed(verifyStraightLine(backward)) ||
         failed(verifySavedValues(forward, backward)))
-      return signalPassFailure();
+      return failure();
 
     Blocks blocks = findBlocks(forward);
     if (blocks.inputs.size() < 2 && !lastFeedForward) {
       emitRemark(forward.getLoc()) << "nothing is recomputed: the model has fewer than two blocks";
-      return;
+      return success();
     }
 
     explain(blocks);
@@ -82,6 +72,7 @@ struct RecomputePass : graft::impl::RecomputePassBase<RecomputePass> {
       addLastFeedForward(blocks, ops);
     unlinkSavedValues(forward, backward);
     linkSavedValues(forward, backward, [&](Operation *op) { return ops.contains(op); });
+    return success();
   }
 
 private:

@@ -219,21 +219,19 @@ namespace {
 struct TileFeedForwardPass : graft::impl::TileFeedForwardPassBase<TileFeedForwardPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (tokens < 1) {
-      emitModuleError(getOperation())
-          << "a tile needs at least one token, not " << tokens.getValue();
-      return signalPassFailure();
-    }
-    if (failed(localize(getOperation())) || failed(verifyRankModules(getOperation())))
-      return signalPassFailure();
+  LogicalResult run(ModuleOp module) override {
+    if (tokens < 1)
+      return emitModuleError(module)
+             << "a tile needs at least one token, not " << tokens.getValue();
+    if (failed(localize(module)) || failed(verifyRankModules(module)))
+      return failure();
     SmallVector<FuncOp> functions;
-    for (ModuleOp rank : getRankModules(getOperation()))
+    for (ModuleOp rank : getRankModules(module))
       llvm::append_range(functions, rank.getOps<FuncOp>());
     if (llvm::any_of(functions, [](FuncOp it) { return failed(verifyStraightLine(it)); }))
-      return signalPassFailure();
+      return failure();
 
-    bool mayReorderCollectives = peersReorderAlike(getOperation(), tokens);
+    bool mayReorderCollectives = peersReorderAlike(module, tokens);
     auto report = [&](Location loc, bool isTiled) {
       if (isTiled)
         remarkRewritten(getArgument(), loc, "it runs in tiles");
@@ -244,6 +242,7 @@ struct TileFeedForwardPass : graft::impl::TileFeedForwardPassBase<TileFeedForwar
     // One rank at a time, since MLIR's remarks cannot be emitted from several threads.
     for (FuncOp function : llvm::make_filter_range(functions, runsForEachMicroBatch))
       tileFunction(function, tokens, mayReorderCollectives, report);
+    return success();
   }
 };
 

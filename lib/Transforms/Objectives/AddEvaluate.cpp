@@ -14,12 +14,11 @@ namespace {
 struct AddEvaluatePass : graft::impl::AddEvaluatePassBase<AddEvaluatePass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
+  LogicalResult run(ModuleOp module) override {
     SymbolTable symbols(module);
-    func::FuncOp forward = getUndifferentiatedForward(module, getArgument());
+    func::FuncOp forward = getForward(module, getArgument());
     if (!forward || failed(requireUnusedName(symbols, kEvaluate)))
-      return signalPassFailure();
+      return failure();
 
     expandSummedLosses(module);
     func::FuncOp evaluate = forward.clone();
@@ -32,6 +31,7 @@ struct AddEvaluatePass : graft::impl::AddEvaluatePassBase<AddEvaluatePass> {
       for (ParameterOp parameter : module.getOps<ParameterOp>())
         parameter.setTrainable(false);
     }
+    return success();
   }
 };
 

@@ -10,11 +10,12 @@ using namespace graft;
 namespace {
 
 struct DisableDropoutPass : graft::impl::DisableDropoutPassBase<DisableDropoutPass> {
-  void runOnOperation() override {
-    mlir::func::FuncOp forward = getUndifferentiatedForward(getOperation(), getArgument());
+  LogicalResult run(ModuleOp module) override {
+    mlir::func::FuncOp forward = getForward(module, getArgument());
     if (!forward)
-      return signalPassFailure();
+      return failure();
     removeDropout(forward);
+    return success();
   }
 };
 

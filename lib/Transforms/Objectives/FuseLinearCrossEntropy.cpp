@@ -195,14 +195,11 @@ struct FuseLinearCrossEntropyPass
     : graft::impl::FuseLinearCrossEntropyPassBase<FuseLinearCrossEntropyPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
-    if (chunk < 1) {
-      emitModuleError(module) << "the chunk must be at least 1, not " << chunk.getValue();
-      return signalPassFailure();
-    }
-    if (!getUndifferentiatedForward(module, getArgument()))
-      return signalPassFailure();
+  LogicalResult run(ModuleOp module) override {
+    if (chunk < 1)
+      return emitModuleError(module) << "the chunk must be at least 1, not " << chunk.getValue();
+    if (!getForward(module, getArgument()))
+      return failure();
     raiseLinears(module);
     expandSummedLosses(module);
     module.walk([&](CrossEntropyOp loss) {
@@ -215,6 +212,7 @@ struct FuseLinearCrossEntropyPass
       remarkRewritten(getArgument(), loss.getLogits().getLoc(), "the head is part of the loss");
       head.fuseWith(loss, chunk);
     });
+    return success();
   }
 };
 

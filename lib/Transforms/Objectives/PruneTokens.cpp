@@ -97,19 +97,14 @@ static void prune(FuncOp function, StringRef pass) {
 namespace {
 
 struct PruneTokensPass : graft::impl::PruneTokensPassBase<PruneTokensPass> {
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
-    if (module.lookupSymbol(kBackward) || getMesh(module).ranks() > 1) {
-      emitModuleError(module) << getArgument()
-                              << " must run before graft-autodiff and the mesh passes";
-      return signalPassFailure();
-    }
+  LogicalResult run(ModuleOp module) override {
     for (FuncOp function :
          llvm::make_filter_range(module.getOps<FuncOp>(), runsForEachMicroBatch)) {
       if (failed(verifyStraightLine(function)))
-        return signalPassFailure();
+        return failure();
       prune(function, getArgument());
     }
+    return success();
   }
 };
 

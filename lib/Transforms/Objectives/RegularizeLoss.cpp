@@ -13,18 +13,13 @@ namespace {
 struct RegularizeLossPass : graft::impl::RegularizeLossPassBase<RegularizeLossPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
+  LogicalResult run(ModuleOp module) override {
     if (std::isnan(labelSmoothing) || labelSmoothing < 0 || labelSmoothing >= 1)
       return emitModuleError(module)
              << "label smoothing must be in [0, 1), not " << labelSmoothing.getValue();
     if (!std::isfinite(static_cast<float>(zLoss)) || zLoss < 0)
       return emitModuleError(module) << "the z-loss must be finite and not negative";
-    func::FuncOp forward = getUndifferentiatedForward(module, getArgument());
+    func::FuncOp forward = getForward(module, getArgument());
     if (!forward)
       return failure();
 

@@ -32,10 +32,11 @@ void graft::expandSummedLosses(ModuleOp module) {
 namespace {
 
 struct SftObjectivePass : graft::impl::SftObjectivePassBase<SftObjectivePass> {
-  void runOnOperation() override {
-    if (!getUndifferentiatedForward(getOperation(), getArgument()))
-      return signalPassFailure();
-    expandSummedLosses(getOperation());
+  LogicalResult run(ModuleOp module) override {
+    if (!getForward(module, getArgument()))
+      return failure();
+    expandSummedLosses(module);
+    return success();
   }
 };
 

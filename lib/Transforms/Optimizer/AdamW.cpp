@@ -28,17 +28,14 @@ namespace {
 struct AdamWPass : graft::impl::AdamWPassBase<AdamWPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    ModuleOp module = getOperation();
+  LogicalResult run(ModuleOp module) override {
     // A stage may have nothing to train, but some rank must.
     auto hasGradients = [](ModuleOp rank) { return !findGradients(rank).empty(); };
-    if (llvm::none_of(getRankModules(module), hasGradients)) {
-      emitModuleError(module) << "there are no gradients; run graft-autodiff first";
-      return signalPassFailure();
-    }
-    if (failed(verifyOptions(module)) ||
-        failed(forEachRank(module, [&](ModuleOp rank) { return addUpdate(rank); })))
-      signalPassFailure();
+    if (llvm::none_of(getRankModules(module), hasGradients))
+      return emitModuleError(module) << "there are no gradients to apply";
+    if (failed(verifyOptions(module)))
+      return failure();
+    return forEachRank(module, [&](ModuleOp rank) { return addUpdate(rank); });
   }
 
   LogicalResult verifyOptions(ModuleOp module) {

@@ -263,10 +263,7 @@ LogicalResult graft::forEachRank(ModuleOp module, function_ref<LogicalResult(Mod
 namespace {
 
 struct LocalizePass : graft::impl::LocalizePassBase<LocalizePass> {
-  void runOnOperation() override {
-    if (failed(localize(getOperation())))
-      signalPassFailure();
-  }
+  LogicalResult run(ModuleOp module) override { return localize(module); }
 };
 
 } // namespace

@@ -37,14 +37,7 @@ namespace {
 struct PartitionPass : graft::impl::PartitionPassBase<PartitionPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
-    if (getMesh(module).ranks() > 1)
-      return emitModuleError(module) << getArgument() << " must be the first pass to use a mesh";
+  LogicalResult run(ModuleOp module) override {
     std::optional<StepFunctions> step = getWholeStep(module, getArgument());
     if (!step || failed(verifyHeads(module, tp)) || failed(verifyUnsharded(module)) ||
         failed(setMesh(module, Mesh().with(Axis::Tensor, tp))))

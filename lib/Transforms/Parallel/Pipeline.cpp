@@ -174,16 +174,8 @@ namespace {
 struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
-    Mesh mesh = getMesh(module);
-    if (mesh[Axis::Data] > 1)
-      return emitModuleError(module) << getArgument() << " must run before graft-zero";
-    mesh = mesh.with(Axis::Pipeline, pp);
+  LogicalResult run(ModuleOp module) override {
+    Mesh mesh = getMesh(module).with(Axis::Pipeline, pp);
     mesh.chunks = chunks;
     std::optional<StepFunctions> step = getWholeStep(module, getArgument());
     if (!step || failed(setMesh(module, mesh)))

@@ -1,4 +1,5 @@
 #include "Localize.h"
+#include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
 #include "mlir/IR/Threading.h"
@@ -120,18 +121,21 @@ namespace {
 struct SchedulePass : graft::impl::SchedulePassBase<SchedulePass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(localize(getOperation())) || failed(verifyRanks(getOperation())))
-      return signalPassFailure();
-    Mesh mesh = getMesh(getOperation());
+  LogicalResult run(ModuleOp module) override {
+    if (failed(localize(module)) || failed(verifyRanks(module)))
+      return failure();
+    Mesh mesh = getMesh(module);
+    if (mesh.ranks() == 1)
+      remarkIdle(getArgument(), module, "the module has no mesh", "the passes that make one");
     mesh.dualBatch = dualBatch && mesh[Axis::Tensor] > 1;
-    if (failed(setMesh(getOperation(), mesh)))
-      return signalPassFailure();
-    parallelForEach(&getContext(), getRankModules(getOperation()), [](ModuleOp rank) {
+    if (failed(setMesh(module, mesh)))
+      return failure();
+    parallelForEach(&getContext(), getRankModules(module), [](ModuleOp rank) {
       for (FuncOp function : rank.getOps<FuncOp>())
         if (canReorder(function))
           schedule(function);
     });
+    return success();
   }
 };
 

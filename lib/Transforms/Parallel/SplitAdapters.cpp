@@ -1,5 +1,6 @@
 #include "Autodiff/SavedValues.h"
 #include "Utils/Costs.h"
+#include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -204,13 +205,16 @@ static void splitAdapters(ArrayRef<FuncOp> functions, int64_t ranks) {
 namespace {
 
 struct SplitAdaptersPass : graft::impl::SplitAdaptersPassBase<SplitAdaptersPass> {
-  void runOnOperation() override {
-    std::optional<StepFunctions> step = getWholeStep(getOperation(), getArgument());
+  LogicalResult run(ModuleOp module) override {
+    std::optional<StepFunctions> step = getWholeStep(module, getArgument());
     if (!step)
-      return signalPassFailure();
-    int64_t ranks = getMesh(getOperation())[Axis::Tensor];
-    if (ranks == 1)
-      return;
+      return failure();
+    int64_t ranks = getMesh(module)[Axis::Tensor];
+    if (ranks == 1) {
+      remarkIdle(getArgument(), module, "the module has no tensor-parallel ranks",
+                 "graft-partition");
+      return success();
+    }
     if (step->backward)
       unlinkSavedValues(step->forward, step->backward);
     SmallVector<FuncOp> functions = {step->forward, step->backward, step->evaluate};
@@ -218,6 +222,7 @@ struct SplitAdaptersPass : graft::impl::SplitAdaptersPassBase<SplitAdaptersPass>
     splitAdapters(functions, ranks);
     if (step->backward)
       linkSavedValues(step->forward, step->backward);
+    return success();
   }
 };
 

@@ -258,9 +258,6 @@ static LogicalResult verifyFunctions(ModuleOp rank, StringRef pass) {
       return emitModuleError(rank)
              << pass << " cannot run on a module that already has @" << function.getName();
   }
-  // A gathered copy is a state, through which no gradient would reach the parameter.
-  if (rank.lookupSymbol(kForward) && !rank.lookupSymbol(kBackward))
-    return emitModuleError(rank) << "there is no backward pass; run graft-autodiff first";
   if (rank.lookupSymbol(kPrepare) && !rank.lookupSymbol<FuncOp>(kPrepare))
     return emitModuleError(rank) << "@prepare must be a function";
   return success();
@@ -271,15 +268,7 @@ namespace {
 struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
-    Mesh mesh = getMesh(module);
-    if (mesh[Axis::Data] > 1)
-      return emitModuleError(module) << "the module already has a data axis";
+  LogicalResult run(ModuleOp module) override {
     std::optional<llvm::StringMap<int64_t>> levels = findZeroLevels(module, level, patterns);
     if (!levels)
       return failure();
@@ -288,7 +277,7 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
         return failure();
     if (shardSize < 0 || (shardSize > 0 && dp % shardSize != 0))
       return emitModuleError(module) << "the shard size must divide dp, which is " << dp.getValue();
-    mesh = mesh.with(Axis::Data, dp);
+    Mesh mesh = getMesh(module).with(Axis::Data, dp);
     if (shardSize > 0 && dp > 0)
       mesh = mesh.with(Axis::DataShard, shardSize).with(Axis::DataReplica, dp / shardSize);
     if (failed(setMesh(module, mesh)))

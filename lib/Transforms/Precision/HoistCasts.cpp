@@ -34,10 +34,6 @@ static void readCopyInstead(CastOp cast, StateOp copy) {
 }
 
 static LogicalResult hoistCasts(ModuleOp module) {
-  // A copy is a state, through which no gradient would reach the parameter.
-  if (module.lookupSymbol(kForward) && !module.lookupSymbol(kBackward))
-    return emitModuleError(module) << "there is no backward pass; run graft-autodiff first";
-
   SymbolTable symbols(module);
   for (auto &[parameter, reads] : collectParameterReads(module)) {
     SmallVector<CastOp> casts = findCasts(reads);
@@ -59,10 +55,7 @@ static LogicalResult hoistCasts(ModuleOp module) {
 namespace {
 
 struct HoistCastsPass : graft::impl::HoistCastsPassBase<HoistCastsPass> {
-  void runOnOperation() override {
-    if (failed(forEachRank(getOperation(), hoistCasts)))
-      signalPassFailure();
-  }
+  LogicalResult run(ModuleOp module) override { return forEachRank(module, hoistCasts); }
 };
 
 } // namespace

@@ -72,12 +72,7 @@ namespace {
 struct PrecisionPass : graft::impl::PrecisionPassBase<PrecisionPass> {
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
-  LogicalResult run(ModuleOp module) {
+  LogicalResult run(ModuleOp module) override {
     Type compute = parseDtype(dtype, Builder(module));
     Type stored = parseDtype(storedDtype, Builder(module));
     if (!compute || compute.isF16())
@@ -85,12 +80,6 @@ struct PrecisionPass : graft::impl::PrecisionPassBase<PrecisionPass> {
     if (!stored)
       return emitModuleError(module)
              << "stored-dtype is float32, float16 or bfloat16, not '" << storedDtype << "'";
-    if (getMesh(module).ranks() > 1)
-      return emitModuleError(module)
-             << getArgument() << " cannot run on a module that already has a mesh";
-    if (module.lookupSymbol(kBackward))
-      return emitModuleError(module)
-             << getArgument() << " cannot run on a module that already has @backward";
     for (FuncOp function : module.getOps<FuncOp>())
       if (failed(verifyStraightLine(function)))
         return failure();

@@ -44,13 +44,8 @@ class QuantizePass : public graft::impl::QuantizePassBase<QuantizePass> {
 public:
   using Base::Base;
 
-  void runOnOperation() override {
-    if (failed(run(getOperation())))
-      signalPassFailure();
-  }
-
 private:
-  LogicalResult run(ModuleOp module);
+  LogicalResult run(ModuleOp module) override;
   FailureOr<Type> parseElement(ModuleOp module, StringRef name);
   LogicalResult readRules(ModuleOp module);
   const FormatRule *findRule(const WeightUses &uses) const;
@@ -70,6 +65,12 @@ static WeightUses findUses(ArrayRef<ReadOp> reads, const SetVector<Operation *> 
       Operation *user = use.getOwner();
       if (isa<SquaredNormsOp>(user) && use.getOperandNumber() == 0)
         continue;
+      if (auto loss = dyn_cast<LinearCrossEntropyOp>(user);
+          loss && &use == &loss.getWeightMutable() && !getModulePath(loss).empty()) {
+        uses.modules.push_back(getModulePath(loss));
+        uses.isHead = true;
+        continue;
+      }
       // The formats' blocks run along the rows of an `[out, in]` matrix, as in bitsandbytes.
       auto matmul = dyn_cast<WeightMatmulOpInterface>(user);
       bool takesRows = matmul ? matmul.transposesWeights() : isa<EmbeddingOp>(user);
@@ -176,8 +177,7 @@ LogicalResult QuantizePass::run(ModuleOp module) {
            << "the group size must be a power of two from " << kSmallestBlock << " to "
            << kLargestBlock << ", not " << groupSize.getValue();
   FailureOr<Type> parsed = parseElement(module, format);
-  if (failed(parsed) || !getUndifferentiatedForward(module, getArgument()) ||
-      failed(readRules(module)))
+  if (failed(parsed) || !getForward(module, getArgument()) || failed(readRules(module)))
     return failure();
   defaultElement = *parsed;
   raiseLinears(module);

@@ -1,3 +1,4 @@
+#include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -10,13 +11,19 @@ using namespace graft;
 namespace {
 
 struct RoundAttentionPass : graft::impl::RoundAttentionPassBase<RoundAttentionPass> {
-  void runOnOperation() override {
-    const auto allowRounding = [](auto op) {
-      if (op.getQuery().getType().getElementType().isBF16())
+  mlir::LogicalResult run(mlir::ModuleOp module) override {
+    bool isRounded = false;
+    const auto allowRounding = [&](auto op) {
+      if (op.getQuery().getType().getElementType().isBF16()) {
         op.setRoundWeights(true);
+        isRounded = true;
+      }
     };
-    getOperation().walk([&](AttentionOp op) { allowRounding(op); });
-    getOperation().walk([&](AttentionGradOp op) { allowRounding(op); });
+    module.walk([&](AttentionOp op) { allowRounding(op); });
+    module.walk([&](AttentionGradOp op) { allowRounding(op); });
+    if (!isRounded)
+      remarkIdle(getArgument(), module, "no attention is in bf16", "graft-precision");
+    return mlir::success();
   }
 };
 

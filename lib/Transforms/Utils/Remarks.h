@@ -4,6 +4,8 @@
 #ifndef GRAFT_LIB_TRANSFORMS_UTILS_REMARKS_H
 #define GRAFT_LIB_TRANSFORMS_UTILS_REMARKS_H
 
+#include "mlir/IR/Diagnostics.h"
+#include "mlir/IR/Operation.h"
 #include "mlir/IR/Remarks.h"
 
 namespace graft {
@@ -20,6 +22,13 @@ inline void remarkLeftAlone(llvm::StringRef pass, mlir::Location location, const
   if (auto remark = mlir::remark::missed(
           location, mlir::remark::RemarkOpts::name("left alone").category(pass)))
     remark << llvm::StringRef(why.str());
+}
+
+/// For a pass that may have come too early. This remark is always shown.
+inline void remarkIdle(llvm::StringRef pass, mlir::Operation *module, llvm::StringRef why,
+                       llvm::StringRef earlier) {
+  mlir::emitRemark(mlir::UnknownLoc::get(module->getContext()))
+      << pass << " changes nothing, since " << why << "; it belongs after " << earlier;
 }
 
 } // namespace graft

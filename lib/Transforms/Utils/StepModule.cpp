@@ -4,18 +4,10 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-FuncOp graft::getUndifferentiatedForward(ModuleOp module, StringRef pass) {
-  if (getMesh(module).ranks() > 1) {
-    emitModuleError(module) << pass << " cannot run on a module that already has a mesh";
-    return nullptr;
-  }
+FuncOp graft::getForward(ModuleOp module, StringRef pass) {
   auto forward = module.lookupSymbol<FuncOp>(kForward);
   if (!forward) {
     emitModuleError(module) << pass << " needs a function @forward";
-    return nullptr;
-  }
-  if (module.lookupSymbol(kBackward)) {
-    emitModuleError(module) << pass << " cannot run on a module that already has @backward";
     return nullptr;
   }
   for (FuncOp function : module.getOps<FuncOp>())
@@ -34,7 +26,7 @@ static LogicalResult verifyWholeStep(ModuleOp module, const StepFunctions &step,
         !llvm::is_contained({step.forward, step.backward, step.evaluate, step.prepare}, function))
       return emitError(op.getLoc())
              << pass << " takes only parameters, their gradients, @forward, @backward and "
-             << "@evaluate; run it before graft-localize, graft-hoist-casts and graft-adamw";
+             << "@evaluate";
     if (failed(verifyStraightLine(function)))
       return failure();
   }

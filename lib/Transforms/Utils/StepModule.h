@@ -14,8 +14,9 @@
 
 namespace graft {
 
-/// `@forward`, for a pass that must run before autodiff. Otherwise null, after an error.
-mlir::func::FuncOp getUndifferentiatedForward(mlir::ModuleOp module, llvm::StringRef pass);
+/// `@forward`, if there is one and all functions are straight lines. Otherwise null, after an
+/// error.
+mlir::func::FuncOp getForward(mlir::ModuleOp module, llvm::StringRef pass);
 
 /// Any may be null, but not all, and `backward` only comes with `forward`.
 struct StepFunctions {

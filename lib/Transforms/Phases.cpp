@@ -1,0 +1,129 @@
+#include "graft/Transforms/Phases.h"
+
+#include "Utils/StepModule.h"
+
+#include "graft/Transforms/Phases.cpp.inc"
+
+#include <bit>
+
+using namespace mlir;
+using namespace graft;
+using func::FuncOp;
+
+template <typename OpT> static bool declares(ModuleOp module, function_ref<bool(OpT)> isWanted) {
+  return llvm::any_of(getRankModules(module),
+                      [&](ModuleOp rank) { return llvm::any_of(rank.getOps<OpT>(), isWanted); });
+}
+
+static bool hasFunction(ModuleOp module, StringRef name) {
+  return declares<FuncOp>(module, [&](FuncOp function) { return function.getName() == name; });
+}
+
+static bool hasState(ModuleOp module, Role role) {
+  return declares<StateOp>(module, [&](StateOp state) { return state.getRole() == role; });
+}
+
+template <typename... Ops> static bool hasOp(ModuleOp module) {
+  return declares<FuncOp>(module, [](FuncOp function) {
+    return llvm::any_of(function.getOps(), [](Operation &op) { return isa<Ops...>(op); });
+  });
+}
+
+namespace {
+
+/// How a phase shows in a module.
+struct Sign {
+  StringRef description;
+  bool (*isIn)(ModuleOp);
+};
+
+} // namespace
+
+static Sign getSign(Phase phase) {
+  switch (phase) {
+  case Phase::Adapted:
+    return {"adapters", [](ModuleOp it) {
+              return declares<ParameterOp>(
+                  it, [](ParameterOp parameter) { return parameter.getInitBound().has_value(); });
+            }};
+  case Phase::LossFused:
+    return {"a fused loss", hasOp<LinearCrossEntropyOp>};
+  case Phase::Evaluating:
+    return {"@evaluate", [](ModuleOp it) { return hasFunction(it, kEvaluate); }};
+  case Phase::Differentiated:
+    return {"gradients",
+            [](ModuleOp it) { return hasState(it, Role::Gradient) || hasFunction(it, kBackward); }};
+  case Phase::Partitioned:
+    return {"tensor-parallel ranks", [](ModuleOp it) { return getMesh(it)[Axis::Tensor] > 1; }};
+  case Phase::Staged:
+    return {"pipeline stages", [](ModuleOp it) { return getMesh(it)[Axis::Pipeline] > 1; }};
+  case Phase::Localized:
+    return {"a module for each tensor-parallel rank",
+            [](ModuleOp it) { return getMesh(it)[Axis::Tensor] > 1 && !needsLocalizing(it); }};
+  case Phase::CastsHoisted:
+    return {"compute copies", [](ModuleOp it) { return hasState(it, Role::ComputeCopy); }};
+  case Phase::DataParallel:
+    return {"data-parallel ranks", [](ModuleOp it) { return getMesh(it)[Axis::Data] > 1; }};
+  case Phase::Updating:
+    return {"@update", [](ModuleOp it) { return hasFunction(it, kUpdate); }};
+  case Phase::MatmulsFused:
+    return {"fused matmuls", hasOp<JointProductOp>};
+  case Phase::Tiled:
+    return {"tiles", hasOp<ForTilesOp>};
+  case Phase::AccumulationFused:
+    return {"fused accumulations", hasOp<AccumulateWeightGradOp>};
+  case Phase::Offloaded:
+    return {"offloaded values", hasOp<FetchOp>};
+  case Phase::Planned:
+    return {"a memory plan", [](ModuleOp it) {
+              return getRankModules(it).front()->hasAttr(
+                  GraftDialect::TokenCapacityAttrHelper::getNameStr());
+            }};
+  }
+  llvm_unreachable("not a phase");
+}
+
+bool graft::hasReached(ModuleOp module, Phase phase) { return getSign(phase).isIn(module); }
+
+static SmallVector<Phase> listPhases(PhaseSet phases) {
+  SmallVector<Phase> list;
+  for (uint32_t index = 0; index <= getMaxEnumValForPhase(); ++index)
+    if ((phases >> index & 1U) != 0)
+      list.push_back(static_cast<Phase>(index));
+  return list;
+}
+
+/// The passes that `module` shows, with `pass` ahead of the one that led to `first`.
+static std::string describeOrder(ModuleOp module, StringRef pass, Phase first) {
+  SmallVector<StringRef> passes;
+  for (Phase phase : listPhases(~PhaseSet())) {
+    if (phase == first)
+      passes.push_back(pass);
+    if (stringifyPhase(phase) != pass && hasReached(module, phase))
+      passes.push_back(stringifyPhase(phase));
+  }
+  return "--" + llvm::join(passes, " --");
+}
+
+LogicalResult graft::verifyOrder(ModuleOp module, StringRef pass, PhaseSet needs, PhaseSet before) {
+  if (before != 0)
+    before |= ~(std::bit_floor(before) - 1);
+  for (Phase phase : listPhases(before)) {
+    if (!hasReached(module, phase))
+      continue;
+    const StringRef sign = getSign(phase).description;
+    if (stringifyPhase(phase) == pass)
+      return emitModuleError(module) << pass << " runs once, and the module already has " << sign;
+    return emitModuleError(module) << pass << " must run before " << stringifyPhase(phase)
+                                   << ", but the module already has " << sign
+                                   << "; this order works: " << describeOrder(module, pass, phase);
+  }
+  for (Phase phase : listPhases(needs)) {
+    const bool onlyEvaluates = phase == Phase::Differentiated && !hasFunction(module, kForward);
+    if (!onlyEvaluates && !hasReached(module, phase))
+      return emitModuleError(module)
+             << pass << " needs " << getSign(phase).description << "; this order works: --"
+             << stringifyPhase(phase) << " --" << pass;
+  }
+  return success();
+}
