@@ -83,12 +83,10 @@ public:
     const SoftmaxArguments &arguments = problem.arguments;
     const int64_t classes = problem.vocabulary.entries;
     const float logTotal = logf(whole.total);
-    const int64_t token =
-        arguments.tokens != nullptr ? arguments.tokens[blockIdx.x] : int64_t{blockIdx.x};
-    if (arguments.losses != nullptr && token >= 0 && threadIdx.x == 0) {
-      arguments.losses[token] = label < 0 ? 0 : formula.lossOf(whole, logTotal, classes);
+    if (arguments.losses != nullptr && threadIdx.x == 0 && token() >= 0) {
+      arguments.losses[token()] = label < 0 ? 0 : formula.lossOf(whole, logTotal, classes);
       if (arguments.correct != nullptr)
-        arguments.correct[token] = whole.isCorrect() ? 1 : 0;
+        arguments.correct[token()] = whole.isCorrect() ? 1 : 0;
     }
     const typename A::Activations gradient = arguments.gradient;
     if (!gradient)
@@ -101,7 +99,7 @@ public:
     }
 
     const LogitSlope slope = formula.slopeOf(
-        whole, logTotal, classes, arguments.factors != nullptr ? arguments.factors[token] : 1);
+        whole, logTotal, classes, arguments.factors != nullptr ? arguments.factors[token()] : 1);
     sweep([&](const Pack &logits, int64_t column, int count) {
       const auto labelIndex = static_cast<int>(labelColumn - column);
       gradient.storePack(start + column, count, makePack([&](int index) {
@@ -113,6 +111,11 @@ public:
   }
 
 private:
+  __device__ __forceinline__ int32_t token() const {
+    const int32_t *tokens = problem.arguments.tokens;
+    return tokens != nullptr ? tokens[blockIdx.x] : static_cast<int32_t>(blockIdx.x);
+  }
+
   __device__ __forceinline__ Pack toLogits(const Pack &pack) const {
     if (formula.softcap == 0)
       return makePack([&](int index) { return formula.scale * pack.values[index]; });

@@ -177,6 +177,8 @@ void Network::addCollective(const Team &team, CollectiveKind kind, ElementType e
     check(ncclAllReduce(input, output, count, type, ncclSum, team.comm, stream.get()),
           "ncclAllReduce");
     break;
+  case CollectiveKind::AllToAll:
+    throw Error("an all-to-all is made of transfers");
   }
 }
 
