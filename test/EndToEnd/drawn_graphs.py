@@ -141,6 +141,10 @@ class Graph:
         return self._linear(x, self._choose("width", *_WIDTHS))
 
     def _unary(self, x):
+        if self._choose("clamps", False, True, plain=0.8):
+            return self._apply(
+                "clamp", lambda it: it.clamp(max=0.8125), x, attributes="{upper = 0.8125}"
+            )
         name = self._choose("function", *_FUNCTIONS)
         return self._apply(f"unary {name}", _FUNCTIONS[name], x)
 

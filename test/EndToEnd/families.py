@@ -77,6 +77,7 @@ OTHERS = {
     "arcee": Model.of("arcee"),
     "biogpt": Model.of("biogpt"),
     "bitnet": Model.of("bitnet"),
+    "codegen": Model.of("codegen", rotary_dim=8, n_inner=272),
     "cohere": Model.of("cohere", use_qk_norm=True, logit_scale=0.5),
     "cohere2": Model.of("cohere2", logit_scale=0.5, **MIXED_LAYERS),
     "ctrl": Model.of("ctrl", dff=272),
@@ -97,6 +98,7 @@ OTHERS = {
     "glm": Model.of("glm", **_HEADS_OF_16),
     "glm4": Model.of("glm4", **_HEADS_OF_16),
     "gpt-bigcode": Model.of("gpt_bigcode", n_inner=272, num_key_value_heads=1),
+    "gptj": Model.of("gptj", rotary_dim=8, n_inner=272),
     "helium": Model.of("helium", **_HEADS_OF_16),
     "hunyuan": Model.of("hunyuan_v1_dense", **_HEADS_OF_16),
     "hunyuan-ntk-alpha": Model.of(
@@ -110,6 +112,7 @@ OTHERS = {
     "nanochat": Model.of("nanochat", final_logit_softcapping=2.0),
     "nemotron": Model.of("nemotron"),
     "olmo": Model.of("olmo"),
+    "olmo-clipped": Model.of("olmo", clip_qkv=0.25),
     "olmo3": Model.of("olmo3", **MIXED_LAYERS),
     "opt": Model.of("opt", ffn_dim=272, word_embed_proj_dim=32, do_layer_norm_before=False),
     "persimmon": Model.of("persimmon"),

@@ -11,7 +11,7 @@ from recipes import Recipe, random_row
 from transformers import AutoModelForCausalLM
 
 # Each has something that no other model of the default set has.
-_ALWAYS = ("cohere", "falcon", "opt", "phi3-longrope")
+_ALWAYS = ("cohere", "falcon", "olmo-clipped", "opt", "phi3-longrope")
 
 
 @pytest.mark.parametrize("mesh", [{}, {"tp": 2, "pp": 2}], ids=["one-device", "tp2-pp2"])

@@ -168,6 +168,21 @@ def test_every_function_and_its_slope():
     assert_matches_pytorch("\n".join(body), parameters, expected)
 
 
+@pytest.mark.parametrize("bounds", [{"lower": -1.0, "upper": 2.0}, {"upper": 2.0}])
+def test_clamp_and_its_slope(bounds):
+    row, attributes = "tensor<8xf32>", ", ".join(f"{k} = {v}" for k, v in bounds.items())
+    body = f"""
+      %0 = graft.clamp %x {{{attributes}}} : ({row}) -> {row}
+      %1 = graft.mul %0, %y : ({row}, {row}) -> {row}
+      %loss = graft.sum %1 : ({row}) -> tensor<f32>
+    """
+
+    def expected(x, y):
+        return x.clamp(bounds.get("lower"), bounds.get("upper")) @ y
+
+    assert_matches_pytorch(body, {"x": torch.arange(-3.0, 5), "y": torch.arange(1.0, 9)}, expected)
+
+
 def random_tensors(**shapes):
     generator = torch.Generator().manual_seed(0)
     return {name: torch.randn(shape, generator=generator) for name, shape in shapes.items()}

@@ -1,7 +1,7 @@
 """The manual's tables of models say what the front end really does.
 
 test_families.py trains the tested families and test_frontend_models.py tries most refusals, so the
-tables are compared with their cases. Only the models that neither has are exported here.
+tables are compared with their cases. Only the refusals that neither has are exported here.
 """
 
 import json
@@ -13,17 +13,12 @@ from graft.frontend.huggingface import export_model
 from manual_pages import DOCS, ROOT
 from test_frontend_models import REFUSALS, SIZES
 
-EXPORTED = {
-    "codegen": {"rotary_dim": 4, "num_attention_heads": 4, "hidden_size": 32},
-    "gptj": {"rotary_dim": 4},
-}
 MORE_REFUSALS = [
     ("apertus", {}, "aten.softplus"),
     ("doge", {}, "computes with the attention mask"),
     ("gpt_neo", {"attention_types": [[["global", "local"], 1]]}, "attention interface"),
     ("mamba", {}, "changes with the length"),
     ("mpt", {}, "computes with the attention mask"),
-    ("olmo", {"clip_qkv": 1.0}, "aten.clamp"),
     ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2}, "mixtures of experts"),
     ("xglm", {"ffn_dim": 24}, "attention interface"),
 ]
@@ -50,7 +45,7 @@ def test_the_supported_families_are_those_that_the_tests_run(monkeypatch):
         for models in (ELEVEN, OTHERS)
     )
     listed = [{model_type for model_type, _ in row} for row in table_under("Families")]
-    assert listed == [fused, others - fused, set(EXPORTED)]
+    assert listed == [fused, others - fused]
 
 
 def test_every_refusal_in_the_table_has_a_test():
@@ -63,12 +58,6 @@ def test_every_refusal_in_the_table_has_a_test():
     assert refused
     assert refused - tested == set()
     assert refused & set().union(*table_under("Families")) == set()
-
-
-@pytest.mark.parametrize("model_type", EXPORTED)
-def test_export(tmp_path, model_type):
-    graph = export(tmp_path, model_type, EXPORTED[model_type])
-    assert graph.count("graft.attention") == SIZES["num_hidden_layers"]
 
 
 @pytest.mark.parametrize(

@@ -133,6 +133,21 @@ TEST_F(Elementwise, Pow) {
   }
 }
 
+TEST_F(Elementwise, ClampPassesTheGradientAtItsBounds) {
+  setRows({1});
+  for (ElementType type : kFloatTypes) {
+    Tensor x = filled(type, {kT, 6}, {-3, -1, 0.5, 2, 5, NAN});
+    Tensor gradient = filled(type, {kT, 6}, {1, 2, 3, 4, 5, 6});
+    Tensor result = poisoned(x.type);
+    run({"clamp", {x}, {result}, R"({"lower": -1, "upper": 2})"});
+    EXPECT_TRUE(holds(result, {-1, -1, 0.5, 2, 2, NAN}));
+    run({"clamp_grad", {gradient, x}, {result}, R"({"lower": -1, "upper": 2})"});
+    EXPECT_TRUE(holds(result, {0, 2, 3, 4, 0, 0}));
+    run({"clamp", {x}, {x}, R"({"upper": 2})"});
+    EXPECT_TRUE(holds(x, {-3, -1, 0.5, 2, 2, NAN}));
+  }
+}
+
 TEST_F(Elementwise, CastWidensEveryShortExactly) {
   for (ElementType type : {BF16, F16}) {
     Tensor all = poisoned(type, {1 << 16});

@@ -385,10 +385,10 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
       {"weight_grad", {angles, angles}, {sums({2, 2})}},
   };
   for (const char *op :
-       {"cast", "dropout", "layer_norm", "pad", "pow", "rms_norm", "slice", "unary"})
+       {"cast", "clamp", "dropout", "layer_norm", "pad", "pow", "rms_norm", "slice", "unary"})
     instructions.push_back({op, {x}, {like(x)}});
-  for (const char *op :
-       {"add", "div", "gated", "layer_norm_grad", "mul", "rms_norm_grad", "sub", "unary_grad"})
+  for (const char *op : {"add", "clamp_grad", "div", "gated", "layer_norm_grad", "mul",
+                         "rms_norm_grad", "sub", "unary_grad"})
     instructions.push_back({op, {x, x}, {like(x)}});
 
   json common = {{"chunk", 2},    {"dim", 1},           {"epsilon", 1},

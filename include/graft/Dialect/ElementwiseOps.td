@@ -41,6 +41,35 @@ def Graft_PowOp : Graft_MapOp<"pow",
   let hasFolder = 1;
 }
 
+def Graft_ClampOp : Graft_MapOp<"clamp", [Graft_Differentiable, Graft_Overwrites<[["input"]]>]> {
+  let summary = "Limits each element to [lower, upper]";
+  let description = [{
+    Either bound may be absent. NaN stays NaN.
+
+    ```mlir
+    %y = graft.clamp %x {lower = -8.0, upper = 8.0} : (tensor<?x8xf32>) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Graft_FloatTensor:$input, OptionalAttr<Graft_FiniteAttr>:$lower,
+    OptionalAttr<Graft_FiniteAttr>:$upper);
+  let results = (outs Graft_FloatTensor:$result);
+  let assemblyFormat = Graft_Typed<"$input">.format;
+}
+
+def Graft_ClampGradOp : Graft_MapOp<"clamp_grad", [Graft_Overwrites<[["gradient", "input"]]>]> {
+  let summary = "gradient where lower <= input <= upper, and 0 elsewhere";
+  let description = [{
+    ```mlir
+    %dx = graft.clamp_grad %dy, %x {upper = 8.0}
+        : (tensor<?x8xf32>, tensor<?x8xf32>) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Graft_FloatTensor:$gradient, Graft_FloatTensor:$input,
+    OptionalAttr<Graft_FiniteAttr>:$lower, OptionalAttr<Graft_FiniteAttr>:$upper);
+  let results = (outs Graft_FloatTensor:$result);
+  let assemblyFormat = Graft_Typed<"$gradient `,` $input">.format;
+}
+
 def Graft_CastOp : Graft_MapOp<"cast", [Graft_Differentiable, Graft_FullPrecision]> {
   let summary = "Converts to a float type, rounding to nearest even";
   let description = [{

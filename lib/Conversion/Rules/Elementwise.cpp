@@ -100,6 +100,21 @@ static Value lowerPow(Loops &loops, PowOp op) {
                            [&](const Point &at) { return at[0].pow(op.getExponent()); });
 }
 
+static Value lowerClamp(Loops &loops, ClampOp op) {
+  const double lower = op.getLower().value_or(-INFINITY), upper = op.getUpper().value_or(INFINITY);
+  return loops.elementwise(op.getType(), op->getOperands(), [&](const Point &at) {
+    const Scalar raised = select(at[0] < lower, lower, at[0]);
+    return select(upper < raised, upper, raised);
+  });
+}
+
+static Value lowerClampGrad(Loops &loops, ClampGradOp op) {
+  const double lower = op.getLower().value_or(-INFINITY), upper = op.getUpper().value_or(INFINITY);
+  return loops.elementwise(op.getType(), op->getOperands(), [&](const Point &at) {
+    return select(both(lower <= at[1], at[1] <= upper), at[0], 0);
+  });
+}
+
 static Value lowerCast(Loops &loops, CastOp op) {
   return loops.convert(op.getInput(), elementTypeOf(op));
 }
@@ -144,6 +159,8 @@ void addElementwiseRules(Rules &rules) {
   rules.add(lowerBinary<MulOp, std::multiplies<>>);
   rules.add(lowerBinary<DivOp, std::divides<>>);
   rules.add(lowerPow);
+  rules.add(lowerClamp);
+  rules.add(lowerClampGrad);
   rules.add(lowerCast);
   rules.add(lowerUnary);
   rules.add(lowerUnaryGrad);

@@ -121,6 +121,12 @@ LogicalResult PowOp::differentiate(Adjoints &adjoints) {
   return success();
 }
 
+LogicalResult ClampOp::differentiate(Adjoints &adjoints) {
+  emit<ClampGradOp>(adjoints, getInput(), adjoints.lookup(getResult()), getInput(), getLowerAttr(),
+                    getUpperAttr());
+  return success();
+}
+
 LogicalResult CastOp::differentiate(Adjoints &adjoints) {
   adjoints.add(getInput(), adjoints.lookup(getResult()));
   return success();
@@ -182,6 +188,8 @@ void SubOp::describeSharding(ShardingRule &rule) { describeSum(rule); }
 void MulOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0, 1}); }
 void DivOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
 void PowOp::describeSharding(ShardingRule &rule) { describeMap(rule, {}); }
+void ClampOp::describeSharding(ShardingRule &rule) { describeMap(rule, {}); }
+void ClampGradOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
 void CastOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
 void UnaryGradOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
 void GatedGradOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }

@@ -81,6 +81,28 @@ Launch buildPow(KernelBuilder &builder) {
   });
 }
 
+Launch buildClamp(KernelBuilder &builder) {
+  const ops::Clamp op(builder);
+  const auto lower = static_cast<float>(op.lower.value_or(-INFINITY));
+  const auto upper = static_cast<float>(op.upper.value_or(INFINITY));
+  return fill(op.result, [=](int64_t first, int64_t count, float *values) {
+    Piece input(op.input, first, count);
+    std::transform(input.values(), input.values() + count, values,
+                   [=](float x) { return std::min(std::max(x, lower), upper); });
+  });
+}
+
+Launch buildClampGrad(KernelBuilder &builder) {
+  const ops::ClampGrad op(builder);
+  const auto lower = static_cast<float>(op.lower.value_or(-INFINITY));
+  const auto upper = static_cast<float>(op.upper.value_or(INFINITY));
+  return fill(op.result, [=](int64_t first, int64_t count, float *values) {
+    Piece input(op.input, first, count), gradient(op.gradient, first, count);
+    std::transform(input.values(), input.values() + count, gradient.values(), values,
+                   [=](float x, float slope) { return lower <= x && x <= upper ? slope : 0; });
+  });
+}
+
 Launch buildUnary(KernelBuilder &builder) {
   ActivationOperands op = readUnary(builder);
   return fill(op.result, [=](int64_t first, int64_t count, float *values) {

@@ -45,6 +45,25 @@ __global__ void raiseToPower(Array input, float exponent, Array result, int64_t 
                    }));
 }
 
+/// Gives the gradient, if there is an incoming one.
+__global__ void clamp(Array gradient, Array input, float lower, float upper, Array result,
+                      int64_t elements) {
+  awaitEarlierKernels();
+  const auto [row, first, count] = myPlace(1, elements);
+  if (count == 0)
+    return;
+  const Pack inputs = input.loadPack(first, count);
+  const Pack incoming = gradient ? gradient.loadPack(first, count) : Pack{};
+  result.storePack(first, count, makePack([&](int index) {
+                     const float x = inputs.values[index];
+                     if (gradient)
+                       return lower <= x && x <= upper ? incoming.values[index] : 0;
+                     // Unlike fmaxf and fminf, comparisons keep a NaN.
+                     const float raised = x < lower ? lower : x;
+                     return upper < raised ? upper : raised;
+                   }));
+}
+
 template <typename Values>
 __global__ void activate(ScalarFunction function, Values input, Values up, Values result,
                          int64_t elements) {
@@ -150,6 +169,16 @@ Launch buildActivationGrad(KernelBuilder &builder, const ActivationGradOperands 
   };
 }
 
+template <typename Op> Launch buildClamping(KernelBuilder &builder, const Op &op, Array gradient) {
+  const auto lower = static_cast<float>(op.lower.value_or(-INFINITY));
+  const auto upper = static_cast<float>(op.upper.value_or(INFINITY));
+  return [=, &context = builder.context()](const Rows &rows, std::byte *) {
+    const int64_t elements = op.result.type.elements(rows.tokens());
+    launch(clamp, overPacks(1, elements), context.getStream(), gradient, Array(op.input), lower,
+           upper, Array(op.result), elements);
+  };
+}
+
 } // namespace
 
 Launch buildAdd(KernelBuilder &builder) {
@@ -190,6 +219,15 @@ Launch buildPow(KernelBuilder &builder) {
     launch(raiseToPower, overPacks(1, elements), context.getStream(), Array(op.input), op.exponent,
            Array(op.result), elements);
   };
+}
+
+Launch buildClamp(KernelBuilder &builder) {
+  return buildClamping(builder, ops::Clamp(builder), Array());
+}
+
+Launch buildClampGrad(KernelBuilder &builder) {
+  const ops::ClampGrad op(builder);
+  return buildClamping(builder, op, Array(op.gradient));
 }
 
 Launch buildDropout(KernelBuilder &builder) {

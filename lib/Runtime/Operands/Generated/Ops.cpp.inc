@@ -90,6 +90,26 @@ Cast::Cast(OperandReader &reader) {
   reader.requireShape(result, input.shape());
 }
 
+ClampGrad::ClampGrad(OperandReader &reader) {
+  gradient = reader.input("gradient", kFloatTensor);
+  input = reader.input("input", kFloatTensor);
+  result = reader.output("result", kFloatTensor);
+  lower = reader.has("lower") ? reader.real("lower", Range::Any) : std::optional<double>();
+  upper = reader.has("upper") ? reader.real("upper", Range::Any) : std::optional<double>();
+  reader.requireShape(input, gradient.shape());
+  reader.requireShape(result, gradient.shape());
+  reader.allowInPlace(result, {gradient, input});
+}
+
+Clamp::Clamp(OperandReader &reader) {
+  input = reader.input("input", kFloatTensor);
+  result = reader.output("result", kFloatTensor);
+  lower = reader.has("lower") ? reader.real("lower", Range::Any) : std::optional<double>();
+  upper = reader.has("upper") ? reader.real("upper", Range::Any) : std::optional<double>();
+  reader.requireShape(result, input.shape());
+  reader.allowInPlace(result, {input});
+}
+
 Clear::Clear(OperandReader &reader) {
   slot = reader.output("slot", kStatic);
 }

@@ -106,6 +106,23 @@ struct Cast {
   Operand result{};
 };
 
+struct ClampGrad {
+  explicit ClampGrad(OperandReader &reader);
+  Operand gradient{};
+  Operand input{};
+  Operand result{};
+  std::optional<double> lower{};
+  std::optional<double> upper{};
+};
+
+struct Clamp {
+  explicit Clamp(OperandReader &reader);
+  Operand input{};
+  Operand result{};
+  std::optional<double> lower{};
+  std::optional<double> upper{};
+};
+
 struct Clear {
   explicit Clear(OperandReader &reader);
   Operand slot{};

@@ -1,5 +1,6 @@
 """Ops that treat each element alone."""
 
+import math
 from functools import partial
 
 import torch
@@ -72,6 +73,17 @@ def _gelu(call: Call, tensor: Tensor, approximate: str) -> Value:
 def _power(call: Call, tensor: Tensor, exponent: float = 2) -> Value:
     value = call.float_value(tensor)
     return call.builder.op("pow", [value], value.shape, exponent=float(exponent))
+
+
+@rule(aten.clamp.default, aten.clip.default)
+def _clamp(call: Call, tensor: Tensor, lower: float | None, upper: float | None) -> Value:
+    value = call.float_value(tensor)
+    bounds = {
+        name: float(bound)
+        for name, bound, no_limit in (("lower", lower, -math.inf), ("upper", upper, math.inf))
+        if bound not in (None, no_limit)
+    }
+    return call.builder.op("clamp", [value], value.shape, **bounds)
 
 
 @rule(aten.to.dtype, aten.to.device, aten.to.dtype_layout, aten._to_copy.default)
