@@ -52,6 +52,7 @@ add_library(GraftRuntime
   Planning/Flops.cpp
   Planning/Liveness.cpp
   Planning/NcclBuffers.cpp
+  Planning/Needs.cpp
   Planning/Plan.cpp
   Planning/Traffic.cpp
   Profiling/ProductRate.cpp

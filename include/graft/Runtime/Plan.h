@@ -4,11 +4,13 @@
 #define GRAFT_RUNTIME_PLAN_H
 
 #include "graft/Runtime/Device.h"
+#include "graft/Runtime/Needs.h"
 
 namespace graft::runtime {
 
 /// What a job adds to its program's needs.
 struct PlanRequest {
+  /// The program's file.
   std::string program;
   /// `cpu` or `cuda`.
   std::string device = "cpu";
@@ -25,7 +27,12 @@ struct PlanRequest {
 /// Throws `InputError`.
 PlanRequest loadPlanRequest(const std::string &path);
 
-/// One JSON object. It needs neither weights nor a device, and allocates no tensor.
+/// Of the program with this text, which `request.program` only names in errors. It needs neither
+/// weights nor a device, and allocates no tensor. Throws `InputError`.
+Needs measureNeeds(std::string_view programText, const PlanRequest &request,
+                   const Platform &platform);
+
+/// The needs of the request's program, as `describeNeeds` gives them.
 std::string describePlan(const PlanRequest &request, const Platform &platform);
 
 } // namespace graft::runtime

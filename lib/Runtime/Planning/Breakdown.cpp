@@ -6,7 +6,6 @@
 #include "graft/Support/Layout.h"
 
 #include <algorithm>
-#include <filesystem>
 
 namespace graft::runtime::planning {
 namespace {
@@ -32,6 +31,8 @@ constexpr int64_t kFilePieceBytes = 6 * kMiB;
 /// Neither has been measured: CUDA's libraries in host memory, and NCCL's kernels on the GPU.
 constexpr int64_t kCudaHostBytes = 1024 * kMiB;
 constexpr int64_t kNcclCodeBytes = 128 * kMiB;
+
+using Parts = decltype(MemoryParts::parts);
 
 /// Parts of the state arena. Constants and alignment count as weights.
 Parts breakDownState(const Program &program) {
@@ -98,8 +99,8 @@ int64_t allowForProcess(const Mesh &mesh) {
 }
 
 int64_t allowForProgram(const PlanRequest &request, const std::vector<Program> &programs,
-                        const RankNeeds &needs) {
-  return kKernelBytes * needs.allocations.kernels +
+                        const RankSizes &sizes) {
+  return kKernelBytes * sizes.allocations.kernels +
          kKeptAfterParsingBytes * countInstructions(programs) + kDatasetRowBytes * request.rows +
          kHostTokenBytes * programs.front().tokenCapacity;
 }
@@ -114,39 +115,38 @@ int64_t allowForNccl(const Program &program) {
 } // namespace
 
 Breakdown breakDown(const PlanRequest &request, const std::vector<Program> &programs,
-                    const Program &program, const RankNeeds &needs) {
-  const Allocations &allocations = needs.allocations;
+                    const Program &program, const RankSizes &sizes) {
+  const Allocations &allocations = sizes.allocations;
   Parts memory = breakDownState(program);
   memory.insert(memory.end(),
-                {{"activations", allocations.activationBytes - needs.communicationBytes},
+                {{"activations", allocations.activationBytes - sizes.communicationBytes},
                  {"scratch", allocations.scratchBytes},
-                 {"communication", needs.communicationBytes}});
+                 {"communication", sizes.communicationBytes}});
   const int64_t loading = measureLoading(program);
   const int64_t saving = measureSaving(programs, program);
-  const int64_t parsing =
-      kParsingFactor * static_cast<int64_t>(std::filesystem::file_size(request.program));
-  const int64_t forProgram = allowForProgram(request, programs, needs);
+  const int64_t parsing = kParsingFactor * sizes.programTextBytes;
+  const int64_t forProgram = allowForProgram(request, programs, sizes);
   const int64_t allowance = allowForProcess(program.mesh) + forProgram;
 
   if (request.device == "cpu") {
     // Activations and scratch are given back before the result is saved.
     const int64_t released = allocations.activationBytes + allocations.scratchBytes;
     const int64_t afterParsing =
-        program.stateBytes + released + forProgram + needs.overhead.libraryBytes;
+        program.stateBytes + released + forProgram + sizes.overhead.libraryBytes;
     const int64_t passing = std::max({parsing - afterParsing, loading, saving - released});
-    memory.insert(memory.end(), {{"checkpoint", needs.snapshotBytes},
+    memory.insert(memory.end(), {{"checkpoint", sizes.snapshotBytes},
                                  {"loading_and_saving", passing},
-                                 {"libraries", allowance + needs.overhead.libraryBytes}});
-    return {memory, {}};
+                                 {"libraries", allowance + sizes.overhead.libraryBytes}});
+    return {.memory = {memory}, .hostMemory = {}};
   }
   memory.insert(memory.end(), {{"checkpoint", 0},
                                {"loading_and_saving", loading},
-                               {"libraries", needs.overhead.libraryBytes + allowForNccl(program)}});
-  return {memory,
-          {{"offloaded", allocations.offloadedBytes},
-           {"checkpoint", needs.snapshotBytes},
-           {"loading_and_saving", std::max({parsing, loading, saving})},
-           {"libraries", allowance + kCudaHostBytes}}};
+                               {"libraries", sizes.overhead.libraryBytes + allowForNccl(program)}});
+  const Parts hostMemory = {{"offloaded", allocations.offloadedBytes},
+                            {"checkpoint", sizes.snapshotBytes},
+                            {"loading_and_saving", std::max({parsing, loading, saving})},
+                            {"libraries", allowance + kCudaHostBytes}};
+  return {.memory = {memory}, .hostMemory = {hostMemory}};
 }
 
 } // namespace graft::runtime::planning

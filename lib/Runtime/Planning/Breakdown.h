@@ -10,27 +10,23 @@
 
 namespace graft::runtime::planning {
 
-/// Names and bytes, in the order in which they are shown.
-using Parts = std::vector<std::pair<std::string, int64_t>>;
-
+/// As `RankNeeds` describes them.
 struct Breakdown {
-  /// What a budget limits: resident memory on the CPU, and else the GPU's.
-  Parts memory;
-  /// What a GPU's rank needs of its host besides. Empty on the CPU.
-  Parts hostMemory;
+  MemoryParts memory, hostMemory;
 };
 
 /// What is known of a rank before it runs.
-struct RankNeeds {
+struct RankSizes {
   Allocations allocations;
   Backend::Overhead overhead;
   int64_t communicationBytes = 0;
   int64_t snapshotBytes = 0;
+  int64_t programTextBytes = 0;
 };
 
 /// `programs` are all of the mesh's, and `program` is one of them.
 Breakdown breakDown(const PlanRequest &request, const std::vector<Program> &programs,
-                    const Program &program, const RankNeeds &needs);
+                    const Program &program, const RankSizes &sizes);
 
 } // namespace graft::runtime::planning
 

@@ -4,17 +4,10 @@
 #define GRAFT_LIB_RUNTIME_PLANNING_FLOPS_H
 
 #include "graft/Runtime/Backend.h"
+#include "graft/Runtime/Needs.h"
 #include "graft/Runtime/Program.h"
 
 namespace graft::runtime::planning {
-
-/// Of matrix products and attention, for each token, as if all had a label.
-struct Flops {
-  double forward = 0;
-  double backward = 0;
-  /// The fused loss, which forms its gradients in the forward pass. It is in neither of those.
-  double loss = 0;
-};
 
 Flops countFlops(const Program &program, int64_t rowTokens);
 

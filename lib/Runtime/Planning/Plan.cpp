@@ -4,82 +4,75 @@
 #include "Checkpoint/Plan.h"
 #include "Flops.h"
 #include "IO/Json.h"
+#include "Program/ProgramLoader.h"
 #include "Traffic.h"
 
-#include <nlohmann/json.hpp>
+#include <filesystem>
 
 namespace graft::runtime {
 namespace {
 
 using namespace planning;
-using nlohmann::ordered_json;
 
 constexpr int64_t kMaxThreads = 4096;
 constexpr int64_t kMaxRows = int64_t{1} << 40;
 constexpr int64_t kCurvePoints = 240;
 
-ordered_json toJson(const Parts &parts) {
-  ordered_json object = ordered_json::object();
-  for (const auto &[name, bytes] : parts)
-    object[name] = bytes;
-  return object;
-}
-
 /// Each point is the most of the moments that it stands for.
-ordered_json describeCurve(const std::vector<Moment> &moments) {
+std::vector<RankNeeds::CurvePoint> sampleCurve(const std::vector<Moment> &moments) {
   const int64_t stride = ceilDiv(std::ssize(moments), kCurvePoints);
-  ordered_json points = ordered_json::array();
+  std::vector<RankNeeds::CurvePoint> points;
   for (int64_t first = 0; first < std::ssize(moments); first += stride) {
     const auto some =
         std::span(moments).subspan(first, std::min(stride, std::ssize(moments) - first));
     const Moment &highest = *std::ranges::max_element(some, {}, &Moment::liveBytes);
-    points.push_back({{"function", highest.function->name}, {"bytes", highest.liveBytes}});
+    points.push_back({highest.function->name, highest.liveBytes});
   }
   return points;
 }
 
-ordered_json describeInstruction(const Instruction *instruction) {
-  if (instruction == nullptr)
-    return {{"op", "argument"}, {"location", ""}};
-  return {{"op", instruction->op}, {"location", instruction->location}};
+std::string opOf(const Instruction *instruction) {
+  return instruction != nullptr ? instruction->op : "argument";
 }
 
-ordered_json describePeak(const BusiestPhase &phase) {
+std::string locationOf(const Instruction *instruction) {
+  return instruction != nullptr ? instruction->location : "";
+}
+
+RankNeeds::Peak findPeak(const BusiestPhase &phase) {
   const Liveness &liveness = phase.liveness;
   const Moment &moment = liveness.moments[liveness.peak];
-  ordered_json peak = describeInstruction(moment.instruction);
-  peak["function"] = moment.function->name;
-  peak["micro_batches_in_flight"] = phase.microBatchesInFlight;
-  peak["buffers"] = ordered_json::array();
+  RankNeeds::Peak peak{.function = moment.function->name,
+                       .op = opOf(moment.instruction),
+                       .location = locationOf(moment.instruction),
+                       .microBatchesInFlight = phase.microBatchesInFlight};
   for (const LiveBuffer &buffer : liveness.listLiveAtPeak())
-    peak["buffers"].emplace_back(describeInstruction(buffer.writer))["bytes"] = buffer.bytes;
+    peak.buffers.push_back({opOf(buffer.writer), locationOf(buffer.writer), buffer.bytes});
   return peak;
 }
 
-ordered_json describeTraffic(const Program &program) {
-  ordered_json axes = ordered_json::object();
-  for (const auto &[axis, traffic] : countTraffic(program))
-    axes[axis] = {{"per_token", traffic.perToken},
-                  {"per_micro_batch", traffic.perMicroBatch},
-                  {"per_step", traffic.perStep}};
-  return axes;
+/// A block has one instruction whose cost grows with the pairs of tokens. The width is that of what
+/// the tokens are looked up as.
+void addToShape(RankNeeds::Shape &shape, const Program &program, const Function &function) {
+  const auto tokens = function.columns.find(Column::Tokens);
+  for (const Instruction &instruction : function.instructions) {
+    if (instruction.outputs.empty())
+      continue;
+    const TensorType &type = program.typeOf(instruction.outputs.front());
+    if (instruction.cost.flopsPerPair != 0 && type.shape.size() > 1)
+      shape.heads = shape.blocks++ == 0 ? type.shape[1] : std::min(shape.heads, type.shape[1]);
+    if (tokens != function.columns.end() &&
+        std::ranges::count(instruction.inputs, std::optional(tokens->second)) != 0)
+      shape.width = std::max(shape.width, type.staticElements());
+  }
 }
 
-/// What limits a mesh, and what sizes its messages.
-ordered_json describeShape(const Program &program) {
-  int64_t blocks = 0;
-  int64_t heads = 0;
-  int64_t width = 0;
+RankNeeds::Shape measureShape(const Program &program) {
+  RankNeeds::Shape shape;
   for (const auto &[id, function] : program.functions)
-    for (const Instruction &instruction : function.instructions) {
-      if (id.kind == FunctionKind::Evaluate && instruction.op == "embedding")
-        width = program.typeOf(instruction.outputs.front()).staticElements();
-      if (id.kind == FunctionKind::Evaluate && instruction.op == "attention") {
-        const int64_t own = program.typeOf(instruction.outputs.front()).shape[1];
-        heads = blocks++ == 0 ? own : std::min(heads, own);
-      }
-    }
-  return {{"blocks", blocks}, {"heads", heads}, {"width", width}};
+    if (id.kind == FunctionKind::Evaluate)
+      addToShape(shape, program, function);
+  return shape;
 }
 
 /// The largest among the data-parallel ranks of each rank program.
@@ -97,33 +90,43 @@ std::vector<int64_t> measureSnapshots(const PlanRequest &request, const Program 
   return largest;
 }
 
-ordered_json describeRank(const PlanRequest &request, const Platform &platform,
-                          const std::vector<Program> &programs, const Program &program,
-                          int64_t snapshotBytes) {
+/// `sizes` lacks what only the dry run shows.
+RankNeeds measureRank(const PlanRequest &request, const Platform &platform,
+                      const std::vector<Program> &programs, const Program &program,
+                      RankSizes sizes) {
   const std::unique_ptr<Device> device =
       platform.open({.threads = request.threads, .onlyPlans = true});
   // First, since it checks the instructions that the rest reads.
-  const Allocations allocations = runDry(program, device->getBackend());
+  sizes.allocations = runDry(program, device->getBackend());
+  sizes.overhead = device->getBackend().getOverhead();
   const BusiestPhase phase = findBusiestPhase(program);
-  const Breakdown breakdown = breakDown(request, programs, program,
-                                        {.allocations = allocations,
-                                         .overhead = device->getBackend().getOverhead(),
-                                         .communicationBytes = phase.communicationBytes,
-                                         .snapshotBytes = snapshotBytes});
-  const Flops flops = countFlops(program, request.rowTokens);
-  return {{"stage", program.position[Axis::Pipeline]},
-          {"tp_index", program.position[Axis::Tensor]},
-          {"memory", toJson(breakdown.memory)},
-          {"host_memory", toJson(breakdown.hostMemory)},
-          {"offloaded_bytes", allocations.offloadedBytes},
-          {"arena_bytes", allocations.activationBytes},
-          {"live_bytes", phase.liveBytes},
-          {"flops_per_token",
-           {{"forward", flops.forward}, {"backward", flops.backward}, {"loss", flops.loss}}},
-          {"bytes_sent", describeTraffic(program)},
-          {"shape", describeShape(program)},
-          {"curve", describeCurve(phase.liveness.moments)},
-          {"peak", describePeak(phase)}};
+  sizes.communicationBytes = phase.communicationBytes;
+  Breakdown breakdown = breakDown(request, programs, program, sizes);
+  return {.position = program.position,
+          .memory = std::move(breakdown.memory),
+          .hostMemory = std::move(breakdown.hostMemory),
+          .offloadedBytes = sizes.allocations.offloadedBytes,
+          .arenaBytes = sizes.allocations.activationBytes,
+          .liveBytes = phase.liveBytes,
+          .work = {countFlops(program, request.rowTokens), countTraffic(program)},
+          .shape = measureShape(program),
+          .curve = sampleCurve(phase.liveness.moments),
+          .peak = findPeak(phase)};
+}
+
+Needs measureRanks(const std::vector<Program> &programs, int64_t textBytes,
+                   const PlanRequest &request, const Platform &platform) {
+  const std::vector<int64_t> snapshots = measureSnapshots(request, programs.front());
+  Needs needs;
+  for (size_t index = 0; index < programs.size(); ++index) {
+    RankSizes sizes;
+    sizes.snapshotBytes = snapshots[index];
+    sizes.programTextBytes = textBytes;
+    needs.ranks.push_back(measureRank(request, platform, programs, programs[index], sizes));
+  }
+  needs.trainableParameters = programs.front().countElements(true);
+  needs.frozenParameters = programs.front().countElements(false);
+  return needs;
 }
 
 } // namespace
@@ -148,16 +151,16 @@ PlanRequest loadPlanRequest(const std::string &path) {
   return request;
 }
 
+Needs measureNeeds(std::string_view programText, const PlanRequest &request,
+                   const Platform &platform) {
+  return measureRanks(readRankPrograms(programText, request.program), std::ssize(programText),
+                      request, platform);
+}
+
 std::string describePlan(const PlanRequest &request, const Platform &platform) {
   const std::vector<Program> programs = loadRankPrograms(request.program);
-  const std::vector<int64_t> snapshots = measureSnapshots(request, programs.front());
-  ordered_json ranks = ordered_json::array();
-  for (size_t index = 0; index < programs.size(); ++index)
-    ranks.push_back(describeRank(request, platform, programs, programs[index], snapshots[index]));
-  const ordered_json plan = {{"trainable_parameters", programs.front().countElements(true)},
-                             {"frozen_parameters", programs.front().countElements(false)},
-                             {"ranks", std::move(ranks)}};
-  return plan.dump(-1, ' ', false, ordered_json::error_handler_t::replace);
+  const auto textBytes = static_cast<int64_t>(std::filesystem::file_size(request.program));
+  return describeNeeds(measureRanks(programs, textBytes, request, platform));
 }
 
 } // namespace graft::runtime

@@ -1,7 +1,8 @@
+#include "ProgramLoader.h"
+
 #include "Declarations.h"
 #include "MeshLinking.h"
 
-#include "graft/Runtime/Program.h"
 #include "graft/Support/Layout.h"
 
 #include <algorithm>
@@ -618,6 +619,11 @@ Program loadProgram(const std::string &path, int64_t rank, int64_t ranks) {
 std::vector<Program> loadRankPrograms(const std::string &path) {
   const JsonValue json = JsonValue::parseFile(path);
   return parseRankPrograms(json, path, readMesh(json), MeshPosition());
+}
+
+std::vector<Program> readRankPrograms(std::string_view text, const std::string &name) {
+  const JsonValue json = JsonValue::parse(text, name);
+  return parseRankPrograms(json, name, readMesh(json), MeshPosition());
 }
 
 } // namespace graft::runtime
