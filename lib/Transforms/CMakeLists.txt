@@ -35,6 +35,7 @@ add_library(GraftTransforms
   Parallel/Assembly.cpp
   Parallel/BlockNumbers.cpp
   Parallel/Localize.cpp
+  Parallel/ModelShape.cpp
   Parallel/Partition.cpp
   Parallel/Pipeline.cpp
   Parallel/ReshardBuckets.cpp

@@ -3,6 +3,8 @@
 #include "ShardingChoice.h"
 #include "Utils/StepModule.h"
 
+#include "graft/Transforms/ModelShape.h"
+
 namespace graft {
 #define GEN_PASS_DEF_PARTITIONPASS
 #include "graft/Transforms/Passes.h.inc"
@@ -13,9 +15,7 @@ using namespace graft;
 using func::FuncOp;
 
 static LogicalResult verifyHeads(ModuleOp module, int64_t ranks) {
-  int64_t heads = ranks;
-  module.walk([&](TokenMixerOpInterface op) { heads = std::min(heads, op.countHeads()); });
-  if (heads < ranks)
+  if (const int64_t heads = findModelShape(module).heads; heads != 0 && heads < ranks)
     return emitModuleError(module) << "tp can be at most " << heads << ": each of the " << ranks
                                    << " ranks would need one of the model's query heads";
   return success();

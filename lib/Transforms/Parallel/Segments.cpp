@@ -71,13 +71,7 @@ bool Segmenter::isMovable(Operation *op) const {
 }
 
 void Segmenter::cutForward() {
-  Blocks blocks = findBlocks(forward);
-  // The embedding costs next to nothing, so it stays with the first block.
-  if (!blocks.inputs.empty())
-    llvm::append_range(segments.activations, llvm::drop_begin(blocks.inputs));
-  if (blocks.headInput)
-    segments.activations.push_back(blocks.headInput);
-
+  segments.activations = findBlocks(forward).listPipelineCuts();
   int64_t segment = 0;
   for (Operation &op : forward.front().without_terminator()) {
     if (!isMovable(&op))

@@ -50,3 +50,13 @@ Blocks graft::findBlocks(FuncOp forward) {
   }
   return blocks;
 }
+
+SmallVector<Value> Blocks::listPipelineCuts() const {
+  SmallVector<Value> cuts;
+  // The embedding costs next to nothing, so it stays with the first block.
+  if (!inputs.empty())
+    llvm::append_range(cuts, llvm::drop_begin(inputs));
+  if (headInput)
+    cuts.push_back(headInput);
+  return cuts;
+}

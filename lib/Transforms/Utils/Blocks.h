@@ -18,6 +18,9 @@ struct Blocks {
   llvm::SetVector<mlir::Value> inputs;
   /// Likewise for the last matmul. Null unless it comes after the last mixer.
   mlir::Value headInput;
+
+  /// The hidden states at which a pipeline can be cut, in order.
+  llvm::SmallVector<mlir::Value> listPipelineCuts() const;
 };
 
 /// A recomputed block passes its mixer and that mixer's gradient between two uses of a value. Uses
