@@ -102,5 +102,12 @@ if(GRAFT_BUILD_RUNTIME)
   endif()
 endif()
 
+if(GRAFT_BUILD_COMPILER AND GRAFT_BUILD_RUNTIME)
+  add_subdirectory(lib/Planner)
+  if(GRAFT_BUILD_TESTS)
+    add_subdirectory(test/Planner)
+  endif()
+endif()
+
 add_subdirectory(examples)
 include(cmake/Package.cmake)

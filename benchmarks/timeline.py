@@ -19,15 +19,15 @@ import shapes
 from graft import api
 from graft.cli.arguments import split_arguments
 from graft.errors import GraftError, InputError
-from graft.model.folder import Limits
 from graft.options import Options, resolve_options
 from graft.options.mesh import Mesh
-from graft.planning.batches import longest_row
 from graft.support.console import format_table
 from graft.support.processes import find_tool
 from mesh_runs import output_of
 
 ROW_TOKENS = 4096
+# As a plan without data assumes.
+DEFAULT_ROW_TOKENS = 1024
 ROWS_A_GPU = 2
 # LoRA's meshes, each with the least efficiency that it should reach.
 LORA_MESHES = {
@@ -127,7 +127,7 @@ def model_step(options: Options, cluster: Cluster) -> Step:
     data_ranks = math.prod(size for name, size in axes.items() if name.startswith("dp"))
     rows = options.global_batch_size
     capacity = content.get("ranks", [content])[0]["token_capacity"]
-    row_tokens = min(longest_row(options, [], Limits()), capacity)
+    row_tokens = min(options.max_length or DEFAULT_ROW_TOKENS, capacity)
     with tempfile.TemporaryDirectory(prefix="graft-bench-") as name:
         program, request = Path(name, "program.json"), Path(name, "request.json")
         program.write_text(text)

@@ -2,6 +2,7 @@
 
 set(compiler_libraries Dialect Transforms Conversion Target Plugin)
 set(runtime_libraries Runtime RuntimeCPU RuntimePlatforms)
+set(planner_libraries Planner)
 set(mpi_libraries RuntimeMPI)
 
 # Each folder tools/graft-NAME has a target of that name, unless its side is not being built.
@@ -19,7 +20,7 @@ if(GRAFT_WHEEL)
 endif()
 
 set(GRAFT_COMPONENTS "")
-foreach(component compiler runtime mpi)
+foreach(component compiler runtime planner mpi)
   foreach(name IN LISTS ${component}_libraries)
     if(TARGET Graft${name})
       add_library(graft::${name} ALIAS Graft${name})

@@ -15,6 +15,8 @@ config.test_exec_root = str(binary_dir / "test")
 config.environment["PATH"] = os.pathsep.join(
     [str(binary_dir / "bin"), config.llvm_tools_dir, os.environ["PATH"]]
 )
+if config.graft_has_planner:
+    config.available_features.add("planner")
 config.substitutions += [
     ("%binary_dir", str(binary_dir)),
     ("%plugin", str(binary_dir / "lib" / "libGraftPlugin.so")),

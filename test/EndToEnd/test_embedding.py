@@ -1,6 +1,7 @@
 """docs/guide/embedding.md's commands install Graft, and build and run the outside projects."""
 
 import json
+import math
 import os
 import re
 import subprocess
@@ -8,6 +9,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import pytest
+from graft import api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.cli import main
 from graft.support.processes import find_tool
@@ -61,6 +63,27 @@ def test_the_examples_train_as_peft_does_until_their_pass_has_an_effect(lab, fol
     expected = pytest.approx(lab.oracle(RECIPE).column("loss").tolist(), rel=TOLERANCES["loss"])
     assert losses_of_the_examples(lab, folder, dropout=0) == expected
     assert losses_of_the_examples(lab, folder, dropout=0.5) != expected
+
+
+def test_the_planning_example_chooses_as_graft_plan_does(folder):
+    def plan(mebibytes):
+        command = ["plan-run/plan", "model.mlir", "2", str(mebibytes), "lora=false"]
+        return subprocess.run(command, cwd=folder, capture_output=True, text=True)
+
+    refusal = plan(1)
+    assert refusal.returncode == 2
+    least = int(re.search(r"needs (\d+) MiB", refusal.stderr)[1])
+    options = {"model": folder / "model.mlir", "devices": 2, "full_finetune": True}
+    options |= {"max_length": 2048, "device": "cpu", "dtype": "float32"}
+    peaks = []
+    for mebibytes in (least, 4096):
+        result, expected = plan(mebibytes), api.plan(**options, max_memory=f"{mebibytes}MiB")
+        mesh = expected.options
+        assert f"tp={mesh.tp} pp={mesh.pp} dp={mesh.dp} " in result.stderr
+        peaks.append(int(re.search(r"peak: (\d+)", result.stderr)[1]))
+        assert peaks[-1] == expected.peak_memory_bytes <= mebibytes * 2**20
+        assert math.prod(json.loads(result.stdout)["mesh"]["axes"].values()) == 2
+    assert peaks[0] < peaks[1]
 
 
 def test_the_installed_plugin_rewrites_in_stock_mlir_opt(folder):

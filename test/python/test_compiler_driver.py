@@ -1,49 +1,9 @@
 """What is passed to the compiler, and what is made of its answers."""
 
-import pytest
-from graft.data import Row, Statistics
-from graft.errors import InputError
-from graft.model.folder import Limits
 from graft.options import Options
 from graft.options.schedule import total_steps
-from graft.planning.batches import token_capacity
 from graft.toolchain.compiler import pipeline_options
 from graft.toolchain.diagnostics import Diagnostic, parse_diagnostics
-
-
-def lengths(*values):
-    statistics = Statistics("rows.jsonl", 1024)
-    for length in values:
-        statistics.keep(Row([1] * length, [1] * length), truncated=False)
-    return statistics
-
-
-@pytest.mark.parametrize(
-    ("data", "expected"),
-    [
-        ([lengths(10, 30, 20)], 50),
-        ([lengths(600, 600)], 1024),
-        ([lengths(1100, 10)], 1100),
-        ([lengths(10, 10), lengths(90, 90)], 90),
-        ([], 1024),
-    ],
-)
-def test_automatic_token_capacity(data, expected):
-    options = Options("m", global_batch_size=2)
-    assert token_capacity(options, data, Limits(max_positions=600)) == expected
-
-
-@pytest.mark.parametrize("saving", [{"quant": "nf4"}, {"gradient_checkpointing": True}])
-def test_runs_that_save_memory_take_smaller_micro_batches(saving):
-    options = Options("m", global_batch_size=2, **saving)
-    assert token_capacity(options, [lengths(400, 400)], Limits()) == 512
-    assert token_capacity(options, [], Limits(max_positions=600)) == 600
-
-
-def test_a_micro_batch_must_hold_the_longest_row():
-    assert token_capacity(Options("m", micro_batch_tokens=30), [lengths(30)], Limits()) == 30
-    with pytest.raises(InputError, match="has 31 tokens"):
-        token_capacity(Options("m", micro_batch_tokens=30), [lengths(31)], Limits())
 
 
 def test_total_steps():

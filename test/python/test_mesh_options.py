@@ -1,15 +1,13 @@
 """What the options for meshes mean, short of starting one."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from graft.cli.arguments import split_arguments
-from graft.data import Row, Statistics
-from graft.errors import InputError
-from graft.model.folder import Limits
 from graft.options import resolve_options
-from graft.options.mesh import Mesh, MeshLimits, nearest_meshes, warn_of_idle_settings
-from graft.planning.batches import dual_batch_choices, token_capacity
+from graft.options.mesh import Mesh, warn_of_idle_settings
+from graft.planning.planner import Task, planner_settings
 from graft.runs.resume import Resume
 from graft.toolchain.compiler import pipeline_options
 
@@ -92,52 +90,15 @@ def test_settings_without_effect_get_a_warning(capsys, arguments, warning):
     assert warning in capsys.readouterr().err
 
 
-@pytest.mark.parametrize(
-    ("mesh", "expected"),
-    [
-        ("", 1024),
-        ("--quant nf4", 512),
-        ("--gradient-checkpointing", 512),
-        ("--dp 4", 480),
-        ("--pp 2", 240),
-        ("--pp 2 --pp-chunks 2", 480),
-        ("--pp 8", 60),
-    ],
-)
-def test_automatic_micro_batches_fill_a_pipeline(mesh, expected):
-    statistics = Statistics("rows.jsonl", 1024)
-    for length in (20, 60) * 50:
-        statistics.keep(Row([1] * length, [1] * length), truncated=False)
-    options = parse(f"--global-batch-size 32 {mesh}")
-    assert token_capacity(options, [statistics], Limits()) == expected
+def planned(options, earlier=None):
+    return planner_settings(Task(Path("m.mlir"), True, "float32", [], earlier), options)
 
 
-@pytest.mark.parametrize(
-    ("arguments", "tokens", "is_dual"),
-    [
-        ("--device cuda", 4096, False),
-        ("--device cuda --tp 8", 32768, True),
-        ("--device cuda --tp 8 --no-dual-batch", 32768, False),
-        ("--device cuda --tp 8 --no-overlap", 32768, False),
-        ("--device cuda --tp 8 --global-batch-size 1", 3000, False),
-        ("--device cuda --tp 8 --micro-batch-tokens 5999", 5999, False),
-        ("--device cuda --tp 2 --dp 2 --zero 2", 8192, True),
-        ("--device cuda --tp 2 --dp 2 --zero 3", 8192, False),
-        ("--device cuda --tp 8 --dp 2 --zero 3", 32768, True),
-        ("--device cuda --tp 2 --offload weights", 8192, False),
-        ("--device cuda --tp 2 --pp 16 --micro-batch-tokens 8192", 8192, False),
-        ("--device cpu --tp 8", 3000, False),
-        ("--device cpu --tp 8 --dual-batch", 6000, True),
-    ],
-)
-def test_tensor_parallel_gpus_take_more_tokens_in_two_halves(arguments, tokens, is_dual):
-    statistics = Statistics("rows.jsonl", 3000)
-    for _ in range(64):
-        statistics.keep(Row([1] * 3000, [1] * 3000), truncated=False)
-    batch = "" if "batch-size" in arguments else "--global-batch-size 64"
-    options = parse(f"{batch} {arguments}")
-    assert token_capacity(options, [statistics], Limits()) == tokens
-    assert dual_batch_choices(options, tokens, 3000)[0] == is_dual
+def test_the_planner_gets_only_the_axes_and_settings_that_are_set():
+    settings = planned(parse("--devices 8 --tp 1 --no-gradient-checkpointing --offload none"))
+    assert (settings["tp"], settings["recompute"], settings["offload-weights"]) == (1, False, False)
+    free = ("pp", "dp", "zero", "rebuild-all-inputs", "dual-batch", "loss-chunk", "token-capacity")
+    assert [name for name in free if settings[name] is not None] == []
 
 
 @pytest.mark.parametrize("was_dual", [True, False, None])
@@ -145,34 +106,10 @@ def test_a_resumed_run_keeps_its_choice_of_dual_batch(was_dual):
     """A run from before the option has saved none."""
     options = parse("--device cuda --tp 2")
     earlier = replace(options, dual_batch=was_dual)
-    assert dual_batch_choices(options, 4096, 1024, earlier)[0] == bool(was_dual)
+    assert planned(options, earlier)["earlier-dual-batch"] is bool(was_dual)
 
 
 def test_a_resumed_run_gives_up_a_mesh_that_its_shard_size_does_not_fit():
     resume = Resume(saved=parse("--tp 2 --dp 3 --zero 3"))
     assert resume.settings(parse("--devices 6 --dp-shard-size 3"))["dp"] == 3
     assert "dp" not in resume.settings(parse("--devices 6 --dp-shard-size 2"))["given"]
-
-
-def test_each_half_of_a_dual_batch_must_hold_the_longest_row():
-    statistics = Statistics("rows.jsonl", 1024)
-    statistics.keep(Row([1] * 60, [1] * 60), truncated=False)
-    options = parse("--tp 2 --dual-batch --micro-batch-tokens 119")
-    with pytest.raises(InputError, match="raise it to 120 or pass --no-dual-batch"):
-        token_capacity(options, [statistics], Limits())
-
-
-@pytest.mark.parametrize(
-    ("wanted", "nearest"),
-    [
-        (Mesh(tp=16), Mesh(tp=8, dp=2)),
-        (Mesh(tp=11), Mesh(dp=11)),
-        (Mesh(pp=4, chunks=3), Mesh(pp=4, chunks=2)),
-        (Mesh(tp=10, pp=10), Mesh(tp=5, pp=5, dp=4)),
-    ],
-    ids=str,
-)
-def test_the_nearest_meshes_keep_the_ranks_and_the_limits(wanted, nearest):
-    meshes = nearest_meshes(wanted, MeshLimits(tp=9, pieces=8))
-    assert meshes[0] == nearest
-    assert all(mesh.tp <= 9 and mesh.pp * mesh.chunks <= 8 for mesh in meshes)

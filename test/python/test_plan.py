@@ -234,6 +234,32 @@ def test_python_gets_the_same_plan(plan, model):
     assert result.peak_memory_bytes == plan("--quant", "nf4")["peak_memory_bytes"]
 
 
+def test_an_exported_graph_is_planned_like_its_model(graft, llama, jsonl, tmp_path):
+    graph = tmp_path / "model.mlir"
+    assert graft("export", "--model", llama, "-o", graph).status == 0
+    options = ("--json", "--devices", 2, "--quant", "nf4", "--dtype", "float32")
+    of_graph, of_model = (graft("plan", "--model", it, *options) for it in (graph, llama))
+    assert of_graph.json_lines() == of_model.json_lines() != []
+
+    data = ("--data", jsonl({"input_ids": [1, 2, 3]}))
+    assert graft("eval", "--model", graph, *data).is_refusal("a graph without weights")
+    assert graft("plan", "--model", tmp_path / "absent.mlir").is_refusal("does not exist")
+    graph.write_text("module {\n  nonsense\n}")
+    assert graft("plan", "--model", graph).is_refusal(f"{graph}:2:3")
+
+
+def test_a_micro_batch_must_hold_the_longest_row(run, jsonl):
+    rows = ("--data", jsonl({"input_ids": [5] * 31}))
+    assert run(*rows, "--micro-batch-tokens", 30).is_refusal("has 31 tokens", "--max-length 30")
+
+
+def test_the_temporary_folder_may_have_any_name(plan, tmp_path, monkeypatch):
+    folder = tmp_path / 'a "b" {c\\'
+    folder.mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(folder))
+    assert plan()["peak_memory_bytes"] > 0
+
+
 @pytest.mark.parametrize(
     ("membership", "files"),
     [

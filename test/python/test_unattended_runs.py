@@ -11,8 +11,6 @@ from pathlib import Path
 
 import graft as api
 import pytest
-from graft.options import Options
-from graft.planning.probes import threads_a_rank
 from graft.support.processes import find_tool
 from graft.support.stopping import ECHO_SECONDS, stop_on_signal
 from graft.toolchain import runtime
@@ -152,11 +150,13 @@ def test_timed_checkpoints_push_out_none_that_was_asked_for(run, out):
 
 
 @pytest.mark.parametrize("value", ["1", "1,4", "4096", "many", "0"])
-def test_omp_num_threads_limits_the_default(value, monkeypatch):
+def test_omp_num_threads_limits_the_default(value, graft, llama, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", value)
     machine = runtime.describe_machine("cpu")
     expected = 1 if value.startswith("1") else machine["cores"]
-    assert machine["threads"] == threads_a_rank(Options()) == expected
+    assert machine["threads"] == expected
+    compiled = graft("compile", "--model", llama, "--max-memory", "1TB", "-o", tmp_path / "p.json")
+    assert f"the plan is for {expected} thread" in compiled.err
 
 
 def test_threads_win_over_omp_num_threads(graft, run, monkeypatch):

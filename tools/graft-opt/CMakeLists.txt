@@ -1,3 +1,7 @@
 add_executable(graft-opt graft-opt.cpp Help.cpp)
 graft_configure_compiler_target(graft-opt)
 target_link_libraries(graft-opt PRIVATE GraftConversion GraftTransforms)
+if(GRAFT_BUILD_RUNTIME)
+  target_link_libraries(graft-opt PRIVATE GraftPlanner)
+  target_compile_definitions(graft-opt PRIVATE GRAFT_WITH_PLANNER)
+endif()

@@ -1,5 +1,6 @@
 #include "Help.h"
 
+#include "graft/Planner/Pipeline.h"
 #include "graft/Transforms/Passes.h"
 
 #include "mlir/Pass/PassManager.h"
@@ -14,6 +15,7 @@ static constexpr StringLiteral kOverview = R"(Runs Graft's passes on a graph, in
   graft export --model MODEL -o model.mlir
   graft-opt model.mlir --graft-raise --graft-lora='r=8 alpha=16'     passes run in the order given
   graft-opt model.mlir --graft-train-pipeline='quant=nf4 tp=2'       the whole training step
+  graft-opt model.mlir --graft-plan-pipeline='devices=8'             and a mesh for it
   graft-opt model.mlir --graft-quantize --remarks-filter='graft.*'   what changed, and what did not
   graft-opt model.mlir --graft-draw=depth=3                          a picture, in graph.dot
   graft-opt --explain=graft-lora                                     a pass in full, with defaults
@@ -26,6 +28,7 @@ static constexpr std::string_view kReference =
     ;
 
 static constexpr StringLiteral kPipeline = "graft-train-pipeline";
+static constexpr StringLiteral kPlanPipeline = "graft-plan-pipeline";
 
 StringRef graft::getOverview() { return kOverview; }
 
@@ -47,10 +50,15 @@ static void printSection(StringRef flag) {
   }
 }
 
-static void explainPipeline(const PassPipelineInfo &pipeline) {
+static void printOptions(const PassPipelineInfo &pipeline,
+                         const graft::TrainPipelineOptions &defaults) {
   llvm::outs() << pipeline.getPassDescription() << "\n\nOptions\n\n";
-  graft::TrainPipelineOptions defaults;
   defaults.printHelp(/*indent=*/0, /*descIndent=*/defaults.getOptionWidth());
+}
+
+static void explainPipeline(const PassPipelineInfo &pipeline) {
+  graft::TrainPipelineOptions defaults;
+  printOptions(pipeline, defaults);
   llvm::outs() << "\nDefaults: ";
   defaults.print(llvm::outs());
 
@@ -65,6 +73,11 @@ LogicalResult graft::explain(StringRef flag) {
   flag = flag.ltrim('-');
   if (flag == kPipeline) {
     explainPipeline(*PassPipelineInfo::lookup(flag));
+    return success();
+  }
+  if (flag == kPlanPipeline && PassPipelineInfo::lookup(flag)) {
+    printOptions(*PassPipelineInfo::lookup(flag), graft::planner::PlanPipelineOptions());
+    llvm::outs() << "\nIt chooses the axes and the memory settings that are not given.\n";
     return success();
   }
 

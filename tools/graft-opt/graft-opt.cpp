@@ -2,6 +2,7 @@
 
 #include "graft/Conversion/Passes.h"
 #include "graft/Dialect/Dialect.h"
+#include "graft/Planner/Pipeline.h"
 #include "graft/Transforms/Passes.h"
 
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -16,6 +17,9 @@ int main(int argc, char **argv) {
   mlir::registerTransformsPasses();
   graft::registerPasses();
   graft::registerConversionPasses();
+#ifdef GRAFT_WITH_PLANNER
+  graft::planner::registerPlanPipeline();
+#endif
   mlir::DialectRegistry registry;
   registry.insert<graft::GraftDialect, mlir::func::FuncDialect>();
   graft::registerLoweredDialects(registry);

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from itertools import groupby, pairwise
 
 from graft.options.mesh import Mesh, describe_ranks, zero_shards
-from graft.planning.mesh_search import describe_ranking
+from graft.planning.choice import describe_ranking
 from graft.planning.needs import CurvePoint, Peak, RankNeeds
 from graft.planning.settings import describe_settings, settings_of
 from graft.support.console import count, format_bytes, format_table
@@ -50,8 +50,8 @@ def _rank_as_json(plan: Plan, rank: RankNeeds) -> dict[str, object]:
         "offloaded_bytes": rank.offloaded_bytes,
         "arena_bytes": rank.arena_bytes,
         "live_bytes": rank.live_bytes,
-        "flops": plan.flops(rank),
-        "bytes_sent": plan.bytes_sent(rank),
+        "flops": rank.flops,
+        "bytes_sent": rank.bytes_sent,
         "curve": [asdict(point) for point in rank.curve],
         "peak": asdict(rank.peak),
     }
@@ -86,7 +86,7 @@ def _summary(plan: Plan) -> str:
 def _ranks_table(plan: Plan) -> str:
     by_size = sorted(plan.ranks, key=lambda rank: -rank.peak_memory_bytes)
     ranks = sorted(by_size[:_RANKS_SHOWN], key=lambda rank: (rank.stage, rank.tp_index))
-    columns = [_column(plan, rank) for rank in ranks]
+    columns = [_column(rank) for rank in ranks]
     labels = dict.fromkeys(label for column in columns for label in column)
     rows = [[label, *(column.get(label, "") for column in columns)] for label in labels]
     if len(plan.ranks) > 1:
@@ -97,7 +97,7 @@ def _ranks_table(plan: Plan) -> str:
     return table
 
 
-def _column(plan: Plan, rank: RankNeeds) -> dict[str, str]:
+def _column(rank: RankNeeds) -> dict[str, str]:
     sizes = {part.replace("_", " "): size for part, size in rank.memory.items()}
     sizes["libraries (allowance)"] = sizes.pop("libraries")
     sizes["total"] = rank.peak_memory_bytes
@@ -105,12 +105,12 @@ def _column(plan: Plan, rank: RankNeeds) -> dict[str, str]:
         sizes["host memory"] = rank.host_memory_bytes
     elif rank.offloaded_bytes:
         sizes["offloaded to a file"] = rank.offloaded_bytes
-    for axis, size in plan.bytes_sent(rank).items():
+    for axis, size in rank.bytes_sent.items():
         sizes["copied for offload, a step" if axis == "offload" else f"sent on {axis}, a step"] = (
             size
         )
     column = {label: format_bytes(size) for label, size in sizes.items()}
-    return column | {"FLOPs, a step": f"{plan.flops(rank):.3g}"}
+    return column | {"FLOPs, a step": f"{rank.flops:.3g}"}
 
 
 def _chart(curve: Sequence[CurvePoint]) -> str:

@@ -48,13 +48,6 @@ class Statistics:
         useful = row.truncated(self.least_useful_length or length).length_to_first_loss
         self.least_useful_length = useful or self.least_useful_length
 
-    def truncated_to(self, max_length: int) -> "Statistics":
-        """With the lengths that the rows would have, if none were dropped."""
-        lengths = {it: rows for it, rows in self.rows_by_length.items() if it <= max_length}
-        if longer := self.rows - sum(lengths.values()):
-            lengths[max_length] = lengths.get(max_length, 0) + longer
-        return replace(self, rows_by_length=lengths, truncated=self.truncated + longer)
-
     def drop(self, place: Place, reason: str) -> None:
         self.dropped += 1
         self.note(place, f"dropped, with {reason}")

@@ -26,6 +26,8 @@ from graft.support.files import (
 )
 from graft.support.worker import call_in_worker
 
+_CONFIG_OF_A_GRAPH = {"model_type": "exported_program"}
+
 
 def with_safetensors(model_dir: Path) -> Path:
     """A folder with the `.bin` weights of `model_dir` converted, and links to its other files."""
@@ -76,6 +78,22 @@ def from_saved_program(path: Path, *, weights: bool) -> Path:
     """A folder with the graph of a `.pt2` file, and if asked its weights."""
     convert = partial(_convert_program, path, weights)
     return cached_folder([frontend_version(), str(weights)], [path], str(path), convert)
+
+
+def from_exported_graph(path: Path) -> Path:
+    """A folder with a link to an `.mlir` file, so that diagnostics can name the file itself."""
+    if not path.is_file():
+        raise InputError(f"the graph {path} does not exist")
+    path = path.resolve()
+    folder = cache_dir() / "converted" / hashlib.sha256(bytes(path)).hexdigest()[:32]
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        write_atomically(folder / CONFIG, json.dumps(_CONFIG_OF_A_GRAPH))
+        with suppress(FileExistsError):
+            (folder / GIVEN_GRAPH).symlink_to(path)
+    except OSError as error:
+        raise _unwritable_cache(folder, error) from None
+    return folder
 
 
 def cached_folder(
@@ -178,7 +196,7 @@ def _convert_program(path: Path, weights: bool, folder: Path) -> None:
 
     text, tensors = read_program(path)
     (folder / GIVEN_GRAPH).write_text(text, encoding="utf-8")
-    write_json(folder / CONFIG, {"model_type": "exported_program"})
+    write_json(folder / CONFIG, _CONFIG_OF_A_GRAPH)
     if not weights:
         return
     if any(tensor.is_meta for tensor in tensors.values()):

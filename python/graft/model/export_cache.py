@@ -14,7 +14,7 @@ from graft.support.files import cache_dir, read_json_object, read_text, write_at
 from graft.support.worker import call_in_worker
 from graft.version import __version__
 
-# A folder made from a `.pt2` file has its graph, and no config to export one from.
+# A folder made from a `.pt2` or `.mlir` file has its graph, and no config to export one from.
 GIVEN_GRAPH = "graft_graph.mlir"
 _FRONTEND_SOURCES = Path(__file__).parents[1] / "frontend"
 
@@ -34,7 +34,7 @@ def graph_of(model_dir: Path, trust_remote_code: bool = False) -> Graph:
 
 def cached_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph | None:
     if (given := model_dir / GIVEN_GRAPH).exists():
-        return Graph(given, _read_limits(read_text(given)) or Limits())
+        return Graph(given.resolve(), _read_limits(read_text(given)) or Limits())
     path = _cache_path(model_dir, trust_remote_code)
     try:
         text = path.read_text(encoding="utf-8")

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from graft.errors import InputError
-from graft.model.conversion import from_saved_program, with_safetensors
+from graft.model.conversion import from_exported_graph, from_saved_program, with_safetensors
 from graft.model.folder import (
     CODE_PATTERN,
     CONFIG,
@@ -29,6 +29,12 @@ def model_folder(options: Options, *, weights: bool = True, tokenizer: bool = Tr
     """The folder of `--model`, with its `weights` as safetensors."""
     if options.model.endswith(".pt2") and not Path(options.model).is_dir():
         return from_saved_program(Path(options.model).expanduser(), weights=weights)
+    if options.model.endswith(".mlir") and not Path(options.model).is_dir():
+        if weights:
+            raise InputError(
+                f"{options.model} is a graph without weights, so it can only be planned or compiled"
+            )
+        return from_exported_graph(Path(options.model).expanduser())
     folder = find_model(
         options.model,
         revision=revision_of(options),

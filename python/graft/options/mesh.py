@@ -1,12 +1,10 @@
-"""The shape of a mesh, and the nearest shapes that a model allows."""
+"""The shape of a mesh, and the options that ask for it."""
 
 import math
 from dataclasses import dataclass
 
 from graft.options import Options
 from graft.support.console import count, warn
-
-_SAME_SIZE_SUGGESTIONS = 3
 
 
 @dataclass(frozen=True)
@@ -41,14 +39,10 @@ def zero_shards(options: Options) -> int:
     return math.gcd(options.dp, options.dp_shard_size or options.dp)
 
 
-def micro_batches_at_once(options: Options) -> int:
-    return 2 if options.dual_batch and options.tp > 1 else 1
-
-
 def program_capacity(options: Options) -> int | None:
     """The tokens of one micro-batch. Under dual-batch overlap, two share the option's."""
     tokens = options.micro_batch_tokens
-    return None if tokens is None else tokens // micro_batches_at_once(options)
+    return tokens // 2 if tokens and options.dual_batch and options.tp > 1 else tokens
 
 
 def describe_mesh(options: Options) -> str:
@@ -63,42 +57,6 @@ def describe_mesh(options: Options) -> str:
 def describe_ranks(options: Options) -> str:
     ranks = Mesh.of(options).ranks
     return count(ranks, "rank") + (f" ({describe_mesh(options)})" if ranks > 1 else "")
-
-
-@dataclass(frozen=True)
-class MeshLimits:
-    """How finely a model can be cut."""
-
-    tp: int
-    pieces: int
-
-    def clamp(self, mesh: Mesh) -> Mesh:
-        pp = min(mesh.pp, self.pieces)
-        chunks = min(mesh.chunks, self.pieces // pp) if pp > 1 else 1
-        return Mesh(min(mesh.tp, self.tp), pp, mesh.dp, chunks)
-
-
-def nearest_meshes(wanted: Mesh, limits: MeshLimits) -> list[Mesh]:
-    """Meshes that fit: the nearest with as many ranks, then `wanted` cut down to the limits."""
-
-    def distance(mesh: Mesh) -> float:
-        ratios = (mesh.tp / wanted.tp, mesh.pp / wanted.pp, mesh.dp / wanted.dp)
-        # Rounded, so that ties are ties. They go to the mesh with fewer stages.
-        return round(sum(abs(math.log(ratio)) for ratio in ratios), 6)
-
-    same_size = [
-        limits.clamp(Mesh(tp, pp, wanted.ranks // (tp * pp), wanted.chunks))
-        for pp in range(1, limits.pieces + 1)
-        for tp in range(1, limits.tp + 1)
-        if wanted.ranks % (tp * pp) == 0
-    ]
-    nearest = sorted(same_size, key=distance)[:_SAME_SIZE_SUGGESTIONS]
-    return list(dict.fromkeys([*nearest, limits.clamp(wanted)]))
-
-
-def describe_alternatives(wanted: Mesh, limits: MeshLimits) -> str:
-    lines = [f"  {mesh}  ({count(mesh.ranks, 'rank')})" for mesh in nearest_meshes(wanted, limits)]
-    return "\n".join(["The nearest meshes that work:", *lines])
 
 
 def warn_of_idle_settings(options: Options, *, train: bool) -> None:

@@ -1,1 +1,1 @@
-"""Chooses a mesh and the settings that fit a memory budget. See docs/internals/cost-models.md."""
+"""Passes a run to the planner in lib/Planner, and words its answer."""

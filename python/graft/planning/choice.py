@@ -1,46 +1,116 @@
-"""Settles the mesh and the settings of a run."""
+"""The mesh and the settings that the planner has chosen."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
-from graft.errors import InputError
 from graft.options import Options
+from graft.options.mesh import describe_mesh
 from graft.planning.budget import Budget
-from graft.planning.cost import Step
-from graft.planning.length import longest_fitting_length
-from graft.planning.mesh_search import RankedMesh, rank_meshes
-from graft.planning.probes import Probe, Prober
-from graft.planning.refusal import explain_refusal
-from graft.planning.search import Search
-from graft.support.console import format_bytes, say, warn
+from graft.planning.needs import Needs
+from graft.support.console import format_bytes, format_table
+from graft.toolchain.diagnostics import Diagnostic
+
+
+@dataclass(frozen=True)
+class Step:
+    """What one data-parallel rank takes in a step of average rows."""
+
+    tokens: int
+    micro_batches: int
+    # The share of the step that a stage of the pipeline idles.
+    pipeline_bubble: float
+
+
+@dataclass(frozen=True)
+class RankedMesh:
+    tp: int
+    pp: int
+    dp: int
+    zero: int
+    dp_shard_size: int | None
+    # By the cost model. If it was compiled, with the settings that fit.
+    step_seconds: float
+    # None unless it was compiled.
+    peak_memory_bytes: int | None
+
+    def __str__(self) -> str:
+        options = Options(
+            tp=self.tp, pp=self.pp, dp=self.dp, zero=self.zero, dp_shard_size=self.dp_shard_size
+        )
+        return describe_mesh(options)
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """What would make a run fit that does not."""
+
+    leanest: Options
+    # Of its largest rank, by purpose.
+    memory: dict[str, int]
+    # The leanest, had the user set none of the settings.
+    unconstrained: Options
+    fitting_length: int | None
 
 
 @dataclass(frozen=True)
 class Choice:
-    probe: Probe
+    # With nothing left on auto.
+    options: Options
+    # None if there was nothing to choose, or to plan for.
+    needs: Needs | None
     step: Step
     budget: Budget | None
     # With `--devices`, the best few, from the one that was taken.
     meshes: list[RankedMesh]
+    # If nothing fits. The options are then the fastest.
+    shortfall: Shortfall | None
+    # The compiler's warnings and remarks.
+    diagnostics: list[Diagnostic]
+
+    @staticmethod
+    def of(
+        event: dict[str, Any], given: Options, budget: Budget | None, diagnostics: list[Diagnostic]
+    ) -> "Choice":
+        mesh = event["mesh"] if given.devices and given.devices > 1 else {}
+
+        def options_with(settings: dict[str, Any]) -> Options:
+            share = float(settings["recompute_share"])
+            recomputation = {"recompute_share": share, "gradient_checkpointing": share > 0}
+            return replace(given, **mesh | settings | recomputation)
+
+        shortfall = None
+        if short := event.get("shortfall"):
+            shortfall = Shortfall(
+                leanest=options_with(short["settings"]),
+                memory=short["memory"],
+                unconstrained=options_with(short["unconstrained_settings"]),
+                fitting_length=short["fitting_length"],
+            )
+        meshes = [
+            RankedMesh(
+                **it["mesh"],
+                dp_shard_size=given.dp_shard_size,
+                step_seconds=float(it["step_seconds"]),
+                peak_memory_bytes=it["peak_memory_bytes"],
+            )
+            for it in event["meshes"]
+        ]
+        step = event["step"]
+        return Choice(
+            options=options_with(event["settings"]),
+            needs=Needs.of(event) if "needs" in event else None,
+            step=Step(step["tokens"], step["micro_batches"], float(step["pipeline_bubble"])),
+            budget=budget,
+            meshes=meshes,
+            shortfall=shortfall,
+            diagnostics=diagnostics,
+        )
 
 
-def choose(prober: Prober, options: Options, budget: Budget | None, *, must_fit: bool) -> Choice:
-    """If nothing fits and nothing has to, the choice is the fastest."""
-    limit = budget.bytes if budget else None
-    meshes = rank_meshes(prober, options, limit) if options.devices else []
-    options = meshes[0].applied_to(options) if meshes else options
-    search = Search(prober, options, limit)
-    probe = search.fastest
-    if budget and not probe.fits(limit):
-        needed = format_bytes(probe.needs.peak_memory_bytes)
-        say(f"The fastest settings need {needed}, more than {budget}; searching for others")
-        if fitting := search.best():
-            probe = fitting
-        else:
-            leanest = search.leanest
-            length = longest_fitting_length(prober, options, leanest.options.offload, budget.bytes)
-            refusal = explain_refusal(prober.task, leanest, budget, length)
-            if must_fit:
-                raise InputError(refusal)
-            warn(refusal)
-    step = Step.of(probe.options, prober.task.mean_row(probe.options))
-    return Choice(probe, step, budget, meshes)
+def describe_ranking(meshes: list[RankedMesh]) -> str:
+    rows = [["Meshes, by estimate", "step time", "peak memory"]]
+    for mesh in meshes:
+        time = f"{mesh.step_seconds / (meshes[0].step_seconds or 1):.2f}x"
+        peak = format_bytes(mesh.peak_memory_bytes) if mesh.peak_memory_bytes else ""
+        rows.append([f"  {mesh}", time, peak])
+    return format_table(rows)

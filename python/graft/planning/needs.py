@@ -1,43 +1,7 @@
-"""What a compiled program needs, as `graft-run --plan` reports it."""
+"""What a compiled program needs, as the planner reports it."""
 
 from dataclasses import dataclass
 from typing import Any
-
-
-@dataclass(frozen=True)
-class Flops:
-    """For one token. The backward pass includes what it recomputes."""
-
-    forward: float
-    backward: float
-    loss: float
-
-    @property
-    def total(self) -> float:
-        return self.forward + self.backward + self.loss
-
-
-@dataclass(frozen=True)
-class Traffic:
-    """The bytes that a rank sends on one axis, or copies to and from offloaded memory."""
-
-    per_token: float = 0
-    per_micro_batch: float = 0
-    per_step: float = 0
-
-
-@dataclass(frozen=True)
-class Work:
-    flops: Flops
-    # By axis, and "offload".
-    traffic: dict[str, Traffic]
-
-
-@dataclass(frozen=True)
-class Shape:
-    blocks: int
-    heads: int
-    width: int
 
 
 @dataclass(frozen=True)
@@ -77,14 +41,15 @@ class RankNeeds:
     # The activation arena, and the most of it that is live at once.
     arena_bytes: int
     live_bytes: int
-    work: Work
-    shape: Shape
+    # In a step, if every token is supervised.
+    flops: int
+    # In a step, by axis of the mesh, and as "offload" to and from offloaded memory.
+    bytes_sent: dict[str, int]
     curve: list[CurvePoint]
     peak: Peak
 
     @staticmethod
-    def of(entry: dict[str, Any]) -> "RankNeeds":
-        traffic = {axis: Traffic(**sent) for axis, sent in entry["bytes_sent"].items()}
+    def of(entry: dict[str, Any], work: dict[str, Any]) -> "RankNeeds":
         buffers = [LiveBuffer(**buffer) for buffer in entry["peak"]["buffers"]]
         return RankNeeds(
             stage=entry["stage"],
@@ -94,8 +59,8 @@ class RankNeeds:
             offloaded_bytes=entry["offloaded_bytes"],
             arena_bytes=entry["arena_bytes"],
             live_bytes=entry["live_bytes"],
-            work=Work(Flops(**entry["flops_per_token"]), traffic),
-            shape=Shape(**entry["shape"]),
+            flops=round(work["flops"]),
+            bytes_sent={axis: round(size) for axis, size in work["bytes_sent"].items()},
             curve=[CurvePoint(**point) for point in entry["curve"]],
             peak=Peak(**entry["peak"] | {"buffers": buffers}),
         )
@@ -114,11 +79,15 @@ class Needs:
     trainable_parameters: int
     frozen_parameters: int
     ranks: list[RankNeeds]
+    # Of each rank, as the plan assumes.
+    threads: int
 
     @staticmethod
-    def of(content: dict[str, Any]) -> "Needs":
-        ranks = [RankNeeds.of(rank) for rank in content["ranks"]]
-        return Needs(content["trainable_parameters"], content["frozen_parameters"], ranks)
+    def of(event: dict[str, Any]) -> "Needs":
+        needs = event["needs"]
+        ranks = list(map(RankNeeds.of, needs["ranks"], event["work"]))
+        trainable, frozen = needs["trainable_parameters"], needs["frozen_parameters"]
+        return Needs(trainable, frozen, ranks, event["threads"])
 
     @property
     def largest(self) -> RankNeeds:

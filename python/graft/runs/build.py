@@ -22,8 +22,7 @@ from graft.runs.steps.plan import plan_run
 @dataclass(frozen=True)
 class Build:
     data: Data
-    # None if there was nothing to choose, or to plan for.
-    choice: Choice | None
+    choice: Choice
     job: Job
 
     @property

@@ -4,22 +4,16 @@ import json
 import math
 import os
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from graft.errors import InputError
 from graft.model.module_matching import with_regexes_matched
 from graft.options import Options
-from graft.options.groups.mesh import MAX_AXIS_SIZE
-from graft.options.mesh import (
-    Mesh,
-    MeshLimits,
-    describe_alternatives,
-    program_capacity,
-    zero_shards,
-)
+from graft.options.mesh import Mesh, program_capacity, ranks_of, zero_shards
 from graft.options.table import SPECS
 from graft.support.files import read_text
 from graft.support.processes import failure, find_tool, run_to_end
@@ -28,7 +22,6 @@ from graft.toolchain.diagnostics import Diagnostic, parse_diagnostics, report, t
 PROGRAM = "program.json"
 # The name of the one tensor that each adapted module has.
 ADAPTED_MODULE = re.compile(r"(?P<module>.+)\.lora_(?:A\.weight|embedding_A)")
-_MESH_LIMIT = re.compile(r"(?:tp|pp \* pp-chunks) can be at most (\d+)")
 
 
 @dataclass(frozen=True)
@@ -91,17 +84,19 @@ class Program:
 
 def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str:
     """The argument of `--graft-train-pipeline`. `options` must have nothing left on auto."""
+    return _spell_settings(pipeline_settings(options, train=train, stored_dtype=stored_dtype))
+
+
+def pipeline_settings(options: Options, *, train: bool, stored_dtype: str) -> dict[str, Any]:
+    """By the pipeline's names. None is left out of its argument."""
     lora = not options.full_finetune if train else options.adapter is not None
-    has_mesh = Mesh.of(options).ranks > 1
+    has_mesh = ranks_of(options) > 1
     settings = {"train": train, "lora": lora, "stored-dtype": stored_dtype} | {
         spec.pipeline: getattr(options, name)
         for name, spec in SPECS.items()
         if spec.pipeline and (has_mesh or spec.group != "mesh")
     }
-    settings |= _derived_settings(options, lora=lora)
-    return " ".join(
-        f"{key}={_spelled(value)}" for key, value in settings.items() if value is not None
-    )
+    return settings | _derived_settings(options, lora=lora)
 
 
 def _derived_settings(options: Options, *, lora: bool) -> dict[str, Any]:
@@ -112,9 +107,9 @@ def _derived_settings(options: Options, *, lora: bool) -> dict[str, Any]:
         "trainable-token-indices": (options.trainable_token_indices or None) if lora else None,
         "quant-seed": options.quant_seed if options.stochastic_rounding else None,
     }
-    for part in ("activations", "weights"):
-        if options.offload in (part, "all"):
-            settings[f"offload-{part}"] = True
+    if options.offload != "auto":
+        for part in ("activations", "weights"):
+            settings[f"offload-{part}"] = options.offload in (part, "all")
     # A model's config may name modules that the graph lacks.
     if options.quant_pattern and (options.is_prequantized or options.allow_unmatched_targets):
         settings["quant-allow-unmatched"] = True
@@ -127,65 +122,49 @@ def _derived_settings(options: Options, *, lora: bool) -> dict[str, Any]:
 def compile_graph(
     graph: Path, options: Options, folder: Path, *, train: bool, stored_dtype: str
 ) -> Program:
-    program = folder / PROGRAM
-    report(write_program(graph, options, program, train=train, stored_dtype=stored_dtype))
+    step, program = folder / "step.mlirbc", folder / PROGRAM
+    diagnostics = run_pipeline(graph, options, step, train=train, stored_dtype=stored_dtype)
+    report(diagnostics + translate(step, program))
     return Program.read(program)
-
-
-def write_program(
-    graph: Path, options: Options, program: Path, *, train: bool, stored_dtype: str
-) -> list[Diagnostic]:
-    """Returns the compiler's warnings and remarks."""
-    step = program.with_name("step.mlirbc")
-
-    def run_passes(options: Options) -> list[Diagnostic]:
-        return run_pipeline(graph, options, step, train=train, stored_dtype=stored_dtype)
-
-    try:
-        diagnostics = run_passes(options)
-    except InputError as error:
-        if not _MESH_LIMIT.search(str(error)):
-            raise
-        # The compiler names one limit at a time, and a suggestion has to respect both.
-        limits = MeshLimits(
-            tp=_limit_named_by(lambda: run_passes(replace(options, tp=MAX_AXIS_SIZE, pp=1))),
-            pieces=_limit_named_by(lambda: run_passes(replace(options, tp=1, pp=MAX_AXIS_SIZE))),
-        )
-        raise InputError(f"{error}\n{describe_alternatives(Mesh.of(options), limits)}") from None
-    return diagnostics + translate(step, program)
 
 
 def run_pipeline(
     graph: Path, options: Options, step: Path, *, train: bool, stored_dtype: str
 ) -> list[Diagnostic]:
     options = with_regexes_matched(options, graph)
-    pipeline = pipeline_options(options, train=train, stored_dtype=stored_dtype)
+    settings = pipeline_settings(options, train=train, stored_dtype=stored_dtype)
+    command = pipeline_command("graft-train-pipeline", settings, graph, step)
+    return checked_diagnostics(run_to_end(command))
+
+
+def pipeline_command(
+    pipeline: str, settings: Mapping[str, Any], graph: Path, step: Path
+) -> list[str | Path]:
     # The paths that regexes match can be more than a command line holds.
     arguments = step.with_suffix(".arguments")
-    escaped = re.sub(r"""[\s"'\\]""", r"\\\g<0>", f"--graft-train-pipeline={pipeline}")
+    escaped = re.sub(r"""[\s"'\\]""", r"\\\g<0>", f"--{pipeline}={_spell_settings(settings)}")
     arguments.write_bytes(os.fsencode(escaped))
     flags = [f"@{arguments}", "--mlir-print-op-on-diagnostic=false"]
     # The graph and the step are both verified as they are read. Doing so after every pass as well
     # would nearly double the time.
     flags.append("--verify-each=false")
-    return _run_quietly("graft-opt", graph, *flags, "--emit-bytecode", "-o", step)
+    return [find_tool("graft-opt"), graph, *flags, "--emit-bytecode", "-o", step]
 
 
 def translate(step: Path, program: Path) -> list[Diagnostic]:
     return _run_quietly("graft-translate", "--graft-to-program", step, "-o", program)
 
 
-def _limit_named_by(oversized_compilation: Callable[[], object]) -> int:
-    try:
-        oversized_compilation()
-    except InputError as error:
-        if limit := _MESH_LIMIT.search(str(error)):
-            return int(limit[1])
-        raise
-    return MAX_AXIS_SIZE
+def _spell_settings(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{key}={_spelled(it)}" for key, it in settings.items() if it is not None)
 
 
 def _spelled(value: object) -> str:
+    if isinstance(value, Path):
+        for quote in "\"'":
+            if quote not in str(value):
+                return f"{quote}{value}{quote}"
+        raise InputError(f"the compiler cannot take a path with both kinds of quotes: {value}")
     if not isinstance(value, str):
         return str(value).lower()
     # MLIR's option parser has quotes but no escapes; a regex can spell a quote by its code.
@@ -197,9 +176,13 @@ def run_tool(name: str, *arguments: str | Path) -> None:
 
 
 def _run_quietly(name: str, *arguments: str | Path) -> list[Diagnostic]:
-    result = run_to_end([find_tool(name), *arguments])
+    return checked_diagnostics(run_to_end([find_tool(name), *arguments]))
+
+
+def checked_diagnostics(result: subprocess.CompletedProcess[str]) -> list[Diagnostic]:
+    """A tool's warnings and remarks. Raises its errors."""
     diagnostics = parse_diagnostics(result.stderr)
     if result.returncode != 0:
         cause = "\n".join(texts_of(diagnostics, "error")) or result.stderr.strip()
-        raise failure(name, result.returncode, cause)
+        raise failure(Path(result.args[0]).name, result.returncode, cause)
     return diagnostics

@@ -24,12 +24,7 @@ _ONE_PROCESS = Launch(ranks=1)
 
 def describe_machine(device: str) -> dict[str, Any]:
     """Raises `InputError` if `device` is not usable."""
-    return ask("--machine", device)
-
-
-def ask(flag: str, argument: str | Path) -> dict[str, Any]:
-    """The JSON object with which `graft-run` answers."""
-    result = run_to_end([find_tool(_TOOL), flag, argument])
+    result = run_to_end([find_tool(_TOOL), "--machine", device])
     if result.returncode != 0:
         cause = result.stderr.strip().replace(f"{_TOOL}: error: ", "")
         raise failure(_TOOL, result.returncode, cause)

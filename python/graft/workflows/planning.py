@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from graft.options import Options
-from graft.planning.cost import Step
-from graft.planning.mesh_search import RankedMesh
+from graft.planning.choice import RankedMesh, Step
 from graft.planning.needs import RankNeeds
 from graft.runs.build import open_build
 from graft.runs.goal import Goal
@@ -29,19 +28,11 @@ class Plan:
     def largest(self) -> RankNeeds:
         return max(self.ranks, key=lambda rank: rank.peak_memory_bytes)
 
-    def flops(self, rank: RankNeeds) -> int:
-        """In a step, if every token is supervised."""
-        return round(rank.work.flops.total * self.step.tokens)
-
-    def bytes_sent(self, rank: RankNeeds) -> dict[str, int]:
-        """In a step, by axis of the mesh."""
-        return {axis: self.step.bytes_of(sent) for axis, sent in rank.work.traffic.items()}
-
 
 def plan(options: Options) -> Plan:
     with open_build(options, Goal.PLAN, train=True) as build:
-        assert build.choice is not None
-        needs, budget = build.choice.probe.needs, build.choice.budget
+        needs, budget = build.choice.needs, build.choice.budget
+        assert needs is not None
         return Plan(
             options=build.options,
             peak_memory_bytes=needs.peak_memory_bytes,

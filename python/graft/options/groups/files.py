@@ -17,7 +17,8 @@ class FileOptions:
         str,
         Spec(
             kinds.MODEL,
-            "A Hugging Face name or folder, or a .pt2; with an adapter, by default its base.",
+            "A Hugging Face name or folder, a .pt2, or for `plan` and `compile` an exported .mlir; "
+            "with an adapter, by default its base.",
             ON_A_MODEL,
         ),
     ] = ""

@@ -7,8 +7,7 @@ from typing import Annotated, ClassVar
 from graft.options import kinds
 from graft.options.spec import RUNNING, OnResume, Spec
 
-MAX_AXIS_SIZE = 4096
-_AXIS_SIZE = kinds.integer(1, MAX_AXIS_SIZE)
+_AXIS_SIZE = kinds.integer(1, 4096)
 
 
 @dataclass(frozen=True, kw_only=True)

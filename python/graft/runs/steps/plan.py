@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graft.adapter.config import check_targets
+from graft.errors import InputError
 from graft.model import quantization, weights
 from graft.model.folder import CONFIG
 from graft.options import Options
@@ -11,18 +12,17 @@ from graft.options.mesh import describe_ranks, ranks_of, warn_of_idle_settings
 from graft.options.schedule import total_steps
 from graft.output.full_model import check_all_trainable
 from graft.planning.budget import check_host_memory, find_budget
-from graft.planning.choice import Choice, choose
-from graft.planning.mesh_search import describe_ranking
-from graft.planning.probes import Prober, threads_a_rank
-from graft.planning.settings import Choices, describe_settings, warn_of_idle_savings
-from graft.planning.task import Task
+from graft.planning.choice import Choice, describe_ranking
+from graft.planning.planner import Task, choose
+from graft.planning.refusal import explain_refusal
+from graft.planning.settings import describe_settings, warn_of_idle_savings
 from graft.runs.goal import Goal
 from graft.runs.steps.data import Data
 from graft.runs.steps.model import Model
 from graft.runs.steps.options import Request
 from graft.support.console import count, format_bytes, say, warn
 from graft.support.files import read_json_object
-from graft.toolchain.compiler import PROGRAM, Program, compile_graph
+from graft.toolchain.compiler import PROGRAM, Program
 from graft.toolchain.diagnostics import report
 from graft.toolchain.mpirun import Launch
 
@@ -32,8 +32,7 @@ class Compiled:
     # With nothing left on auto.
     options: Options
     program: Program
-    # None if there was nothing to choose, or to plan for.
-    choice: Choice | None
+    choice: Choice
 
 
 def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compiled:
@@ -51,7 +50,8 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
         f"Compiling for {'a GPU' if options.device == 'cuda' else 'the CPU'}: {options.dtype}, "
         f"quantization {quantization.describe(options)}"
     )
-    task = Task(data.graph, train, _stored_dtype(model, request.goal), data.statistics, earlier)
+    stored_dtype = _stored_dtype(model, request.goal)
+    task = Task(data.graph.path, train, stored_dtype, data.statistics, earlier)
     compiled = compile_task(task, options, folder, request.goal)
     warn_of_idle_settings(compiled.options, train=train)
     if options.full_finetune:
@@ -73,34 +73,32 @@ def compile_task(task: Task, options: Options, folder: Path, goal: Goal) -> Comp
     is_for_later = goal in (Goal.JOB, Goal.PROGRAM)
     is_here = not is_for_later and Launch(ranks_of(options), options.hostfile).fits_this_machine
     budget = find_budget(options, for_this_machine=is_here)
-    if is_for_later and not (budget or options.devices):
-        # With nothing to choose, a program for another machine needs no back end on this one.
-        options = Choices(task, options).fastest.applied_to(options)
-        program = compile_graph(
-            task.graph.path, options, folder, train=task.train, stored_dtype=task.stored_dtype
-        )
-        _summarize(options)
-        return Compiled(options, program, None)
+    # With nothing to choose, a program for another machine needs no back end on this one.
+    choice = choose(task, options, budget, folder / PROGRAM, measure=not is_for_later)
+    if budget and choice.shortfall:
+        refusal = explain_refusal(choice.shortfall, budget, task.data)
+        if goal is not Goal.PLAN or options.max_memory is not None:
+            raise InputError(refusal)
+        warn(refusal)
 
-    prober = Prober(task, folder)
-    must_fit = goal is not Goal.PLAN or options.max_memory is not None
-    choice = choose(prober, options, budget, must_fit=must_fit)
-    options, needs = choice.probe.options, choice.probe.needs
-    report(choice.probe.diagnostics)
-    if goal is Goal.RUN and is_here:
-        check_host_memory(options, needs)
-    if budget and not is_here and options.device == "cpu" and options.threads is None:
-        threads = count(threads_a_rank(options), "thread")
-        warn(f"the plan is for {threads} a rank, and more need more memory; set --threads")
+    report(choice.diagnostics)
+    if needs := choice.needs:
+        if goal is Goal.RUN and is_here:
+            check_host_memory(choice.options, needs)
+        if budget and not is_here and options.device == "cpu" and options.threads is None:
+            threads = count(needs.threads, "thread")
+            warn(f"the plan is for {threads} a rank, and more need more memory; set --threads")
     if goal is not Goal.PLAN:
-        if choice.meshes:
-            say(describe_ranking(choice.meshes))
-        _summarize(options)
-        peak = format_bytes(needs.peak_memory_bytes)
-        say(f"Planned peak memory: {peak} a rank" + (f", within {budget}" if budget else ""))
-    return Compiled(options, Program.read(prober.keep_only(choice.probe, folder / PROGRAM)), choice)
+        _summarize(choice)
+    return Compiled(choice.options, Program.read(folder / PROGRAM), choice)
 
 
-def _summarize(options: Options) -> None:
-    say(f"Mesh: {describe_ranks(options)}")
-    say(f"Settings: {describe_settings(options)}")
+def _summarize(choice: Choice) -> None:
+    if choice.meshes:
+        say(describe_ranking(choice.meshes))
+    say(f"Mesh: {describe_ranks(choice.options)}")
+    say(f"Settings: {describe_settings(choice.options)}")
+    if choice.needs:
+        peak = format_bytes(choice.needs.peak_memory_bytes)
+        within = f", within {choice.budget}" if choice.budget else ""
+        say(f"Planned peak memory: {peak} a rank{within}")

@@ -1,0 +1,71 @@
+#include "MeshEstimates.h"
+
+#include "Ladders.h"
+#include "StepTime.h"
+
+#include <algorithm>
+
+namespace graft::planner {
+
+using runtime::Traffic;
+
+/// A block gathers and scatters its tokens around its mixer and around its feed-forward part.
+static constexpr double kCollectivesPerPass = 4;
+/// The parts of memory that ZeRO shards, each with the lowest level that does.
+static constexpr std::array<std::pair<std::string_view, int64_t>, 4> kShardedFrom = {
+    {{"optimizer_state", 1}, {"gradients", 2}, {"adapters", 3}, {"weights", 3}}};
+
+static double getLargestShare(int64_t pieces, int64_t ranks) {
+  return pieces == 0 ? 1 : static_cast<double>(ceilDiv(pieces, ranks)) / pieces;
+}
+
+/// What the ranks that share out one copy send, for so many bytes of others' shards.
+static Traffic estimateShardTraffic(int64_t zero, double gradients, double weights) {
+  if (zero == 3)
+    return {.perMicroBatch = gradients + 2 * weights};
+  if (zero == 2)
+    return {.perMicroBatch = gradients, .perStep = gradients};
+  return {.perStep = 2 * gradients};
+}
+
+double MeshEstimates::getStepSeconds(const Parallelism &parallelism) const {
+  const Settings settings = Ladders(task, parallelism).getFastest();
+  const Mesh &mesh = parallelism.mesh;
+  const double tp = mesh[Axis::Tensor];
+  const double stageShare = getLargestShare(shape.blocks, mesh[Axis::Pipeline]);
+  const double share = getLargestShare(shape.heads, mesh[Axis::Tensor]) * stageShare;
+
+  const runtime::Flops &flops = alone.work.flops;
+  runtime::Work work;
+  // Stages take fewer blocks to make up for the head, which no stage can share.
+  const double excessLoss = std::max(flops.loss / tp - flops.total() * share, 0.0);
+  work.flops = {flops.forward * share, flops.backward * share, flops.loss * share + excessLoss};
+  const auto along = [&](Axis axis) -> Traffic & { return work.traffic[stringifyAxis(axis)]; };
+
+  const double tokenBytes = shape.width * (task.isBFloat16 ? 2 : 4);
+  const double passes = (flops.backward > 0 ? 2 : 1) + settings.recomputeShare;
+  along(Axis::Tensor).perToken =
+      kCollectivesPerPass * passes * shape.blocks * stageShare * tokenBytes * (1 - 1 / tp);
+  if (mesh[Axis::Pipeline] > 1)
+    along(Axis::Pipeline).perToken = 2 * mesh.chunks * tokenBytes / tp;
+
+  const double shards = parallelism.zero != 0 ? mesh[Axis::DataShard] : 1;
+  const double gradients = alone.memory["gradients"] * share;
+  const double weights = (alone.memory["weights"] + alone.memory["adapters"]) * share;
+  along(Axis::DataShard) = estimateShardTraffic(parallelism.zero, gradients * (1 - 1 / shards),
+                                                weights * (1 - 1 / shards));
+  along(Axis::DataReplica).perStep = 2 * gradients / shards * (1 - shards / mesh[Axis::Data]);
+  return estimateStepSeconds(task, {parallelism, settings}, {&work, 1});
+}
+
+double MeshEstimates::getLeastBytes(const Parallelism &parallelism) const {
+  const Mesh &mesh = parallelism.mesh;
+  double bytes = alone.memory["libraries"];
+  for (const auto &[part, level] : kShardedFrom) {
+    const double shards = parallelism.zero >= level ? mesh[Axis::DataShard] : 1;
+    bytes += alone.memory[part] / (mesh[Axis::Tensor | Axis::Pipeline] * shards);
+  }
+  return bytes;
+}
+
+} // namespace graft::planner
