@@ -1,13 +1,18 @@
 """Fixtures for the package's tests and the end-to-end tests alike."""
 
+import gc
 import json
 import os
 import shutil
+import tempfile
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+from forked_workers import ForkedWorkers
 from graft.cli import main
+from graft.support import processes, worker
 from graft.support.processes import find_tool
 
 # Threads that spin for long make tiny steps many times slower on a busy machine. This must be set
@@ -15,6 +20,8 @@ from graft.support.processes import find_tool
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 # The tests mean the CPU by `--device auto`, also on a machine with a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+
+IS_PARALLEL = "PYTEST_XDIST_WORKER" in os.environ
 
 
 @dataclass
@@ -44,6 +51,22 @@ def pytest_addoption(parser):
     parser.addoption("--drawn-graphs", default="0:100", metavar="FIRST:END", help="their seeds")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The libraries' millions of objects stay, so the garbage collector need never visit them."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def pytest_unconfigure():
+    # Or Triton reports its objects as leaks.
+    gc.unfreeze()
+
+
 def pytest_collection_modifyitems(config, items):
     if not config.getoption("--exhaustive"):
         config.hook.pytest_deselected(
@@ -54,9 +77,48 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _isolated_cache(tmp_path_factory):
+    """Parallel sessions share their exports."""
+    cache, root = tmp_path_factory.mktemp("cache"), tmp_path_factory.getbasetemp()
+    exports = (root.parent if IS_PARALLEL else root) / "exports"
+    exports.mkdir(exist_ok=True)
+    (cache / "exports").symlink_to(exports)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("GRAFT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("GRAFT_CACHE_DIR", str(cache))
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_mpi_folder():
+    """mpirun fails if another removes their common folder just as it starts."""
+    # Not under pytest's folder, whose path may be too long for a socket.
+    with tempfile.TemporaryDirectory() as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("OMPI_MCA_orte_tmpdir_base", folder)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _forked_workers():
+    with closing(ForkedWorkers()) as workers, pytest.MonkeyPatch.context() as patch:
+        patch.setattr(worker, "child_process", workers.child_process)
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _quick_children():
+    """To have a child die with its parent, Python must copy the parent's page tables.
+
+    With PyTorch imported that takes longer than most tools run. The tests of what a killed command
+    leaves behind start it as a process of its own.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(processes, "_die_with_parent", lambda ending: None)
+        yield
+
+
+@pytest.fixture
+def fresh_workers(monkeypatch):
+    """For tests of how workers start and end."""
+    monkeypatch.setattr(worker, "child_process", processes.child_process)
 
 
 @pytest.fixture(scope="session")

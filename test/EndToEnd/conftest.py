@@ -11,6 +11,9 @@ from laboratory import Lab
 from nccl_log import NcclLog
 from safetensors.torch import load_file, save_file
 
+# The models are too small to gain from threads, and other sessions need the cores.
+torch.set_num_threads(1)
+
 
 @pytest.fixture(scope="session", autouse=True)
 def _portable_bitsandbytes():

@@ -8,7 +8,7 @@ import checkpoint_jobs
 import graft_runs
 import oracle
 import tiny_models
-from graft.model.export_cache import export_graph
+from graft.model.export_cache import cached_graph, export_graph
 from matching import BFLOAT16_STEPS, assert_matches, bfloat16_limits
 
 
@@ -24,7 +24,8 @@ class Lab:
         folder = self._new_folder("model")
         tiny_models.write_model(model, folder)
         # With PyTorch already imported, this is far quicker than the command's own worker.
-        export_graph(folder)
+        if not cached_graph(folder):
+            export_graph(folder)
         return folder
 
     def adapter_dir(self, model, targets, fields="{}"):

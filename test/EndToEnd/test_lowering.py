@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 from families import ELEVEN
 from graft.data import IGNORED
-from graft.model.export_cache import export_graph
+from graft.model.export_cache import graph_of
 from matching import BFLOAT16_RATIO, TOLERANCES, distance
 from mlir_runner import Main
 from recipes import GPT2, LLAMA, Recipe
@@ -21,7 +21,7 @@ MIXED = "q_proj=fp8;k_proj=fp8_e5m2;up_proj=fp12;gate_proj=fp4;o_proj=nf4"
 def lowered_step(lab, recipe, *passes):
     """The loss and the gradients of the recipe's first step, from the runtime's own weights."""
     held = lab.graft(recipe).dump
-    main = Main(export_graph(lab.model_dir(recipe.model)).path.read_text(), *passes, slots=held)
+    main = Main(graph_of(lab.model_dir(recipe.model)).path.read_text(), *passes, slots=held)
     if "@prepare" in main.module:
         main.call("prepare")
 

@@ -38,7 +38,7 @@ def test_the_callback_sees_each_step_and_the_adapter_evaluates(run, tmp_path):
     assert api.evaluate(**files, dtype="float32").loss == pytest.approx(steps[2].eval_loss)
 
 
-def test_an_exception_in_the_callback_ends_the_run(run):
+def test_an_exception_in_the_callback_ends_the_run(run, fresh_workers):
     children = set(psutil.Process().children())
     with pytest.raises(ZeroDivisionError):
         api.train(**run, max_steps=10**8, on_step=lambda step: 1 / (2 - step.step))

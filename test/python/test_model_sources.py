@@ -11,7 +11,7 @@ import torch
 from graft.data.tokenizer import Tokenizer
 from graft.errors import InputError
 from graft.model import conversion
-from graft.model.export_cache import cached_graph, export_graph
+from graft.model.export_cache import cached_graph, export_graph, graph_of
 from graft.model.folder import copy_tokenizer
 from graft.model.location import find_model, model_folder
 from graft.model.weights import weight_files
@@ -111,7 +111,7 @@ def pickled(gpt2, tmp_path):
 def test_bin_weights_are_converted_once_and_give_the_same_loss(pickled, gpt2, graft, jsonl):
     folder, tensors = pickled
     torch.save(tensors, folder / "pytorch_model.bin")
-    export_graph(gpt2)
+    graph_of(gpt2)
     before = sorted(folder.iterdir())
     runs = [
         graft("eval", "--model", model, "--data", jsonl(ROW)) for model in (gpt2, folder, folder)
@@ -279,7 +279,7 @@ def test_a_tokenizer_larger_than_the_embedding(tmp_path, capsys, name):
 def test_the_warning_comes_before_training(llama, graft, jsonl, tmp_path):
     folder = shutil.copytree(llama, tmp_path / "model")
     (folder / "added_tokens.json").write_text('{"<new>": 5000}')
-    export_graph(folder)
+    graph_of(folder)
     result = graft("train", "--model", folder, "--data", jsonl(ROW), "--output-dir", tmp_path / "o")
     assert result.status == 0
     assert result.err.index("warning: the tokenizer has 5,001") < result.err.index("Compiling")

@@ -12,7 +12,7 @@ from graft.adapter.tokenizer import has_own_tokenizer
 from graft.data import DataSource
 from graft.data.records.forms import Completion, Text
 from graft.model import fingerprint, weights
-from graft.model.export_cache import export_graph
+from graft.model.export_cache import graph_of
 from graft.options import resolve_options
 from graft.options.saved import SAVED_OPTIONS, saved_form
 from graft.options.table import SPECS
@@ -36,7 +36,7 @@ def data(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(llama, data, tmp_path_factory):
     """In NF4, with a checkpoint of each of its two steps."""
-    export_graph(llama)
+    graph_of(llama)
     return api.train(
         **{"model": llama, "data": data, "eval_data": data, "max_steps": 2, "save_steps": 1},
         **{"quant": "nf4", "dtype": "float32", "max_length": 20, "learning_rate": 1e-2},
@@ -242,7 +242,7 @@ def test_every_option_that_reads_rows_is_inherited_or_names_an_input():
 
 
 def test_peft_finds_a_base_that_was_named_from_home(llama, data, tmp_path, monkeypatch):
-    export_graph(llama)
+    graph_of(llama)
     monkeypatch.setenv("HOME", str(llama.parent))
     (tmp_path / "run.yaml").write_text(f"model: ~/{llama.name}\n")
     api.train(tmp_path / "run.yaml", data=data, output_dir=tmp_path / "out")

@@ -7,7 +7,7 @@ import shutil
 import pytest
 import torch
 from graft import api
-from graft.model.export_cache import export_graph
+from graft.model.export_cache import graph_of
 from graft.runs import checkpoints
 from safetensors.torch import load_file, save_file
 from transformers import AutoConfig, AutoModelForCausalLM
@@ -22,7 +22,7 @@ def write_model(folder, model_type, dtype=torch.float32, **settings):
     torch.manual_seed(0)
     config = AutoConfig.for_model(model_type, **SIZES | settings)
     AutoModelForCausalLM.from_config(config).to(dtype).save_pretrained(folder)
-    export_graph(folder)
+    graph_of(folder)
     return folder
 
 
@@ -77,7 +77,7 @@ def test_a_default_merge_keeps_a_small_update(jsonl, tmp_path):
 def test_a_saved_module_is_narrowed_without_bias(llama, data, tmp_path, dtype):
     model, run = tmp_path / "model", tmp_path / "run"
     AutoModelForCausalLM.from_pretrained(llama, dtype=dtype).save_pretrained(model)
-    export_graph(model)
+    graph_of(model)
     api.train(model=model, data=data, modules_to_save="lm_head", output_dir=run)
     tensors = load_file(run / "adapter_model.safetensors")
     # Each lies an eighth of the way from one value of the type to the next.
@@ -103,7 +103,7 @@ def neox(folder, _):
 
 def gpt2_without_prefix(folder, gpt2):
     shutil.copytree(gpt2, folder)
-    export_graph(folder)
+    graph_of(folder)
     rewrite(folder, {key.removeprefix("transformer."): it for key, it in weights_of(gpt2).items()})
 
 
@@ -143,7 +143,7 @@ def test_a_tied_config_beside_two_different_tensors(data, tmp_path):
     rewrite(model, tensors)
     config = json.loads((model / "config.json").read_text()) | {"tie_word_embeddings": True}
     (model / "config.json").write_text(json.dumps(config))
-    export_graph(model)
+    graph_of(model)
 
     options = {"model": model, "data": data, "dtype": "float32"}
     assert api.evaluate(**options).loss == pytest.approx(loss_in_transformers(model), rel=1e-5)
@@ -159,7 +159,7 @@ def test_a_tied_config_beside_two_different_tensors(data, tmp_path):
     ids=["one", "two", "full", "mesh"],
 )
 def test_a_result_whose_loss_is_not_finite_is_a_failure(graft, llama, data, tmp_path, more):
-    export_graph(llama)
+    graph_of(llama)
     files = ("--model", llama, "--data", data, "--output-dir", tmp_path / "out")
     result = graft("train", *files, "--learning-rate", 1e30, *more)
     assert result.status == 1
@@ -170,7 +170,7 @@ def test_a_result_whose_loss_is_not_finite_is_a_failure(graft, llama, data, tmp_
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16, torch.float16])
 def test_a_base_weight_that_is_not_finite_is_named(graft, llama, data, tmp_path, dtype):
     model = shutil.copytree(llama, tmp_path / "model")
-    export_graph(model)
+    graph_of(model)
     tensors = {key: it.to(dtype) for key, it in weights_of(model).items()}
     tensors[UP][5, 7] = torch.nan
     tensors["lm_head.weight"][0, 0] = torch.finfo(dtype).min
@@ -182,7 +182,7 @@ def test_a_base_weight_that_is_not_finite_is_named(graft, llama, data, tmp_path,
 
 
 def test_a_path_that_is_not_utf8_is_named(graft, llama, data, tmp_path, monkeypatch):
-    export_graph(llama)
+    graph_of(llama)
     latin = tmp_path / os.fsdecode(b"caf\xe9")
     model = shutil.copytree(llama, latin / "model")
     for base, output in ((model, tmp_path / "out"), (llama, latin / "out")):
