@@ -11,7 +11,7 @@ option(GRAFT_WITH_MPI "Let graft-run run meshes, with Open MPI" ON)
 option(GRAFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_WERROR "Treat warnings as errors" OFF)
 option(GRAFT_USE_CCACHE "Compile through ccache, if it is installed" OFF)
-option(GRAFT_UNITY "Compile the files of a folder together, which is several times quicker" ON)
+option(GRAFT_UNITY "Compile files together, which is several times quicker" ON)
 option(GRAFT_INSTALL "Install the tools, the libraries and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_WHEEL "Install self-contained tools instead, for a Python wheel" OFF)
 
@@ -20,6 +20,7 @@ if(GRAFT_USE_CCACHE)
   include(cmake/Ccache.cmake)
 endif()
 include(cmake/Sanitizers.cmake)
+include(cmake/Unity.cmake)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -32,18 +33,6 @@ function(graft_configure_target target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_compile_options(${target} PRIVATE
     -Wall -Wextra -Wno-unused-parameter $<$<BOOL:${GRAFT_WERROR}>:-Werror>)
-endfunction()
-
-# Most of a file's time goes to its headers, so the files of each folder become one unit. Their
-# private names must then differ.
-function(graft_compile_by_folder target)
-  get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    get_filename_component(folder ./${source} DIRECTORY)
-    string(MAKE_C_IDENTIFIER ${folder} group)
-    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
-  endforeach()
-  set_target_properties(${target} PROPERTIES UNITY_BUILD ${GRAFT_UNITY} UNITY_BUILD_MODE GROUP)
 endfunction()
 
 if(GRAFT_BUILD_TESTS)

@@ -2,6 +2,7 @@
 
 set(GRAFT_SANITIZERS "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 option(GRAFT_WITH_LIBFUZZER "Link the fuzzers to Clang's libFuzzer" OFF)
+option(GRAFT_FUZZER_COVERAGE "Tell libFuzzer which code an input reaches" OFF)
 
 if(GRAFT_SANITIZERS)
   add_compile_options(-fsanitize=${GRAFT_SANITIZERS} -fno-sanitize-recover=all

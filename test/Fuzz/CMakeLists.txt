@@ -38,7 +38,7 @@ graft_add_fuzzer(program SOURCES FencedBackend.cpp ProgramFuzzer.cpp
 graft_add_fuzzer(safetensors SOURCES SafetensorsFuzzer.cpp
   SEEDS ${fixtures}/*/*.safetensors ${PROJECT_SOURCE_DIR}/test/Runtime/Inputs/*.safetensors)
 
-if(GRAFT_WITH_LIBFUZZER)
+if(GRAFT_FUZZER_COVERAGE)
   # Coverage guides the search. The inner loops are left out: they decide nothing about a file, and
   # would be many times slower.
   foreach(library GraftRuntime GraftRuntimeCPU)

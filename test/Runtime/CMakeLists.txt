@@ -22,6 +22,7 @@ add_executable(graft-runtime-tests
   Weights/PartLoadingTest.cpp
   Weights/WeightsTest.cpp)
 graft_configure_target(graft-runtime-tests)
+graft_compile_together(graft-runtime-tests)
 target_include_directories(graft-runtime-tests PRIVATE . ${PROJECT_SOURCE_DIR}/lib/Runtime)
 target_link_libraries(graft-runtime-tests PRIVATE
   GraftRuntime GraftRuntimeCPU GTest::gmock GTest::gtest_main)
@@ -29,11 +30,17 @@ add_dependencies(graft-runtime-tests graft-run)
 # These tests take far longer to optimize than to run.
 target_compile_options(graft-runtime-tests PRIVATE -O0)
 
-# Each on one file, so that the others compile the same in every checkout and ccache finds them.
-set_source_files_properties(Fixtures.cpp PROPERTIES
-  COMPILE_DEFINITIONS GRAFT_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs")
-set_source_files_properties(Training/JobTest.cpp PROPERTIES
-  COMPILE_DEFINITIONS GRAFT_RUN_PATH="$<TARGET_FILE:graft-run>")
+# Only on the files that need them, so that the others compile the same in every checkout and ccache
+# finds them. All get all of them, so that they make one unit.
+function(graft_define_test_paths)
+  set(folder ${PROJECT_SOURCE_DIR}/test/Runtime)
+  set_property(SOURCE ${folder}/Fixtures.cpp ${folder}/MPI/MeshJobTest.cpp
+    ${folder}/Training/JobTest.cpp TARGET_DIRECTORY graft-runtime-tests
+    APPEND PROPERTY COMPILE_DEFINITIONS ${ARGN})
+endfunction()
+graft_define_test_paths(
+  GRAFT_TEST_INPUTS="${CMAKE_CURRENT_SOURCE_DIR}/Inputs"
+  GRAFT_RUN_PATH="$<TARGET_FILE:graft-run>")
 
 include(GoogleTest)
 gtest_discover_tests(graft-runtime-tests DISCOVERY_MODE PRE_TEST)

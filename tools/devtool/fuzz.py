@@ -40,7 +40,7 @@ def _fuzz(name: str, seconds: int) -> bool:
         script = _SOURCES / "mutate_ir.py"
         return succeeds(python_env.PYTHON, script, tools, corpus, _FINDINGS, f"--seconds={seconds}")
 
-    programs = sanitize.build("asan", f"graft-fuzz-{name}")
+    programs = sanitize.build("asan-fuzz", f"graft-fuzz-{name}")
     fuzzer = programs / f"graft-fuzz-{name}"
     sanitize.detect_leaks_if_possible(fuzzer)
     seeds = (programs.parent / "test" / "Fuzz" / f"{name}.seeds").read_text().splitlines()

@@ -1,12 +1,11 @@
 """Format, lint, type and import checks."""
 
-import fcntl
 import tomllib
 from collections.abc import Sequence
 from pathlib import Path
 
 from devtool import cmake, generate, packages, python_env, tidy
-from devtool.shell import ROOT, DevError, output_of, say, succeeds
+from devtool.shell import ROOT, DevError, locked, output_of, say, succeeds
 
 _LAUNCHER = ROOT / "tools" / "dev"
 _RUNTIME_FOLDERS = {
@@ -89,10 +88,8 @@ def _prepare_build(*, needs_mlir: bool) -> Path:
     """Compile commands and generated headers, in a folder that no running build is using."""
     preset = cmake.PRESET if needs_mlir else "runtime"
     folder = ROOT / "build" / f"lint-{preset}"
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        cmake.configure(preset, folder, "-DGRAFT_UNITY=OFF")
+    with locked(folder / "lock"):
+        cmake.configure(preset, folder, "-DGRAFT_UNITY=ON")
         if needs_mlir:
             output_of("cmake", "--build", folder, "--target", "graft-generated")
     return folder

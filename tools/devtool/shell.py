@@ -1,9 +1,12 @@
 """The checkout's places, and running other programs."""
 
+import fcntl
 import os
 import shlex
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -25,6 +28,15 @@ def parallel_jobs() -> int:
     if level := os.environ.get("CMAKE_BUILD_PARALLEL_LEVEL"):
         return int(level)
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Waits until no other command holds the lock at `path`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def succeeds(*command: Argument) -> bool:

@@ -1,7 +1,13 @@
-"""Runs clang-tidy in parallel, and remembers the translation units that were clean."""
+"""Runs clang-tidy in parallel, and remembers the translation units that were clean.
 
+It takes the build's units, most of which join several files (cmake/Unity.cmake). Some checks look
+only at a unit's main file, so the files' texts are put one after the other, and not included.
+"""
+
+import bisect
 import functools
 import hashlib
+import itertools
 import json
 import re
 import shlex
@@ -9,7 +15,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from devtool.shell import CACHE, ROOT, attempt, output_of, parallel_jobs, say
@@ -18,15 +24,21 @@ _TIDY = "clang-tidy-22"
 _CLANG = "clang++-22"
 # The build's compiler may be GCC.
 _EXTRA_FLAG = "-Wno-unknown-warning-option"
+_CONFIG = ROOT / ".clang-tidy"
 _CLEAN_UNITS = CACHE / "clang-tidy"
 _CMAKE_HEADER = "cmake_pch.hxx"
 # Precompiling takes about as long as it saves in checking two units.
 _UNITS_TO_REPAY_PRECOMPILING = 3
+_UNITY_FOLDER = "Unity"
+# A directive about a macro makes readability-duplicate-include forget the includes so far.
+_BETWEEN_FILES = "#undef GRAFT_BETWEEN_FILES\n"
 
 
 @dataclass(frozen=True)
 class _Unit:
+    # The file that the build compiles, and the checkout's files that it stands for.
     source: Path
+    parts: tuple[Path, ...]
     # Without the compiler, the source and the output.
     flags: tuple[str, ...]
     folder: Path
@@ -44,8 +56,14 @@ def check(files: Sequence[Path], build: Path) -> bool:
         for entry in entries
         if " -x cu " not in entry["command"] and _CMAKE_HEADER not in entry["file"]
     ]
-    if wanted <= {unit.source for unit in units}:
-        units = [unit for unit in units if unit.source in wanted]
+    if wanted <= {part for unit in units for part in unit.parts}:
+        units = [
+            replace(unit, parts=parts)
+            for unit in units
+            if (parts := tuple(part for part in unit.parts if part in wanted))
+        ]
+    # The longest first, so that no core is left alone at the end.
+    units.sort(key=lambda unit: -sum(part.stat().st_size for part in unit.parts))
 
     with ThreadPoolExecutor(parallel_jobs()) as pool, tempfile.TemporaryDirectory() as scratch:
         inputs = dict(zip(units, pool.map(_inputs_of, units), strict=True))
@@ -77,14 +95,21 @@ def _parse(entry: dict[str, str]) -> _Unit:
         position = arguments.index(header)
         del arguments[position - 1 : position + 1]
         arguments.remove("-fpch-preprocess")
-    return _Unit(Path(entry["file"]), (*arguments, _EXTRA_FLAG), Path(entry["directory"]), preamble)
+    source, flags = Path(entry["file"]), (*arguments, _EXTRA_FLAG)
+    return _Unit(source, _parts_of(source), flags, Path(entry["directory"]), preamble)
+
+
+def _parts_of(source: Path) -> tuple[Path, ...]:
+    if source.parent.parent.name != _UNITY_FOLDER:
+        return (source,)
+    return tuple(ROOT / name for name in re.findall(r'#include "(.*)"', source.read_text()))
 
 
 def _precompile(units: Sequence[_Unit], scratch: Path) -> dict[_Unit, Path]:
     """Clang's form of the build's precompiled headers, which halves the time of a unit."""
     groups: dict[tuple[str, frozenset[str]], list[_Unit]] = defaultdict(list)
     for unit in units:
-        groups[unit.preamble, frozenset(unit.flags)].append(unit)
+        groups[unit.preamble, frozenset(unit.flags) - {f"-I{ROOT}"}].append(unit)
 
     headers: dict[_Unit, Path] = {}
     for index, group in enumerate(groups.values()):
@@ -93,7 +118,7 @@ def _precompile(units: Sequence[_Unit], scratch: Path) -> dict[_Unit, Path]:
             continue
         source, header = scratch / f"{index}.hpp", scratch / f"{index}.pch"
         source.write_text(first.preamble)
-        compiler = (_CLANG, *first.flags, "-fpch-instantiate-templates")
+        compiler = (_CLANG, *first.flags, "-fpch-instantiate-templates", "-xc++-header")
         # If it does not compile, the units' own checks say why.
         if attempt(*compiler, source, "-o", header, cwd=first.folder).returncode == 0:
             headers |= dict.fromkeys(group, header)
@@ -109,22 +134,62 @@ def _inputs_of(unit: _Unit) -> list[Path]:
 
 def _fingerprint(unit: _Unit, inputs: Sequence[Path], build: Path) -> str:
     """The same in every checkout that would get the same findings."""
-    configs = [folder / ".clang-tidy" for folder in unit.source.parents]
-    files = [*inputs, *(path for path in configs if path.is_relative_to(ROOT) and path.exists())]
-    text = "\n".join([_version(), *unit.flags, *(f"{path} {_digest(path)}" for path in files)])
+    files = [*inputs, _CONFIG]
+    digests = (f"{path} {_digest(path)}" for path in files)
+    text = "\n".join([_version(), *unit.flags, *map(str, unit.parts), *digests])
     portable = text.replace(str(build), "BUILD").replace(str(ROOT), "ROOT")
     return hashlib.sha256(portable.encode()).hexdigest()
 
 
 def _check_unit(unit: _Unit, mark: Path, header: Path | None) -> bool:
-    flags = [*unit.flags, "-include-pch", str(header)] if header else unit.flags
-    result = attempt(_TIDY, "--quiet", unit.source, "--", *flags, cwd=unit.folder)
-    if result.returncode != 0:
-        print(result.stdout or result.stderr, end="", flush=True)
+    flags = [*unit.flags, "-include-pch", str(header)] if header else [*unit.flags]
+    if len(unit.parts) == 1:
+        findings = _findings(unit.parts[0], flags, unit.folder)
+    else:
+        findings = _findings_together(unit.parts, flags, unit.folder)
+    if findings is not None:
+        print(findings, end="", flush=True)
         return False
     mark.parent.mkdir(parents=True, exist_ok=True)
     mark.touch()
     return True
+
+
+def _findings(source: Path, flags: Sequence[str], folder: Path) -> str | None:
+    options = ("--quiet", f"--config-file={_CONFIG}")
+    result = attempt(_TIDY, *options, source, "--", *flags, cwd=folder)
+    return None if result.returncode == 0 else result.stdout or result.stderr
+
+
+def _findings_together(parts: Sequence[Path], flags: Sequence[str], folder: Path) -> str | None:
+    """As from a file that holds all `parts`, but with their own names and line numbers."""
+    texts = [f"{_movable_text(part).rstrip()}\n{_BETWEEN_FILES}" for part in parts]
+    starts = list(itertools.accumulate((text.count("\n") for text in texts), initial=0))
+
+    def own_place(match: re.Match[str]) -> str:
+        line = int(match["line"])
+        index = bisect.bisect_left(starts, line) - 1
+        return f"{parts[index]}:{line - starts[index]}"
+
+    with tempfile.TemporaryDirectory() as scratch:
+        joined = Path(scratch, parts[0].name)
+        joined.write_text("".join(texts))
+        findings = _findings(joined, flags, folder)
+    if findings is None:
+        return None
+    placed = re.sub(rf"{re.escape(str(joined))}:(?P<line>\d+)", own_place, findings)
+    # The numbers beside quoted lines are those of the joined file.
+    return re.sub(r"^ *\d* \|", "    |", placed, flags=re.MULTILINE)
+
+
+def _movable_text(source: Path) -> str:
+    """With whole paths for the headers that it finds by its own place."""
+
+    def include(match: re.Match[str]) -> str:
+        header = source.parent / match[1]
+        return f'#include "{header}"' if header.is_file() else match[0]
+
+    return re.sub(r'^#include "(.*?)"', include, source.read_text(), flags=re.MULTILINE)
 
 
 @functools.cache

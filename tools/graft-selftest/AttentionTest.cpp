@@ -1,4 +1,4 @@
-#include "Harness.h"
+#include "Matrix.h"
 #include "graft/Runtime/Random.h"
 
 #include <numeric>
@@ -57,17 +57,11 @@ struct Reference {
 
 private:
   double dot(const double *lhs, const double *rhs) const {
-    double sum = 0;
-    for (int64_t i = 0; i < settings.headSize; ++i)
-      sum += lhs[i] * rhs[i];
-    return sum;
+    return selftest::dot(lhs, rhs, settings.headSize);
   }
 
   void addScaled(double *sums, double *masses, double factor, const double *terms) const {
-    for (int64_t i = 0; i < settings.headSize; ++i) {
-      sums[i] += factor * terms[i];
-      masses[i] += std::abs(factor * terms[i]);
-    }
+    selftest::addScaled(sums, masses, factor, terms, settings.headSize);
   }
 
   double capped(double score) const {

@@ -8,6 +8,7 @@ add_executable(graft-selftest
   Harness.cpp
   HeadTest.cpp
   LossTest.cpp
+  Matrix.cpp
   NormTest.cpp
   OptimizerTest.cpp
   PartTest.cpp
@@ -17,8 +18,11 @@ add_executable(graft-selftest
   Tally.cpp
   graft-selftest.cpp)
 graft_configure_target(graft-selftest)
-# Optimizing the cases would cost more time than it saves in running them.
+graft_compile_together(graft-selftest)
+# Optimizing the cases would cost more time than it saves in running them. Their loops over
+# elements are in these two files.
 target_compile_options(graft-selftest PRIVATE -O0)
+set_source_files_properties(Harness.cpp Matrix.cpp PROPERTIES COMPILE_OPTIONS -O2)
 target_link_libraries(graft-selftest PRIVATE GraftRuntimePlatforms GTest::gtest)
 if(GRAFT_WITH_MPI)
   target_link_libraries(graft-selftest PRIVATE GraftRuntimeMPI)

@@ -6,6 +6,7 @@
 #include <nlohmann/json.hpp>
 
 #include <atomic>
+#include <bit>
 #include <cstdlib>
 
 #if __has_include(<sanitizer/asan_interface.h>)
@@ -17,14 +18,14 @@
 
 static std::atomic<int64_t> allocationCount;
 
-void *operator new(size_t bytes) {
+[[gnu::noinline]] void *operator new(size_t bytes) {
   ++allocationCount;
   if (void *memory = std::malloc(bytes))
     return memory;
   throw std::bad_alloc();
 }
-void operator delete(void *memory) noexcept { std::free(memory); }
-void operator delete(void *memory, size_t) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void *memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void *memory, size_t) noexcept { std::free(memory); }
 
 namespace graft::runtime::selftest {
 namespace {
@@ -43,10 +44,23 @@ FloatFormat floatFormatOf(ElementType type) {
   return {type == BF16 ? 7 : 23, 127};
 }
 
+// `std::ilogb` and `std::ldexp` would take a fifth of the suite's time.
+constexpr int kDoubleFractionBits = 52, kDoubleBias = 1023;
+
+int exponentOf(double value) {
+  const auto bits = std::bit_cast<uint64_t>(std::abs(value));
+  return static_cast<int>(bits >> kDoubleFractionBits) - kDoubleBias;
+}
+
+double powerOfTwo(int exponent) {
+  const int biased = exponent + kDoubleBias;
+  return std::bit_cast<double>(static_cast<uint64_t>(biased) << kDoubleFractionBits);
+}
+
 /// The distance between the type's values around `value`.
 double spacingAt(ElementType type, double value) {
   auto [fractionBits, bias] = floatFormatOf(type);
-  return std::ldexp(1, std::max(std::ilogb(value), 1 - bias) - fractionBits);
+  return powerOfTwo(std::max(exponentOf(value), 1 - bias) - fractionBits);
 }
 
 double decodeShort(ElementType type, int bits) {
@@ -55,8 +69,8 @@ double decodeShort(ElementType type, int bits) {
   int fraction = bits & ((1 << fractionBits) - 1);
   double size = fraction == 0 ? INFINITY : NAN;
   if (exponent <= 2 * bias)
-    size = std::ldexp(fraction + (exponent > 0 ? 1 << fractionBits : 0),
-                      std::max(exponent, 1) - bias - fractionBits);
+    size = (fraction + (exponent > 0 ? 1 << fractionBits : 0)) *
+           powerOfTwo(std::max(exponent, 1) - bias - fractionBits);
   return bits >= 0x8000 ? -size : size;
 }
 
@@ -65,7 +79,7 @@ uint16_t encodeShort(ElementType type, double value) {
   double size = std::abs(roundTo(type, value));
   int bits = ((2 * bias + 1) << fractionBits) + (std::isnan(size) ? 1 : 0);
   if (std::isfinite(size))
-    bits = ((std::max(std::ilogb(size), 1 - bias) + bias - 1) << fractionBits) +
+    bits = ((std::max(exponentOf(size), 1 - bias) + bias - 1) << fractionBits) +
            static_cast<int>(size / spacingAt(type, size));
   return bits | (std::signbit(value) ? 0x8000 : 0);
 }
@@ -132,7 +146,7 @@ double roundTo(ElementType type, double value) {
     return value;
   double spacing = spacingAt(type, value);
   double rounded = std::nearbyint(value / spacing) * spacing;
-  return std::ilogb(rounded) > floatFormatOf(type).bias ? std::copysign(INFINITY, value) : rounded;
+  return exponentOf(rounded) > floatFormatOf(type).bias ? std::copysign(INFINITY, value) : rounded;
 }
 
 Values roundTo(ElementType type, Values values) {

@@ -3,13 +3,13 @@
 namespace graft::runtime::selftest {
 namespace {
 
-struct Reference {
+struct CrossEntropy {
   Values losses;
   Values gradient;
 };
 
-Reference crossEntropy(const Values &logits, const Values &labels, size_t classes) {
-  Reference reference{Values(labels.size()), Values(logits.size())};
+CrossEntropy crossEntropy(const Values &logits, const Values &labels, size_t classes) {
+  CrossEntropy reference{Values(labels.size()), Values(logits.size())};
   for (size_t token = 0; token < labels.size(); ++token) {
     if (labels[token] < 0)
       continue;
@@ -45,7 +45,7 @@ protected:
   }
 
   void checkUnfused(const Tensor &logits, const Tensor &labels) {
-    Reference expected = crossEntropy(read(logits), read(labels), logits.type.shape[1]);
+    CrossEntropy expected = crossEntropy(read(logits), read(labels), logits.type.shape[1]);
     const Tensor factors = random(F32, {kT}, -2, 2);
     expected.gradient = scaleRows(expected.gradient, read(factors));
     Tensor loss = perToken();
@@ -66,7 +66,7 @@ protected:
     Matrix inputs{tokens(), width, read(input)};
     Matrix weights{classes, width, roundTo(type, read(weight))};
     Values logits = (inputs * weights.transposed() + read(bias)).values;
-    Reference expected = crossEntropy(logits, read(labels), classes);
+    CrossEntropy expected = crossEntropy(logits, read(labels), classes);
     Matrix gradient{tokens(), classes, expected.gradient};
     // With bf16 products, logits of up to 4 and their gradient are both rounded to bf16.
     double error = type == BF16 && subject().hasBFloat16 ? 0x1p-6 : kFloatError;
@@ -189,7 +189,7 @@ TEST_F(Loss, FusedTakesLongRunsOfClassesWithoutWeight) {
   Tensor bias = filled(F32, {kClasses}, biases);
   const Values labels = {4000, 2000};
   const Matrix inputs{tokens(), kWidth, read(input)}, weights{kClasses, kWidth, read(weight)};
-  const Reference expected =
+  const CrossEntropy expected =
       crossEntropy((inputs * weights.transposed() + read(bias)).values, labels, kClasses);
   std::vector<Tensor> results = {perToken(), perToken(), poisoned(input.type)};
   run({"linear_cross_entropy",

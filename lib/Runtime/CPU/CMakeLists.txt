@@ -1,3 +1,8 @@
+# The sanitizers' builds leave the rest unoptimized, but kernels would then take too long.
+if(GRAFT_SANITIZERS)
+  add_compile_options(-O1)
+endif()
+
 add_library(GraftRuntimeCPU
   Backend.cpp
   KernelBuilder.cpp
@@ -41,6 +46,10 @@ add_library(GraftRuntimeCPU
   Matmul/ThinWeightProduct.cpp
   Matmul/Weight.cpp)
 graft_configure_target(GraftRuntimeCPU)
+graft_compile_by_folder(GraftRuntimeCPU)
+# The tests' stand-ins replace the objects of the first two. The third's private names clash.
+set_source_files_properties(Matmul/Gemm.cpp X86Features.cpp Matmul/FloatPanels.cpp
+  PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(GraftRuntimeCPU PRIVATE . ..)
 target_include_directories(GraftRuntimeCPU SYSTEM PRIVATE ${GRAFT_DNNL_INCLUDE_DIR})
 # Scalar code must give the same bits whether or not the target fuses products and sums.
@@ -55,6 +64,10 @@ function(graft_add_instruction_set name)
   set(target GraftSimd_${name})
   add_library(${target} OBJECT ${arg_SOURCES})
   graft_configure_target(${target})
+  # Joining them changes what the compiler inlines, so it is only for builds whose speed is moot.
+  if(GRAFT_SANITIZERS)
+    graft_compile_by_folder(${target})
+  endif()
   target_include_directories(${target} PRIVATE . ..)
   target_compile_definitions(${target} PRIVATE GRAFT_ISA=${name} GRAFT_ISA_NAME="${name}")
   target_compile_options(${target} PRIVATE -ffp-contract=fast -fno-math-errno ${arg_FLAGS})

@@ -42,6 +42,7 @@ set(GRAFT_CUDA_SOURCES ${GRAFT_CUDA_SOURCES} PARENT_SCOPE)
 
 add_library(graft-cuda-hopper OBJECT ${hopper_sources})
 add_library(graft-cuda MODULE ${sources} $<TARGET_OBJECTS:graft-cuda-hopper>)
+graft_compile_by_folder(graft-cuda)
 
 set(cuda_options --expt-relaxed-constexpr -Xptxas=--warn-on-spills
   -Xcompiler=-Wall,-Wextra,-Wno-unused-parameter)

@@ -9,6 +9,7 @@ add_library(GraftRuntimeMPI
   Summation.cpp
   Watchdog.cpp)
 graft_configure_target(GraftRuntimeMPI)
+graft_compile_by_folder(GraftRuntimeMPI)
 target_include_directories(GraftRuntimeMPI PRIVATE ..)
 target_compile_definitions(GraftRuntimeMPI PRIVATE OMPI_SKIP_MPICXX)
 target_link_libraries(GraftRuntimeMPI PUBLIC GraftRuntime PRIVATE MPI::MPI_C Threads::Threads)

@@ -26,9 +26,7 @@ target_link_libraries(graft-slow-rank PRIVATE GraftRuntimeMPI)
 target_sources(graft-runtime-tests PRIVATE MeshJobTest.cpp)
 add_dependencies(graft-runtime-tests graft-slow-rank)
 list(JOIN mpirun_flags " " mpirun_flags)
-set_property(SOURCE MeshJobTest.cpp TARGET_DIRECTORY graft-runtime-tests
-  PROPERTY COMPILE_DEFINITIONS
-    GRAFT_MPIRUN_PATH="${MPIEXEC_EXECUTABLE}"
-    GRAFT_MPIRUN_FLAGS="${mpirun_flags}"
-    GRAFT_RUN_PATH="$<TARGET_FILE:graft-run>"
-    GRAFT_SLOW_RANK_PATH="$<TARGET_FILE:graft-slow-rank>")
+graft_define_test_paths(
+  GRAFT_MPIRUN_PATH="${MPIEXEC_EXECUTABLE}"
+  GRAFT_MPIRUN_FLAGS="${mpirun_flags}"
+  GRAFT_SLOW_RANK_PATH="$<TARGET_FILE:graft-slow-rank>")

@@ -28,6 +28,7 @@ foreach(simd avx512 avx512_bf16 amx)
   set(loops GraftSimdEmulated_${simd})
   add_library(${loops} OBJECT ${sources})
   graft_configure_target(${loops})
+  graft_compile_by_folder(${loops})
   # This folder comes first, for its immintrin.h and Amx/Instructions.h.
   target_include_directories(${loops} PRIVATE . ${backend} ${backend}/..)
   target_compile_definitions(${loops} PRIVATE ${definitions} __AVX2__ __AVX512F__)
