@@ -10,7 +10,7 @@ from typing import NoReturn
 from devtool import cmake, cuda, fuzz, generate, packages, python_env, sanitize
 from devtool.install_check import check_installations
 from devtool.lint import lint
-from devtool.shell import ROOT, DevError, parallel_jobs, say, succeeds
+from devtool.shell import ROOT, DevError, parallel_jobs, run, say, succeeds
 
 _TOOLS = ("graft-opt", "graft-translate", "graft-run", "graft-checkpoint", "graft-convert")
 _SELFTEST = "graft-selftest"
@@ -47,6 +47,8 @@ _TARGETS_OF_SCRIPT = {
     "benchmarks/timeline.py": ("graft-timeline",),
     _SCRIPTS["soak"]: (cuda.EMULATED_TARGET,) if cmake.has_cuda_toolkit() else (),
 }
+# Each holds PyTorch twice, in itself and in the process that it forks workers from.
+_MOST_PYTEST_SESSIONS = 8
 _INTERRUPTED = 130
 
 
@@ -86,7 +88,9 @@ def _make_parser() -> argparse.ArgumentParser:
     add("lint", help="check format, lint and types").add_argument(
         "paths", nargs="*", type=Path, metavar="PATH", help="files or folders (default: all)"
     )
-    add("sanitize", help="run the runtime's tests under sanitizers")
+    add("sanitize", help="run the runtime's tests under sanitizers").add_argument(
+        "--build-only", action="store_true", help="do not run them"
+    )
     fuzzing = add("fuzz", help="give Graft's readers mutated files")
     fuzzing.add_argument("name", nargs="?", choices=fuzz.NAMES, help="(default: each in turn)")
     fuzzing.add_argument("--seconds", type=int, default=60, help="for each (default: 60)")
@@ -99,7 +103,10 @@ def _make_parser() -> argparse.ArgumentParser:
     add("soak", help="hold drawn runs and graphs to PyTorch; `soak kills` kills and resumes runs")
     add("install-check", help="install from a wheel and from git in new environments, and train")
     add("generate", help="rewrite the checked-in sources that follow from the .td files")
-    add("reference", help="regenerate docs/reference from the op and pass definitions")
+    add(
+        "reference",
+        help="regenerate docs/reference from the definitions of ops, passes and options",
+    )
     return parser
 
 
@@ -109,6 +116,8 @@ def _run_command(options: argparse.Namespace) -> bool:
             return _test()
         case "lint":
             return lint(options.paths)
+        case "sanitize" if options.build_only:
+            sanitize.build_tests()
         case "sanitize":
             return sanitize.check_memory()
         case "fuzz":
@@ -122,6 +131,8 @@ def _run_command(options: argparse.Namespace) -> bool:
             generate.write()
         case "reference":
             _build("graft-reference")
+            python_env.require()
+            run(python_env.PYTHON, ROOT / "tools" / "options_reference.py")
         case "setup":
             _set_up()
             say("ready; `source .venv/bin/activate` puts graft and its tools on PATH")
@@ -147,7 +158,9 @@ def _set_up(*targets: str) -> None:
 def _test() -> bool:
     _set_up()
     ctest = ("ctest", "--preset", cmake.PRESET, "--no-tests=error", f"-j{parallel_jobs()}")
-    results = {"ctest": succeeds(*ctest), "pytest": succeeds(python_env.PYTHON, "-m", "pytest")}
+    sessions = min(parallel_jobs(), _MOST_PYTEST_SESSIONS)
+    pytest = (python_env.PYTHON, "-m", "pytest", f"--numprocesses={sessions}")
+    results = {"ctest": succeeds(*ctest), "pytest": succeeds(*pytest)}
     if failed := [runner for runner, passed in results.items() if not passed]:
         say(f"tests failed: {', '.join(failed)}")
     return not failed

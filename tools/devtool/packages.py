@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from devtool.shell import DevError, attempt, run, say
+from devtool.shell import ROOT, DevError, attempt, locked, run, say
 
 RUNTIME = (
     "ccache",
@@ -31,8 +31,9 @@ def require(packages: Sequence[str]) -> None:
     if not (shutil.which("apt-get") and shutil.which("dpkg-query")):
         say(f"without apt, install your system's equivalents of: {' '.join(packages)}")
         return
-    if missing := _missing(packages):
-        _install(missing)
+    with locked(ROOT / "build" / "packages.lock"):
+        if missing := _missing(packages):
+            _install(missing)
 
 
 def _missing(packages: Sequence[str]) -> list[str]:

@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from devtool import packages
-from devtool.shell import CACHE, ROOT, output_of, run, say
+from devtool.shell import CACHE, ROOT, locked, output_of, run, say
 
 VENV = ROOT / ".venv"
 BIN = VENV / "bin"
@@ -19,6 +19,11 @@ CONSTRAINTS = Path("tools/constraints.txt")
 
 def require() -> None:
     """Installs Graft, editable, with its development dependencies, unless nothing has changed."""
+    with locked(ROOT / "build" / "venv.lock"):
+        _install_if_changed()
+
+
+def _install_if_changed() -> None:
     stamp = VENV / "installed-by-tools-dev"
     # A checkout that has moved still has its old path in the environment's scripts.
     inputs = [

@@ -42,8 +42,12 @@ def detect_leaks_if_possible(fuzzer: Path) -> None:
         os.environ["LSAN_OPTIONS"] = "detect_leaks=0"
 
 
+def build_tests() -> Path:
+    return build("asan", *_TARGETS, "graft-fuzzers")
+
+
 def check_memory() -> bool:
-    programs = build("asan", *_TARGETS, "graft-fuzzers")
+    programs = build_tests()
     detect_leaks_if_possible(programs / "graft-fuzz-manifest")
     options = ("--output-on-failure", "--no-tests=error", f"-j{parallel_jobs()}")
     return succeeds("ctest", "--test-dir", programs.parent, *options)
