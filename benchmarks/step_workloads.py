@@ -43,7 +43,7 @@ class Workload:
         return min(layers, _LARGE_TUNING_LAYERS) if self.name == "large" else layers
 
     def necessary_flops(self) -> float:
-        """Of the matrix products in a step of a Llama. docs/guide/profiling.md explains it."""
+        """Of the matmuls in a step of a Llama. docs/guide/profiling.md explains it."""
         config, rank = self.config, workload.LORA_RANK
         width, inner = config["hidden_size"], config["intermediate_size"]
         layers = config["num_hidden_layers"]

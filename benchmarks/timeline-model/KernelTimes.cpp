@@ -154,7 +154,7 @@ void KernelTimer::add(const Instruction &instruction) {
   const std::string &op = instruction.op;
   if (op == "offload" || op == "fetch")
     throw InputError("offload is not modelled");
-  if (op == "linear" || op == "matmul" || op == "joint_product")
+  if (op == "linear" || op == "matmul" || op == "joint_matmul")
     return addMatmuls(instruction);
   if (op == "weight_grad" || op == "accumulate_weight_grad")
     return addWeightGrad(instruction);

@@ -5,7 +5,7 @@ add_library(GraftConversion
   Rules/Elementwise.cpp
   Rules/Losses.cpp
   Rules/Norms.cpp
-  Rules/Products.cpp
+  Rules/Matmuls.cpp
   Rules/Shapes.cpp
   Scalar.cpp
   Weights.cpp)

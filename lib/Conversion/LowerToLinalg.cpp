@@ -239,7 +239,7 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
   void runOnOperation() override {
     Rules rules;
     for (auto add : {addAttentionRules, addElementwiseRules, addLossRules, addNormRules,
-                     addProductRules, addShapeRules})
+                     addMatmulRules, addShapeRules})
       add(rules);
 
     ModuleOp module = getOperation();

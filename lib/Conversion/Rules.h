@@ -33,7 +33,7 @@ void addAttentionRules(Rules &rules);
 void addElementwiseRules(Rules &rules);
 void addLossRules(Rules &rules);
 void addNormRules(Rules &rules);
-void addProductRules(Rules &rules);
+void addMatmulRules(Rules &rules);
 void addShapeRules(Rules &rules);
 
 /// An operand with one of Graft's own types is a cast of the tensor that stands for it.

@@ -11,7 +11,7 @@ namespace graft::planner {
 
 using runtime::InputError;
 
-/// Products of these and of lengths still fit in 64 bits.
+/// Matmuls of these and of lengths still fit in 64 bits.
 static constexpr int64_t kMaxCount = int64_t{1} << 31;
 static constexpr int64_t kMaxThreads = 4096;
 

@@ -41,7 +41,7 @@ add_library(GraftRuntime
   Operands/Norms.cpp
   Operands/OperandReader.cpp
   Operands/Ops.cpp
-  Operands/Products.cpp
+  Operands/Matmuls.cpp
   Operands/Quantization.cpp
   Operands/Rotary.cpp
   Operands/Shapes.cpp

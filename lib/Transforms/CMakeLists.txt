@@ -12,7 +12,7 @@ add_library(GraftTransforms
   Fusion/FuseAdditions.cpp
   Fusion/FuseProducts.cpp
   Fusion/JoinPads.cpp
-  Fusion/ProductSums.cpp
+  Fusion/MatmulSums.cpp
   Import/Raise.cpp
   Import/RaiseLinears.cpp
   Import/RaiseRope.cpp

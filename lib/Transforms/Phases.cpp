@@ -67,7 +67,7 @@ static Sign getSign(Phase phase) {
   case Phase::Updating:
     return {"@update", [](ModuleOp it) { return hasFunction(it, kUpdate); }};
   case Phase::MatmulsFused:
-    return {"fused matmuls", hasOp<JointProductOp>};
+    return {"fused matmuls", hasOp<JointMatmulOp>};
   case Phase::Tiled:
     return {"tiles", hasOp<ForTilesOp>};
   case Phase::AccumulationFused:

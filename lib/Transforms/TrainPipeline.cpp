@@ -62,7 +62,7 @@ static void addHook(OpPassManager &passes, const TrainPipelineHooks::Hook &hook)
 /// Takes each rank's finished step to its memory plan.
 static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &options,
                           const TrainPipelineHooks &hooks) {
-  // After recomputation, which would otherwise repeat a product only for the sum that it carries.
+  // After recomputation, which would otherwise repeat a matmul only for the sum that it carries.
   passes.addPass(createFuseAdditionsPass());
   if (options.fuseProducts)
     passes.addPass(createFuseProductsPass());

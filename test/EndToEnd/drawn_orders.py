@@ -47,7 +47,7 @@ _MESH_CHANCES = {
 _SIGNS = {
     "graft-fuse-linear-cross-entropy": "linear_cross_entropy",
     "graft-prune-tokens": "select_tokens",
-    "graft-fuse-products": "joint_product",
+    "graft-fuse-products": "joint_matmul",
     "graft-tile-feed-forward": "for_tiles",
     "graft-fuse-accumulation": "accumulate_weight_grad",
     "graft-offload": "fetch",

@@ -144,7 +144,7 @@ def test_a_fault_in_one_adapters_gradient_fails(machine):
         (instruction,) = (
             it
             for it in program["functions"]["backward"]["instructions"]
-            if (it["op"], it["location"]) == ("joint_product", "model.layers.0.self_attn.k_proj")
+            if (it["op"], it["location"]) == ("joint_matmul", "model.layers.0.self_attn.k_proj")
         )
         instruction["attributes"]["scales"][0] *= 1.1
 

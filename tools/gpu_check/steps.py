@@ -31,7 +31,7 @@ from gpu_check.weights import write_weights
 _VARIANTS = (PORTABLE, HOPPER, HOPPER_ATTENTION, HOPPER_MATMUL)
 _PEER = "peer"
 # The conformance suites that a Hopper switch bears on.
-_SUITES = {HOPPER_ATTENTION: "Attention", HOPPER_MATMUL: "JointProducts"}
+_SUITES = {HOPPER_ATTENTION: "Attention", HOPPER_MATMUL: "JointMatmuls"}
 _CASES_OF_KERNEL = {"attention": "Attention.*", "matmul": "*Products.*"}
 _SUITE_SECONDS = 60
 

@@ -68,7 +68,7 @@ void printPlan(const std::string &path) {
 }
 
 /// glibc would learn to keep large blocks on the heap. The panels that oneDNN allocates in each
-/// product would then fragment it, by tens of MiB that no plan could foresee.
+/// matmul would then fragment it, by tens of MiB that no plan could foresee.
 void keepLargeBlocksOffTheHeap() {
 #ifdef __GLIBC__
   constexpr int kLargeBytes = 128 << 10;

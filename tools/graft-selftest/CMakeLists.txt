@@ -12,7 +12,7 @@ add_executable(graft-selftest
   NormTest.cpp
   OptimizerTest.cpp
   PartTest.cpp
-  ProductTest.cpp
+  MatmulTest.cpp
   QuantizationTest.cpp
   ShapeTest.cpp
   Tally.cpp

@@ -270,7 +270,7 @@ TEST_F(Formats, AnEmbeddingExpandsTheRowsThatItTakes) {
   }
 }
 
-TEST_F(Formats, AProductTakesEachFormat) {
+TEST_F(Formats, AMatmulTakesEachFormat) {
   for (const ElementType type : kQuantizedTypes) {
     const Tensor weight = random(type, {75, 67});
     const Tensor input = random(F32, {kT, 67});

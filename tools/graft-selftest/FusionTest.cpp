@@ -1,4 +1,4 @@
-// `joint_product`, `select_tokens` and `spread_tokens`.
+// `joint_matmul`, `select_tokens` and `spread_tokens`.
 
 #include "Matrix.h"
 
@@ -20,7 +20,7 @@ struct Sum {
   double scale = 1;
 };
 
-class JointProducts : public KernelTest {
+class JointMatmuls : public KernelTest {
 protected:
   Matrix matrixOf(const Tensor &tensor) const {
     const Shape &shape = tensor.type.shape;
@@ -40,7 +40,7 @@ protected:
 
   void check(bool transposed, const std::vector<Sum> &sums, bool inPlace = false) {
     SCOPED_TRACE(std::string(nameOf(type)) + (transposed ? ", transposed" : ""));
-    Instruction instruction{"joint_product", {}, {}};
+    Instruction instruction{"joint_matmul", {}, {}};
     nlohmann::json attributes{{"transposed", transposed}};
     std::vector<Tensor> weights, biases, addends;
     std::vector<Values> expected;
@@ -92,7 +92,7 @@ protected:
   Tensor adjacentWeights;
 };
 
-TEST_F(JointProducts, GiveQueryKeyAndValueWithTheirAdapters) {
+TEST_F(JointMatmuls, GiveQueryKeyAndValueWithTheirAdapters) {
   setRows({9, 4});
   for (ElementType element : kFloatTypes) {
     type = element;
@@ -108,14 +108,14 @@ TEST_F(JointProducts, GiveQueryKeyAndValueWithTheirAdapters) {
   }
 }
 
-TEST_F(JointProducts, TakeWeightsThatAreStoredStacked) {
+TEST_F(JointMatmuls, TakeWeightsThatAreStoredStacked) {
   setRows({7});
   Tensor x = input(64);
   adjacentWeights = random(F32, {64 + 32, 64});
   check(true, {{64, {{x, F32}, {input(4), F32}}}, {32, {{x, F32}, {input(4), F32}}}});
 }
 
-TEST_F(JointProducts, TakeWeightsThatAllNeedExpandingOrNone) {
+TEST_F(JointMatmuls, TakeWeightsThatAllNeedExpandingOrNone) {
   setRows({7});
   for (ElementType element : {F32, BF16}) {
     type = element;
@@ -127,11 +127,11 @@ TEST_F(JointProducts, TakeWeightsThatAllNeedExpandingOrNone) {
   }
 }
 
-TEST_F(JointProducts, CopyNoWeightOnlyToStackIt) {
+TEST_F(JointMatmuls, CopyNoWeightOnlyToStackIt) {
   const TensorType weight{BF16, {512, 512}};
   const Tensor x = poisoned(BF16, {kT, 512});
   const auto workspaceBytesWith = [&](const Tensor &secondInput) {
-    return create({"joint_product",
+    return create({"joint_matmul",
                    {x, secondInput, poisoned(weight), poisoned(weight)},
                    {poisoned(x.type), poisoned(x.type)},
                    R"({"transposed": true, "terms": [1, 1], "scales": [1, 1],
@@ -142,7 +142,7 @@ TEST_F(JointProducts, CopyNoWeightOnlyToStackIt) {
   EXPECT_LT(workspaceBytesWith(x), workspaceBytesWith(poisoned(x.type)) + weight.bytes(0));
 }
 
-TEST_F(JointProducts, SumManyShortTerms) {
+TEST_F(JointMatmuls, SumManyShortTerms) {
   setRows({13});
   for (ElementType element : {F32, BF16}) {
     type = element;
@@ -153,7 +153,7 @@ TEST_F(JointProducts, SumManyShortTerms) {
   }
 }
 
-TEST_F(JointProducts, SumTermsOverSeveralTiles) {
+TEST_F(JointMatmuls, SumTermsOverSeveralTiles) {
   setRows({13});
   for (ElementType element : {F32, BF16}) {
     type = element;
@@ -165,7 +165,7 @@ TEST_F(JointProducts, SumTermsOverSeveralTiles) {
   }
 }
 
-TEST_F(JointProducts, AddBiasesAndAddendsBeforeTheScale) {
+TEST_F(JointMatmuls, AddBiasesAndAddendsBeforeTheScale) {
   for (int64_t count : {0, 1, 12, 101}) {
     setRows({count});
     for (auto [element, transposed] : {std::pair{F32, false}, {F32, true}, {BF16, true}}) {
@@ -182,7 +182,7 @@ TEST_F(JointProducts, AddBiasesAndAddendsBeforeTheScale) {
   }
 }
 
-TEST_F(JointProducts, GiveTheFirstHalvesOfAdaptersInBFloat16) {
+TEST_F(JointMatmuls, GiveTheFirstHalvesOfAdaptersInBFloat16) {
   type = BF16;
   setRows({45, 26});
   // A GPU splits the greater depth over two blocks.
@@ -196,7 +196,7 @@ TEST_F(JointProducts, GiveTheFirstHalvesOfAdaptersInBFloat16) {
 }
 
 // A GPU holds these back, to launch those together that do not depend on each other.
-TEST_F(JointProducts, AdaptersBackwardPassesGiveTheSameBitsInARowAsAlone) {
+TEST_F(JointMatmuls, AdaptersBackwardPassesGiveTheSameBitsInARowAsAlone) {
   type = BF16;
   setRows({520});
   const Tensor x = input(136);
@@ -210,7 +210,7 @@ TEST_F(JointProducts, AdaptersBackwardPassesGiveTheSameBitsInARowAsAlone) {
     const Tensor narrow = rank == 16 ? reused : poisoned(BF16, {kT, rank});
     instructions.push_back(
         {"accumulate_weight_grad", {gradient, input(rank)}, {random(F32, {width, rank})}});
-    instructions.push_back({"joint_product",
+    instructions.push_back({"joint_matmul",
                             {gradient, random(rank == 8 ? F32 : BF16, {width, rank})},
                             {narrow},
                             R"({"terms": [1], "scales": [2]})"});
@@ -245,7 +245,7 @@ TEST_F(JointProducts, AdaptersBackwardPassesGiveTheSameBitsInARowAsAlone) {
   EXPECT_TRUE(readResults() == alone);
 }
 
-TEST_F(JointProducts, SumAdaptedLinearsInBFloat16OverManyTiles) {
+TEST_F(JointMatmuls, SumAdaptedLinearsInBFloat16OverManyTiles) {
   type = BF16;
   for (bool transposed : {false, true})
     for (int64_t count : {1, 300}) {
@@ -265,7 +265,7 @@ TEST_F(JointProducts, SumAdaptedLinearsInBFloat16OverManyTiles) {
 // Each of an H100's 66 clusters takes three or four of these 40 x 5 tiles of 256 x 256. The sums
 // have one to six steps, so a tile may begin at any stage of the ring. The CTest
 // `cuda-persistent-kernels-emulated` counts the tiles.
-TEST_F(JointProducts, PersistentClustersTakeThreeTiles) {
+TEST_F(JointMatmuls, PersistentClustersTakeThreeTiles) {
   if (!subject().isHopper)
     GTEST_SKIP() << "only Hopper has persistent kernels";
   type = BF16;
@@ -281,17 +281,17 @@ TEST_F(JointProducts, PersistentClustersTakeThreeTiles) {
           /*inPlace=*/transposed);
 }
 
-TEST_F(JointProducts, RefuseWhatDoesNotFit) {
+TEST_F(JointMatmuls, RefuseWhatDoesNotFit) {
   Tensor x = input(4);
   Tensor weight = random(F32, {4, 4});
   Tensor y = input(4);
   auto with = [&](const char *attributes) {
-    return Instruction{"joint_product", {x, weight}, {y}, attributes};
+    return Instruction{"joint_matmul", {x, weight}, {y}, attributes};
   };
   EXPECT_TRUE(refuses(with(R"({"terms": [0], "scales": [1]})"), "at least one term"));
   EXPECT_TRUE(refuses(with(R"({"terms": [1], "scales": []})"), "and a scale"));
   EXPECT_TRUE(refuses(with(R"({"terms": [1], "scales": [1e300]})"), "finite numbers"));
-  EXPECT_TRUE(refuses({"joint_product",
+  EXPECT_TRUE(refuses({"joint_matmul",
                        {x, weight, std::nullopt, x},
                        {y},
                        R"({"terms": [1], "scales": [1], "added": [1]})"},
@@ -299,10 +299,10 @@ TEST_F(JointProducts, RefuseWhatDoesNotFit) {
   EXPECT_TRUE(
       refuses(with(R"({"terms": [1], "scales": [1], "added": [0]})"), "addend needs its result"));
   EXPECT_TRUE(
-      refuses({"joint_product", {x, random(F32, {5, 4})}, {y}, R"({"terms": [1], "scales": [1]})"},
+      refuses({"joint_matmul", {x, random(F32, {5, 4})}, {y}, R"({"terms": [1], "scales": [1]})"},
               "weights must be 4x4"));
   // The second sum still needs what the first would write over.
-  EXPECT_TRUE(refuses({"joint_product",
+  EXPECT_TRUE(refuses({"joint_matmul",
                        {x, y, weight, weight, y},
                        {y, input(4)},
                        R"({"terms": [1, 1], "scales": [1, 1], "added": [0],

@@ -86,7 +86,7 @@ uint16_t encodeShort(ElementType type, double value) {
 
 /// oneDNN makes small allocations of its own.
 bool mayUseOneDnn(std::string_view op) {
-  return op.starts_with("linear") || op == "matmul" || op == "joint_product" ||
+  return op.starts_with("linear") || op == "matmul" || op == "joint_matmul" ||
          op.ends_with("weight_grad");
 }
 

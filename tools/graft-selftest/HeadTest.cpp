@@ -50,7 +50,7 @@ protected:
                                         "adapter_input", "adapter_weight", "bypass"};
 
   /// `values` are in the order of `kNames`.
-  Matrix formProducts(const std::vector<Values> &values) const {
+  Matrix formMatmuls(const std::vector<Values> &values) const {
     Matrix weight = Matrix{kClasses, kWidth, values[1]}.transposed();
     Matrix update =
         Matrix{tokens(), kRank, values[4]} * Matrix{kClasses, kRank, values[5]}.transposed();
@@ -87,13 +87,13 @@ protected:
 
     // In bf16, the logits are rounded after each of their terms.
     double error = type == BF16 ? 0x1p-5 : kFloatError;
-    EXPECT_TRUE(holds(fused.outputs[0], formula.lossesOf(formProducts(values), labels), error));
+    EXPECT_TRUE(holds(fused.outputs[0], formula.lossesOf(formMatmuls(values), labels), error));
     for (size_t place = 0; place < wanted.size(); ++place) {
       size_t index = wanted[place];
       auto loss = [&](const Values &point) {
         std::vector<Values> moved = values;
         moved[index] = point;
-        return formula.lossesOf(formProducts(moved), labels);
+        return formula.lossesOf(formMatmuls(moved), labels);
       };
       EXPECT_TRUE(
           holds(fused.outputs[place + 2], differentiate(loss, values[index], read(factors)), error))

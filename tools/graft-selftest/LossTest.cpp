@@ -68,7 +68,7 @@ protected:
     Values logits = (inputs * weights.transposed() + read(bias)).values;
     CrossEntropy expected = crossEntropy(logits, read(labels), classes);
     Matrix gradient{tokens(), classes, expected.gradient};
-    // With bf16 products, logits of up to 4 and their gradient are both rounded to bf16.
+    // With bf16 matmuls, logits of up to 4 and their gradient are both rounded to bf16.
     double error = type == BF16 && subject().hasBFloat16 ? 0x1p-6 : kFloatError;
     // A GPU multiplies f16 as it is too, which has three more bits.
     if (type == F16 && !subject().isCpu)
@@ -170,7 +170,7 @@ TEST_F(Loss, FusedMatchesTheReference) {
 TEST_F(Loss, FusedTakesALongVocabulary) {
   setRows({9, 4});
   for (auto [type, weightType] : {std::pair{F32, F32}, {F32, NF4}, {BF16, BF16}, {BF16, NF4}}) {
-    // Three of the CPU's slabs, which are longer with bf16 products.
+    // Three of the CPU's slabs, which are longer with bf16 matmuls.
     const int64_t classes = type == BF16 && subject().hasBFloat16 ? 8450 : 3150;
     for (auto [width, chunk] : {std::array{7, 3}, {64, 16}})
       checkFused(type, random(weightType, {classes, width}, -0.3, 0.3), randomLabels(classes),
@@ -239,7 +239,7 @@ TEST_F(Loss, FusedNeverHoldsAllTheLogits) {
                     {poisoned(F32, {kT, 40}), poisoned(F32, {50000, 40}), poisoned(I32, {kT})},
                     {perToken(), perToken(), poisoned(F32, {kT, 40})},
                     R"({"chunk": 64, "wrt": ["input"]})"};
-  // What a library asks for any product, however small, is not logits.
+  // What a library asks for any matmul, however small, is not logits.
   Instruction tiny{
       "linear", {poisoned(F32, {kT, 1}), poisoned(F32, {1, 1})}, {poisoned(F32, {kT, 1})}};
   EXPECT_LT(create(fused)->workspaceBytes() - create(tiny)->workspaceBytes(), 2 * 64 * 50000 * 4);

@@ -225,7 +225,7 @@ protected:
     Tensor weight = random(type, {kClasses, kWidth}, -0.4, 0.4);
     Tensor bias = filled(F32, {kClasses}, biases);
     std::vector<Tensor> whole = fused(input, weight, labels, bias, json::object());
-    // With bf16 products, a logit or its gradient may round the other way.
+    // With bf16 matmuls, a logit or its gradient may round the other way.
     double error = type == BF16 && subject().hasBFloat16 ? 0x1p-6 : kFloatError;
 
     ReplayedExchange exchange(kParts.size());

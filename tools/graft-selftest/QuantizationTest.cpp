@@ -111,7 +111,7 @@ QuantizedParts quantize(const Values &values, int64_t block) {
 
 class Quantization : public KernelTest {
 protected:
-  /// The matrix as the kernels see it: its product with the identity.
+  /// The matrix as the kernels see it: its matmul with the identity.
   Values decoded(const Tensor &matrix, ElementType type) {
     int64_t size = matrix.type.shape[0];
     setRows({size});
@@ -204,7 +204,7 @@ TEST_F(Quantization, DecodingRoundsOnceToTheComputeType) {
 }
 
 TEST_F(Quantization, DecodesTheSmallBlocksOfASplitWeight) {
-  // Thin and large products, with rows that start inside a byte.
+  // Skinny and large matmuls, with rows that start inside a byte.
   for (const Shape &shape : {Shape{5, 13}, Shape{35, 67}, Shape{8, 64}}) {
     for (int64_t block : {1, 2, 4, 8, 16, 32}) {
       Tensor matrix = poisoned({NF4, shape, block, 0});

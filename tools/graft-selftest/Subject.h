@@ -12,7 +12,7 @@ struct Subject {
   Communicator *communicator = nullptr;
   std::vector<std::string_view> kernels;
   bool isCpu = true;
-  /// Whether products of bf16 operands run in bf16.
+  /// Whether matmuls of bf16 operands run in bf16.
   bool hasBFloat16 = false;
   /// Whether it is a GPU of compute capability 9.0, which alone can run persistent kernels.
   bool isHopper = false;

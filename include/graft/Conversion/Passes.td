@@ -13,7 +13,7 @@ def LowerToLinalgPass : Pass<"graft-lower-to-linalg", "::mlir::ModuleOp"> {
     | A parameter or state that a function reads | A further argument, whose `graft.slot` is its name |
     | A state that it changes | A further result, likewise |
     | `!graft.rows` | `tensor<?xi32>`: each token's position in its row, from 0 |
-    | A quantized weight | `tensor<Nxi8>`: the runtime's buffer, decoded before each product |
+    | A quantized weight | `tensor<Nxi8>`: the runtime's buffer, decoded before each matmul |
 
     Dropout, a mesh, the optimizer and the ops that the passes for speed make are errors.
 

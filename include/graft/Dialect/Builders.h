@@ -48,15 +48,15 @@ inline mlir::ResultRange buildCollective(mlir::ImplicitLocOpBuilder &builder, Co
   return WaitOp::create(builder, outputs, transfer).getOutputs();
 }
 
-/// The type of a product of `input` with a matrix.
-inline mlir::RankedTensorType getProductType(mlir::Value input, int64_t features) {
+/// The type of a matmul of `input` with a matrix.
+inline mlir::RankedTensorType getMatmulType(mlir::Value input, int64_t features) {
   return tensorTypeOf(input).clone({mlir::ShapedType::kDynamic, features});
 }
 
 /// `input · weightᵀ`.
 inline mlir::Value buildLinear(mlir::ImplicitLocOpBuilder &builder, mlir::Value input,
                                mlir::Value weight) {
-  return LinearOp::create(builder, getProductType(input, shapeOf(weight)[0]), input, weight,
+  return LinearOp::create(builder, getMatmulType(input, shapeOf(weight)[0]), input, weight,
                           /*bias=*/nullptr, /*addend=*/nullptr, /*module=*/nullptr);
 }
 

@@ -7,7 +7,7 @@
 
 namespace graft {
 
-/// Whether models put it between the products of a feed-forward layer. It can then be the gate of a
+/// Whether models put it between the matmuls of a feed-forward layer. It can then be the gate of a
 /// `gated`, and tensor parallelism divides its features.
 inline bool isActivation(Function function) {
   using enum Function;

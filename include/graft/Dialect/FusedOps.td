@@ -1,6 +1,6 @@
 // Ops that only the passes for speed make. Included by Ops.td.
 
-def Graft_JointProductOp : Graft_PureOp<"joint_product", [AttrSizedOperandSegments, Graft_HasCost,
+def Graft_JointMatmulOp : Graft_PureOp<"joint_matmul", [AttrSizedOperandSegments, Graft_HasCost,
     Graft_WeightMatmul, Graft_Tokenwise, DeclareOpInterfaceMethods<Graft_InPlaceOpInterface>]> {
   let summary = "Several sums of matmuls, computed as one";
   let description = [{
@@ -13,7 +13,7 @@ def Graft_JointProductOp : Graft_PureOp<"joint_product", [AttrSizedOperandSegmen
     rule, since `graft-fuse-products` makes it last, on each rank's part.
 
     ```mlir
-    %q, %k = graft.joint_product(%x, %a, %x) by(%wq, %b, %wk) bias(%bk)
+    %q, %k = graft.joint_matmul(%x, %a, %x) by(%wq, %b, %wk) bias(%bk)
         {transposed, terms = array<i64: 2, 1>, scales = [1.0, 1.0], biased = array<i64: 1>}
         : (tensor<?x8xf32>, tensor<?x2xf32>, tensor<?x8xf32>, tensor<8x8xf32>, tensor<8x2xf32>,
            tensor<4x8xf32>, tensor<4xf32>) -> (tensor<?x8xf32>, tensor<?x4xf32>)

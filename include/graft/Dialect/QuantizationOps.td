@@ -23,7 +23,7 @@ def Graft_DequantizeOp : Graft_PureOp<"dequantize",
     [Graft_Shardable, Graft_NoFlops, AllShapesMatch<["input", "result"]>]> {
   let summary = "Each code's value times its block's scale";
   let description = [{
-    Products take a quantized weight as it is, and `embedding` expands only the rows that it takes,
+    Matmuls take a quantized weight as it is, and `embedding` expands only the rows that it takes,
     so this is for other uses.
 
     ```mlir

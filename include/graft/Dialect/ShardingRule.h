@@ -18,7 +18,7 @@ struct FactorDim {
   int64_t offset = 0;
 };
 
-/// An index that an op loops over, such as a product's outputs or attention's heads. A result that
+/// An index that an op loops over, such as a matmul's outputs or attention's heads. A result that
 /// lacks it is summed over it.
 struct Factor {
   int64_t extent;

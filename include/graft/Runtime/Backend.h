@@ -24,7 +24,7 @@ struct Rows {
   std::span<const int64_t> offsets;
   /// For each row, a hash of the seed, the step and the example. All dropout derives from it.
   std::span<const uint64_t> randomKeys;
-  /// No more tokens than this have a label. A device can then size the loss's products without
+  /// No more tokens than this have a label. A device can then size the loss's matmuls without
   /// being waited for.
   int64_t supervisedBound = std::numeric_limits<int64_t>::max();
 

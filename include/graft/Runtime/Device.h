@@ -13,7 +13,7 @@ struct DeviceDescription {
   std::string name;
   /// Such as `avx512` or `sm_90`.
   std::string instructionSet;
-  /// Whether bf16 products are faster than fp32 ones. They run either way.
+  /// Whether bf16 matmuls are faster than fp32 ones. They run either way.
   bool hasBFloat16 = false;
   /// The cores that a rank computes on by default.
   int threads = 1;

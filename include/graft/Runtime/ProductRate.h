@@ -1,4 +1,4 @@
-// The best rate of large matrix products, which sets the limit in docs/guide/profiling.md.
+// The best rate of large matmuls, which sets the limit in docs/guide/profiling.md.
 
 #ifndef GRAFT_RUNTIME_PRODUCTRATE_H
 #define GRAFT_RUNTIME_PRODUCTRATE_H

@@ -13,7 +13,7 @@ inline constexpr int64_t kMiB = 1024 * kKiB;
 
 /// Every buffer starts at a multiple of this, as cuBLASLt's heuristics assume.
 inline constexpr int64_t kBufferAlignment = 256;
-/// The token dim has room for a multiple of this, so that products need only a few row counts.
+/// The token dim has room for a multiple of this, so that matmuls need only a few row counts.
 inline constexpr int64_t kTokenAlignment = 32;
 /// Bounds on a tensor, far above real use, that keep all byte arithmetic inside 64 bits.
 inline constexpr int64_t kMaxStaticElements = int64_t{1} << 36;

@@ -27,7 +27,7 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
                         llvm::cl::init(true)};
   Option<bool> fuseProducts{
       *this, "fuse-products",
-      Help("Join the products that share a result or an input, and let them add to gradients"),
+      Help("Join the matmuls that share a result or an input, and let them add to gradients"),
       llvm::cl::init(true)};
   Option<bool> rebuildInputs{*this, "rebuild-inputs",
                              Help("Compute the inputs of quantized linears again"),

@@ -83,7 +83,7 @@ def LoraPass : Graft_Pass<"graft-lora", before=[Differentiated]> {
     byte. `graft train` passes every regex so, having matched it with Python's `re`, as PEFT does.
 
     DoRA multiplies the sum, before any bias, by a trained magnitude over the norms of `W + B A`.
-    `@prepare` computes those once a step. What dropout leaves out takes a product of its own.
+    `@prepare` computes those once a step. What dropout leaves out takes a matmul of its own.
 
     The parameters of `modules-to-save`, and the chosen biases, become trainable copies that belong
     to the adapter. A tied module that is saved is no longer tied.
@@ -217,9 +217,9 @@ def AddEvaluatePass : Graft_Pass<"graft-add-evaluate", before=[Evaluating]> {
 def PrecisionPass : Graft_Pass<"graft-precision", before=[Differentiated]> {
   let summary = "Chooses the types of activations and frozen weights";
   let details = [{
-    With `bfloat16`, products, attention and embeddings work in bf16, and so does what is computed
+    With `bfloat16`, matmuls, attention and embeddings work in bf16, and so does what is computed
     from their results. Reductions, losses, trainable parameters, vectors, and all that follows
-    from positions alone (rotary angles) stay fp32. A trainable matrix is cast for its product.
+    from positions alone (rotary angles) stay fp32. A trainable matrix is cast for its matmul.
 
     Frozen matrices are held in bf16 under `bfloat16`. Under `float32` they keep `stored-dtype`,
     which loses nothing.
@@ -233,10 +233,10 @@ def PrecisionPass : Graft_Pass<"graft-precision", before=[Differentiated]> {
 }
 
 def RoundAttentionPass : Graft_Pass<"graft-round-attention"> {
-  let summary = "Lets bf16 attention take all of its products in bf16";
+  let summary = "Lets bf16 attention take all of its matmuls in bf16";
   let details = [{
     Sets `round_weights` on each bf16 `attention` and `attention_grad`. A CPU with bf16 instructions
-    then uses them for all of attention's products, which are otherwise in fp32. That moves a weighted
+    then uses them for all of attention's matmuls, which are otherwise in fp32. That moves a weighted
     sum by at most 2⁻⁸ of the sum of its terms' magnitudes.
 
     Run it after `graft-precision`.
@@ -413,22 +413,22 @@ def HoistCastsPass : Graft_Pass<"graft-hoist-casts",
 def FuseAdditionsPass : Graft_Pass<"graft-fuse-additions", before=[Planned]> {
   let summary = "Folds additions into the ops that produce their operands";
   let details = [{
-    `product + x` becomes a product with the addend `x`, which saves a sweep and a buffer. Adapters,
+    `matmul + x` becomes a matmul with the addend `x`, which saves a sweep and a buffer. Adapters,
     residuals and sums of gradients all have this form. A sum of adjacent `pad`s, which is the
     gradient of a split, becomes a `concat`. Sums may be reassociated.
   }];
 }
 
 def FuseProductsPass : Graft_Pass<"graft-fuse-products", before=[Tiled, Offloaded]> {
-  let summary = "Joins the products that share a result or an input";
+  let summary = "Joins the matmuls that share a result or an input";
   let details = [{
-    Three rewrites make a `joint_product`, in `@forward`, `@backward` and `@evaluate`:
+    Three rewrites make a `joint_matmul`, in `@forward`, `@backward` and `@evaluate`:
 
-    - A product that is only another's addend becomes a term of it. So an adapter is a few more
-      steps of its layer's product, and the gradients of query, key and value are summed in one.
-    - A constant factor of a product becomes its scale.
-    - Products of one input become one op with several results: query, key and value, gate and up,
-      and their adapters' first products. No collective moves for that.
+    - A matmul that is only another's addend becomes a term of it. So an adapter is a few more
+      steps of its layer's matmul, and the gradients of query, key and value are summed in one.
+    - A constant factor of a matmul becomes its scale.
+    - Matmuls of one input become one op with several results: query, key and value, gate and up,
+      and their adapters' first matmuls. No collective moves for that.
 
     Run `graft-fuse-additions` first, which makes the addends.
   }];
@@ -439,7 +439,7 @@ def RebuildInputsPass : Graft_Pass<"graft-rebuild-inputs",
   let summary = "Computes the inputs of quantized linears again in @backward";
   let details = [{
     Of a norm and the quantized linears after it, only the norm's input stays saved. Its result, and
-    the gather, dropout and first adapter products of that, are computed again where `@backward`
+    the gather, dropout and first adapter matmuls of that, are computed again where `@backward`
     needs them. So is a gated activation before a quantized linear, if its operands are saved.
   }];
   let options = [
@@ -463,7 +463,7 @@ def PruneTokensPass : Graft_Pass<"graft-prune-tokens", before=[Differentiated]> 
 def TileFeedForwardPass : Graft_Pass<"graft-tile-feed-forward", before=[Tiled]> {
   let summary = "Runs feed-forward blocks on a tile of the tokens at a time";
   let details = [{
-    The wide values around an activation, with the products on either side and their gradients, go
+    The wide values around an activation, with the matmuls on either side and their gradients, go
     into a `for_tiles`. They then need room for one tile. A block is left alone if those values are
     saved, as they are without `graft-recompute`, or if a collective stands between its two passes.
   }];
@@ -476,7 +476,7 @@ def TileFeedForwardPass : Graft_Pass<"graft-tile-feed-forward", before=[Tiled]> 
 
 def FuseAccumulationPass : Graft_Pass<"graft-fuse-accumulation",
     needs=[Updating], before=[Planned]> {
-  let summary = "Lets products add weights' gradients straight to their states";
+  let summary = "Lets matmuls add weights' gradients straight to their states";
   let details = [{
     A `weight_grad` that is only accumulated becomes an `accumulate_weight_grad`. That saves a buffer
     of the weight's size, and the sweeps over it, in every micro-batch. Terms of one state may be

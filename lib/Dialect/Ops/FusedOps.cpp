@@ -10,15 +10,15 @@ static Value findOperandOf(int64_t result, ArrayRef<int64_t> owners, OperandRang
   return owner == owners.end() ? nullptr : operands[owner - owners.begin()];
 }
 
-Value JointProductOp::getBiasOf(int64_t result) {
+Value JointMatmulOp::getBiasOf(int64_t result) {
   return findOperandOf(result, getBiased(), getBiases());
 }
 
-Value JointProductOp::getAddendOf(int64_t result) {
+Value JointMatmulOp::getAddendOf(int64_t result) {
   return findOperandOf(result, getAdded(), getAddends());
 }
 
-SmallVector<Value, 2> JointProductOp::getOverwritableOperands(unsigned resultIndex) {
+SmallVector<Value, 2> JointMatmulOp::getOverwritableOperands(unsigned resultIndex) {
   return {getAddendOf(resultIndex)};
 }
 
@@ -28,7 +28,7 @@ static bool listsResults(ArrayRef<int64_t> owners, size_t operands, int64_t resu
          (owners.empty() || (owners.front() >= 0 && owners.back() < results));
 }
 
-static LogicalResult verifyCounts(JointProductOp op) {
+static LogicalResult verifyCounts(JointMatmulOp op) {
   int64_t results = op.getNumResults();
   if (results == 0 || std::ssize(op.getTerms()) != results || std::ssize(op.getScales()) != results)
     return op.emitOpError() << "needs a result, and for each a count of terms and a scale";
@@ -46,7 +46,7 @@ static LogicalResult verifyCounts(JointProductOp op) {
   return success();
 }
 
-LogicalResult JointProductOp::verify() {
+LogicalResult JointMatmulOp::verify() {
   if (failed(verifyCounts(*this)))
     return failure();
   Type element = elementTypeOf(getResult(0));
@@ -76,10 +76,10 @@ LogicalResult JointProductOp::verify() {
   return success();
 }
 
-OperandRange JointProductOp::getMatmulWeights() { return getWeights(); }
-bool JointProductOp::transposesWeights() { return getTransposed(); }
-Cost JointProductOp::getCost() { return countMatmuls(getWeights()); }
+OperandRange JointMatmulOp::getMatmulWeights() { return getWeights(); }
+bool JointMatmulOp::transposesWeights() { return getTransposed(); }
+Cost JointMatmulOp::getCost() { return countMatmuls(getWeights()); }
 
-SmallVector<StringAttr, 1> JointProductOp::getModulePaths() {
+SmallVector<StringAttr, 1> JointMatmulOp::getModulePaths() {
   return llvm::to_vector<1>(getModules().getAsRange<StringAttr>());
 }

@@ -139,7 +139,7 @@ LogicalResult LinearCrossEntropyOp::differentiate(Adjoints &adjoints) {
     return success();
   }
   if (!factor)
-    factor = ReshapeOp::create(builder, getProductType(gradient, 1), gradient);
+    factor = ReshapeOp::create(builder, getMatmulType(gradient, 1), gradient);
   for (auto [name, operand] : wanted)
     emit<MulOp>(adjoints, operand, findFormedGradient(*this, name), factor);
   return success();

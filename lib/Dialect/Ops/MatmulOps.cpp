@@ -19,7 +19,7 @@ LogicalResult SquaredNormsOp::verify() {
 // Derivatives
 //===----------------------------------------------------------------------===//
 
-// In both products the weight's gradient comes first. It is the last use of the saved input, whose
+// In both matmuls the weight's gradient comes first. It is the last use of the saved input, whose
 // memory the input's gradient can then take.
 
 LogicalResult LinearOp::differentiate(Adjoints &adjoints) {

@@ -104,7 +104,7 @@ private:
 
 } // namespace
 
-Machine describeMachine() { return {hasBFloat16Products(), simd().name, omp_get_num_procs()}; }
+Machine describeMachine() { return {hasBFloat16Matmuls(), simd().name, omp_get_num_procs()}; }
 
 std::vector<std::string_view> kernelNames() {
   std::vector<std::string_view> names(kKernels.size());

@@ -17,7 +17,7 @@ add_library(GraftRuntimeCPU
   Kernels/Elementwise.cpp
   Kernels/Embedding.cpp
   Kernels/FusedLoss.cpp
-  Kernels/JointProduct.cpp
+  Kernels/JointMatmul.cpp
   Kernels/Linear.cpp
   Kernels/Loss.cpp
   Kernels/Norms.cpp
@@ -37,13 +37,13 @@ add_library(GraftRuntimeCPU
   Matmul/PackedReader.cpp
   Matmul/PairPanels.cpp
   Matmul/PairTile.cpp
-  Matmul/PanelProduct.cpp
+  Matmul/PanelMatmul.cpp
   Matmul/PanelSchedule.cpp
   Matmul/PanelTile.cpp
-  Matmul/Products.cpp
+  Matmul/Matmuls.cpp
   Matmul/StackedSums.cpp
-  Matmul/ThinOuterProduct.cpp
-  Matmul/ThinWeightProduct.cpp
+  Matmul/SkinnyOuterProduct.cpp
+  Matmul/SkinnyWeightMatmul.cpp
   Matmul/Weight.cpp)
 graft_configure_target(GraftRuntimeCPU)
 graft_compile_by_folder(GraftRuntimeCPU)
@@ -80,7 +80,7 @@ set(vector_loops
   Simd/Elementwise.cpp
   Simd/Install.cpp
   Simd/Panels.cpp
-  Simd/Product.cpp
+  Simd/Gemm.cpp
   Simd/Quantization.cpp
   Simd/Rows.cpp)
 graft_add_instruction_set(baseline SOURCES ${vector_loops})
@@ -93,6 +93,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
     SOURCES Pairs/Packing.cpp VectorPairs/Install.cpp VectorPairs/Strip.cpp
     FLAGS ${avx512_flags} -mavx512bf16)
   graft_add_instruction_set(amx
-    SOURCES Amx/Install.cpp Amx/Product.cpp Amx/Strip.cpp Pairs/Packing.cpp
+    SOURCES Amx/Install.cpp Amx/Gemm.cpp Amx/Strip.cpp Pairs/Packing.cpp
     FLAGS ${avx512_flags} -mavx512bf16 -mamx-tile -mamx-bf16)
 endif()

@@ -1,7 +1,7 @@
-// Lists memory that a kernel will need next, for its products to fetch while they compute.
+// Lists memory that a kernel will need next, for its matmuls to fetch while they compute.
 //
 // A core has only a dozen misses in flight, so fetching a whole block at once stalls it as long as
-// reading the block would. Between the steps of a product, the same fetches are free.
+// reading the block would. Between the steps of a matmul, the same fetches are free.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_LOOKAHEAD_H
 #define GRAFT_LIB_RUNTIME_CPU_LOOKAHEAD_H

@@ -1,8 +1,8 @@
-// The inner loops for bf16 products. The sources in Amx/ fill in the table for Intel's matrix unit,
+// The inner loops for bf16 matmuls. The sources in Amx/ fill in the table for Intel's matrix unit,
 // and those in VectorPairs/ for AVX-512's bf16 instructions. Pairs/ has what they share.
 //
 // Both multiply pairs: two bf16 values in one 32-bit word, which these loops move as a float.
-// A step of a product's depth adds the products of both halves, in fp32. Subnormals count as zeros.
+// A step of a matmul's depth adds the matmuls of both halves, in fp32. Subnormals count as zeros.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_PAIRLOOPS_H
 #define GRAFT_LIB_RUNTIME_CPU_PAIRLOOPS_H
@@ -81,20 +81,20 @@ struct TileLimits {
 struct PairLoops {
   bool isMatrixUnit;
   TileLimits tile;
-  /// The tokens whose product takes as long as expanding a weight does.
+  /// The tokens whose matmul takes as long as expanding a weight does.
   int64_t expansionInTokens;
   /// A strip's rows crowd each other out of the cache if they are a multiple of this apart. Zero
   /// if the loops do not count on their staying there.
   int64_t collidingBytes;
-  /// A strip's product reads each slice up to a multiple of this.
+  /// A strip's matmul reads each slice up to a multiple of this.
   int64_t depthAtOnce;
 
-  /// The matrix unit's products must run between these two. See `PairScope`.
+  /// The matrix unit's matmuls must run between these two. See `PairScope`.
   void (*acquire)();
   void (*release)();
 
   /// As `Simd::multiply`, with pairs as factors. `lhsDepthStride` must be 1.
-  void (*multiply)(const TileProduct &product);
+  void (*multiply)(const TileMatmul &product);
   void (*multiplyStrip)(const PairStrip &strip);
 
   /// Copies a block of at most `kBlockSide` columns to rows of that many, with zeros after each.

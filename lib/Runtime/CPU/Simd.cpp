@@ -52,7 +52,7 @@ static Simd chooseTable() {
 #ifdef __x86_64__
   if (hasAvx512() && limit >= Level::Avx512) {
     avx512::install(table);
-    if (limit >= Level::Avx512BFloat16 && hasBFloat16Products()) {
+    if (limit >= Level::Avx512BFloat16 && hasBFloat16Matmuls()) {
       static PairLoops loops{};
       const bool usesAmx = limit >= Level::Amx && enableAmx();
       (usesAmx ? amx::install : avx512_bf16::install)(loops);

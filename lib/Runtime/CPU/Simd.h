@@ -32,14 +32,14 @@ struct AdamWStep {
 
 inline constexpr int64_t kFetchBytes = 4 * kCacheLineBytes;
 
-/// Pieces of `kFetchBytes` that a product brings into the cache, `pace` of them every few steps.
+/// Pieces of `kFetchBytes` that a matmul brings into the cache, `pace` of them every few steps.
 struct Fetches {
   const std::byte **next, **end;
   int64_t pace;
 };
 
 /// result = lhs · rhs + addend, for operands small enough to stay in cache. Strides count elements.
-struct TileProduct {
+struct TileMatmul {
   int64_t rows, columns, depth;
   const float *lhs;
   int64_t lhsRowStride, lhsDepthStride;
@@ -65,7 +65,7 @@ struct StripPart {
 };
 
 /// result = strip · panels + addend, for `kStripRows` rows. Strides count elements.
-struct StripProduct {
+struct StripMatmul {
   /// `columns` is a multiple of `kColumnGroup`.
   int64_t columns, depth;
   /// Their depths add up to `depth`.
@@ -129,7 +129,7 @@ struct PairLoops;
 
 struct Simd {
   const char *name;
-  /// Null unless the CPU has bf16 products.
+  /// Null unless the CPU has bf16 matmuls.
   const PairLoops *pairs;
   int64_t queryTile;
   /// The columns of a register block.
@@ -188,8 +188,8 @@ struct Simd {
   void (*logitGradient)(const LogitSlope &slope, const float *weights, const float *logits,
                         float *result, int64_t count);
 
-  void (*multiply)(const TileProduct &product);
-  void (*multiplyStrip)(const StripProduct &product);
+  void (*multiply)(const TileMatmul &product);
+  void (*multiplyStrip)(const StripMatmul &product);
   /// Each row of the block becomes a step of the panels' depth.
   void (*packRows)(const StoredBlock &block, const PanelPlace &place);
   /// A block of `kColumnGroup` rows becomes as many columns of a panel that is `width` wide.

@@ -9,7 +9,7 @@ namespace graft::runtime::cpu {
 bool hasAvx2();
 bool hasAvx512();
 
-/// Whether this process may use AMX's bf16 products. Linux keeps the unit's registers only for a
+/// Whether this process may use AMX's bf16 matmuls. Linux keeps the unit's registers only for a
 /// process that has asked for them, which this does.
 bool enableAmx();
 

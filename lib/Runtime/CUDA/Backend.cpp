@@ -155,7 +155,7 @@ private:
   }
 
   Context &context;
-  ProductPlans products;
+  MatmulPlans products;
   AdamWBatch adamW;
   SkinnyBatch skinnyGemms;
 };

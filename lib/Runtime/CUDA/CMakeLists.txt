@@ -23,7 +23,7 @@ set(sources
   Kernels/SquaredNorms.cu
   Kernels/Weights.cu
   Matmul/Gemm.cpp
-  Matmul/JointProduct.cu
+  Matmul/JointMatmul.cu
   Matmul/LibrarySums.cu
   Matmul/Linear.cu
   Matmul/SkinnyBatch.cpp
@@ -34,7 +34,7 @@ set(sources
   NCCL/Settings.cpp
   NCCL/Staging.cu)
 set(hopper_attention Hopper/Attention.cu Hopper/KeyGradients.cu Hopper/QueryGradient.cu)
-set(hopper_sources ${hopper_attention} Hopper/ProductSums.cu Hopper/RowMap.cu)
+set(hopper_sources ${hopper_attention} Hopper/MatmulSums.cu Hopper/RowMap.cu)
 # The host harness compiles the same files.
 set(GRAFT_CUDA_SOURCES ${sources} ${hopper_sources})
 list(TRANSFORM GRAFT_CUDA_SOURCES PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

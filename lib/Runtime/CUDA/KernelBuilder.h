@@ -7,7 +7,7 @@
 namespace graft::runtime::cuda {
 
 class AdamWBatch;
-class ProductPlans;
+class MatmulPlans;
 class SkinnyBatch;
 
 /// What a kernel does when it runs: it puts work on the context's stream.
@@ -23,7 +23,7 @@ template <typename T> struct Scratch {
 /// What all kernels of a back end share. It outlives them.
 struct Resources {
   Context &context;
-  ProductPlans &products;
+  MatmulPlans &products;
   AdamWBatch &adamW;
   SkinnyBatch &skinnyGemms;
 };
@@ -38,7 +38,7 @@ public:
   }
 
   Context &context() const { return resources.context; }
-  ProductPlans &products() const { return resources.products; }
+  MatmulPlans &products() const { return resources.products; }
   AdamWBatch &adamW() const { return resources.adamW; }
   SkinnyBatch &skinnyGemms() const { return resources.skinnyGemms; }
 

@@ -13,7 +13,7 @@ namespace graft::runtime {
 namespace {
 
 /// With this many micro-batches, filling and draining the pipeline takes under a fifth of the step.
-/// More would make the products smaller for little gain.
+/// More would make the matmuls smaller for little gain.
 int64_t countToFillPipeline(const Mesh &mesh) {
   return mesh[Axis::Pipeline] == 1 ? 1 : ceilDiv(4, mesh.chunks) * mesh[Axis::Pipeline];
 }

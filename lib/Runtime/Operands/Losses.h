@@ -23,8 +23,8 @@ struct CrossEntropyGradOperands {
 };
 CrossEntropyGradOperands readCrossEntropyGrad(OperandReader &reader);
 
-/// One of the products that a fused loss adds up. Either gradient may be absent.
-struct HeadProduct {
+/// One of the matmuls that a fused loss adds up. Either gradient may be absent.
+struct HeadMatmul {
   Operand input, weight, inputGradient, weightGradient;
 
   explicit operator bool() const { return static_cast<bool>(input); }
@@ -32,7 +32,7 @@ struct HeadProduct {
 
 struct FusedLossOperands {
   /// The bypass has the weight of the base, and adds to the same gradient.
-  HeadProduct base, adapter, bypass;
+  HeadMatmul base, adapter, bypass;
   /// The gradients are those of the sum of the losses, each times its token's weight if given.
   Operand labels, bias, gain, tokenWeights, losses, correct, biasGradient, gainGradient;
   TablePart vocabulary;

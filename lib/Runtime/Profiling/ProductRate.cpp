@@ -11,14 +11,14 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-/// What is large depends on the device, so these are tried until a product takes `kLongSeconds`.
+/// What is large depends on the device, so these are tried until a matmul takes `kLongSeconds`.
 constexpr auto kSizes =
     std::to_array<int64_t>({256, 512, 768, 1024, 1536, 2048, 3072, 4096, 6144, 8192});
 constexpr double kLongSeconds = 0.04;
 /// Only so many of the largest sizes that were tried count.
 constexpr int64_t kCountedSizes = 3;
 constexpr int kSamples = 5;
-/// A sample repeats a short product, so that no burst of the clock and no launch decides it.
+/// A sample repeats a short matmul, so that no burst of the clock and no launch decides it.
 constexpr double kSampleSeconds = 0.02;
 constexpr double kMaxRepeats = 1000;
 
@@ -33,9 +33,9 @@ void fillWithNoise(int64_t first, std::span<float> values) {
   }
 }
 
-class SquareProduct {
+class SquareMatmul {
 public:
-  SquareProduct(Backend &backend, ElementType type, int64_t size, World &world)
+  SquareMatmul(Backend &backend, ElementType type, int64_t size, World &world)
       : backend(backend), world(world), size(size), weightType{type, {size, size}},
         tokensType{type, {kTokenDim, size}}, input(backend.allocate(weightType.bytes(0))),
         weight(backend.allocate(weightType.bytes(0))),
@@ -69,7 +69,7 @@ public:
   }
 
 private:
-  /// The seconds of one product.
+  /// The seconds of one matmul.
   double time(Kernel &kernel, std::byte *workspace, int repeats) const {
     const std::array<int64_t, 2> offsets = {0, size};
     const std::array<uint64_t, 1> randomKeys = {0};
@@ -96,7 +96,7 @@ ProductRate measureProductRate(Backend &backend, ElementType type, int64_t maxBy
   for (const int64_t size : kSizes) {
     if (!rates.empty() && 3 * size * size * elementBytes(type) > maxBytes)
       break;
-    const SquareProduct product(backend, type, size, world);
+    const SquareMatmul product(backend, type, size, world);
     rates.push_back(std::ranges::max(product.measure("linear"), product.measure("matmul"), {},
                                      &ProductRate::flopsPerSecond));
     if (countFlops(size) / rates.back().flopsPerSecond > kLongSeconds)

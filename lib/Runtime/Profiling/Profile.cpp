@@ -136,7 +136,7 @@ Cost Profile::sumInstructions() const {
   return sum;
 }
 
-ElementType Profile::findProductType() const {
+ElementType Profile::findMatmulType() const {
   double narrowFlops = 0;
   for (const auto &[instruction, cost] : costs)
     if (cost.flops > 0 &&

@@ -27,7 +27,7 @@ public:
   void clear();
 
   /// The type in which most of the FLOPs were computed.
-  ElementType findProductType() const;
+  ElementType findMatmulType() const;
   /// All calls by op, and within an op by operand types.
   std::string formatByTypes() const;
   /// The mean step by op and by module, against the limit that `flopsPerSecond` sets.

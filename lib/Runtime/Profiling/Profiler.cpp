@@ -62,7 +62,7 @@ std::string Profiler::finishSteps() const {
 
   // Ranks that share cores train side by side, so they are measured side by side.
   world.max(0);
-  const ElementType type = profile.findProductType();
+  const ElementType type = profile.findMatmulType();
   const int64_t freedBytes = executor.getActivationBytes() + executor.getWorkspaceBytes();
   const double rate = measureProductRate(executor.getBackend(), type,
                                          std::max(freedBytes / 2, kMinRateBytes), world)
@@ -71,7 +71,7 @@ std::string Profiler::finishSteps() const {
   text << "Profile of " << steps << (steps == 1 ? " step" : " steps")
        << (stepsBegun > 1 ? " after the first" : "") << ". The limit is " << std::fixed
        << std::setprecision(1) << 1e-9 * rate << " GFLOP/s, the best rate of large " << nameOf(type)
-       << " products.\n"
+       << " matmuls.\n"
        << profile.formatSteps(rate);
   return text.str();
 }

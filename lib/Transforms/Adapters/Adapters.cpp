@@ -69,7 +69,7 @@ std::optional<Adapter> Adapter::declare(Operation *target, const AdapterSettings
     adapter.down.setInitBoundAttr(
         builder.getF64FloatAttr(1 / std::sqrt(static_cast<double>(columns))));
   } else {
-    // A is held as a table, and B so that their product has the layout of the model's.
+    // A is held as a table, and B so that their matmul has the layout of the model's.
     adapter.down = add("lora_embedding_A", {rows, rank});
     adapter.up = add("lora_embedding_B", {rank, columns});
     adapter.down.setTransposed(true);
@@ -121,8 +121,8 @@ Value Adapter::buildGained(ImplicitLocOpBuilder &builder, Value sum) const {
   return MulOp::create(builder, sum.getType(), sum, gain);
 }
 
-/// The linear's product alone, of another input.
-static LinearOp buildBareProduct(ImplicitLocOpBuilder &builder, LinearOp linear, Value input) {
+/// The linear's matmul alone, of another input.
+static LinearOp buildBareMatmul(ImplicitLocOpBuilder &builder, LinearOp linear, Value input) {
   auto product = cast<LinearOp>(builder.clone(*linear));
   product.getInputMutable().assign(input);
   product.getBiasMutable().clear();
@@ -135,7 +135,7 @@ Value Adapter::buildAdapted(ImplicitLocOpBuilder &builder, LinearOp linear,
   Type type = linear.getType();
   Value input = linear.getInput();
   auto buildUpdate = [&](Value kept) {
-    // The scale goes between the products, where there are only `rank` features.
+    // The scale goes between the matmuls, where there are only `rank` features.
     Value reduced = buildLinear(builder, kept, buildRead(builder, down));
     reduced = buildScaled(builder, reduced, scale);
     return buildLinear(builder, reduced, buildRead(builder, up));
@@ -146,12 +146,12 @@ Value Adapter::buildAdapted(ImplicitLocOpBuilder &builder, LinearOp linear,
   }
 
   Value kept = dropOut(input);
-  Value base = buildBareProduct(builder, linear, kept);
+  Value base = buildBareMatmul(builder, linear, kept);
   Value result = buildGained(builder, AddOp::create(builder, type, base, buildUpdate(kept)));
   // As in PEFT, the gain applies neither to what dropout leaves out nor to the bias.
   if (kept != input) {
     Value bypass = SubOp::create(builder, input.getType(), input, kept);
-    result = AddOp::create(builder, type, buildBareProduct(builder, linear, bypass), result);
+    result = AddOp::create(builder, type, buildBareMatmul(builder, linear, bypass), result);
   }
   for (Value term : {Value(linear.getBias()), Value(linear.getAddend())})
     if (term)
@@ -163,7 +163,7 @@ Value Adapter::buildAdapted(ImplicitLocOpBuilder &builder, EmbeddingOp embedding
   Type type = embedding.getType();
   Value base = builder.clone(*embedding)->getResult(0);
   Value table = buildRead(builder, down);
-  Value reduced = EmbeddingOp::create(builder, getProductType(base, shapeOf(table)[1]), table,
+  Value reduced = EmbeddingOp::create(builder, getMatmulType(base, shapeOf(table)[1]), table,
                                       embedding.getIndices(), embedding.getPaddingIndexAttr(),
                                       /*module=*/nullptr, /*first_index=*/nullptr,
                                       /*entries=*/nullptr);

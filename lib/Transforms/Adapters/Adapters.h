@@ -11,7 +11,7 @@ namespace graft {
 /// What PEFT's files put before a parameter's name.
 inline constexpr llvm::StringLiteral kPeftPrefix = "base_model.model.";
 
-/// Empty for an op that is not a whole module, such as an adapter's own product.
+/// Empty for an op that is not a whole module, such as an adapter's own matmul.
 inline llvm::StringRef getModulePath(mlir::Operation *op) {
   auto path = op->getAttrOfType<mlir::StringAttr>("module");
   return path ? path.getValue() : "";

@@ -77,18 +77,18 @@ Value TokenRows::buildUpdate(ImplicitLocOpBuilder &builder, EmbeddingOp embeddin
                              Value changes) const {
   const int64_t count = std::ssize(ids);
   RankedTensorType type = embedding.getType();
-  Value chosen = EmbeddingOp::create(builder, getProductType(embedding, count),
+  Value chosen = EmbeddingOp::create(builder, getMatmulType(embedding, count),
                                      buildRead(builder, selector), embedding.getIndices(),
                                      /*padding_index=*/nullptr, /*module=*/nullptr,
                                      /*first_index=*/nullptr, /*entries=*/nullptr);
-  auto buildProduct = [&](Value weights) -> Value {
+  auto buildGemm = [&](Value weights) -> Value {
     return MatmulOp::create(builder, type, weights, changes, /*addend=*/nullptr,
                             /*module=*/nullptr);
   };
   IntegerAttr padding = embedding.getPaddingIndexAttr();
   const auto *padded = padding ? llvm::find(ids, padding.getInt()) : ids.end();
   if (padded == ids.end())
-    return buildProduct(chosen);
+    return buildGemm(chosen);
 
   // The padding token's row gets no gradient from the embedding, so it takes a lookup of its own.
   const int64_t place = padded - ids.begin();
@@ -96,7 +96,7 @@ Value TokenRows::buildUpdate(ImplicitLocOpBuilder &builder, EmbeddingOp embeddin
   others[place] = 0;
   auto maskType = RankedTensorType::get({count}, builder.getF32Type());
   Value mask = ConstantOp::create(builder, DenseElementsAttr::get(maskType, ArrayRef(others)));
-  Value product = buildProduct(MulOp::create(builder, chosen.getType(), chosen, mask));
+  Value product = buildGemm(MulOp::create(builder, chosen.getType(), chosen, mask));
   Value row = SliceOp::create(builder, tensorTypeOf(changes).clone({1, type.getDimSize(1)}),
                               changes, /*dim=*/0, place);
   Value lookup = EmbeddingOp::create(

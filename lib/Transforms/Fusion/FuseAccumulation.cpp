@@ -30,7 +30,7 @@ static void fuseAccumulation(FuncOp function, const SymbolTable &symbols) {
         orderedSlots.contains(accumulate.getSlotAttr()) ||
         symbols.lookup<StateOp>(accumulate.getSlot()).getType() != product.getType())
       return;
-    // Where the product is, so that its factors live no longer than before.
+    // Where the matmul is, so that its factors live no longer than before.
     OpBuilder builder(product);
     AccumulateWeightGradOp::create(builder, product.getLoc(), product.getLhs(), product.getRhs(),
                                    accumulate.getSlotAttr());

@@ -1,5 +1,5 @@
+#include "MatmulSums.h"
 #include "Parallel/Localize.h"
-#include "ProductSums.h"
 #include "Utils/Costs.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
@@ -13,24 +13,24 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-/// The product that `value` is the only result of, if nothing else sees that.
-static std::optional<ProductSums> findPrivateProduct(Value value) {
+/// The matmul that `value` is the only result of, if nothing else sees that.
+static std::optional<MatmulSums> findPrivateMatmul(Value value) {
   if (!value || !value.hasOneUse())
     return std::nullopt;
-  std::optional<ProductSums> product = ProductSums::of(value.getDefiningOp());
+  std::optional<MatmulSums> product = MatmulSums::of(value.getDefiningOp());
   return product && product->sums.size() == 1 ? product : std::nullopt;
 }
 
-/// Makes the terms of the product that is the addend of `op` its own.
+/// Makes the terms of the matmul that is the addend of `op` its own.
 static void absorbAddend(Operation *op) {
-  std::optional<ProductSums> later = ProductSums::of(op);
+  std::optional<MatmulSums> later = MatmulSums::of(op);
   if (!later || later->sums.size() != 1)
     return;
-  const ProductSum &rest = later->sums.front();
-  std::optional<ProductSums> product = findPrivateProduct(rest.addend);
+  const MatmulSum &rest = later->sums.front();
+  std::optional<MatmulSums> product = findPrivateMatmul(rest.addend);
   if (!product || product->transposed != later->transposed)
     return;
-  ProductSum &sum = product->sums.front();
+  MatmulSum &sum = product->sums.front();
   if (sum.scale != 1 || (sum.bias && rest.bias))
     return;
 
@@ -49,10 +49,10 @@ static void absorbScale(MulOp scaling) {
   for (auto [value, factor] : {std::pair<Value, Value>(scaling.getLhs(), scaling.getRhs()),
                                std::pair<Value, Value>(scaling.getRhs(), scaling.getLhs())}) {
     std::optional<float> scale = getScalarConstant(factor);
-    std::optional<ProductSums> product = findPrivateProduct(value);
+    std::optional<MatmulSums> product = findPrivateMatmul(value);
     if (!product || !scale || value.getType() != scaling.getType())
       continue;
-    ProductSum &sum = product->sums.front();
+    MatmulSum &sum = product->sums.front();
     sum.scale *= *scale;
     if (!std::isfinite(static_cast<float>(sum.scale)))
       return;
@@ -86,15 +86,15 @@ static std::optional<SmallVector<Operation *>> findOpsToPutOff(Operation *first,
   return llvm::to_vector(llvm::drop_begin(waiting));
 }
 
-static int64_t widthOf(const ProductSums &product) {
+static int64_t widthOf(const MatmulSums &product) {
   return shapeOf(product.sums.front().result).back();
 }
 
 /// Puts one op for both in the place of `second`, unless they cannot be joined.
 static bool join(Operation *first, Operation *second) {
-  std::optional<ProductSums> product = ProductSums::of(first);
-  std::optional<ProductSums> other = ProductSums::of(second);
-  // An adapter's first product has no module. Joining it to a layer would keep it from the other
+  std::optional<MatmulSums> product = MatmulSums::of(first);
+  std::optional<MatmulSums> other = MatmulSums::of(second);
+  // An adapter's first matmul has no module. Joining it to a layer would keep it from the other
   // adapters, and that layer from those that have one.
   if (product->transposed != other->transposed ||
       product->modules.empty() != other->modules.empty())
@@ -119,7 +119,7 @@ static bool join(Operation *first, Operation *second) {
 
 /// Asking the block would number all of its ops again after each join.
 static bool followsClosely(Operation *first, Operation *second) {
-  // Products that are further apart belong to different layers.
+  // Matmuls that are further apart belong to different layers.
   constexpr int64_t kMaxDistance = 256;
   Operation *op = second->getPrevNode();
   for (int64_t distance = 0; op && op != first && distance < kMaxDistance; ++distance)
@@ -127,10 +127,10 @@ static bool followsClosely(Operation *first, Operation *second) {
   return op == first;
 }
 
-/// Joins `op` to an earlier product of the same input, if it can. That erases both.
+/// Joins `op` to an earlier matmul of the same input, if it can. That erases both.
 static void joinToSibling(Operation *op) {
   auto findFirstInput = [](Operation *candidate) -> Value {
-    std::optional<ProductSums> product = ProductSums::of(candidate);
+    std::optional<MatmulSums> product = MatmulSums::of(candidate);
     return product ? product->sums.front().inputs.front() : nullptr;
   };
   Value input = findFirstInput(op);
@@ -168,10 +168,10 @@ struct FuseProductsPass : graft::impl::FuseProductsPassBase<FuseProductsPass> {
   LogicalResult run(ModuleOp module) override {
     if (failed(forEachRank(module, fuseRank)))
       return failure();
-    module.walk([&](JointProductOp joint) {
+    module.walk([&](JointMatmulOp joint) {
       if (joint.getInputs().size() > 1)
         remarkRewritten(getArgument(), joint.getLoc(),
-                        "joined " + Twine(joint.getInputs().size()) + " products");
+                        "joined " + Twine(joint.getInputs().size()) + " matmuls");
     });
     return success();
   }

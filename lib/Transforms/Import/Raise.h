@@ -9,7 +9,7 @@
 
 namespace graft {
 
-/// Gives every module's product the form of a `linear`, with its bias. The passes that rewrite
+/// Gives every module's matmul the form of a `linear`, with its bias. The passes that rewrite
 /// linears call this first, so that they work on an exported graph.
 void raiseLinears(mlir::ModuleOp module);
 

@@ -1,4 +1,4 @@
-#include "Fusion/ProductSums.h"
+#include "Fusion/MatmulSums.h"
 #include "Parallel/Localize.h"
 #include "Placement.h"
 #include "Utils/StepModule.h"
@@ -41,16 +41,16 @@ static SmallVector<Allocation> mergeInPlace(const Timeline &timeline, int64_t to
   return allocations;
 }
 
-/// The first weights of the sums of `product`, if one collective gathers them and they are
+/// The first weights of the sums of `matmul`, if one collective gathers them and they are
 /// multiplied with one input. End to end, they are then a single matrix.
-static SmallVector<Value> findStackedWeights(JointProductOp product) {
-  std::optional<ProductSums> parts = ProductSums::of(product);
+static SmallVector<Value> findStackedWeights(JointMatmulOp product) {
+  std::optional<MatmulSums> parts = MatmulSums::of(product);
   if (!parts || !parts->transposed)
     return {};
-  const ProductSum &first = parts->sums.front();
+  const MatmulSum &first = parts->sums.front();
   auto gather = first.weights.front().getDefiningOp<WaitOp>();
   SmallVector<Value> weights;
-  for (const ProductSum &sum : parts->sums) {
+  for (const MatmulSum &sum : parts->sums) {
     Value weight = sum.weights.front();
     if (!gather || weight.getDefiningOp() != gather || sum.inputs.front() != first.inputs.front() ||
         llvm::is_contained(weights, weight))
@@ -72,7 +72,7 @@ static DenseMap<Value, int64_t> stackWeights(const Timeline &timeline,
     return allocationOf.contains(weight) && !offsets.contains(weight);
   };
   for (func::FuncOp function : timeline.getFunctions())
-    function.walk([&](JointProductOp product) {
+    function.walk([&](JointMatmulOp product) {
       SmallVector<Value> weights = findStackedWeights(product);
       if (weights.size() < 2 || !llvm::all_of(weights, isFree))
         return;

@@ -20,9 +20,9 @@ static bool isActivation(Operation *op) {
          hasTokenDim(op->getResult(0).getType());
 }
 
-static bool isProduct(Operation *op) { return isa<CostOpInterface>(op); }
+static bool isMatmul(Operation *op) { return isa<CostOpInterface>(op); }
 
-/// The ops that make or use the wide values around `activation`. A product ends the search on its
+/// The ops that make or use the wide values around `activation`. A matmul ends the search on its
 /// narrow side. Nothing if one of those values is needed whole.
 static std::optional<Ops> findOpsOnWideValues(Operation *activation) {
   Ops ops;
@@ -37,7 +37,7 @@ static std::optional<Ops> findOpsOnWideValues(Operation *activation) {
         return std::nullopt;
       ops.insert(op);
       for (Value other : llvm::concat<Value>(op->getOperands(), op->getResults()))
-        if (hasTokenDim(other.getType()) && (!isProduct(op) || shapeOf(other) == shapeOf(value)))
+        if (hasTokenDim(other.getType()) && (!isMatmul(op) || shapeOf(other) == shapeOf(value)))
           wide.insert(other);
     }
   }
@@ -63,7 +63,7 @@ struct Group {
 
 } // namespace
 
-/// Adds the ops through which one of `ops` depends on another, such as an adapter's first product.
+/// Adds the ops through which one of `ops` depends on another, such as an adapter's first matmul.
 static std::optional<Group> formGroup(const Ops &ops, bool mayReorderCollectives) {
   auto isBefore = [](Operation *a, Operation *b) { return a->isBeforeInBlock(b); };
   auto [first, last] = std::minmax_element(ops.begin(), ops.end(), isBefore);
@@ -172,7 +172,7 @@ static void tileFunction(FuncOp function, int64_t tokens, bool mayReorderCollect
     Location loc = activation->getLoc();
     std::optional<Ops> ops = findOpsOnWideValues(activation);
     std::optional<Group> group = ops ? formGroup(*ops, mayReorderCollectives) : std::nullopt;
-    if (!group || llvm::none_of(group->members, isProduct) || !hasOneExtent(*group)) {
+    if (!group || llvm::none_of(group->members, isMatmul) || !hasOneExtent(*group)) {
       report(loc, /*isTiled=*/false);
       continue;
     }

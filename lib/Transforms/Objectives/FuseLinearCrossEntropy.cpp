@@ -11,8 +11,8 @@ namespace graft {
 using namespace mlir;
 using namespace graft;
 
-/// The product, if `value` is one that has neither a bias nor an addend.
-static LinearOp matchBareProduct(Value value) {
+/// The matmul, if `value` is one that has neither a bias nor an addend.
+static LinearOp matchBareMatmul(Value value) {
   auto product = value.getDefiningOp<LinearOp>();
   return product && !product.getBias() && !product.getAddend() ? product : nullptr;
 }
@@ -21,7 +21,7 @@ static bool isUsableFactor(double factor) { return std::isnormal(static_cast<flo
 
 namespace {
 
-/// Walks from the logits back to the head's product, through the formula of the fused op.
+/// Walks from the logits back to the head's matmul, through the formula of the fused op.
 class Head {
 public:
   explicit Head(Value logits);
@@ -116,7 +116,7 @@ template <typename Op> Value Head::passVector() {
 void Head::passBypass() {
   if (auto sum = rest.getDefiningOp<AddOp>())
     bypass = matchEitherOrder(sum, [&](Value term, Value gained) -> LinearOp {
-      LinearOp product = matchBareProduct(term);
+      LinearOp product = matchBareMatmul(term);
       if (!product || !gained.getDefiningOp<MulOp>() || term.getType() != gained.getType())
         return nullptr;
       stepTo(gained);
@@ -128,7 +128,7 @@ void Head::passBypass() {
 void Head::passAdapter() {
   if (auto sum = rest.getDefiningOp<AddOp>())
     adapter = matchEitherOrder(sum, [&](Value head, Value update) -> LinearOp {
-      LinearOp product = matchBareProduct(update);
+      LinearOp product = matchBareMatmul(update);
       if (!product || product.getModule() || !isFloatTensor(product.getWeight().getType()) ||
           !head.getDefiningOp<LinearOp>() || head.getType() != update.getType())
         return nullptr;

@@ -65,7 +65,7 @@ static void prune(FuncOp function, StringRef pass) {
     return remarkLeftAlone(pass, function.getLoc(), "the head does not end in a cross-entropy");
   SetVector<Operation *> tail = findTail(headInput);
   if (llvm::none_of(tail, llvm::IsaPred<WeightMatmulOpInterface>))
-    return remarkLeftAlone(pass, function.getLoc(), "no product before the head could be pruned");
+    return remarkLeftAlone(pass, function.getLoc(), "no matmul before the head could be pruned");
   remarkRewritten(pass, tail.back()->getLoc(),
                   Twine(tail.size()) + " ops run only on the supervised tokens");
 

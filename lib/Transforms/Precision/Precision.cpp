@@ -27,7 +27,7 @@ static void setElementType(Value value, Type element) {
   value.setType(tensorTypeOf(value).clone(element));
 }
 
-/// Casts the operands that a product would otherwise round on every call.
+/// Casts the operands that a matmul would otherwise round on every call.
 static void castOperands(Operation *op, Type compute) {
   ImplicitLocOpBuilder builder(op->getLoc(), op);
   for (OpOperand &operand : op->getOpOperands()) {
@@ -40,7 +40,7 @@ static void castOperands(Operation *op, Type compute) {
   }
 }
 
-/// The narrow type spreads from the products, and stops at ops that need full precision.
+/// The narrow type spreads from the matmuls, and stops at ops that need full precision.
 static void narrowActivations(Operation *op, Type compute) {
   bool isComputeTyped = op->hasTrait<ComputeTyped>();
   if (isComputeTyped)

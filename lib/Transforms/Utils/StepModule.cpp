@@ -162,7 +162,7 @@ DenseSet<Value> graft::findDependents(FuncOp function, function_ref<bool(Operati
   return dependents;
 }
 
-/// Removes `x - x`, which is what DoRA's dropout now leaves out, and its product.
+/// Removes `x - x`, which is what DoRA's dropout now leaves out, and its matmul.
 static void removeBypass(SubOp bypass) {
   if (bypass.getLhs() != bypass.getRhs() || !bypass->hasOneUse())
     return;

@@ -70,7 +70,7 @@ ParameterReads collectParameterReads(mlir::ModuleOp module);
 /// Changes the type of a parameter and its reads. Their users must accept it.
 void setParameterType(ParameterOp parameter, llvm::ArrayRef<ReadOp> reads, mlir::Type type);
 
-/// The linears of modules whose results reach a loss through no other product: the model's head.
+/// The linears of modules whose results reach a loss through no other matmul: the model's head.
 llvm::SetVector<mlir::Operation *> findHeads(mlir::func::FuncOp function);
 
 /// The values that depend on the result of an op for which `isSource` holds.

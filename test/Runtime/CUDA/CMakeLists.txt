@@ -10,7 +10,7 @@ set(emulated GRAFT_CUDA_PLUGIN=$<TARGET_FILE:graft-cuda-emulated>)
 add_test(NAME cuda-kernels-emulated COMMAND graft-selftest --device cuda)
 set_tests_properties(cuda-kernels-emulated PROPERTIES ENVIRONMENT ${emulated})
 add_test(NAME cuda-hopper-kernels-emulated COMMAND
-  graft-selftest --device cuda --gtest_filter=Attention.*:JointProducts.*-*.Persistent*)
+  graft-selftest --device cuda --gtest_filter=Attention.*:JointMatmuls.*-*.Persistent*)
 set_tests_properties(cuda-hopper-kernels-emulated PROPERTIES
   ENVIRONMENT "${emulated};GRAFT_EMULATED_SM=90;GRAFT_HOPPER_KERNELS=always")
 add_test(NAME cuda-persistent-kernels-emulated

@@ -1,4 +1,4 @@
-// Stand-ins for cuBLASLt: column-major products, accumulated in fp32.
+// Stand-ins for cuBLASLt: column-major matmuls, accumulated in fp32.
 
 #include "Machine.h"
 #include "Memory.h"
@@ -111,8 +111,8 @@ void checkTypes(const Product &product) {
   require(!product.hasBias() || product.operation.bias, "the bias pointer is not set");
 }
 
-Product describeProduct(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
-                        const std::array<cublasLtMatrixLayout_t, 4> &layouts) {
+Product describeMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t operation,
+                       const std::array<cublasLtMatrixLayout_t, 4> &layouts) {
   require(handle && handle->device == currentDevice(), "the handle is not the current device's");
   Product product = {};
   product.operation = open<Operation>(operation);
@@ -241,7 +241,7 @@ std::vector<float> multiply(const Product &product, const Arguments &given) {
 }
 
 void run(const Product &product, const Arguments &given) {
-  // All of it may be overwritten, but that would take longer than the product.
+  // All of it may be overwritten, but that would take longer than the matmul.
   poison(given.workspace, std::min<size_t>(given.workspaceBytes, 16 << 10));
 
   const Layout &d = product.layouts[3];
@@ -384,7 +384,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               int *found) {
   return perform(__func__, [&] {
     require(wanted > 0, "no algorithm is asked for");
-    const Algorithm algorithm = chooseAlgorithm(describeProduct(handle, operation, {a, b, c, d}),
+    const Algorithm algorithm = chooseAlgorithm(describeMatmul(handle, operation, {a, b, c, d}),
                                                 open<Preference>(preference));
     results[0] = {};
     std::memcpy(&results[0].algo, &algorithm, sizeof(algorithm));
@@ -400,8 +400,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
                               cublasLtMatrixLayout_t dLayout, const cublasLtMatmulAlgo_t *chosen,
                               void *workspace, size_t workspaceBytes, cudaStream_t stream) {
   return perform(__func__, [&] {
-    const Product product =
-        describeProduct(handle, operation, {aLayout, bLayout, cLayout, dLayout});
+    const Product product = describeMatmul(handle, operation, {aLayout, bLayout, cLayout, dLayout});
     const auto readScale = [](const void *scale) {
       require(scale && findPlace(scale).value_or(kPinned) == kPinned,
               "alpha and beta must be on the host");

@@ -261,7 +261,7 @@ Floats multiply(Gpu &gpu, int64_t leadingOfW, size_t offsetOfX = 0) {
   return gpu.download(y, 8);
 }
 
-TEST(HarnessProducts, CatchAWrongLeadingDimension) {
+TEST(HarnessMatmuls, CatchAWrongLeadingDimension) {
   Gpu gpu;
   EXPECT_THAT(multiply(gpu, 3), ElementsAre(105, 214, 323, 432, 114, 250, 386, 522));
   EXPECT_THAT(failureOf([&] { multiply(gpu, 2); }),
@@ -269,7 +269,7 @@ TEST(HarnessProducts, CatchAWrongLeadingDimension) {
   EXPECT_THAT(failureOf([&] { multiply(gpu, 4); }), HasSubstr("matrix A is out of bounds"));
 }
 
-TEST(HarnessProducts, CatchABrokenPromiseOfAlignment) {
+TEST(HarnessMatmuls, CatchABrokenPromiseOfAlignment) {
   Gpu gpu;
   EXPECT_THAT(failureOf([&] { multiply(gpu, 3, 4); }), HasSubstr("matrix B is misaligned"));
 }

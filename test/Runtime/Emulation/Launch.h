@@ -107,20 +107,20 @@ void commitCopies();
 void awaitCopies(size_t groupsLeft);
 
 /// One lane's operands of a `wgmma`. The left factor is in registers, or else has a descriptor.
-struct GroupProduct {
+struct GroupMatmul {
   float *sums;
   int columns;
   const uint32_t *lhsRegisters;
   uint64_t lhs, rhs;
   bool isDepthAcrossRows, adds;
 };
-using ProductBatch = std::vector<GroupProduct>;
+using MatmulBatch = std::vector<GroupMatmul>;
 
 /// What a thread has started, and must wait for before it ends.
 struct BackgroundWork {
   std::list<std::function<void()>> stores;
-  std::list<ProductBatch> batches;
-  std::optional<ProductBatch> openBatch;
+  std::list<MatmulBatch> batches;
+  std::optional<MatmulBatch> openBatch;
 
   bool isDone() const { return stores.empty() && batches.empty() && !openBatch; }
 };

@@ -19,7 +19,7 @@ SecondTileFault *SecondTileFault::ofThread() {
   return &byThread[&backgroundWork()];
 }
 
-void SecondTileFault::noteProducts() {
+void SecondTileFault::noteMatmuls() {
   if (stage == Stage::StoringFirstTile)
     stage = Stage::SecondTile;
 }

@@ -16,7 +16,7 @@ public:
   static SecondTileFault *ofThread();
 
   void noteThreadStart() { stage = Stage::FirstTile; }
-  void noteProducts();
+  void noteMatmuls();
   /// Returns whether this store is the one that goes wrong.
   bool noteStore();
 

@@ -294,7 +294,7 @@ void Scheduler::serveThreads() {
       fault->noteThreadStart();
     grid->runThread();
     if (!current->background.isDone())
-      fail("a thread ends before its products or bulk stores do");
+      fail("a thread ends before its matmuls or bulk stores do");
     --current->block->runningThreads;
     current->fiber = nullptr;
 

@@ -50,7 +50,7 @@ template <bool Transposed> struct MatrixLoad {
 };
 
 /// One lane's operands of `mma.m16n8k16.row.col.f32.bf16.bf16.f32`, by the ISA's names.
-struct MatrixProduct {
+struct MatrixMatmul {
   const uint32_t *a, *b;
   /// c0 and c1, then c2 and c3.
   float *c[2];
@@ -68,7 +68,7 @@ struct MatrixProduct {
   static void combine(void *const *records) {
     float lhs[16][16], rhs[16][8];
     for (int lane = 0; lane < kLanes; ++lane) {
-      const auto &mine = *static_cast<MatrixProduct *>(records[lane]);
+      const auto &mine = *static_cast<MatrixMatmul *>(records[lane]);
       int group = lane / 4;
       int first = lane % 4 * 2;
       spread(mine.a, lane, lhs);
@@ -83,7 +83,7 @@ struct MatrixProduct {
           product[row][column] += lhs[row][depth] * rhs[depth][column];
     for (int lane = 0; lane < kLanes; ++lane)
       for (int i = 0; i < 4; ++i)
-        static_cast<MatrixProduct *>(records[lane])->c[i / 2][i % 2] +=
+        static_cast<MatrixMatmul *>(records[lane])->c[i / 2][i % 2] +=
             product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
   }
 };
@@ -104,7 +104,7 @@ inline void copyChunkOrZeros(void *shared, const void *source, bool exists) {
 }
 
 inline void multiplyAdd(float *upper, float *lower, const uint32_t *lhs, const uint32_t *rhs) {
-  emulation::MatrixProduct record{lhs, rhs, {upper, lower}};
+  emulation::MatrixMatmul record{lhs, rhs, {upper, lower}};
   emulation::meetWarp(emulation::kWholeWarp, &record, record.combine);
 }
 

@@ -1,5 +1,5 @@
-// A step must not allocate. oneDNN does, a little: each call of a product builds and frees a few
-// small objects. So a product may use `new` within a bound, nothing else may, and the heap, which
+// A step must not allocate. oneDNN does, a little: each call of a matmul builds and frees a few
+// small objects. So a matmul may use `new` within a bound, nothing else may, and the heap, which
 // also sees `malloc`, must not grow.
 
 #include "JobFixture.h"
@@ -31,25 +31,25 @@ std::atomic<int64_t> bytesFromNew = 0;
 namespace graft::runtime::test {
 namespace {
 
-constexpr int64_t kMaxBytesForAProduct = 4096;
+constexpr int64_t kMaxBytesForAMatmul = 4096;
 
-/// Takes a product's allocations out of the count.
-class ProductKernel : public Kernel {
+/// Takes a matmul's allocations out of the count.
+class MatmulKernel : public Kernel {
 public:
-  explicit ProductKernel(std::unique_ptr<Kernel> kernel) : kernel(std::move(kernel)) {}
+  explicit MatmulKernel(std::unique_ptr<Kernel> kernel) : kernel(std::move(kernel)) {}
 
   int64_t workspaceBytes() const override { return kernel->workspaceBytes(); }
   void run(const Rows &rows, std::byte *workspace) override {
     const int64_t before = bytesFromNew;
     kernel->run(rows, workspace);
-    EXPECT_LE(bytesFromNew.exchange(before) - before, kMaxBytesForAProduct);
+    EXPECT_LE(bytesFromNew.exchange(before) - before, kMaxBytesForAMatmul);
   }
 
 private:
   std::unique_ptr<Kernel> kernel;
 };
 
-class ProductExemptingBackend : public Backend {
+class MatmulExemptingBackend : public Backend {
 public:
   Memory allocate(int64_t bytes) override { return backend->allocate(bytes); }
   std::unique_ptr<OffloadedMemory> allocateOffloaded(int64_t bytes,
@@ -71,7 +71,7 @@ public:
   std::unique_ptr<Kernel> createKernel(const KernelRequest &request) override {
     std::unique_ptr<Kernel> kernel = backend->createKernel(request);
     if (request.op == "linear" || request.op == "matmul" || request.op.ends_with("weight_grad"))
-      return std::make_unique<ProductKernel>(std::move(kernel));
+      return std::make_unique<MatmulKernel>(std::move(kernel));
     return kernel;
   }
 
@@ -91,7 +91,7 @@ TEST_F(AllocationTest, StepsAllocateNothing) {
     rows.push_back({Ids(length, 1)});
   const Program program = loadEditedProgram();
   const Dataset dataset(writeRows("rows", rows), program);
-  ProductExemptingBackend backend;
+  MatmulExemptingBackend backend;
   Executor executor(program, backend);
   TrainingOptions options;
   options.maxSteps = 550;
@@ -110,7 +110,7 @@ TEST_F(AllocationTest, StepsAllocateNothing) {
   const int64_t heapBefore = heapBytesInUse();
   train(500);
   EXPECT_EQ(bytesFromNew, bytesBefore);
-  EXPECT_LE(heapBytesInUse(), heapBefore + kMaxBytesForAProduct);
+  EXPECT_LE(heapBytesInUse(), heapBefore + kMaxBytesForAMatmul);
 }
 
 } // namespace

@@ -8,12 +8,12 @@
 !a = tensor<2x8xf32>
 !b = tensor<8x2xf32>
 
-// Three layers, two of them with adapters, are two products. What needs the first has to wait.
+// Three layers, two of them with adapters, are two matmuls. What needs the first has to wait.
 // CHECK-LABEL: func.func @forward
 // CHECK-SAME:    (%[[X:.*]]: tensor<?x8xf32>, %[[W:.*]]: tensor<8x8xf32>, %[[A:.*]]: tensor<2x8xf32>, %[[B:.*]]: tensor<8x2xf32>, %[[BIAS:.*]]: tensor<8xf32>)
-// CHECK:      %[[R:.*]]:2 = graft.joint_product(%[[X]], %[[X]]) by(%[[A]], %[[A]])
+// CHECK:      %[[R:.*]]:2 = graft.joint_matmul(%[[X]], %[[X]]) by(%[[A]], %[[A]])
 // CHECK-SAME:   scales = [2.000000e+00, 1.000000e+00], terms = array<i64: 1, 1>, transposed
-// CHECK-NEXT: %[[Y:.*]]:3 = graft.joint_product(%[[X]], %[[R]]#0, %[[X]], %[[X]], %[[R]]#1)
+// CHECK-NEXT: %[[Y:.*]]:3 = graft.joint_matmul(%[[X]], %[[R]]#0, %[[X]], %[[X]], %[[R]]#1)
 // CHECK-SAME:   by(%[[W]], %[[B]], %[[W]], %[[W]], %[[B]]) bias(%[[BIAS]])
 // CHECK-SAME:   biased = array<i64: 1>, modules = ["q", "k", "v"], {{.*}} terms = array<i64: 2, 1, 2>
 // CHECK-NEXT: %[[Q:.*]] = graft.unary silu %[[Y]]#0
@@ -38,7 +38,7 @@ func.func @forward(%x: !x, %w: !w, %a: !a, %b: !b, %bias: tensor<8xf32>) -> (!x,
 !w = tensor<8x8xf32>
 
 // CHECK-LABEL: func.func @backward
-// CHECK-NEXT: %[[SUM:.*]] = graft.joint_product(%arg0, %arg1) by(%arg3, %arg3) plus(%arg2)
+// CHECK-NEXT: %[[SUM:.*]] = graft.joint_matmul(%arg0, %arg1) by(%arg3, %arg3) plus(%arg2)
 // CHECK-SAME:   added = array<i64: 0>, scales = [1.000000e+00], terms = array<i64: 2>}
 // CHECK-NEXT: return %[[SUM]]
 func.func @backward(%dq: !x, %dk: !x, %rest: !x, %w: !w) -> !x {
@@ -52,9 +52,9 @@ func.func @backward(%dq: !x, %dk: !x, %rest: !x, %w: !w) -> !x {
 !x = tensor<?x8xf32>
 !w = tensor<8x8xf32>
 
-// A partial sum that something else sees stays, as does a product that needs its sibling.
+// A partial sum that something else sees stays, as does a matmul that needs its sibling.
 // CHECK-LABEL: func.func @evaluate
-// CHECK-NOT: graft.joint_product
+// CHECK-NOT: graft.joint_matmul
 func.func @evaluate(%x: !x, %w: !w) -> (!x, !x) {
   %0 = graft.linear %x, %w : (!x, !w) -> !x
   %1 = graft.linear %x, %w plus %0 : (!x, !w, !x) -> !x

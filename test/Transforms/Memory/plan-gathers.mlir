@@ -9,7 +9,7 @@ module attributes {graft.mesh = #graft.mesh<dp = 2>} {
                       %gate: tensor<16x8xf32>) -> (tensor<?x32xf32>, tensor<?x16xf32>, tensor<24x8xf32>) {
     %0 = graft.start all_gather over dp %up, %other, %gate : tensor<8x8xf32>, tensor<12x8xf32>, tensor<16x8xf32>
     %1:3 = graft.wait %0 : tensor<16x8xf32>, tensor<24x8xf32>, tensor<32x8xf32>
-    %2:2 = graft.joint_product(%x, %x) by(%1#2, %1#0)
+    %2:2 = graft.joint_matmul(%x, %x) by(%1#2, %1#0)
         {transposed, terms = array<i64: 1, 1>, scales = [1.0, 1.0], modules = []}
         : (tensor<?x8xf32>, tensor<?x8xf32>, tensor<32x8xf32>, tensor<16x8xf32>) -> (tensor<?x32xf32>, tensor<?x16xf32>)
     return %2#0, %2#1, %1#1 : tensor<?x32xf32>, tensor<?x16xf32>, tensor<24x8xf32>

@@ -6,7 +6,7 @@
 namespace graft::runtime::cpu {
 
 struct Machine {
-  /// Whether bf16 products are faster than fp32 ones here. They run either way.
+  /// Whether bf16 matmuls are faster than fp32 ones here. They run either way.
   bool hasBFloat16;
   /// `amx`, `avx512_bf16`, `avx512`, `avx2` or `baseline`: the CPU's best, unless `GRAFT_SIMD`
   /// names less.

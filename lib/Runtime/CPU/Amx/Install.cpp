@@ -33,7 +33,7 @@ void install(PairLoops &table) {
   table.acquire = acquire;
   table.release = releaseRegisters;
   installPacking(table);
-  installPairProduct(table);
+  installPairMatmul(table);
   installStrip(table);
 }
 

@@ -49,7 +49,7 @@ template <int Register> void storeRegister(void *target, int64_t strideBytes) {
                : "memory");
 }
 
-template <int Sums, int Lhs, int Rhs> void addRegisterProduct() {
+template <int Sums, int Lhs, int Rhs> void addRegisterMatmul() {
   asm volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" ::"i"(Sums), "i"(Lhs), "i"(Rhs));
 }
 

@@ -1,4 +1,4 @@
-// How a block of a product uses the matrix unit's eight registers.
+// How a block of a matmul uses the matrix unit's eight registers.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_AMX_REGISTERS_H
 #define GRAFT_LIB_RUNTIME_CPU_AMX_REGISTERS_H
@@ -11,7 +11,7 @@ namespace graft::runtime::cpu::GRAFT_ISA {
 /// The first four hold a block's sums, row by row. Two each hold the factors.
 inline constexpr int kLhs = 4, kRhs = 6;
 
-void installPairProduct(PairLoops &table);
+void installPairMatmul(PairLoops &table);
 
 /// Calls `body<row, column>()` for each register of sums in a block.
 template <int Rows, int Columns, typename Body>
@@ -34,7 +34,7 @@ template <int Rows, int Columns, typename LoadLhs, typename LoadRhs>
       loadLhs.template operator()<Row>();
     if constexpr (Row == 0)
       loadRhs.template operator()<Column>();
-    addRegisterProduct<2 * Row + Column, kLhs + Row, kRhs + Column>();
+    addRegisterMatmul<2 * Row + Column, kLhs + Row, kRhs + Column>();
   });
 }
 

@@ -4,7 +4,7 @@
 // tokens-by-tokens matrix exists. Scores are held transposed, a row for each key. Then only the
 // queries need transposing, once for all their keys, and the softmax runs down the columns.
 //
-// The factors of their products are words. Those are pairs of bf16 where the CPU multiplies such,
+// The factors of their matmuls are words. Those are pairs of bf16 where the CPU multiplies such,
 // and the weights may be rounded. Otherwise they are fp32.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_KERNELS_ATTENTIONTILES_H
@@ -128,7 +128,7 @@ private:
                                    const QueryTile &tile) const;
 
   int64_t capacity;
-  void (*multiply)(const TileProduct &);
+  void (*multiply)(const TileMatmul &);
   PackedHeads packedKeys, packedValues;
   Scratch<float> scoreBuffer, stageBuffer, weightPairBuffer;
   Scratch<uint64_t> randomKeyBuffer;

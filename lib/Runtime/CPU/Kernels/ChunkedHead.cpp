@@ -3,7 +3,7 @@
 
 #include "Kernels/HeadPass.h"
 #include "Matmul/Gemm.h"
-#include "Matmul/Products.h"
+#include "Matmul/Matmuls.h"
 #include "Softmax.h"
 
 namespace graft::runtime::cpu {
@@ -11,29 +11,29 @@ namespace {
 
 using Tokens = std::span<const int32_t>;
 
-/// One product in the logits, with its gradients. `type` is that of a chunk's inputs and logits.
+/// One matmul in the logits, with its gradients. `type` is that of a chunk's inputs and logits.
 class Product {
 public:
-  Product(KernelBuilder &builder, const HeadProduct &op, ElementType type, int64_t chunk,
+  Product(KernelBuilder &builder, const HeadMatmul &op, ElementType type, int64_t chunk,
           const Operand &bias, bool adds)
       : op(op), type(type), width(op.weight.dim(1)), adds(adds) {
     int64_t paddedChunk = roundUp(chunk, kTokenAlignment);
     inputBuffer = builder.shared<std::byte>(paddedChunk * width * elementBytes(type));
     gradientBuffer = builder.shared<float>(op.inputGradient ? paddedChunk * width : 0);
 
-    WeightProductSpec spec{.weight = {op.weight, /*transposed=*/true, op.input.type.element},
-                           .bias = Elements(bias),
-                           .hasAddend = adds,
-                           .inputType = type,
-                           .resultType = type,
-                           .maxTokens = chunk};
-    toLogits = planWeightProduct(builder, spec);
+    WeightMatmulSpec spec{.weight = {op.weight, /*transposed=*/true, op.input.type.element},
+                          .bias = Elements(bias),
+                          .hasAddend = adds,
+                          .inputType = type,
+                          .resultType = type,
+                          .maxTokens = chunk};
+    toLogits = planWeightMatmul(builder, spec);
     spec.weight.transposed = false;
     spec.bias = {};
     spec.hasAddend = false;
     spec.resultType = ElementType::F32;
     if (op.inputGradient)
-      toInputGradient = planWeightProduct(builder, spec);
+      toInputGradient = planWeightMatmul(builder, spec);
     if (op.weightGradient)
       toWeightGradient = planOuterProduct(builder, {type, op.weight.dim(0), width, chunk});
   }
@@ -62,12 +62,12 @@ public:
   }
 
 private:
-  HeadProduct op;
+  HeadMatmul op;
   ElementType type;
   int64_t width;
   /// Whether it is added to what the logits hold.
   bool adds;
-  WeightProduct toLogits, toInputGradient;
+  WeightMatmul toLogits, toInputGradient;
   OuterProduct toWeightGradient;
   Scratch<std::byte> inputBuffer;
   Scratch<float> gradientBuffer;

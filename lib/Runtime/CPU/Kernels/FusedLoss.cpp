@@ -49,7 +49,7 @@ public:
 
 private:
   void clearInputGradients(int64_t token) const {
-    for (const HeadProduct *product : {&op.base, &op.adapter, &op.bypass})
+    for (const HeadMatmul *product : {&op.base, &op.adapter, &op.bypass})
       if (const Operand &gradient = product->inputGradient)
         (Elements(gradient) + token * gradient.dim(1)).clear(gradient.dim(1));
   }

@@ -1,21 +1,21 @@
 // `linear`, `matmul`, and both forms of `weight_grad`.
 
 #include "Kernels.h"
-#include "Matmul/Products.h"
-#include "Operands/Products.h"
+#include "Matmul/Matmuls.h"
+#include "Operands/Matmuls.h"
 
 namespace graft::runtime::cpu {
 
-static Launch buildProduct(KernelBuilder &builder, bool isLinear) {
-  ProductOperands op = readProduct(builder, isLinear);
+static Launch buildGemm(KernelBuilder &builder, bool isLinear) {
+  MatmulOperands op = readMatmul(builder, isLinear);
   ElementType type = op.input.type.element;
   Weight weight{op.weight, /*transposed=*/isLinear, type};
-  WeightProduct product = planWeightProduct(builder, {.weight = weight,
-                                                      .bias = Elements(op.bias),
-                                                      .hasAddend = static_cast<bool>(op.addend),
-                                                      .inputType = type,
-                                                      .resultType = type,
-                                                      .maxTokens = builder.tokenCapacity()});
+  WeightMatmul product = planWeightMatmul(builder, {.weight = weight,
+                                                    .bias = Elements(op.bias),
+                                                    .hasAddend = static_cast<bool>(op.addend),
+                                                    .inputType = type,
+                                                    .resultType = type,
+                                                    .maxTokens = builder.tokenCapacity()});
   return [=](const Rows &rows, std::byte *workspace) {
     product({rows.tokens(), Elements(op.input), Elements(op.addend), Elements(op.result)},
             workspace);
@@ -32,9 +32,9 @@ static Launch buildOuterProduct(KernelBuilder &builder, bool accumulates) {
   };
 }
 
-Launch buildLinear(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/true); }
+Launch buildLinear(KernelBuilder &builder) { return buildGemm(builder, /*isLinear=*/true); }
 
-Launch buildMatmul(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/false); }
+Launch buildMatmul(KernelBuilder &builder) { return buildGemm(builder, /*isLinear=*/false); }
 
 Launch buildWeightGrad(KernelBuilder &builder) {
   return buildOuterProduct(builder, /*accumulates=*/false);

@@ -1,4 +1,4 @@
-// Attention's keys or values, copied to the workspace head after head, as its products take them.
+// Attention's keys or values, copied to the workspace head after head, as its matmuls take them.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_KERNELS_PACKEDHEADS_H
 #define GRAFT_LIB_RUNTIME_CPU_KERNELS_PACKEDHEADS_H

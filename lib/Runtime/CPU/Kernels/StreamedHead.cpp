@@ -6,7 +6,7 @@
 
 #include "Kernels/HeadPass.h"
 #include "Matmul/Gemm.h"
-#include "Matmul/Products.h"
+#include "Matmul/Matmuls.h"
 
 namespace graft::runtime::cpu {
 namespace {
@@ -18,7 +18,7 @@ constexpr int64_t slabClassesFor(int64_t threads) { return 512 * threads + 32; }
 constexpr int64_t kMinSlabClasses = slabClassesFor(2), kMaxSlabClasses = slabClassesFor(8);
 
 int64_t chooseClasses(ElementType factorType, int64_t threads) {
-  // Products of bf16 would finish a short slab before its logits had passed between the cores.
+  // Matmuls of bf16 would finish a short slab before its logits had passed between the cores.
   if (factorType == ElementType::BF16)
     return kMaxSlabClasses;
   return std::clamp(slabClassesFor(threads), kMinSlabClasses, kMaxSlabClasses);
@@ -101,25 +101,25 @@ private:
   struct Slab {
     /// In the whole vocabulary.
     Span classes;
-    WeightProduct toLogits, toSums;
+    WeightMatmul toLogits, toSums;
   };
 
   void planSlab(KernelBuilder &builder, const Weight &part, int64_t maxTokens) {
     Slab &slab = slabs.emplace_back();
     slab.classes = {op.vocabulary.first + part.rows.first, part.rows.count};
-    WeightProductSpec spec{.weight = part,
-                           .bias = Elements(op.bias) + part.rows.first,
-                           .hasAddend = false,
-                           .inputType = type,
-                           .resultType = type,
-                           .maxTokens = maxTokens};
-    slab.toLogits = planWeightProduct(builder, spec);
+    WeightMatmulSpec spec{.weight = part,
+                          .bias = Elements(op.bias) + part.rows.first,
+                          .hasAddend = false,
+                          .inputType = type,
+                          .resultType = type,
+                          .maxTokens = maxTokens};
+    slab.toLogits = planWeightMatmul(builder, spec);
     spec.weight.transposed = false;
     spec.bias = {};
     spec.hasAddend = true;
     spec.resultType = ElementType::F32;
     if (op.needsGradient())
-      slab.toSums = planWeightProduct(builder, spec);
+      slab.toSums = planWeightMatmul(builder, spec);
   }
 
   /// Replaces a token's logits of one slab by their weights in its sums.

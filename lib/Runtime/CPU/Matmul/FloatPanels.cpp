@@ -1,4 +1,4 @@
-// Panel products in fp32, on the vector unit.
+// Panel matmuls in fp32, on the vector unit.
 
 #include "StackedSums.h"
 
@@ -45,16 +45,16 @@ private:
   void runStrip(Span rows, Span steps, Lookahead &ahead) const {
     float *partial = partialSumsOf(rows.first);
     Parts parts;
-    StripProduct product{.columns = sumStride,
-                         .depth = steps.count,
-                         .parts = parts.data(),
-                         .partsEnd = parts.data() + findInputs(rows, steps, parts),
-                         .panels = tile,
-                         .addend = partial,
-                         .addendStride = sumStride,
-                         .result = partial,
-                         .resultStride = sumStride,
-                         .fetches = ahead.fetches()};
+    StripMatmul product{.columns = sumStride,
+                        .depth = steps.count,
+                        .parts = parts.data(),
+                        .partsEnd = parts.data() + findInputs(rows, steps, parts),
+                        .panels = tile,
+                        .addend = partial,
+                        .addendStride = sumStride,
+                        .result = partial,
+                        .resultStride = sumStride,
+                        .fetches = ahead.fetches()};
 
     // The loop reads and writes whole register blocks of fp32. All else goes through `partial`.
     bool isWhole = rows.count == kStripRows && columns.count == sumStride;
@@ -124,8 +124,8 @@ private:
 
 } // namespace
 
-PanelProduct planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                             int64_t maxTokens) {
+PanelMatmul planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                            int64_t maxTokens) {
   const StackedSums sums(specs, {/*termAlignment=*/1, kColumnGroup, simd().tileDepth},
                          {kStripRows, kColumnGroup, simd().tileColumns, kExpansionInTokens},
                          maxTokens, builder.threads());

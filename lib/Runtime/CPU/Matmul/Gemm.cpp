@@ -26,7 +26,7 @@ dnnl::memory::desc describeMatrix(int64_t rows, int64_t columns, ElementType ele
           transposed ? dnnl::memory::dims{1, stride} : dnnl::memory::dims{stride, 1}};
 }
 
-dnnl::matmul::primitive_desc describeProduct(const GemmShape &shape, const dnnl::engine &engine) {
+dnnl::matmul::primitive_desc describeMatmul(const GemmShape &shape, const dnnl::engine &engine) {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
   if (shape.accumulates) {
@@ -49,21 +49,21 @@ dnnl::matmul::primitive_desc describeProduct(const GemmShape &shape, const dnnl:
 
 } // namespace
 
-bool hasBFloat16Products() {
+bool hasBFloat16Matmuls() {
   // An instruction set has the bits of all those that it includes.
   auto wanted = static_cast<unsigned>(dnnl::cpu_isa::avx512_core_bf16);
   return (static_cast<unsigned>(dnnl::get_effective_cpu_isa()) & wanted) == wanted;
 }
 
 ElementType factorTypeFor(ElementType type) {
-  return type == ElementType::BF16 && hasBFloat16Products() ? type : ElementType::F32;
+  return type == ElementType::BF16 && hasBFloat16Matmuls() ? type : ElementType::F32;
 }
 
 class GemmPlan {
 public:
   GemmPlan(const GemmShape &shape, const dnnl::engine &engine, dnnl::stream stream)
       : stream(std::move(stream)) {
-    dnnl::matmul::primitive_desc description = describeProduct(shape, engine);
+    dnnl::matmul::primitive_desc description = describeMatmul(shape, engine);
     primitive = dnnl::matmul(description);
     scratchBytes = static_cast<int64_t>(description.scratchpad_desc().get_size());
     hasOwnCode = std::string_view(description.impl_info_str()).starts_with("brg");
@@ -87,7 +87,7 @@ public:
     dnnl_status_t status =
         dnnl_primitive_execute(primitive.get(), stream.get(), bound.size(), bound.data());
     if (status != dnnl_success)
-      throw Error("a matrix product failed with oneDNN's status ", status);
+      throw Error("a matmul failed with oneDNN's status ", status);
   }
 
   int64_t scratchBytes;
@@ -111,7 +111,7 @@ PlanCache::~PlanCache() = default;
 int64_t PlanCache::allowForLibrary(int threads) const {
   constexpr int64_t kOwnCodeBytes = int64_t{128} << 10;
   constexpr int64_t kGeneralPlanBytes = int64_t{8} << 10;
-  // The general product has one set of kernels, and packs its factors for each thread.
+  // The general matmul has one set of kernels, and packs its factors for each thread.
   constexpr int64_t kGeneralCodeBytes = int64_t{6} << 20;
   constexpr int64_t kPackingBytes = int64_t{3} << 20;
   const int64_t general = std::ranges::count_if(

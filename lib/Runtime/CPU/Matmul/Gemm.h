@@ -1,4 +1,4 @@
-// Large matrix products, on oneDNN.
+// Large matmuls, on oneDNN.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_GEMM_H
 #define GRAFT_LIB_RUNTIME_CPU_MATMUL_GEMM_H
@@ -10,9 +10,9 @@
 namespace graft::runtime::cpu {
 
 /// Whether the CPU has bf16 instructions that oneDNN will use.
-bool hasBFloat16Products();
+bool hasBFloat16Matmuls();
 
-/// The type that the factors of a product of `type` are given to oneDNN in. Values of every float
+/// The type that the factors of a matmul of `type` are given to oneDNN in. Values of every float
 /// type are exact in fp32, so the choice changes only the order of the sums.
 ElementType factorTypeFor(ElementType type);
 
@@ -24,7 +24,7 @@ struct GemmShape {
   int64_t lhsStride, rhsStride, resultStride;
   /// Whether memory holds the factor's transpose. Tokens are always stored rows.
   bool lhsTransposed = false, rhsTransposed = false;
-  /// Whether the product is added to the result.
+  /// Whether the matmul is added to the result.
   bool accumulates = false;
 
   auto operator<=>(const GemmShape &) const = default;
@@ -48,10 +48,10 @@ private:
   std::unique_ptr<State> state;
 };
 
-/// A product that is planned for every token count up to a limit.
+/// A matmul that is planned for every token count up to a limit.
 class Gemm {
 public:
-  /// A product whose depth is the tokens must accumulate.
+  /// A matmul whose depth is the tokens must accumulate.
   Gemm(PlanCache &plans, const GemmShape &shape, int64_t maxTokens);
 
   int64_t scratchBytes() const;

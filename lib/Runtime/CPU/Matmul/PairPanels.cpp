@@ -1,4 +1,4 @@
-// Panel products of bf16, in pairs.
+// Panel matmuls of bf16, in pairs.
 
 #include "PairTile.h"
 #include "StackedSums.h"
@@ -110,8 +110,8 @@ private:
 
 } // namespace
 
-PanelProduct planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                            int64_t maxTokens) {
+PanelMatmul planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                           int64_t maxTokens) {
   static_assert(kTokenAlignment % kBlockSide == 0, "a strip may read the padding rows");
   const PairLoops *pairs = pairLoopsFor(ElementType::BF16);
   const TileShape tile = chooseTile(specs, pairs->tile);

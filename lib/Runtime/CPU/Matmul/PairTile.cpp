@@ -31,7 +31,7 @@ static HalfBlock storedHalves(const WeightReader &reader, Span rows, Span column
           columns.count};
 }
 
-/// No product before an op's first tile has fetched it, and the hardware does not follow so many
+/// No matmul before an op's first tile has fetched it, and the hardware does not follow so many
 /// short rows at once.
 static void fetchRows(const HalfBlock &block) {
   for (int64_t row = 0; row < block.rows; ++row)

@@ -1,4 +1,4 @@
-// Deals out the columns and tokens of several sums of products to threads. All sums go together,
+// Deals out the columns and tokens of several sums of matmuls to threads. All sums go together,
 // so threads meet only at the end, and the order of a sum does not depend on them.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELSCHEDULE_H
@@ -10,12 +10,12 @@
 
 namespace graft::runtime::cpu {
 
-/// What a product's loops work best on.
+/// What a matmul's loops work best on.
 struct PanelGeometry {
   int64_t stripRows;
   /// Columns are dealt out in multiples of `columnGroup`, and about `tileColumns` at a time.
   int64_t columnGroup, tileColumns;
-  /// The tokens whose product takes as long as expanding the weights does.
+  /// The tokens whose matmul takes as long as expanding the weights does.
   int64_t expansionInTokens;
 };
 

@@ -7,7 +7,7 @@
 
 namespace graft::runtime::cpu {
 
-/// The weights of a sum of products, stacked along the depth as one matrix.
+/// The weights of a sum of matmuls, stacked along the depth as one matrix.
 class StackedWeights {
 public:
   /// Each starts at a multiple of `alignment`. The steps between two belong to neither.

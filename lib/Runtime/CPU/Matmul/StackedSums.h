@@ -1,9 +1,9 @@
-// What both kinds of panel product plan: their weights, the depth of a tile, and their tasks.
+// What both kinds of panel matmul plan: their weights, the depth of a tile, and their tasks.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_STACKEDSUMS_H
 #define GRAFT_LIB_RUNTIME_CPU_MATMUL_STACKEDSUMS_H
 
-#include "PanelProduct.h"
+#include "PanelMatmul.h"
 #include "PanelSchedule.h"
 #include "PanelTile.h"
 

@@ -8,7 +8,7 @@
 
 namespace graft::runtime::cpu {
 
-/// A stored matrix as the right factor of a product: dequantized or rounded to the input's type.
+/// A stored matrix as the right factor of a matmul: dequantized or rounded to the input's type.
 struct Weight {
   Tensor stored;
   /// Whether it is stored as `[out, in]`, as a `linear` has it.

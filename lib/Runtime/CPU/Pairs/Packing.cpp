@@ -1,4 +1,4 @@
-// Puts bf16 values into the layouts that products of pairs read.
+// Puts bf16 values into the layouts that matmuls of pairs read.
 
 #include "Pairs/Halves.h"
 

@@ -1,4 +1,4 @@
-// The last step of a product of pairs, from fp32 sums to the result.
+// The last step of a matmul of pairs, from fp32 sums to the result.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_PAIRS_ROWENDING_H
 #define GRAFT_LIB_RUNTIME_CPU_PAIRS_ROWENDING_H

@@ -1,4 +1,4 @@
-// A register-blocked product of small matrices. Each step of the depth broadcasts an element of lhs
+// A register-blocked matmul of small matrices. Each step of the depth broadcasts an element of lhs
 // for each row of a block, and multiplies it by a few vectors of rhs.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_SIMD_BLOCKS_H
@@ -77,7 +77,7 @@ private:
 };
 
 template <typename Factors, int Rows, int Vectors, typename Place>
-[[gnu::always_inline]] inline void multiplyBlock(const TileProduct &product, int64_t firstRow,
+[[gnu::always_inline]] inline void multiplyBlock(const TileMatmul &product, int64_t firstRow,
                                                  Place at) {
   Block<Factors, Rows, Vectors, Place> block(at);
   block.add(product.lhs + firstRow * product.lhsRowStride, product.lhsRowStride,
@@ -89,7 +89,7 @@ template <typename Factors, int Rows, int Vectors, typename Place>
 
 /// Covers the columns from `column` on with ever narrower blocks.
 template <typename Factors, int Rows, int Vectors>
-void multiplyColumns(const TileProduct &product, int64_t firstRow, int64_t column) {
+void multiplyColumns(const TileMatmul &product, int64_t firstRow, int64_t column) {
   for (; column + Vectors * kLanes <= product.columns; column += Vectors * kLanes)
     multiplyBlock<Factors, Rows, Vectors>(product, firstRow, Whole{column});
   if constexpr (Vectors > 1)
@@ -99,7 +99,7 @@ void multiplyColumns(const TileProduct &product, int64_t firstRow, int64_t colum
 }
 
 /// Covers the rows from `row` on with ever shorter blocks.
-template <typename Factors, int Rows> void multiplyRows(const TileProduct &product, int64_t row) {
+template <typename Factors, int Rows> void multiplyRows(const TileMatmul &product, int64_t row) {
   for (; row + Rows <= product.rows; row += Rows)
     multiplyColumns<Factors, Rows, kBlockVectors>(product, row, 0);
   if constexpr (Rows > 1)

@@ -8,7 +8,7 @@ void install(Simd &table) {
   installConversions(table);
   installElementwise(table);
   installPanels(table);
-  installProduct(table);
+  installMatmul(table);
   installQuantization(table);
   installRows(table);
 }

@@ -1,4 +1,4 @@
-// Expands stored weights into the panels of a product, with no copy in between.
+// Expands stored weights into the panels of a matmul, with no copy in between.
 //
 // A weight whose rows become the panels' columns is transposed while it is still packed, as 32-bit
 // words. That moves two bf16 values, or eight 4-bit codes, for the price of one.

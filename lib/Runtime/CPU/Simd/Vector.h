@@ -30,8 +30,8 @@ using Ints = int32_t __attribute__((vector_size(4 * kLanes)));
 using Bits = uint32_t __attribute__((vector_size(4 * kLanes)));
 using Shorts = uint16_t __attribute__((vector_size(2 * kLanes)));
 
-/// The vectors in a row of a product's register block. Without AVX2, only attention and thin
-/// products use such blocks.
+/// The vectors in a row of a matmul's register block. Without AVX2, only attention and skinny
+/// matmuls use such blocks.
 inline constexpr int kBlockVectors = kLanes == 8 ? 2 : 4;
 inline constexpr int64_t kPanelColumns = kBlockVectors * kLanes;
 
@@ -41,7 +41,7 @@ void installAttention(Simd &table);
 void installConversions(Simd &table);
 void installElementwise(Simd &table);
 void installPanels(Simd &table);
-void installProduct(Simd &table);
+void installMatmul(Simd &table);
 void installQuantization(Simd &table);
 void installRows(Simd &table);
 

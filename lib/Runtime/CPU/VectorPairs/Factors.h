@@ -1,4 +1,4 @@
-// AVX-512's product of pairs.
+// AVX-512's matmul of pairs.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_VECTORPAIRS_FACTORS_H
 #define GRAFT_LIB_RUNTIME_CPU_VECTORPAIRS_FACTORS_H

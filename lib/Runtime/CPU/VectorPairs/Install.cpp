@@ -10,7 +10,7 @@ void install(PairLoops &table) {
                 .minColumns = 128,
                 .maxColumns = 384};
   table.expansionInTokens = 32;
-  table.multiply = [](const TileProduct &product) {
+  table.multiply = [](const TileMatmul &product) {
     multiplyRows<PairFactors, kBlockRows>(product, 0);
   };
   installPacking(table);

@@ -58,9 +58,9 @@ template <typename T> __global__ void __launch_bounds__(T::kThreads, 1) attend(P
 AttentionLaunch chooseKernel(const Problem &problem, Context &context) {
   if (hopper::takes(problem, context))
     return hopper::prepareAttention(context, problem.headSize);
-  return chooseTiling<Tiling<TensorCoreProducts<64>, 4, 32, 64>,
-                      Tiling<TensorCoreProducts<128>, 4, 32, 32>,
-                      Tiling<TensorCoreProducts<256>, 4, 16, 32>>(problem, [&]<typename T>(T) {
+  return chooseTiling<Tiling<TensorCoreMatmuls<64>, 4, 32, 64>,
+                      Tiling<TensorCoreMatmuls<128>, 4, 32, 32>,
+                      Tiling<TensorCoreMatmuls<256>, 4, 16, 32>>(problem, [&]<typename T>(T) {
     return prepareTiled<T, Shared<T>>(attend<T>, problem.query.count, context);
   });
 }

@@ -240,9 +240,9 @@ __global__ void addKeyParts(Problem problem, int64_t tokens) {
 AttentionLaunch chooseQueryKernel(const Problem &problem, Context &context) {
   if (hopper::takes(problem, context))
     return hopper::prepareQueryGradient(context, problem.headSize);
-  return chooseTiling<Tiling<TensorCoreProducts<64>, 4, 32, 32>,
-                      Tiling<TensorCoreProducts<128>, 4, 32, 32>,
-                      Tiling<TensorCoreProducts<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
+  return chooseTiling<Tiling<TensorCoreMatmuls<64>, 4, 32, 32>,
+                      Tiling<TensorCoreMatmuls<128>, 4, 32, 32>,
+                      Tiling<TensorCoreMatmuls<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
     return prepareTiled<T, QueryShared<T>>(sumQueryGradient<T>, problem.query.count, context);
   });
 }
@@ -252,9 +252,9 @@ AttentionLaunch chooseKeyKernel(const Problem &problem, Context &context) {
     return hopper::prepareKeyGradients(context, problem.headSize);
   const auto slices = static_cast<int>(ceilDiv(problem.headSize, kMaxSlice));
   const int blocksPerTile = problem.key.count * problem.maxKeyParts * slices;
-  return chooseTiling<Tiling<TensorCoreProducts<64>, 4, 16, 64>,
-                      Tiling<TensorCoreProducts<128>, 4, 16, 32>,
-                      Tiling<TensorCoreProducts<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
+  return chooseTiling<Tiling<TensorCoreMatmuls<64>, 4, 16, 64>,
+                      Tiling<TensorCoreMatmuls<128>, 4, 16, 32>,
+                      Tiling<TensorCoreMatmuls<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
     return prepareTiled<T, KeyShared<T>>(sumKeyGradients<T>, blocksPerTile, context);
   });
 }

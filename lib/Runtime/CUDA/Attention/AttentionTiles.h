@@ -5,7 +5,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONTILES_H
 #define GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONTILES_H
 
-#include "AttentionProducts.h"
+#include "AttentionMatmuls.h"
 #include "AttentionRows.h"
 #include "AttentionScores.h"
 
@@ -191,9 +191,9 @@ AttentionLaunch prepareTiled(void (*kernel)(Problem), int blocksPerTile, Context
 }
 
 /// The fp32 path's tilings, for all three kernels.
-using Float64 = Tiling<FloatProducts<64>, 4, 16, 16>;
-using Float128 = Tiling<FloatProducts<128>, 2, 16, 16>;
-using Float256 = Tiling<FloatProducts<256>, 2, 16, 8>;
+using Float64 = Tiling<FloatMatmuls<64>, 4, 16, 16>;
+using Float128 = Tiling<FloatMatmuls<128>, 2, 16, 16>;
+using Float256 = Tiling<FloatMatmuls<256>, 2, 16, 8>;
 
 /// Gives `make(tiling)` for the tiling that suits the problem.
 template <typename Tensor64, typename Tensor128, typename Tensor256, typename Make>

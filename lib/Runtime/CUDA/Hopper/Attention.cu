@@ -1,4 +1,4 @@
-// Flash attention on warpgroups. The exponentials of a step take half as long as its products, so
+// Flash attention on warpgroups. The exponentials of a step take half as long as its matmuls, so
 // they are hidden twice over: a group weighs one step's scores while it sums the last step's
 // values, and the two groups take turns at the tensor cores.
 
@@ -9,7 +9,7 @@
 namespace graft::runtime::cuda::hopper {
 namespace {
 
-/// Has the two groups start their products alternately.
+/// Has the two groups start their matmuls alternately.
 class Turns {
 public:
   __device__ explicit Turns(Worker worker) : group(worker.group()) {

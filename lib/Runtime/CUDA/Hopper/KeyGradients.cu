@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(kThreads, 1)
     forEachStep(problem, block, [&](int, int first) {
       addStep(problem, worker, shared, steps.take(), {first, tile.first + worker.firstRow()},
               keySums, valueSums);
-      // The facts need no fence: the products that were waited for could not start without them.
+      // The facts need no fence: the matmuls that were waited for could not start without them.
       steps.release();
     });
 

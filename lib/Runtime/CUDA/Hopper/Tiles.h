@@ -32,15 +32,15 @@ template <int Rows, int Columns> struct alignas(kSwizzleBytes) SharedTile {
     return row * kPanelColumns + (column ^ (row % 8 * kChunkColumns));
   }
 
-  /// The tile from `firstRow` on, as the factor of a product's `step`th instruction.
+  /// The tile from `firstRow` on, as the factor of a matmul's `step`th instruction.
   template <Depth Direction> __device__ Descriptor factor(int step, int firstRow = 0) const {
-    constexpr int kPanelSteps = kPanelColumns / kProductDepth;
+    constexpr int kPanelSteps = kPanelColumns / kMatmulDepth;
     constexpr Descriptor kSwizzled = Descriptor{1} << 62;
     constexpr Descriptor kStrides = Descriptor{kSwizzleBytes / 16} << 32 | sizeof(panels[0]) / 16
                                                                                << 16;
     const int offset = Direction == Depth::AlongRows ? step / kPanelSteps * Rows * kPanelColumns +
-                                                           step % kPanelSteps * kProductDepth
-                                                     : step * kProductDepth * kPanelColumns;
+                                                           step % kPanelSteps * kMatmulDepth
+                                                     : step * kMatmulDepth * kPanelColumns;
     // In a cluster, the upper bits of an address name the block.
     const uint32_t start = sharedAddress(this) % (1U << 18) / 16;
     return kSwizzled | kStrides | (start + (firstRow * kPanelColumns + offset) / kChunkColumns);
@@ -71,20 +71,20 @@ __device__ inline void startDots(Sums<Columns> &sums, Worker worker,
                                  const SharedTile<kBlockRows, Width> &lhs,
                                  const SharedTile<Columns, Width> &rhs) {
   openBatch();
-  repeat<Width / kProductDepth>([&](int step) {
-    startProduct<Depth::AlongRows>(
+  repeat<Width / kMatmulDepth>([&](int step) {
+    startMatmul<Depth::AlongRows>(
         sums, lhs.template factor<Depth::AlongRows>(step, worker.firstRowOfGroup()),
         rhs.template factor<Depth::AlongRows>(step), step > 0);
   });
   closeBatch();
 }
 
-/// Sums that were rounded to bf16, to be the left factor of another product.
+/// Sums that were rounded to bf16, to be the left factor of another matmul.
 template <int Columns> struct Weights {
-  uint32_t steps[Columns / kProductDepth][4];
+  uint32_t steps[Columns / kMatmulDepth][4];
 
   __device__ void assign(const Sums<Columns> &sums) {
-    repeat<Columns / kProductDepth>([&](int step) {
+    repeat<Columns / kMatmulDepth>([&](int step) {
       sums.roundSquare(0, step, steps[step]);
       repeat<4>([&](int part) { pin(steps[step][part]); });
     });
@@ -97,9 +97,9 @@ __device__ inline void startWeighted(Sums<Width> &sums, const Weights<Count> &we
                                      const SharedTile<Count, Width> &vectors) {
   pin(sums);
   openBatch();
-  repeat<Count / kProductDepth>([&](int step) {
-    startProduct<Depth::AcrossRows>(sums, weights.steps[step],
-                                    vectors.template factor<Depth::AcrossRows>(step), true);
+  repeat<Count / kMatmulDepth>([&](int step) {
+    startMatmul<Depth::AcrossRows>(sums, weights.steps[step],
+                                   vectors.template factor<Depth::AcrossRows>(step), true);
   });
   closeBatch();
 }

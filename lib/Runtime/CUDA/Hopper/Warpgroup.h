@@ -1,6 +1,6 @@
 // The instructions that four warps give together: `wgmma`, and the trading of registers.
 //
-// A product adds [64, 16] · [16, Columns] to sums of which each warp holds 16 rows. It runs in the
+// A matmul adds [64, 16] · [16, Columns] to sums of which each warp holds 16 rows. It runs in the
 // background, and its registers and shared memory must be left alone until it has been waited for.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_WARPGROUP_H
@@ -13,14 +13,14 @@ namespace graft::runtime::cuda::hopper {
 
 inline constexpr int kWarpRows = 16;
 /// Of one instruction.
-inline constexpr int kProductDepth = 16;
+inline constexpr int kMatmulDepth = 16;
 
 template <int Columns> using Sums = WarpMatrix<kWarpRows, Columns>;
 
 /// Where a factor lies in shared memory, as the PTX manual's "matrix descriptor".
 using Descriptor = uint64_t;
 
-/// Which way the depth of a product runs through a factor's rows in shared memory.
+/// Which way the depth of a matmul runs through a factor's rows in shared memory.
 enum class Depth : uint8_t { AlongRows, AcrossRows };
 
 } // namespace graft::runtime::cuda::hopper
@@ -65,8 +65,7 @@ namespace graft::runtime::cuda::hopper {
 
 /// sums = lhs · rhs, or unless `adds` is false, sums += lhs · rhs.
 template <Depth Rhs, int Columns>
-__device__ inline void startProduct(Sums<Columns> &sums, Descriptor lhs, Descriptor rhs,
-                                    bool adds) {
+__device__ inline void startMatmul(Sums<Columns> &sums, Descriptor lhs, Descriptor rhs, bool adds) {
   if constexpr (Columns == 64)
     GRAFT_PRODUCT(64, "%32", "%33, %34", "0, %35", "l"(lhs));
   else if constexpr (Columns == 128)
@@ -77,8 +76,8 @@ __device__ inline void startProduct(Sums<Columns> &sums, Descriptor lhs, Descrip
 
 /// The same with a left factor in registers, laid out as for `multiplyAdd`.
 template <Depth Rhs, int Columns>
-__device__ inline void startProduct(Sums<Columns> &sums, const uint32_t (&lhs)[4], Descriptor rhs,
-                                    bool adds) {
+__device__ inline void startMatmul(Sums<Columns> &sums, const uint32_t (&lhs)[4], Descriptor rhs,
+                                   bool adds) {
   static_assert(Columns <= 128);
   if constexpr (Columns == 64)
     GRAFT_PRODUCT(64, "%32", "{%33, %34, %35, %36}, %37", "%38", "r"(lhs[0]), "r"(lhs[1]),
@@ -88,7 +87,7 @@ __device__ inline void startProduct(Sums<Columns> &sums, const uint32_t (&lhs)[4
                   "r"(lhs[2]), "r"(lhs[3]));
 }
 
-/// These enclose the products that are waited for together.
+/// These enclose the matmuls that are waited for together.
 __device__ inline void openBatch() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void closeBatch() {
   asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");

@@ -59,8 +59,8 @@ struct Tokens {
   int64_t padded() const { return roundUp(count, kTokenAlignment); }
 };
 
-/// What all products of one loss share.
-struct ProductSetup {
+/// What all matmuls of one loss share.
+struct MatmulSetup {
   /// That of a chunk's inputs and logits.
   ElementType type;
   /// Of the logits' rows. Packs need them aligned, as rows of 50,257 would not be.
@@ -69,10 +69,10 @@ struct ProductSetup {
   Scratch<std::byte> gemmScratch;
 };
 
-/// One product in the logits, with its gradients. `weights` is its expanded weight.
+/// One matmul in the logits, with its gradients. `weights` is its expanded weight.
 class Product {
 public:
-  Product(KernelBuilder &builder, const ProductSetup &setup, const HeadProduct &op,
+  Product(KernelBuilder &builder, const MatmulSetup &setup, const HeadMatmul &op,
           const Operand &bias)
       : context(&builder.context()), op(op), type(setup.type), width(op.weight.dim(1)),
         toLogits(builder,
@@ -125,7 +125,7 @@ public:
 
 private:
   Context *context;
-  HeadProduct op;
+  HeadMatmul op;
   ElementType type;
   int64_t width;
   BiasedGemm toLogits;
@@ -240,7 +240,7 @@ private:
 
   Context *context;
   FusedLossOperands op;
-  ProductSetup setup;
+  MatmulSetup setup;
   WeightFactor weight;
   std::optional<WeightFactor> adapterWeight;
   Softmax softmax;

@@ -16,7 +16,7 @@ static_assert(kPackElements == kCodesPerWord);
 /// alike.
 class Packed {
 public:
-  /// `levels` are those of `ProductPlans`.
+  /// `levels` are those of `MatmulPlans`.
   Packed(const Tensor &tensor, const float *levels)
       : format(formatOf(tensor.type.element)), codes(tensor.as<uint8_t>()), nestedLevels(levels),
         table(levels + offsetOfTable(formatIndexOf(tensor.type.element))), block(tensor.type.block),

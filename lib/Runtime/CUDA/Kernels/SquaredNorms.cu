@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kBlockThreads) sumSquares(MergedMatrix matrix,
 
 Launch buildSquaredNorms(KernelBuilder &builder) {
   const SquaredNormsOperands op = readSquaredNorms(builder);
-  // As for a product, a quantized weight is expanded in the workspace.
+  // As for a matmul, a quantized weight is expanded in the workspace.
   const ElementType stored = op.weight.type.element;
   const ElementType type = isFloat(stored) ? stored : ElementType::F32;
   const WeightFactor weight(builder, op.weight, type);

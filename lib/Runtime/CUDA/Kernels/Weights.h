@@ -1,4 +1,4 @@
-// Weights on their way in, and on their way to a product.
+// Weights on their way in, and on their way to a matmul.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_KERNELS_WEIGHTS_H
 #define GRAFT_LIB_RUNTIME_CUDA_KERNELS_WEIGHTS_H
@@ -12,10 +12,10 @@ class Array;
 /// Streams a tensor to the device, which converts each piece while the host reads the next.
 void storeFloats(Context &context, const Tensor &destination, const ElementReader &read);
 
-/// `levels` are those of `ProductPlans`.
+/// `levels` are those of `MatmulPlans`.
 void dequantizeInto(Context &context, const float *levels, const Tensor &packed, Array result);
 
-/// A stored matrix as a factor of a product: dequantized or rounded to the other factor's type.
+/// A stored matrix as a factor of a matmul: dequantized or rounded to the other factor's type.
 class WeightFactor {
 public:
   WeightFactor(KernelBuilder &builder, const Operand &weight, ElementType type);

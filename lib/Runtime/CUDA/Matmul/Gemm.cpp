@@ -156,7 +156,7 @@ void Gemm::run(int64_t tokens, const GemmArguments &arguments, std::byte *worksp
   plan->run(tokens, arguments, scratch.in(workspace), context->getStream());
 }
 
-ProductPlans::ProductPlans(Context &context) {
+MatmulPlans::MatmulPlans(Context &context) {
   std::vector<float> all(scaleLevels().begin(), scaleLevels().end());
   for (const Format &format : kFormats)
     all.insert(all.end(), std::begin(format.levels), std::end(format.levels));
@@ -165,13 +165,13 @@ ProductPlans::ProductPlans(Context &context) {
     checkLt(cublasLtCreate(&handle), "cublasLtCreate");
 }
 
-ProductPlans::~ProductPlans() {
+MatmulPlans::~MatmulPlans() {
   plans.clear();
   if (handle != nullptr)
     static_cast<void>(cublasLtDestroy(handle));
 }
 
-GemmPlan &ProductPlans::find(const GemmSpec &spec) {
+GemmPlan &MatmulPlans::find(const GemmSpec &spec) {
   std::unique_ptr<GemmPlan> &plan = plans[spec];
   if (!plan)
     plan = std::make_unique<GemmPlan>(handle, spec);

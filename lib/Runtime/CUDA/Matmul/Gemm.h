@@ -1,4 +1,4 @@
-// Matrix products on cuBLASLt, in row-major terms.
+// Matmuls on cuBLASLt, in row-major terms.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_MATMUL_GEMM_H
 #define GRAFT_LIB_RUNTIME_CUDA_MATMUL_GEMM_H
@@ -11,7 +11,7 @@ struct cublasLtContext;
 
 namespace graft::runtime::cuda {
 
-/// What a product of two row-major matrices is, apart from its token count.
+/// What a matmul of two row-major matrices is, apart from its token count.
 struct GemmSpec {
   enum class Form : uint8_t {
     /// [tokens, depth] · [columns, depth]ᵀ
@@ -55,7 +55,7 @@ public:
   Gemm() = default;
   Gemm(KernelBuilder &builder, const GemmSpec &spec, int64_t maxTokens, Scratch<std::byte> scratch);
 
-  /// The workspace that any number of one kernel's products can share.
+  /// The workspace that any number of one kernel's matmuls can share.
   static Scratch<std::byte> reserveScratch(KernelBuilder &builder);
 
   /// `tokens` must be positive.
@@ -67,18 +67,18 @@ private:
   Scratch<std::byte> scratch;
 };
 
-/// Where a format's table starts in `ProductPlans::getLevels()`.
+/// Where a format's table starts in `MatmulPlans::getLevels()`.
 constexpr int64_t offsetOfTable(int formatIndex) {
   return 256 + int64_t{formatIndex} * kTableCodes;
 }
 
-/// What a back end's products share: cuBLASLt's handle, and a plan for each kind of product.
-class ProductPlans {
+/// What a back end's matmuls share: cuBLASLt's handle, and a plan for each kind of matmul.
+class MatmulPlans {
 public:
-  explicit ProductPlans(Context &context);
-  ProductPlans(const ProductPlans &) = delete;
-  ProductPlans &operator=(const ProductPlans &) = delete;
-  ~ProductPlans();
+  explicit MatmulPlans(Context &context);
+  MatmulPlans(const MatmulPlans &) = delete;
+  MatmulPlans &operator=(const MatmulPlans &) = delete;
+  ~MatmulPlans();
 
   GemmPlan &find(const GemmSpec &spec);
   /// In device memory: `scaleLevels()`, and then the table of each of `kFormats`.

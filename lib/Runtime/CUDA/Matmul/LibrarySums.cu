@@ -1,4 +1,4 @@
-// The first terms of all sums, if they have one input, are a single product by their stacked
+// The first terms of all sums, if they have one input, are a single matmul by their stacked
 // weights, provided that stacking costs no copy. Each further term then adds to its sum as it is
 // written.
 
@@ -35,9 +35,9 @@ __global__ void finishSum(Columns sums, Array bias, Array addend, float scale, A
                    }));
 }
 
-bool sharesFirstInput(const JointProductOperands &op) {
+bool sharesFirstInput(const JointMatmulOperands &op) {
   return op.transposed && op.sums.size() > 1 &&
-         std::ranges::all_of(op.sums, [&](const ProductSumOperands &sum) {
+         std::ranges::all_of(op.sums, [&](const MatmulSumOperands &sum) {
            const auto &[input, weight] = sum.terms.front();
            const Operand &first = op.sums.front().terms.front().input;
            // Each weight must start at a whole pack of the stack.
@@ -47,9 +47,9 @@ bool sharesFirstInput(const JointProductOperands &op) {
 }
 
 /// Whether the first weights need no expanding, and already follow each other in memory.
-bool isStoredStacked(const JointProductOperands &op) {
+bool isStoredStacked(const JointMatmulOperands &op) {
   const std::byte *next = op.sums.front().terms.front().weight.data;
-  for (const ProductSumOperands &sum : op.sums) {
+  for (const MatmulSumOperands &sum : op.sums) {
     const Operand &weight = sum.terms.front().weight;
     if (weight.data != next || weight.type.element != op.type)
       return false;
@@ -60,20 +60,20 @@ bool isStoredStacked(const JointProductOperands &op) {
 
 /// Whether all first weights are expanded into the workspace anyway, so that they can go side by
 /// side. Copying one only to stack it would take longer than the single GEMM saves.
-bool areAllExpanded(const JointProductOperands &op) {
-  return std::ranges::all_of(op.sums, [&](const ProductSumOperands &sum) {
+bool areAllExpanded(const JointMatmulOperands &op) {
+  return std::ranges::all_of(op.sums, [&](const MatmulSumOperands &sum) {
     return sum.terms.front().weight.type.element != op.type;
   });
 }
 
 class LibrarySums {
 public:
-  LibrarySums(KernelBuilder &builder, const JointProductOperands &op)
+  LibrarySums(KernelBuilder &builder, const JointMatmulOperands &op)
       : op(op), gemmScratch(Gemm::reserveScratch(builder)) {
     if (sharesFirstInput(op) && (isStoredStacked(op) || areAllExpanded(op)))
       planStack(builder);
     int64_t firstColumn = 0;
-    builder.planInTurn(op.sums, [&](const ProductSumOperands &sum) {
+    builder.planInTurn(op.sums, [&](const MatmulSumOperands &sum) {
       planSum(builder, sum, firstColumn);
       firstColumn += sum.result.dim(1);
     });
@@ -85,7 +85,7 @@ public:
   }
 
 private:
-  /// The product by the stacked weights.
+  /// The matmul by the stacked weights.
   struct Stack {
     Scratch<std::byte> sums;
     int64_t stride;
@@ -105,7 +105,7 @@ private:
     const auto [input, firstWeight] = op.sums.front().terms.front();
     const int64_t bytes = elementBytes(op.type);
     int64_t columns = 0;
-    for (const ProductSumOperands &sum : op.sums)
+    for (const MatmulSumOperands &sum : op.sums)
       columns += sum.result.dim(1);
     const int64_t stride = roundUp(columns, kPackElements);
     const auto sums = builder.scratch<std::byte>(builder.paddedCapacity() * stride * bytes);
@@ -115,7 +115,7 @@ private:
     if (!isStoredStacked(op)) {
       copy = builder.scratch<std::byte>(columns * input.dim(1) * bytes);
       Scratch<std::byte> part = *copy;
-      for (const ProductSumOperands &sum : op.sums) {
+      for (const MatmulSumOperands &sum : op.sums) {
         const Operand &weight = sum.terms.front().weight;
         steps.emplace_back([factor = WeightFactor(builder, weight, op.type, part)](
                                const Rows &, std::byte *workspace) { factor.expand(workspace); });
@@ -131,8 +131,8 @@ private:
     });
   }
 
-  void planSum(KernelBuilder &builder, const ProductSumOperands &sum, int64_t firstColumn) {
-    std::span<const ProductTerm> terms = sum.terms;
+  void planSum(KernelBuilder &builder, const MatmulSumOperands &sum, int64_t firstColumn) {
+    std::span<const MatmulTerm> terms = sum.terms;
     const Operand none;
     float scale = sum.scale;
     if (!stack) {
@@ -144,14 +144,14 @@ private:
     } else {
       planUnstacking(builder, sum, firstColumn, terms.size() == 1 ? std::exchange(scale, 1) : 1);
     }
-    builder.planInTurn(terms.subspan(1), [&](const ProductTerm &term) {
+    builder.planInTurn(terms.subspan(1), [&](const MatmulTerm &term) {
       planTerm(builder, term, /*bias=*/none, /*addend=*/sum.result, sum.result);
     });
     if (scale != 1)
       planScaling(builder, sum.result, scale);
   }
 
-  void planTerm(KernelBuilder &builder, const ProductTerm &term, const Operand &bias,
+  void planTerm(KernelBuilder &builder, const MatmulTerm &term, const Operand &bias,
                 const Operand &addend, const Operand &result) {
     const WeightFactor weight(builder, term.weight, op.type);
     const BiasedGemm gemm(builder, describe(term.input, result.dim(1), result.dim(1)), bias,
@@ -163,7 +163,7 @@ private:
   }
 
   /// The term takes its addend from the stack, which then needs no pass of its own to split it.
-  void planTermOnStack(KernelBuilder &builder, const ProductTerm &term, int64_t firstColumn,
+  void planTermOnStack(KernelBuilder &builder, const MatmulTerm &term, int64_t firstColumn,
                        const Operand &result) {
     const WeightFactor weight(builder, term.weight, op.type);
     GemmSpec spec = describe(term.input, result.dim(1), result.dim(1));
@@ -177,7 +177,7 @@ private:
     });
   }
 
-  void planUnstacking(KernelBuilder &builder, const ProductSumOperands &sum, int64_t firstColumn,
+  void planUnstacking(KernelBuilder &builder, const MatmulSumOperands &sum, int64_t firstColumn,
                       float scale) {
     steps.emplace_back([sum, firstColumn, scale, from = *stack,
                         &context = builder.context()](const Rows &rows, std::byte *workspace) {
@@ -199,7 +199,7 @@ private:
         });
   }
 
-  JointProductOperands op;
+  JointMatmulOperands op;
   Scratch<std::byte> gemmScratch;
   std::optional<Stack> stack;
   std::vector<Launch> steps;
@@ -207,7 +207,7 @@ private:
 
 } // namespace
 
-Launch planLibrarySums(KernelBuilder &builder, const JointProductOperands &op) {
+Launch planLibrarySums(KernelBuilder &builder, const JointMatmulOperands &op) {
   return LibrarySums(builder, op);
 }
 

@@ -2,12 +2,12 @@
 #define GRAFT_LIB_RUNTIME_CUDA_MATMUL_LIBRARYSUMS_H
 
 #include "CUDA/KernelBuilder.h"
-#include "Operands/Products.h"
+#include "Operands/Matmuls.h"
 
 namespace graft::runtime::cuda {
 
-/// Any `joint_product`, as cuBLASLt's products. The launch needs at least one token.
-Launch planLibrarySums(KernelBuilder &builder, const JointProductOperands &op);
+/// Any `joint_matmul`, as cuBLASLt's matmuls. The launch needs at least one token.
+Launch planLibrarySums(KernelBuilder &builder, const JointMatmulOperands &op);
 
 } // namespace graft::runtime::cuda
 

@@ -6,7 +6,7 @@
 #include "CUDA/Kernels/Copies.h"
 #include "CUDA/Kernels/Weights.h"
 #include "CUDA/Threads.h"
-#include "Operands/Products.h"
+#include "Operands/Matmuls.h"
 #include "SkinnyBatch.h"
 
 namespace graft::runtime::cuda {
@@ -27,8 +27,8 @@ __global__ void addBias(Array product, Array bias, Array addend, Array result, i
                    }));
 }
 
-Launch buildProduct(KernelBuilder &builder, bool isLinear) {
-  const ProductOperands op = readProduct(builder, isLinear);
+Launch buildGemm(KernelBuilder &builder, bool isLinear) {
+  const MatmulOperands op = readMatmul(builder, isLinear);
   const ElementType type = op.input.type.element;
   const WeightFactor weight(builder, op.weight, type);
   const GemmSpec spec{.form = isLinear ? GemmSpec::Form::Linear : GemmSpec::Form::Matmul,
@@ -63,8 +63,8 @@ std::optional<Launch> planSkinnyWeightGrad(KernelBuilder &builder, const WeightG
   const Operand &narrow = isRankMajor ? op.lhs : op.rhs;
   if (wide.type.element != ElementType::BF16 || !isSkinny(narrow.dim(1), wide.dim(1)))
     return std::nullopt;
-  const SkinnyProduct product{narrow.data, op.result.data, static_cast<int>(narrow.dim(1)),
-                              isRankMajor, accumulates};
+  const SkinnyMatmul product{narrow.data, op.result.data, static_cast<int>(narrow.dim(1)),
+                             isRankMajor, accumulates};
   const Scratch<float> partialSums = SkinnyBatch::reservePartialSums(builder);
   return [=, &batch = builder.skinnyGemms()](const Rows &rows, std::byte *workspace) {
     batch.add(SkinnyInput::of(wide.data, rows.tokens(), wide.dim(1), SkinnyDepth::Tokens), product,
@@ -125,9 +125,9 @@ void BiasedGemm::run(int64_t tokens, GemmArguments arguments, std::byte *workspa
          Array(spec.resultType, arguments.result), tokens, spec.columns, spec.resultStride);
 }
 
-Launch buildLinear(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/true); }
+Launch buildLinear(KernelBuilder &builder) { return buildGemm(builder, /*isLinear=*/true); }
 
-Launch buildMatmul(KernelBuilder &builder) { return buildProduct(builder, /*isLinear=*/false); }
+Launch buildMatmul(KernelBuilder &builder) { return buildGemm(builder, /*isLinear=*/false); }
 
 Launch buildWeightGrad(KernelBuilder &builder) {
   return buildOuterProduct(builder, /*accumulates=*/false);

@@ -6,7 +6,7 @@
 namespace graft::runtime::cuda {
 
 /// A `Gemm` with a bias of any type, or none. cuBLASLt takes only one of the result's type, and may
-/// round before it adds it. So unless both are fp32, the product is left in fp32 and a second
+/// round before it adds it. So unless both are fp32, the matmul is left in fp32 and a second
 /// kernel finishes it.
 class BiasedGemm {
 public:

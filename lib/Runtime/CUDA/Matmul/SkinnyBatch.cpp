@@ -20,11 +20,11 @@ struct Bytes {
   }
 };
 
-/// The memory that one product touches.
+/// The memory that one matmul touches.
 struct Footprint {
   Bytes input, factor, result;
 
-  Footprint(const SkinnyInput &source, const SkinnyProduct &product) {
+  Footprint(const SkinnyInput &source, const SkinnyMatmul &product) {
     const int64_t narrow = elementBytes(ElementType::BF16);
     const int64_t byTokens = int64_t{source.tokens} * product.rank;
     const int64_t byFeatures = int64_t{source.features} * product.rank;
@@ -58,7 +58,7 @@ Scratch<float> SkinnyBatch::reservePartialSums(KernelBuilder &builder) {
   return sums;
 }
 
-void SkinnyBatch::add(const SkinnyInput &input, const SkinnyProduct &product, float *sums) {
+void SkinnyBatch::add(const SkinnyInput &input, const SkinnyMatmul &product, float *sums) {
   const auto strips = static_cast<int>(ceilDiv(product.rank, SkinnySweep::kStripRank));
   const int64_t needed = strips * countPartialSums(input);
   if (count == entries.size() || usedPartialSums + needed > kPartialSums)

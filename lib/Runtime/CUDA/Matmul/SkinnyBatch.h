@@ -16,7 +16,7 @@ public:
   /// It must be the first of a kernel's workspace, so that all kernels of a batch agree on it.
   static Scratch<float> reservePartialSums(KernelBuilder &builder);
 
-  void add(const SkinnyInput &input, const SkinnyProduct &product, float *partialSums);
+  void add(const SkinnyInput &input, const SkinnyMatmul &product, float *partialSums);
   void flush(cudaStream_t stream) override;
 
 private:

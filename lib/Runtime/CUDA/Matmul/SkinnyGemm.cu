@@ -276,7 +276,7 @@ private:
   }
 
   __device__ __forceinline__ void store(const Strip &strip, Sums own) const {
-    const SkinnyProduct product = strip.product;
+    const SkinnyMatmul product = strip.product;
     const bool isRankMajor = kSumsTokens && product.isRankMajor;
     const int indexStride = isRankMajor ? 1 : product.rank;
     const int rankStride = isRankMajor ? width() : 1;

@@ -41,7 +41,7 @@ struct SkinnyInput {
 /// |----------|------------------|----------------------------|
 /// | features | [features, rank] | [tokens, rank], in bf16    |
 /// | tokens   | [tokens, rank]   | [features, rank], in fp32  |
-struct SkinnyProduct {
+struct SkinnyMatmul {
   const void *factor;
   void *result;
   int rank;
@@ -52,13 +52,13 @@ struct SkinnyProduct {
   float scale = 1;
 };
 
-/// One reading of an input, for several products that agree in `isRankMajor`.
+/// One reading of an input, for several matmuls that agree in `isRankMajor`.
 struct SkinnySweep {
-  /// A product takes a strip for each 16 of its rank.
+  /// A matmul takes a strip for each 16 of its rank.
   static constexpr int kStripRank = 16, kMaxStrips = kMaxSkinnyRank / kStripRank;
 
   struct Strip {
-    SkinnyProduct product;
+    SkinnyMatmul product;
     int firstRank;
   };
 
@@ -74,7 +74,7 @@ inline constexpr int kSkinnyCounters = kMaxSkinnySweeps * SkinnyGemmSplit::kMaxS
 /// The floats that a sweep needs for its partial sums, for each strip.
 int64_t countPartialSums(const SkinnyInput &input);
 
-/// Runs sweeps side by side in one launch. A product's bits do not depend on the others. The
+/// Runs sweeps side by side in one launch. A matmul's bits do not depend on the others. The
 /// `kSkinnyCounters` must be zeros, and are left so.
 void launchSkinnySweeps(cudaStream_t stream, std::span<const SkinnySweep> sweeps,
                         float *partialSums, unsigned *counters);

@@ -219,7 +219,7 @@ GlobalNorm::GlobalNorm(OperandReader &reader) {
   norm = reader.output("norm", kScalar);
 }
 
-JointProduct::JointProduct(OperandReader &reader) {
+JointMatmul::JointMatmul(OperandReader &reader) {
   inputs = reader.countedInputs("inputs", kFeatures);
   weights = reader.countedInputs("weights", kWeight);
   biases = reader.countedInputs("biases", kVector);

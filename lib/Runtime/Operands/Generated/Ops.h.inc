@@ -228,8 +228,8 @@ struct GlobalNorm {
   Operand norm{};
 };
 
-struct JointProduct {
-  explicit JointProduct(OperandReader &reader);
+struct JointMatmul {
+  explicit JointMatmul(OperandReader &reader);
   std::vector<Operand> inputs{};
   std::vector<Operand> weights{};
   std::vector<Operand> biases{};

@@ -22,7 +22,7 @@ class HardwareOptions:
         ),
     ] = "auto"
     fuse_products: Annotated[
-        bool, Spec(kinds.FLAG, "Run each matrix product alone.", RUNNING, pipeline="fuse-products")
+        bool, Spec(kinds.FLAG, "Run each matmul alone.", RUNNING, pipeline="fuse-products")
     ] = True
     prune_tokens: Annotated[
         bool,

@@ -95,7 +95,7 @@ class PrecisionOptions:
         str,
         Spec(
             kinds.choice("auto", "float32", "bfloat16"),
-            "The type of matrix products; auto is bfloat16 where the hardware has it. For `merge`, "
+            "The type of matmuls; auto is bfloat16 where the hardware has it. For `merge`, "
             "the type of the files; auto is the model's own.",
             (*RUNNING, "merge"),
             pipeline="dtype",

@@ -1,5 +1,5 @@
 // Fails a run that is not on the instruction set that `GRAFT_SIMD` names, or whose cases never
-// reach one of its loops for bf16 products.
+// reach one of its loops for bf16 matmuls.
 
 #include "PairLoops.h"
 

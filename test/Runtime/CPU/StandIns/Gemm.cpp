@@ -1,5 +1,5 @@
 // Stands in for oneDNN, which multiplies bf16 only with AVX-512. The back end must find those
-// products, or it would not choose the types and the loops that it does on such a processor.
+// matmuls, or it would not choose the types and the loops that it does on such a processor.
 
 #include "Matmul/Gemm.h"
 
@@ -37,7 +37,7 @@ struct Matrix {
 
 } // namespace
 
-bool hasBFloat16Products() { return true; }
+bool hasBFloat16Matmuls() { return true; }
 
 ElementType factorTypeFor(ElementType type) {
   return type == ElementType::BF16 ? type : ElementType::F32;

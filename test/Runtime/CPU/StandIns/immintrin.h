@@ -48,7 +48,7 @@ __m512 _mm512_maskz_permutexvar_ps(__mmask16 mask, __m512i indices, __m512 table
 __m512i _mm512_permutexvar_epi16(__m512i indices, __m512i table);
 __m512i _mm512_permutex2var_epi16(__m512i low, __m512i indices, __m512i high);
 
-// Conversions and products.
+// Conversions and matmuls.
 __m512i _mm512_maskz_cvtepu8_epi32(__mmask16 mask, __m128i values);
 __m512i _mm512_maskz_cvtepu16_epi32(__mmask16 mask, __m256i values);
 __m512 _mm512_maskz_cvtph_ps(__mmask16 mask, __m256i values);

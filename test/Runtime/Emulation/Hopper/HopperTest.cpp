@@ -16,8 +16,8 @@ using testing::Not;
 
 enum class Mistake : uint8_t {
   None,
-  ReleaseBeforeProduct,
-  NoWaitForProduct,
+  ReleaseBeforeMatmul,
+  NoWaitForMatmul,
   NoWaitForStores,
   TooManyBytes,
   NoDrain,
@@ -36,7 +36,7 @@ struct Shared {
   Steps::Barriers barriers;
 };
 
-/// Both blocks of a cluster sum `kSteps` products of ones, 16 deep, and write the same result.
+/// Both blocks of a cluster sum `kSteps` matmuls of ones, 16 deep, and write the same result.
 __global__ void sumOnes(RowMap<kBlockRows> ones, RowMap<kWarpRows> result, Mistake mistake) {
   Shared &shared = *sharedMemory<Shared>();
   if (threadIdx.x == 0)
@@ -56,16 +56,16 @@ __global__ void sumOnes(RowMap<kBlockRows> ones, RowMap<kWarpRows> result, Mista
     for (int index = 0; index < kSteps; ++index) {
       const Descriptor factor = steps.take().factor<Depth::AlongRows>(0);
       openBatch();
-      startProduct<Depth::AlongRows>(sums, factor, factor, true);
+      startMatmul<Depth::AlongRows>(sums, factor, factor, true);
       closeBatch();
-      if (mistake == Mistake::ReleaseBeforeProduct)
+      if (mistake == Mistake::ReleaseBeforeMatmul)
         steps.release();
-      if (mistake != Mistake::NoWaitForProduct)
+      if (mistake != Mistake::NoWaitForMatmul)
         awaitSums<0>(sums);
       // One block is slow to give back its last stage.
       for (int turn = 0; blockIdx.x == 1 && index == kSteps - 1 && turn < 8; ++turn)
         emulation::waitUntil([] { return true; });
-      if (mistake != Mistake::ReleaseBeforeProduct)
+      if (mistake != Mistake::ReleaseBeforeMatmul)
         steps.release();
     }
     SumWriter(shared.staging, worker).write(sums, result, rows);
@@ -100,16 +100,16 @@ protected:
 };
 
 TEST_F(HarnessHopper, ShowsAStageThatIsReleasedTooEarly) {
-  const auto isRight = Each(pairOf(kSteps * kProductDepth));
+  const auto isRight = Each(pairOf(kSteps * kMatmulDepth));
   EXPECT_EQ(run(Mistake::None), "no failure");
   EXPECT_THAT(gpu.download(result, kValues / 2), isRight);
-  EXPECT_EQ(run(Mistake::ReleaseBeforeProduct), "no failure");
+  EXPECT_EQ(run(Mistake::ReleaseBeforeMatmul), "no failure");
   EXPECT_THAT(gpu.download(result, kValues / 2), Not(isRight));
 }
 
 TEST_F(HarnessHopper, RefusesWorkThatIsNeverWaitedFor) {
-  EXPECT_THAT(run(Mistake::NoWaitForProduct), HasSubstr("ends before its products"));
-  EXPECT_THAT(run(Mistake::NoWaitForStores), HasSubstr("ends before its products or bulk stores"));
+  EXPECT_THAT(run(Mistake::NoWaitForMatmul), HasSubstr("ends before its matmuls"));
+  EXPECT_THAT(run(Mistake::NoWaitForStores), HasSubstr("ends before its matmuls or bulk stores"));
 }
 
 TEST_F(HarnessHopper, ShowsBytesThatNeverComeAsADeadlock) {

@@ -12,7 +12,7 @@
 namespace graft::runtime::cuda::emulation {
 namespace {
 
-constexpr int kDepth = hopper::kProductDepth;
+constexpr int kDepth = hopper::kMatmulDepth;
 constexpr int kRows = hopper::kWarpRows;
 constexpr int kMaxColumns = 256;
 
@@ -50,7 +50,7 @@ private:
   bool isDepthAcrossRows;
 };
 
-using Lanes = std::array<const GroupProduct *, kLanes>;
+using Lanes = std::array<const GroupMatmul *, kLanes>;
 
 void readLhs(const Lanes &lanes, float (&lhs)[kRows][kDepth]) {
   if (lanes[0]->lhsRegisters == nullptr) {
@@ -62,11 +62,11 @@ void readLhs(const Lanes &lanes, float (&lhs)[kRows][kDepth]) {
     return;
   }
   for (int lane = 0; lane < kLanes; ++lane)
-    MatrixProduct::spread(lanes[lane]->lhsRegisters, lane, lhs);
+    MatrixMatmul::spread(lanes[lane]->lhsRegisters, lane, lhs);
 }
 
 void multiply(const Lanes &lanes) {
-  const GroupProduct &first = *lanes[0];
+  const GroupMatmul &first = *lanes[0];
   float lhs[kRows][kDepth];
   readLhs(lanes, lhs);
   float rhs[kDepth][kMaxColumns];
@@ -90,15 +90,15 @@ void multiply(const Lanes &lanes) {
 
 /// Each record is a lane's oldest batch.
 void runBatch(void *const *records) {
-  const auto batchOf = [&](int lane) -> const ProductBatch & {
-    return *static_cast<const ProductBatch *>(records[lane]);
+  const auto batchOf = [&](int lane) -> const MatmulBatch & {
+    return *static_cast<const MatmulBatch *>(records[lane]);
   };
   for (size_t index = 0; index < batchOf(0).size(); ++index) {
     Lanes lanes;
     for (int lane = 0; lane < kLanes; ++lane) {
       if (batchOf(lane).size() != batchOf(0).size() ||
           batchOf(lane)[index].rhs != batchOf(0)[index].rhs)
-        failKernel("a divergent warp: its lanes start different products");
+        failKernel("a divergent warp: its lanes start different matmuls");
       lanes[lane] = &batchOf(lane)[index];
     }
     multiply(lanes);
@@ -109,17 +109,17 @@ void runBatch(void *const *records) {
 
 void openBatch() { backgroundWork().openBatch.emplace(); }
 
-void startProduct(const GroupProduct &product) {
+void startMatmul(const GroupMatmul &product) {
   if (!backgroundWork().openBatch)
-    failKernel("a product is started without a fence");
+    failKernel("a matmul is started without a fence");
   backgroundWork().openBatch->push_back(product);
 }
 
 void closeBatch() {
   if (SecondTileFault *fault = SecondTileFault::ofThread())
-    fault->noteProducts();
+    fault->noteMatmuls();
   BackgroundWork &work = backgroundWork();
-  work.batches.push_back(std::exchange(work.openBatch, {}).value_or(ProductBatch()));
+  work.batches.push_back(std::exchange(work.openBatch, {}).value_or(MatmulBatch()));
 }
 
 void awaitBatches(size_t left) {

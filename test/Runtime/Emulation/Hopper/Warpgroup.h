@@ -1,5 +1,5 @@
 // The host's twins of the wrappers in lib/Runtime/CUDA/Hopper/Warpgroup.h, which includes this. A
-// product reads its factors and writes its sums only when it is waited for.
+// matmul reads its factors and writes its sums only when it is waited for.
 
 #ifndef GRAFT_TEST_RUNTIME_EMULATION_HOPPER_WARPGROUP_H
 #define GRAFT_TEST_RUNTIME_EMULATION_HOPPER_WARPGROUP_H
@@ -10,7 +10,7 @@ namespace graft::runtime::cuda {
 namespace emulation {
 
 void openBatch();
-void startProduct(const GroupProduct &product);
+void startMatmul(const GroupMatmul &product);
 void closeBatch();
 void awaitBatches(size_t left);
 
@@ -19,13 +19,13 @@ void awaitBatches(size_t left);
 namespace hopper {
 
 template <Depth Rhs, int Columns>
-void startProduct(Sums<Columns> &sums, Descriptor lhs, Descriptor rhs, bool adds) {
-  emulation::startProduct({sums.at[0], Columns, nullptr, lhs, rhs, Rhs == Depth::AcrossRows, adds});
+void startMatmul(Sums<Columns> &sums, Descriptor lhs, Descriptor rhs, bool adds) {
+  emulation::startMatmul({sums.at[0], Columns, nullptr, lhs, rhs, Rhs == Depth::AcrossRows, adds});
 }
 
 template <Depth Rhs, int Columns>
-void startProduct(Sums<Columns> &sums, const uint32_t (&lhs)[4], Descriptor rhs, bool adds) {
-  emulation::startProduct({sums.at[0], Columns, lhs, 0, rhs, Rhs == Depth::AcrossRows, adds});
+void startMatmul(Sums<Columns> &sums, const uint32_t (&lhs)[4], Descriptor rhs, bool adds) {
+  emulation::startMatmul({sums.at[0], Columns, lhs, 0, rhs, Rhs == Depth::AcrossRows, adds});
 }
 
 using emulation::closeBatch;

@@ -27,7 +27,7 @@ template <int Register> void storeRegister(void *target, int64_t strideBytes) {
   emulated::storeTile(Register, target, strideBytes);
 }
 
-template <int Sums, int Lhs, int Rhs> void addRegisterProduct() {
+template <int Sums, int Lhs, int Rhs> void addRegisterMatmul() {
   static_assert(Sums != Lhs && Sums != Rhs && Lhs != Rhs, "tdpbf16ps takes three registers");
   emulated::multiplyTiles(Sums, Lhs, Rhs);
 }

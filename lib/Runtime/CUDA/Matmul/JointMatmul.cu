@@ -1,7 +1,7 @@
-// Chooses the kernels of a `joint_product`. Its workspace depends on shapes alone, since a plan is
+// Chooses the kernels of a `joint_matmul`. Its workspace depends on shapes alone, since a plan is
 // made without a GPU.
 
-#include "CUDA/Hopper/ProductSums.h"
+#include "CUDA/Hopper/MatmulSums.h"
 #include "CUDA/Kernels.h"
 #include "CUDA/Kernels/Weights.h"
 #include "LibrarySums.h"
@@ -14,28 +14,28 @@ namespace {
 constexpr double kLibraryHandicap = 1.1;
 
 /// All terms' weights, each with room of its own to be expanded in.
-std::vector<WeightFactor> planWeights(KernelBuilder &builder, const JointProductOperands &op) {
+std::vector<WeightFactor> planWeights(KernelBuilder &builder, const JointMatmulOperands &op) {
   std::vector<WeightFactor> weights;
-  for (const ProductSumOperands &sum : op.sums)
-    for (const ProductTerm &term : sum.terms)
+  for (const MatmulSumOperands &sum : op.sums)
+    for (const MatmulTerm &term : sum.terms)
       weights.emplace_back(builder, term.weight, op.type);
   return weights;
 }
 
 /// As the first halves of adapters are, and their gradients.
-bool areSkinny(const JointProductOperands &op) {
-  return std::ranges::all_of(op.sums, [&](const ProductSumOperands &sum) {
+bool areSkinny(const JointMatmulOperands &op) {
+  return std::ranges::all_of(op.sums, [&](const MatmulSumOperands &sum) {
     return sum.terms.size() == 1 && !sum.bias && !sum.addend &&
            isSkinny(sum.result.dim(1), sum.terms.front().input.dim(1));
   });
 }
 
-Launch planSkinny(KernelBuilder &builder, const JointProductOperands &op) {
+Launch planSkinny(KernelBuilder &builder, const JointMatmulOperands &op) {
   const Scratch<float> partialSums = SkinnyBatch::reservePartialSums(builder);
   return [=, weights = planWeights(builder, op),
           &batch = builder.skinnyGemms()](const Rows &rows, std::byte *workspace) {
     for (size_t index = 0; index < weights.size(); ++index) {
-      const ProductSumOperands &sum = op.sums[index];
+      const MatmulSumOperands &sum = op.sums[index];
       const Operand &input = sum.terms.front().input;
       batch.add(SkinnyInput::of(input.data, rows.tokens(), input.dim(1), SkinnyDepth::Features),
                 {.factor = weights[index].expand(workspace),
@@ -50,13 +50,13 @@ Launch planSkinny(KernelBuilder &builder, const JointProductOperands &op) {
 
 /// What cuBLASLt takes, with a launch and a pass over the result for each term and bias. The rates
 /// are an H100's.
-double estimateLibrarySeconds(const hopper::ProductSums &products, int64_t tokens) {
+double estimateLibrarySeconds(const hopper::MatmulSums &products, int64_t tokens) {
   constexpr double kLaunchSeconds = 4.5e-6, kFlops = 650e12, kBytes = 2.5e12;
   constexpr double kElementBytes = sizeof(__nv_bfloat16);
   const auto rows = static_cast<double>(tokens);
   double seconds = 0;
   auto term = products.terms.begin();
-  for (const hopper::ProductSums::Sum &sum : products.sums) {
+  for (const hopper::MatmulSums::Sum &sum : products.sums) {
     const auto columns = static_cast<double>(sum.columns);
     for (int index = 0; index < sum.terms; ++index, ++term) {
       const auto depth = static_cast<double>(term->depth);
@@ -70,21 +70,21 @@ double estimateLibrarySeconds(const hopper::ProductSums &products, int64_t token
   return seconds;
 }
 
-hopper::ProductSums describeForHopper(const JointProductOperands &op) {
-  hopper::ProductSums products;
+hopper::MatmulSums describeForHopper(const JointMatmulOperands &op) {
+  hopper::MatmulSums products;
   products.transposed = op.transposed;
-  for (const ProductSumOperands &sum : op.sums) {
+  for (const MatmulSumOperands &sum : op.sums) {
     products.sums.push_back({static_cast<int>(sum.terms.size()), sum.result.dim(1), Array(sum.bias),
                              sum.addend.data, sum.result.data, sum.scale});
-    for (const ProductTerm &term : sum.terms)
+    for (const MatmulTerm &term : sum.terms)
       products.terms.push_back({term.input.data, nullptr, term.input.dim(1)});
   }
   return products;
 }
 
 /// The count of tokens decides, so a graph's shape does.
-Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &op,
-                           hopper::ProductSums products) {
+Launch planHopperOrLibrary(KernelBuilder &builder, const JointMatmulOperands &op,
+                           hopper::MatmulSums products) {
   Launch library;
   std::vector<WeightFactor> weights;
   builder.planInTurn(std::array{true, false}, [&](bool isLibrary) {
@@ -98,7 +98,7 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
   if (use == HopperUse::Never)
     return library;
   products.prepare();
-  // cuBLASLt takes a plain product in one pass too, and has more tiles to choose from.
+  // cuBLASLt takes a plain matmul in one pass too, and has more tiles to choose from.
   const bool savesPasses = products.terms.size() > 1 || op.sums.front().bias;
   return [=, &context](const Rows &rows, std::byte *workspace) mutable {
     const bool isFaster =
@@ -112,21 +112,21 @@ Launch planHopperOrLibrary(KernelBuilder &builder, const JointProductOperands &o
   };
 }
 
-Launch planSums(KernelBuilder &builder, const JointProductOperands &op) {
+Launch planSums(KernelBuilder &builder, const JointMatmulOperands &op) {
   if (op.type != ElementType::BF16)
     return planLibrarySums(builder, op);
   if (areSkinny(op))
     return planSkinny(builder, op);
-  hopper::ProductSums products = describeForHopper(op);
+  hopper::MatmulSums products = describeForHopper(op);
   return products.fits() ? planHopperOrLibrary(builder, op, std::move(products))
                          : planLibrarySums(builder, op);
 }
 
 } // namespace
 
-Launch buildJointProduct(KernelBuilder &builder) {
+Launch buildJointMatmul(KernelBuilder &builder) {
   return
-      [sum = planSums(builder, readJointProduct(builder))](const Rows &rows, std::byte *workspace) {
+      [sum = planSums(builder, readJointMatmul(builder))](const Rows &rows, std::byte *workspace) {
         if (rows.tokens() > 0)
           sum(rows, workspace);
       };

@@ -1,11 +1,11 @@
-// Products of activations, for the kernels to share. Each function picks an implementation by the
+// Matmuls of activations, for the kernels to share. Each function picks an implementation by the
 // shape, and reserves its workspace.
 //
 // Activations must have room for their token count rounded up to `kTokenAlignment`. What those
 // padding rows hold never reaches a real row, and they may be written to.
 
-#ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_PRODUCTS_H
-#define GRAFT_LIB_RUNTIME_CPU_MATMUL_PRODUCTS_H
+#ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_MATMULS_H
+#define GRAFT_LIB_RUNTIME_CPU_MATMUL_MATMULS_H
 
 #include "KernelBuilder.h"
 #include "Weight.h"
@@ -13,7 +13,7 @@
 namespace graft::runtime::cpu {
 
 /// result = input · weight + bias + addend
-struct WeightProductSpec {
+struct WeightMatmulSpec {
   Weight weight;
   /// May be null.
   Elements bias;
@@ -23,13 +23,13 @@ struct WeightProductSpec {
   int64_t maxTokens;
 };
 
-struct WeightProductOperands {
+struct WeightMatmulOperands {
   int64_t tokens;
   /// The addend may be null, or the result itself.
   Elements input, addend, result;
 };
 
-using WeightProduct = std::function<void(const WeightProductOperands &, std::byte *workspace)>;
+using WeightMatmul = std::function<void(const WeightMatmulOperands &, std::byte *workspace)>;
 
 /// result = lhsᵀ · rhs, summed over tokens
 struct OuterProductSpec {
@@ -42,13 +42,13 @@ struct OuterProductOperands {
   int64_t tokens;
   Elements lhs, rhs;
   float *result;
-  /// Whether the product is added to the result.
+  /// Whether the matmul is added to the result.
   bool accumulates;
 };
 
 using OuterProduct = std::function<void(const OuterProductOperands &, std::byte *workspace)>;
 
-WeightProduct planWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec);
+WeightMatmul planWeightMatmul(KernelBuilder &builder, const WeightMatmulSpec &spec);
 OuterProduct planOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec);
 
 /// Whether one side is as narrow as an adapter's rank.
@@ -59,14 +59,14 @@ inline bool isThin(int64_t rows, int64_t columns) {
   return std::min(rows, columns) <= kMaxNarrow && rows * columns <= kMaxElements;
 }
 
-/// These return nothing unless the matrix is thin.
-WeightProduct planThinWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec);
-OuterProduct planThinOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec);
+/// These return nothing unless the matrix is skinny.
+WeightMatmul planSkinnyWeightMatmul(KernelBuilder &builder, const WeightMatmulSpec &spec);
+OuterProduct planSkinnyOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec);
 
 /// Sets `count` rows of `sums`, from the token `first` on, to the bias plus the addend.
-void startSums(const WeightProductSpec &spec, Elements addend, int64_t first, int64_t count,
+void startSums(const WeightMatmulSpec &spec, Elements addend, int64_t first, int64_t count,
                Elements sums);
 
 } // namespace graft::runtime::cpu
 
-#endif // GRAFT_LIB_RUNTIME_CPU_MATMUL_PRODUCTS_H
+#endif // GRAFT_LIB_RUNTIME_CPU_MATMUL_MATMULS_H

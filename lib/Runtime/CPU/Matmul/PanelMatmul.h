@@ -1,11 +1,11 @@
-// Sums of products, on Graft's own loops.
+// Sums of matmuls, on Graft's own loops.
 //
 // A tile of the weights that fits the second-level cache is expanded straight into panels, and
 // strips of a few tokens are taken past it. The terms of a sum are stacked along the depth, so an
-// adapter is a few more steps of its layer's product.
+// adapter is a few more steps of its layer's matmul.
 
-#ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELPRODUCT_H
-#define GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELPRODUCT_H
+#ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELMATMUL_H
+#define GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELMATMUL_H
 
 #include "KernelBuilder.h"
 #include "Weight.h"
@@ -26,22 +26,22 @@ struct SumOperands {
   Elements addend, result;
 };
 
-using PanelProduct =
+using PanelMatmul =
     std::function<void(int64_t tokens, std::span<const SumOperands>, std::byte *workspace)>;
 
 /// Whether these loops are known to beat oneDNN here, for inputs of this type.
 bool prefersPanels(ElementType inputType);
 
 /// Picks one of the next two.
-PanelProduct planPanelProduct(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                              int64_t maxTokens);
-/// Multiplies in fp32.
-PanelProduct planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                             int64_t maxTokens);
-/// Multiplies bf16 inputs in pairs.
-PanelProduct planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+PanelMatmul planPanelMatmul(KernelBuilder &builder, const std::vector<SumSpec> &specs,
                             int64_t maxTokens);
+/// Multiplies in fp32.
+PanelMatmul planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                            int64_t maxTokens);
+/// Multiplies bf16 inputs in pairs.
+PanelMatmul planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                           int64_t maxTokens);
 
 } // namespace graft::runtime::cpu
 
-#endif // GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELPRODUCT_H
+#endif // GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELMATMUL_H

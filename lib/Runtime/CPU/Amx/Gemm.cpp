@@ -1,4 +1,4 @@
-// Products of any size whose operands stay in cache. A register that an operand does not fill goes
+// Matmuls of any size whose operands stay in cache. A register that an operand does not fill goes
 // through a buffer, so nothing outside the operands is read or written.
 
 #include "Amx/Registers.h"
@@ -54,7 +54,7 @@ template <typename Word> struct Matrix {
 };
 
 template <int Rows, int Columns>
-[[gnu::flatten]] void multiplyBlock(const TileProduct &product, int64_t row, int64_t column) {
+[[gnu::flatten]] void multiplyBlock(const TileMatmul &product, int64_t row, int64_t column) {
   using Source = Matrix<const float>;
   const Extent extent{product.rows, product.columns};
   const Source lhs{product.lhs, product.lhsRowStride, {product.rows, product.depth}};
@@ -84,7 +84,7 @@ template <int Rows, int Columns>
   });
 }
 
-template <int Rows> void multiplyRows(const TileProduct &product, int64_t row) {
+template <int Rows> void multiplyRows(const TileMatmul &product, int64_t row) {
   for (int64_t column = 0; column < product.columns; column += kBlockSide) {
     if (product.columns - column > kRegisterSide)
       multiplyBlock<Rows, 2>(product, row, column);
@@ -93,7 +93,7 @@ template <int Rows> void multiplyRows(const TileProduct &product, int64_t row) {
   }
 }
 
-void multiply(const TileProduct &product) {
+void multiply(const TileMatmul &product) {
   for (int64_t row = 0; row < product.rows; row += kBlockSide) {
     if (product.rows - row > kRegisterSide)
       multiplyRows<2>(product, row);
@@ -104,6 +104,6 @@ void multiply(const TileProduct &product) {
 
 } // namespace
 
-void installPairProduct(PairLoops &table) { table.multiply = multiply; }
+void installPairMatmul(PairLoops &table) { table.multiply = multiply; }
 
 } // namespace graft::runtime::cpu::GRAFT_ISA

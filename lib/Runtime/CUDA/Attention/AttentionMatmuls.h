@@ -1,15 +1,15 @@
-// Attention's two products, on tensor cores and in fp32. Each is a warp's own, reads tiles in
+// Attention's two matmuls, on tensor cores and in fp32. Each is a warp's own, reads tiles in
 // shared memory that have a row of `Width` features for each token, and sums in registers.
 
-#ifndef GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONPRODUCTS_H
-#define GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONPRODUCTS_H
+#ifndef GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONMATMULS_H
+#define GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONMATMULS_H
 
 #include "CUDA/TensorCore.h"
 #include "CUDA/WarpMatrix.h"
 
 namespace graft::runtime::cuda::attention {
 
-template <int Width> struct TensorCoreProducts {
+template <int Width> struct TensorCoreMatmuls {
   using Element = __nv_bfloat16;
   static constexpr int kWidth = Width;
   static constexpr int kStride = Width;
@@ -83,7 +83,7 @@ private:
   }
 };
 
-template <int Width> struct FloatProducts {
+template <int Width> struct FloatMatmuls {
   using Element = float;
   static constexpr int kWidth = Width;
   /// Neighbouring rows start in different banks.
@@ -133,4 +133,4 @@ template <int Width> struct FloatProducts {
 
 } // namespace graft::runtime::cuda::attention
 
-#endif // GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONPRODUCTS_H
+#endif // GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONMATMULS_H

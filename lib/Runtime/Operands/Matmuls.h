@@ -1,40 +1,40 @@
-// The operands of matrix products.
+// The operands of matmuls.
 
-#ifndef GRAFT_LIB_RUNTIME_OPERANDS_PRODUCTS_H
-#define GRAFT_LIB_RUNTIME_OPERANDS_PRODUCTS_H
+#ifndef GRAFT_LIB_RUNTIME_OPERANDS_MATMULS_H
+#define GRAFT_LIB_RUNTIME_OPERANDS_MATMULS_H
 
 #include "Ops.h"
 
 namespace graft::runtime {
 
-struct ProductOperands {
+struct MatmulOperands {
   Operand input, weight, bias, addend, result;
 };
 /// Those of `linear`, whose weight is `[out, in]`, or else of `matmul`.
-ProductOperands readProduct(OperandReader &reader, bool isLinear);
+MatmulOperands readMatmul(OperandReader &reader, bool isLinear);
 
-struct ProductTerm {
+struct MatmulTerm {
   Operand input, weight;
 };
 
 /// result = scale * (the terms + bias + addend)
-struct ProductSumOperands {
-  std::vector<ProductTerm> terms;
+struct MatmulSumOperands {
+  std::vector<MatmulTerm> terms;
   Operand bias, addend, result;
   float scale = 1;
 };
 
-struct JointProductOperands {
+struct JointMatmulOperands {
   /// Whether the weights are `[out, in]`.
   bool transposed;
   ElementType type;
-  std::vector<ProductSumOperands> sums;
+  std::vector<MatmulSumOperands> sums;
 };
-JointProductOperands readJointProduct(OperandReader &reader);
+JointMatmulOperands readJointMatmul(OperandReader &reader);
 
 /// Also those of `accumulate_weight_grad`, whose slot stands for the result.
 using WeightGradOperands = ops::WeightGrad;
 
 } // namespace graft::runtime
 
-#endif // GRAFT_LIB_RUNTIME_OPERANDS_PRODUCTS_H
+#endif // GRAFT_LIB_RUNTIME_OPERANDS_MATMULS_H

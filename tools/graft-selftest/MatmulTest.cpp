@@ -1,4 +1,4 @@
-// Matrix products and table lookups.
+// Matmuls and table lookups.
 
 #include "Matrix.h"
 #include "graft/Support/Layout.h"
@@ -6,16 +6,16 @@
 namespace graft::runtime::selftest {
 namespace {
 
-/// Thin either way, as adapters are, one for the library, and one of whole 16-byte vectors.
+/// Skinny either way, as adapters are, one for the library, and one of whole 16-byte vectors.
 constexpr std::array<std::array<int64_t, 2>, 7> kSizes = {
     {{1, 1}, {139, 16}, {16, 139}, {45, 5}, {5, 87}, {35, 67}, {40, 64}}};
 
-/// The bound for a sum of `depth` products of `type`, relative to the largest expected value.
+/// The bound for a sum of `depth` matmuls of `type`, relative to the largest expected value.
 ///
-/// A GPU multiplies bf16 and f16 on tensor cores. Those add the products to an fp32 accumulator at
+/// A GPU multiplies bf16 and f16 on tensor cores. Those add the matmuls to an fp32 accumulator at
 /// least eight at a time, and truncate where a CPU rounds to nearest. Each addition loses up to a
 /// unit in the last place: 2^-23 of the running sum, whose size is that of the largest result.
-/// These losses all point toward zero, so they add up instead of cancelling. What the products
+/// These losses all point toward zero, so they add up instead of cancelling. What the matmuls
 /// lose in being aligned has either sign, like the roundings that `kFloatError` stands for.
 double errorOfSum(ElementType type, int64_t depth) {
   constexpr int64_t kProductsPerAddition = 8;
@@ -24,7 +24,7 @@ double errorOfSum(ElementType type, int64_t depth) {
   return kFloatError + static_cast<double>(ceilDiv(depth, kProductsPerAddition)) * 0x1p-23;
 }
 
-class Products : public KernelTest {
+class Matmuls : public KernelTest {
 protected:
   Matrix matrixOf(const Tensor &tensor) const {
     const Shape &shape = tensor.type.shape;
@@ -32,8 +32,8 @@ protected:
   }
 
   /// Runs `linear` or `matmul` without an addend, then with one beside the result, then in place.
-  void checkProduct(const std::string &op, ElementType type, const Tensor &weight,
-                    const std::optional<Tensor> &bias = {}) {
+  void checkMatmul(const std::string &op, ElementType type, const Tensor &weight,
+                   const std::optional<Tensor> &bias = {}) {
     SCOPED_TRACE(op + " of " + std::string(nameOf(type)) + " by " + weight.type.str());
     Matrix factor = matrixOf(weight);
     if (op == "linear")
@@ -58,8 +58,8 @@ protected:
 
     instruction.outputs = {addend};
     run(instruction);
-    // cuBLASLt may add in place by rounding the product to the result's type first. That moves each
-    // element by at most one rounding of its product. A bias is added in fp32 by Graft's own
+    // cuBLASLt may add in place by rounding the matmul to the result's type first. That moves each
+    // element by at most one rounding of its matmul. A bias is added in fp32 by Graft's own
     // kernel.
     if (!subject().isCpu && type != F32 && !bias) {
       Values reaches = product.values;
@@ -88,57 +88,57 @@ protected:
   }
 };
 
-TEST_F(Products, TakeEveryTypeOfInputAndWeight) {
+TEST_F(Matmuls, TakeEveryTypeOfInputAndWeight) {
   for (auto [rows, columns] : kSizes) {
     for (ElementType type : kFloatTypes) {
       for (ElementType weightType : {F32, BF16, F16, NF4}) {
         Tensor weight = random(weightType, {rows, columns});
-        checkProduct("matmul", type, weight);
-        checkProduct("linear", type, weight);
-        checkProduct("linear", type, weight, random(weightType == NF4 ? F32 : weightType, {rows}));
+        checkMatmul("matmul", type, weight);
+        checkMatmul("linear", type, weight);
+        checkMatmul("linear", type, weight, random(weightType == NF4 ? F32 : weightType, {rows}));
       }
       checkWeightGrad(type, rows, columns);
     }
   }
 }
 
-TEST_F(Products, TakeEveryTokenCountUpToTheCapacity) {
+TEST_F(Matmuls, TakeEveryTokenCountUpToTheCapacity) {
   for (int64_t count : {0, 1, 32, 33, 545, 2150}) {
     setRows({count});
     capacity = 2150;
     for (ElementType type : {F32, BF16}) {
       for (auto [rows, columns] : {std::array{33, 34}, {35, 4}, {4, 35}}) {
-        checkProduct("linear", type, random(type, {rows, columns}));
+        checkMatmul("linear", type, random(type, {rows, columns}));
         checkWeightGrad(type, rows, columns);
       }
     }
   }
 }
 
-TEST_F(Products, CoverAWeightOfSeveralTilesEitherWay) {
+TEST_F(Matmuls, CoverAWeightOfSeveralTilesEitherWay) {
   setRows({13});
   for (ElementType type : {F32, BF16}) {
     for (auto [rows, columns] : {std::array{901, 203}, {203, 901}}) {
       Tensor weight = random(type == F32 ? NF4 : BF16, {rows, columns});
-      checkProduct("linear", type, weight, random(F32, {rows}));
-      checkProduct("matmul", type, weight);
+      checkMatmul("linear", type, weight, random(F32, {rows}));
+      checkMatmul("matmul", type, weight);
     }
   }
 }
 
 // Only aligned sizes reach a library's fastest kernels.
-TEST_F(Products, TakeTheAlignedSizesOfModelsAndAdapters) {
+TEST_F(Matmuls, TakeTheAlignedSizesOfModelsAndAdapters) {
   setRows({128});
   for (auto [rows, columns] : {std::array{128, 256}, {16, 1024}, {1024, 16}}) {
     Tensor weight = random(BF16, {rows, columns});
-    checkProduct("linear", BF16, weight);
-    checkProduct("matmul", BF16, weight);
+    checkMatmul("linear", BF16, weight);
+    checkMatmul("matmul", BF16, weight);
     checkWeightGrad(BF16, rows, columns);
   }
 }
 
 // The CPU packs such weights as they lie. Its tiles start inside blocks, and end in a narrow panel.
-TEST_F(Products, TakeWeightsOfWholeBlocksOverSeveralTiles) {
+TEST_F(Matmuls, TakeWeightsOfWholeBlocksOverSeveralTiles) {
   setRows({7});
   for (const TensorType &type : {TensorType{F32, {80, 448}},
                                  {BF16, {432, 448}},
@@ -147,26 +147,26 @@ TEST_F(Products, TakeWeightsOfWholeBlocksOverSeveralTiles) {
                                  {ElementType::FP4, {40, 512}, 128, 0}}) {
     Tensor weight = filled(type, randomValues(type.staticElements()));
     for (ElementType inputType : {F32, BF16}) {
-      checkProduct("linear", inputType, weight);
-      checkProduct("matmul", inputType, weight);
+      checkMatmul("linear", inputType, weight);
+      checkMatmul("matmul", inputType, weight);
     }
   }
 }
 
 // The CPU's matrix unit carries sums from tile to tile, and its tiles start inside blocks.
-TEST_F(Products, TakeDeepAndWideWeightsInBFloat16) {
+TEST_F(Matmuls, TakeDeepAndWideWeightsInBFloat16) {
   setRows({67});
   for (const TensorType &type : {TensorType{NF4, {96, 2368}, 64, 256},
                                  {NF4, {2368, 96}, 32, 0},
                                  {BF16, {50, 2048}},
                                  {ElementType::FP6, {1190, 72}, 64, 0}}) {
     Tensor weight = filled(type, randomValues(type.staticElements()));
-    checkProduct("linear", BF16, weight);
-    checkProduct("matmul", BF16, weight);
+    checkMatmul("linear", BF16, weight);
+    checkMatmul("matmul", BF16, weight);
   }
 }
 
-TEST_F(Products, GiveTheGradientOfAWideAdapter) {
+TEST_F(Matmuls, GiveTheGradientOfAWideAdapter) {
   setRows({70});
   checkWeightGrad(F32, 1601, 3);
   checkWeightGrad(BF16, 3, 1601);
@@ -178,7 +178,7 @@ TEST_F(Products, GiveTheGradientOfAWideAdapter) {
   }
 }
 
-TEST_F(Products, GiveTheGradientOfANarrowAdapterOverManyTokens) {
+TEST_F(Matmuls, GiveTheGradientOfANarrowAdapterOverManyTokens) {
   // A GPU splits the tokens over seven blocks, of which the last has fewer.
   setRows({2100});
   checkWeightGrad(BF16, 40, 24);
@@ -186,25 +186,25 @@ TEST_F(Products, GiveTheGradientOfANarrowAdapterOverManyTokens) {
   checkWeightGrad(BF16, 1416, 8);
 }
 
-TEST_F(Products, ExpandAHugeWeightInTiles) {
+TEST_F(Matmuls, ExpandAHugeWeightInTiles) {
   setRows({1});
   // Odd rows start the second tile inside a block.
   Tensor weight = filled({NF4, {2201, 2001}, 4096, 256}, randomValues(int64_t{2201} * 2001));
-  checkProduct("linear", F32, weight, random(F32, {2201}));
-  checkProduct("matmul", BF16, weight);
+  checkMatmul("linear", F32, weight, random(F32, {2201}));
+  checkMatmul("matmul", BF16, weight);
 }
 
-TEST_F(Products, BoundTheWorkspaceForAHugeWeight) {
+TEST_F(Matmuls, BoundTheWorkspaceForAHugeWeight) {
   Tensor input = random(F32, {kT, 1024});
   Tensor result = poisoned(F32, {kT, 151936});
   Tensor weight = poisoned({NF4, {151936, 1024}, 64, 256});
-  // The CPU expands tiles that stay in its cache. A GPU expands the whole, once, for one product.
+  // The CPU expands tiles that stay in its cache. A GPU expands the whole, once, for one matmul.
   const int64_t expandedBytes = subject().isCpu ? 0 : int64_t{151936} * 1024 * 4;
   EXPECT_LE(create({"linear", {input, weight}, {result}})->workspaceBytes() - expandedBytes,
             32 << 20);
 }
 
-TEST_F(Products, PropagateNaN) {
+TEST_F(Matmuls, PropagateNaN) {
   for (auto [rows, columns] : kSizes) {
     Values values = randomValues(tokens() * columns);
     values.front() = NAN;
@@ -216,7 +216,7 @@ TEST_F(Products, PropagateNaN) {
   }
 }
 
-TEST_F(Products, RefuseMismatchedOperands) {
+TEST_F(Matmuls, RefuseMismatchedOperands) {
   Tensor x = random(F32, {kT, 8});
   Tensor y = random(F32, {kT, 8});
   Tensor square = random(F32, {8, 8});

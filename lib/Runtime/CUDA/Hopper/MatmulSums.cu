@@ -2,7 +2,7 @@
 // another. The blocks have half of the tile's tokens each, and each loads half of the weights for
 // both.
 
-#include "Hopper/ProductSums.h"
+#include "Hopper/MatmulSums.h"
 
 #include "Hopper/Tiles.h"
 
@@ -47,12 +47,12 @@ struct SumPlan {
 };
 
 template <Depth Direction> struct Arguments {
-  MatrixMap<kBlockRows> inputs[ProductSums::kMaxTerms];
-  MatrixMap<Step<Direction>::kWeightBoxRows> weights[ProductSums::kMaxTerms];
-  MatrixMap<kBlockRows> addends[ProductSums::kMaxSums];
-  MatrixMap<kWarpRows> results[ProductSums::kMaxSums];
-  int depths[ProductSums::kMaxTerms];
-  SumPlan sums[ProductSums::kMaxSums];
+  MatrixMap<kBlockRows> inputs[MatmulSums::kMaxTerms];
+  MatrixMap<Step<Direction>::kWeightBoxRows> weights[MatmulSums::kMaxTerms];
+  MatrixMap<kBlockRows> addends[MatmulSums::kMaxSums];
+  MatrixMap<kWarpRows> results[MatmulSums::kMaxSums];
+  int depths[MatmulSums::kMaxTerms];
+  SumPlan sums[MatmulSums::kMaxSums];
   int tokens;
   /// Those of all sums, side by side.
   int columnTiles;
@@ -138,7 +138,7 @@ __device__ __forceinline__ void sumTerms(const Arguments<Direction> &arguments, 
     const Step<Direction> &step = steps.take();
     openBatch();
     repeat<Products>([&](int index) {
-      startProduct<Direction>(
+      startMatmul<Direction>(
           sums, step.inputs.template factor<Depth::AlongRows>(index, worker.firstRowOfGroup()),
           step.weights.template factor<Direction>(index), hasBegun || index > 0);
     });
@@ -150,9 +150,9 @@ __device__ __forceinline__ void sumTerms(const Arguments<Direction> &arguments, 
   };
   for (int term = sum.firstTerm; term < sum.endTerm; ++term) {
     int left = arguments.depths[term];
-    for (; left > kProductDepth; left -= kStepDepth)
-      addStep.template operator()<kStepDepth / kProductDepth>();
-    // The usual adapter is this thin.
+    for (; left > kMatmulDepth; left -= kStepDepth)
+      addStep.template operator()<kStepDepth / kMatmulDepth>();
+    // The usual adapter is this skinny.
     if (left > 0)
       addStep.template operator()<1>();
   }
@@ -200,7 +200,7 @@ __device__ __forceinline__ void addBias(const SumPlan &sum, int firstColumn,
 
 template <Depth Direction>
 __global__ void __launch_bounds__(kThreads, 1)
-    sumProducts(const __grid_constant__ Arguments<Direction> arguments) {
+    sumMatmuls(const __grid_constant__ Arguments<Direction> arguments) {
   awaitEarlierKernels();
   Shared<Direction> &shared = *sharedMemory<Shared<Direction>>();
   if (threadIdx.x == 0)
@@ -230,21 +230,21 @@ __global__ void __launch_bounds__(kThreads, 1)
   });
 }
 
-int countColumnTiles(const ProductSums &products) {
+int countColumnTiles(const MatmulSums &products) {
   int tiles = 0;
-  for (const ProductSums::Sum &sum : products.sums)
+  for (const MatmulSums::Sum &sum : products.sums)
     tiles += countTiles(sum.columns, kTileColumns);
   return tiles;
 }
 
 template <Depth Direction>
-void start(const ProductSums &products, int64_t tokens, Context &context) {
+void start(const MatmulSums &products, int64_t tokens, Context &context) {
   Arguments<Direction> arguments{};
   arguments.tokens = static_cast<int>(tokens);
   arguments.columnTiles = countColumnTiles(products);
   int term = 0;
   for (int index = 0; index < std::ssize(products.sums); ++index) {
-    const ProductSums::Sum &sum = products.sums[index];
+    const MatmulSums::Sum &sum = products.sums[index];
     arguments.sums[index] = {term,      term + sum.terms, static_cast<int>(sum.columns),
                              sum.scale, sum.bias,         sum.addend != nullptr};
     arguments.results[index] = mapMatrix<kWarpRows>({sum.result, tokens, sum.columns});
@@ -261,13 +261,13 @@ void start(const ProductSums &products, int64_t tokens, Context &context) {
   }
   const int tiles = countTiles(tokens, kTileTokens) * arguments.columnTiles;
   const unsigned blocks = kBlocks * std::min(tiles, context.getMultiprocessors() / kBlocks);
-  launch(sumProducts<Direction>, {blocks, kThreads, sizeof(Shared<Direction>), kBlocks},
+  launch(sumMatmuls<Direction>, {blocks, kThreads, sizeof(Shared<Direction>), kBlocks},
          context.getStream(), arguments);
 }
 
 } // namespace
 
-bool ProductSums::fits() const {
+bool MatmulSums::fits() const {
   // With the limit on tokens, this keeps the count of tiles within 32 bits.
   constexpr int64_t kMaxSize = int64_t{1} << 24;
   const auto isCopyable = [](int64_t size) {
@@ -278,7 +278,7 @@ bool ProductSums::fits() const {
          std::ranges::all_of(terms, isCopyable, &Term::depth);
 }
 
-double ProductSums::estimateSeconds(int64_t tokens, const Context &context) const {
+double MatmulSums::estimateSeconds(int64_t tokens, const Context &context) const {
   constexpr double kTileSeconds = 3.5e-6, kStepSeconds = 0.72e-6;
   int64_t longestDepth = 0;
   auto term = terms.begin();
@@ -294,15 +294,15 @@ double ProductSums::estimateSeconds(int64_t tokens, const Context &context) cons
          (kTileSeconds + kStepSeconds * static_cast<double>(longestDepth) / kStepDepth);
 }
 
-void ProductSums::prepare() const {
+void MatmulSums::prepare() const {
   static_assert(sizeof(Shared<Depth::AlongRows>) <= kMaxSharedBytes);
   if (transposed)
-    allowSharedBytes(sumProducts<Depth::AlongRows>, sizeof(Shared<Depth::AlongRows>));
+    allowSharedBytes(sumMatmuls<Depth::AlongRows>, sizeof(Shared<Depth::AlongRows>));
   else
-    allowSharedBytes(sumProducts<Depth::AcrossRows>, sizeof(Shared<Depth::AcrossRows>));
+    allowSharedBytes(sumMatmuls<Depth::AcrossRows>, sizeof(Shared<Depth::AcrossRows>));
 }
 
-void ProductSums::run(int64_t tokens, Context &context) const {
+void MatmulSums::run(int64_t tokens, Context &context) const {
   if (transposed)
     start<Depth::AlongRows>(*this, tokens, context);
   else

@@ -1,9 +1,9 @@
-// Sums of bf16 products, each in one pass: all terms meet in the same fp32 registers. A library
+// Sums of bf16 matmuls, each in one pass: all terms meet in the same fp32 registers. A library
 // would write the result after each term, and for an adapter's that costs far more than the
-// product.
+// matmul.
 
-#ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_PRODUCTSUMS_H
-#define GRAFT_LIB_RUNTIME_CUDA_HOPPER_PRODUCTSUMS_H
+#ifndef GRAFT_LIB_RUNTIME_CUDA_HOPPER_MATMULSUMS_H
+#define GRAFT_LIB_RUNTIME_CUDA_HOPPER_MATMULSUMS_H
 
 #include "Context.h"
 #include "Elements.h"
@@ -11,7 +11,7 @@
 namespace graft::runtime::cuda::hopper {
 
 /// result = scale * (the terms + bias + addend), for each of `sums`. All matrices are dense.
-struct ProductSums {
+struct MatmulSums {
   /// What fits in a kernel's parameters.
   static constexpr int kMaxSums = 4, kMaxTerms = 8;
 
@@ -46,4 +46,4 @@ struct ProductSums {
 
 } // namespace graft::runtime::cuda::hopper
 
-#endif // GRAFT_LIB_RUNTIME_CUDA_HOPPER_PRODUCTSUMS_H
+#endif // GRAFT_LIB_RUNTIME_CUDA_HOPPER_MATMULSUMS_H

@@ -1,22 +1,22 @@
-// A product by a thin weight. It passes over the activations once, a few tokens at a time, and
+// A matmul by a skinny weight. It passes over the activations once, a few tokens at a time, and
 // packs nothing but the weight.
 
-#include "Products.h"
+#include "Matmuls.h"
 
 namespace graft::runtime::cpu {
 namespace {
 
 /// A task is a few register blocks of tokens.
-class ThinWeightProduct {
+class SkinnyWeightMatmul {
 public:
-  ThinWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec)
+  SkinnyWeightMatmul(KernelBuilder &builder, const WeightMatmulSpec &spec)
       : spec(spec), depth(spec.weight.inputs()), width(spec.weight.outputs()),
         weightBuffer(builder.shared<float>(depth * width)),
         storedBuffer(builder.perThread<float>(kPackedRows * spec.weight.storedColumns())),
         inputBuffer(builder.perThread<float>(kBlockTokens * depth)),
         sumBuffer(builder.perThread<float>(kBlockTokens * width)) {}
 
-  void operator()(const WeightProductOperands &operands, std::byte *workspace) const {
+  void operator()(const WeightMatmulOperands &operands, std::byte *workspace) const {
     const float *weights = packWeight(workspace);
     forEachRange(operands.tokens, kTaskTokens, [&](int64_t start, int64_t length) {
       forEachPiece(length, kBlockTokens, [&](int64_t offset, int64_t count) {
@@ -51,7 +51,7 @@ private:
     return packed;
   }
 
-  void multiplyBlock(const WeightProductOperands &operands, const float *weights, int64_t first,
+  void multiplyBlock(const WeightMatmulOperands &operands, const float *weights, int64_t first,
                      int64_t count, std::byte *workspace) const {
     Elements result = operands.result + first * width;
     float *sums = result.target(sumBuffer.in(workspace));
@@ -78,17 +78,17 @@ private:
     result.write(sums, count * width);
   }
 
-  WeightProductSpec spec;
+  WeightMatmulSpec spec;
   int64_t depth, width;
   Scratch<float> weightBuffer, storedBuffer, inputBuffer, sumBuffer;
 };
 
 } // namespace
 
-WeightProduct planThinWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec) {
+WeightMatmul planSkinnyWeightMatmul(KernelBuilder &builder, const WeightMatmulSpec &spec) {
   if (!isThin(spec.weight.inputs(), spec.weight.outputs()))
     return nullptr;
-  return ThinWeightProduct(builder, spec);
+  return SkinnyWeightMatmul(builder, spec);
 }
 
 } // namespace graft::runtime::cpu

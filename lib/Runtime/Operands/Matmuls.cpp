@@ -1,8 +1,8 @@
-#include "Products.h"
+#include "Matmuls.h"
 
 namespace graft::runtime {
 
-ProductOperands readProduct(OperandReader &reader, bool isLinear) {
+MatmulOperands readMatmul(OperandReader &reader, bool isLinear) {
   if (isLinear) {
     const ops::Linear op(reader);
     return {op.input, op.weight, op.bias, op.addend, op.result};
@@ -12,9 +12,9 @@ ProductOperands readProduct(OperandReader &reader, bool isLinear) {
 }
 
 /// Gives each of `operands` to the sum that `owners` lists for it.
-static void distribute(const OperandReader &reader, std::vector<ProductSumOperands> &sums,
+static void distribute(const OperandReader &reader, std::vector<MatmulSumOperands> &sums,
                        const std::vector<Operand> &operands, const std::vector<int64_t> &owners,
-                       Operand ProductSumOperands::*member) {
+                       Operand MatmulSumOperands::*member) {
   reader.require(operands.size() == owners.size(), "each bias and addend needs its result");
   for (size_t index = 0; index < owners.size(); ++index) {
     reader.require(owners[index] < std::ssize(sums) &&
@@ -24,8 +24,8 @@ static void distribute(const OperandReader &reader, std::vector<ProductSumOperan
   }
 }
 
-static void checkSum(OperandReader &reader, const JointProductOperands &op,
-                     const ProductSumOperands &sum) {
+static void checkSum(OperandReader &reader, const JointMatmulOperands &op,
+                     const MatmulSumOperands &sum) {
   int64_t outputs = sum.result.dim(1);
   reader.requireElement(sum.result, op.type);
   for (const auto &[input, weight] : sum.terms) {
@@ -38,14 +38,14 @@ static void checkSum(OperandReader &reader, const JointProductOperands &op,
   reader.allowInPlace(sum.result, {sum.addend});
 }
 
-JointProductOperands readJointProduct(OperandReader &reader) {
-  const ops::JointProduct joint(reader);
+JointMatmulOperands readJointMatmul(OperandReader &reader) {
+  const ops::JointMatmul joint(reader);
   const size_t count = joint.sums.size();
   reader.require(joint.terms.size() == count && joint.scales.size() == count &&
                      std::ranges::min(joint.terms) > 0,
                  "each result needs at least one term, and a scale");
-  JointProductOperands op{joint.transposed, joint.sums.front().type.element,
-                          std::vector<ProductSumOperands>(count)};
+  JointMatmulOperands op{joint.transposed, joint.sums.front().type.element,
+                         std::vector<MatmulSumOperands>(count)};
   size_t next = 0;
   for (size_t index = 0; index < count; ++index) {
     op.sums[index].result = joint.sums[index];
@@ -58,9 +58,9 @@ JointProductOperands readJointProduct(OperandReader &reader) {
   }
   reader.require(next == joint.inputs.size() && next == joint.weights.size(),
                  "an input or a weight belongs to no term");
-  distribute(reader, op.sums, joint.biases, joint.biased, &ProductSumOperands::bias);
-  distribute(reader, op.sums, joint.addends, joint.added, &ProductSumOperands::addend);
-  for (const ProductSumOperands &sum : op.sums)
+  distribute(reader, op.sums, joint.biases, joint.biased, &MatmulSumOperands::bias);
+  distribute(reader, op.sums, joint.addends, joint.added, &MatmulSumOperands::addend);
+  for (const MatmulSumOperands &sum : op.sums)
     checkSum(reader, op, sum);
   return op;
 }

@@ -1,4 +1,4 @@
-// Products of fp32 in register blocks.
+// Matmuls of fp32 in register blocks.
 
 #include "Simd/Blocks.h"
 #include "Simd/Fetch.h"
@@ -10,11 +10,11 @@ struct FloatFactors {
   static Floats addProduct(Floats sums, Floats lhs, Floats rhs) { return sums + lhs * rhs; }
 };
 
-void multiply(const TileProduct &product) { multiplyRows<FloatFactors, kBlockRows>(product, 0); }
+void multiply(const TileMatmul &product) { multiplyRows<FloatFactors, kBlockRows>(product, 0); }
 
 /// Takes the panel at `column`, which has `Vectors` unless it is the last.
 template <int Vectors>
-[[gnu::noinline]] void multiplyPanel(const StripProduct &product, int64_t column) {
+[[gnu::noinline]] void multiplyPanel(const StripMatmul &product, int64_t column) {
   constexpr int64_t kColumns = Vectors * kLanes;
   if constexpr (kColumns > kColumnGroup)
     if (product.columns - column < kColumns)
@@ -30,7 +30,7 @@ template <int Vectors>
               product.result + column, product.resultStride);
 }
 
-void multiplyStrip(const StripProduct &product) {
+void multiplyStrip(const StripMatmul &product) {
   const int64_t panels = (product.columns + kPanelColumns - 1) / kPanelColumns;
   const int64_t chances = panels * (product.depth / kStepsBetweenFetches);
   if (chances > 0)
@@ -41,7 +41,7 @@ void multiplyStrip(const StripProduct &product) {
 
 } // namespace
 
-void installProduct(Simd &table) {
+void installMatmul(Simd &table) {
   table.panelColumns = kPanelColumns;
   // CPUs with AVX-512 have at least 1 MiB, and those with only AVX2 often half of that.
   table.tileDepth = kLanes == 16 ? 400 : 208;

@@ -1,9 +1,9 @@
-// `joint_product`, as one panel product, or else term by term on oneDNN and the thin loops.
+// `joint_matmul`, as one panel matmul, or else term by term on oneDNN and the skinny loops.
 
 #include "Kernels.h"
-#include "Matmul/PanelProduct.h"
-#include "Matmul/Products.h"
-#include "Operands/Products.h"
+#include "Matmul/Matmuls.h"
+#include "Matmul/PanelMatmul.h"
+#include "Operands/Matmuls.h"
 
 #include <utility>
 
@@ -12,12 +12,12 @@ namespace {
 
 class JointPanels {
 public:
-  JointPanels(KernelBuilder &builder, const JointProductOperands &op)
-      : product(planPanelProduct(builder, describe(op), builder.tokenCapacity())),
+  JointPanels(KernelBuilder &builder, const JointMatmulOperands &op)
+      : product(planPanelMatmul(builder, describe(op), builder.tokenCapacity())),
         inputs(std::make_shared<std::vector<std::vector<Elements>>>(op.sums.size())) {
-    for (const ProductSumOperands &sum : op.sums) {
+    for (const MatmulSumOperands &sum : op.sums) {
       std::vector<Elements> &own = (*inputs)[operands.size()];
-      for (const ProductTerm &term : sum.terms)
+      for (const MatmulTerm &term : sum.terms)
         own.emplace_back(term.input);
       operands.push_back({own, Elements(sum.addend), Elements(sum.result)});
     }
@@ -28,17 +28,17 @@ public:
   }
 
 private:
-  static std::vector<SumSpec> describe(const JointProductOperands &op) {
+  static std::vector<SumSpec> describe(const JointMatmulOperands &op) {
     std::vector<SumSpec> specs;
-    for (const ProductSumOperands &sum : op.sums) {
+    for (const MatmulSumOperands &sum : op.sums) {
       specs.push_back({{}, Elements(sum.bias), sum.scale});
-      for (const ProductTerm &term : sum.terms)
+      for (const MatmulTerm &term : sum.terms)
         specs.back().weights.push_back({term.weight, op.transposed, op.type});
     }
     return specs;
   }
 
-  PanelProduct product;
+  PanelMatmul product;
   /// Shared, since `operands` point into them and a launch is copied.
   std::shared_ptr<std::vector<std::vector<Elements>>> inputs;
   std::vector<SumOperands> operands;
@@ -56,20 +56,20 @@ Launch planScaling(const Operand &result, float scale) {
   };
 }
 
-Launch planTermByTerm(KernelBuilder &builder, const JointProductOperands &op) {
+Launch planTermByTerm(KernelBuilder &builder, const JointMatmulOperands &op) {
   std::vector<Launch> steps;
-  builder.planInTurn(op.sums, [&](const ProductSumOperands &sum) {
+  builder.planInTurn(op.sums, [&](const MatmulSumOperands &sum) {
     Elements bias(sum.bias);
     Elements addend(sum.addend);
     Elements result(sum.result);
-    builder.planInTurn(sum.terms, [&](const ProductTerm &term) {
-      WeightProduct product =
-          planWeightProduct(builder, {.weight = {term.weight, op.transposed, op.type},
-                                      .bias = std::exchange(bias, {}),
-                                      .hasAddend = static_cast<bool>(addend),
-                                      .inputType = op.type,
-                                      .resultType = op.type,
-                                      .maxTokens = builder.tokenCapacity()});
+    builder.planInTurn(sum.terms, [&](const MatmulTerm &term) {
+      WeightMatmul product =
+          planWeightMatmul(builder, {.weight = {term.weight, op.transposed, op.type},
+                                     .bias = std::exchange(bias, {}),
+                                     .hasAddend = static_cast<bool>(addend),
+                                     .inputType = op.type,
+                                     .resultType = op.type,
+                                     .maxTokens = builder.tokenCapacity()});
       steps.emplace_back([=, input = Elements(term.input)](const Rows &rows, std::byte *workspace) {
         product({rows.tokens(), input, addend, result}, workspace);
       });
@@ -86,8 +86,8 @@ Launch planTermByTerm(KernelBuilder &builder, const JointProductOperands &op) {
 
 } // namespace
 
-Launch buildJointProduct(KernelBuilder &builder) {
-  JointProductOperands op = readJointProduct(builder);
+Launch buildJointMatmul(KernelBuilder &builder) {
+  JointMatmulOperands op = readJointMatmul(builder);
   return prefersPanels(op.type) ? JointPanels(builder, op) : planTermByTerm(builder, op);
 }
 

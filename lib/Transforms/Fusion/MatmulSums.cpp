@@ -1,9 +1,9 @@
-#include "ProductSums.h"
+#include "MatmulSums.h"
 
 using namespace mlir;
 using namespace graft;
 
-template <typename Op> static void readSingle(Op op, Value bias, ProductSums &product) {
+template <typename Op> static void readSingle(Op op, Value bias, MatmulSums &product) {
   product.sums.push_back({.inputs = {op.getInput()},
                           .weights = {op.getWeight()},
                           .bias = bias,
@@ -13,7 +13,7 @@ template <typename Op> static void readSingle(Op op, Value bias, ProductSums &pr
     product.modules.push_back(op.getModuleAttr());
 }
 
-static void readJoint(JointProductOp op, ProductSums &product) {
+static void readJoint(JointMatmulOp op, MatmulSums &product) {
   product.transposed = op.getTransposed();
   llvm::append_range(product.modules, op.getModules());
   int64_t first = 0;
@@ -28,10 +28,10 @@ static void readJoint(JointProductOp op, ProductSums &product) {
   }
 }
 
-std::optional<ProductSums> ProductSums::of(Operation *op) {
-  if (!isa_and_present<LinearOp, MatmulOp, JointProductOp>(op))
+std::optional<MatmulSums> MatmulSums::of(Operation *op) {
+  if (!isa_and_present<LinearOp, MatmulOp, JointMatmulOp>(op))
     return std::nullopt;
-  ProductSums product;
+  MatmulSums product;
   product.locations.push_back(op->getLoc());
   if (auto linear = dyn_cast<LinearOp>(op)) {
     product.transposed = true;
@@ -39,12 +39,12 @@ std::optional<ProductSums> ProductSums::of(Operation *op) {
   } else if (auto matmul = dyn_cast<MatmulOp>(op)) {
     readSingle(matmul, /*bias=*/nullptr, product);
   } else {
-    readJoint(cast<JointProductOp>(op), product);
+    readJoint(cast<JointMatmulOp>(op), product);
   }
   return product;
 }
 
-void ProductSums::appendNames(const ProductSums &other) {
+void MatmulSums::appendNames(const MatmulSums &other) {
   llvm::append_range(modules, other.modules);
   llvm::append_range(locations, other.locations);
 }
@@ -68,11 +68,11 @@ static Location joinLocations(Builder builder, ArrayRef<Location> parts) {
   return NameLoc::get(builder.getStringAttr(*parent));
 }
 
-JointProductOp ProductSums::build(Operation *place) const {
+JointMatmulOp MatmulSums::build(Operation *place) const {
   SmallVector<Value> inputs, weights, biases, addends, results;
   SmallVector<int64_t> terms, biased, added;
   SmallVector<double> scales;
-  for (const ProductSum &sum : sums) {
+  for (const MatmulSum &sum : sums) {
     llvm::append_range(inputs, sum.inputs);
     llvm::append_range(weights, sum.weights);
     if (sum.bias) {
@@ -88,10 +88,10 @@ JointProductOp ProductSums::build(Operation *place) const {
     results.push_back(sum.result);
   }
   OpBuilder builder(place);
-  auto joint = JointProductOp::create(builder, joinLocations(builder, locations),
-                                      ValueRange(results).getTypes(), inputs, weights, biases,
-                                      addends, transposed, terms, builder.getF64ArrayAttr(scales),
-                                      biased, added, builder.getArrayAttr(modules));
+  auto joint = JointMatmulOp::create(builder, joinLocations(builder, locations),
+                                     ValueRange(results).getTypes(), inputs, weights, biases,
+                                     addends, transposed, terms, builder.getF64ArrayAttr(scales),
+                                     biased, added, builder.getArrayAttr(modules));
   for (auto [old, replacement] : llvm::zip(results, joint.getSums()))
     old.replaceAllUsesWith(replacement);
   return joint;

@@ -1,10 +1,10 @@
-// Chooses each product's loops, and runs those on oneDNN. Operands that it can't take as they are
+// Chooses each matmul's loops, and runs those on oneDNN. Operands that it can't take as they are
 // go through the workspace.
 
-#include "Products.h"
+#include "Matmuls.h"
 
 #include "Gemm.h"
-#include "PanelProduct.h"
+#include "PanelMatmul.h"
 
 namespace graft::runtime::cpu {
 namespace {
@@ -39,9 +39,9 @@ private:
 
 /// A weight that must be expanded is taken in tiles of its stored rows. Those are columns of the
 /// result for a transposed weight, and otherwise a part of the depth.
-class LargeWeightProduct {
+class LargeWeightMatmul {
 public:
-  LargeWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec)
+  LargeWeightMatmul(KernelBuilder &builder, const WeightMatmulSpec &spec)
       : spec(spec), factorType(factorTypeFor(spec.weight.inputType)),
         input(builder, spec.inputType, factorType, spec.maxTokens, spec.weight.inputs()) {
     constexpr int64_t kTileElements = int64_t{1} << 22;
@@ -69,7 +69,7 @@ public:
     scratch = builder.shared<std::byte>(scratchBytes);
   }
 
-  void operator()(const WeightProductOperands &operands, std::byte *workspace) const {
+  void operator()(const WeightMatmulOperands &operands, std::byte *workspace) const {
     int64_t tokens = operands.tokens;
     if (tokens == 0)
       return;
@@ -125,7 +125,7 @@ private:
     return expanded;
   }
 
-  WeightProductSpec spec;
+  WeightMatmulSpec spec;
   ElementType factorType, sumType;
   Factor input;
   std::vector<Tile> tiles;
@@ -160,7 +160,7 @@ OuterProduct planLargeOuterProduct(KernelBuilder &builder, const OuterProductSpe
 
 } // namespace
 
-void startSums(const WeightProductSpec &spec, Elements addend, int64_t first, int64_t count,
+void startSums(const WeightMatmulSpec &spec, Elements addend, int64_t first, int64_t count,
                Elements sums) {
   int64_t width = spec.weight.outputs();
   addend = addend + first * width;
@@ -174,24 +174,24 @@ void startSums(const WeightProductSpec &spec, Elements addend, int64_t first, in
   }
 }
 
-WeightProduct planWeightProduct(KernelBuilder &builder, const WeightProductSpec &spec) {
+WeightMatmul planWeightMatmul(KernelBuilder &builder, const WeightMatmulSpec &spec) {
   if (builder.needsLibrary())
-    return LargeWeightProduct(builder, spec);
+    return LargeWeightMatmul(builder, spec);
   if (prefersPanels(spec.weight.inputType)) {
-    PanelProduct panels =
-        planPanelProduct(builder, {{{spec.weight}, spec.bias, /*scale=*/1}}, spec.maxTokens);
-    return [panels](const WeightProductOperands &operands, std::byte *workspace) {
+    PanelMatmul panels =
+        planPanelMatmul(builder, {{{spec.weight}, spec.bias, /*scale=*/1}}, spec.maxTokens);
+    return [panels](const WeightMatmulOperands &operands, std::byte *workspace) {
       SumOperands sum{{&operands.input, 1}, operands.addend, operands.result};
       panels(operands.tokens, {&sum, 1}, workspace);
     };
   }
-  if (WeightProduct thin = planThinWeightProduct(builder, spec))
+  if (WeightMatmul thin = planSkinnyWeightMatmul(builder, spec))
     return thin;
-  return LargeWeightProduct(builder, spec);
+  return LargeWeightMatmul(builder, spec);
 }
 
 OuterProduct planOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec) {
-  if (OuterProduct thin = planThinOuterProduct(builder, spec))
+  if (OuterProduct thin = planSkinnyOuterProduct(builder, spec))
     return thin;
   return planLargeOuterProduct(builder, spec);
 }

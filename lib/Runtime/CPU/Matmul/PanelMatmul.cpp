@@ -1,4 +1,4 @@
-#include "PanelProduct.h"
+#include "PanelMatmul.h"
 
 #include "Gemm.h"
 #include "PairLoops.h"
@@ -10,8 +10,8 @@ bool prefersPanels(ElementType inputType) {
          (simd().hasTunedPanels && factorTypeFor(inputType) == ElementType::F32);
 }
 
-PanelProduct planPanelProduct(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                              int64_t maxTokens) {
+PanelMatmul planPanelMatmul(KernelBuilder &builder, const std::vector<SumSpec> &specs,
+                            int64_t maxTokens) {
   return pairLoopsFor(specs.front().weights.front().inputType)
              ? planPairPanels(builder, specs, maxTokens)
              : planFloatPanels(builder, specs, maxTokens);

@@ -62,7 +62,7 @@ static Value lowerEmbeddingGrad(Loops &loops, EmbeddingGradOp op) {
   });
 }
 
-void addProductRules(Rules &rules) {
+void addMatmulRules(Rules &rules) {
   rules.add(lowerLinear);
   rules.add(lowerMatmul);
   rules.add(lowerWeightGrad);

@@ -1,17 +1,17 @@
-// The gradient of a thin weight. It does little arithmetic for the memory that it touches, so it
+// The gradient of a skinny weight. It does little arithmetic for the memory that it touches, so it
 // passes over the activations once, a few tokens at a time.
 
+#include "Matmuls.h"
 #include "PairLoops.h"
-#include "Products.h"
 
 namespace graft::runtime::cpu {
 namespace {
 
 /// A task sums some columns over a share of the tokens as `[narrow, wide]`, so that vectors run
 /// along the wide operand's rows. It sums in its thread's own memory, and hands the sums over once.
-class ThinOuterProduct {
+class SkinnyOuterProduct {
 public:
-  ThinOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec)
+  SkinnyOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec)
       : pairs(pairLoopsFor(spec.type)), lhsIsWide(spec.lhsWidth > spec.rhsWidth),
         narrow(std::min(spec.lhsWidth, spec.rhsWidth)),
         wide(std::max(spec.lhsWidth, spec.rhsWidth)),
@@ -50,7 +50,7 @@ public:
   }
 
 private:
-  /// The depth of a block's product. A panel also has room for `narrow` rows of the result.
+  /// The depth of a block's matmul. A panel also has room for `narrow` rows of the result.
   static constexpr int64_t kBlockWords = kBlockSide;
   static constexpr int64_t kPanelColumns = 64;
   static constexpr int64_t kMaxTaskColumns = 1536;
@@ -85,7 +85,7 @@ private:
       ahead.addRows(wideRows + blockTokens * wide, blockTokens, wide, columns.count);
     }
     float *panel = panelBuffer.in(workspace), *sums = sumBuffer.in(workspace);
-    TileProduct product = takeNarrowRows(narrowRows, tokens.count, panel, workspace);
+    TileMatmul product = takeNarrowRows(narrowRows, tokens.count, panel, workspace);
     product.resultStride = sumStride;
     product.fetches = ahead.fetches();
     forEachPiece(columns.count, kPanelColumns, [&](int64_t column, int64_t count) {
@@ -106,11 +106,11 @@ private:
     });
   }
 
-  /// Starts a product with the transpose of the rows as its left factor.
-  TileProduct takeNarrowRows(Elements rows, int64_t tokens, float *panel,
-                             std::byte *workspace) const {
+  /// Starts a matmul with the transpose of the rows as its left factor.
+  TileMatmul takeNarrowRows(Elements rows, int64_t tokens, float *panel,
+                            std::byte *workspace) const {
     float *buffer = narrowBuffer.in(workspace);
-    TileProduct product{};
+    TileMatmul product{};
     product.rows = narrow;
     product.depth = pairs ? roundUp(tokens, kBlockSide) / 2 : tokens;
     product.lhsRowStride = pairs ? kBlockWords : 1;
@@ -124,7 +124,7 @@ private:
   }
 
   /// Makes the rows its right factor, where they lie or else in `panel`.
-  void takeWideRows(Elements rows, int64_t tokens, float *panel, TileProduct &product) const {
+  void takeWideRows(Elements rows, int64_t tokens, float *panel, TileMatmul &product) const {
     product.rhs = rows.isF32() ? rows.floats() : panel;
     product.rhsStride = rows.isF32() ? wide : kPanelColumns;
     if (pairs) {
@@ -183,10 +183,10 @@ private:
 
 } // namespace
 
-OuterProduct planThinOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec) {
+OuterProduct planSkinnyOuterProduct(KernelBuilder &builder, const OuterProductSpec &spec) {
   if (!isThin(spec.lhsWidth, spec.rhsWidth))
     return nullptr;
-  return ThinOuterProduct(builder, spec);
+  return SkinnyOuterProduct(builder, spec);
 }
 
 } // namespace graft::runtime::cpu
