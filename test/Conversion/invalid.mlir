@@ -56,6 +56,6 @@ func.func private @declaration(!graft.rows)
 // -----
 
 // expected-error @+1 {{which has no lowering to linalg}}
-func.func @sharded(%x: tensor<4xf32, #graft.sharding<tp pending>>) {
+func.func @sharded(%x: tensor<4xf32, #graft.sharding<tp partial>>) {
   return
 }

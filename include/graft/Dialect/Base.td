@@ -138,17 +138,17 @@ def Graft_ShardingAttr : AttrDef<Graft_Dialect, "Sharding"> {
     | form | each rank has |
     |---|---|
     | `<tp replicated>` | The tensor. Only in an annotation. |
-    | `<tp pending>` | A partial sum; the tensor is the sum of them all. |
+    | `<tp partial>` | A partial sum; the tensor is the sum of them all. |
     | `<tp tokens / 2>` | Its share of the token dim, among 2 ranks: sequence parallelism. |
     | `<tp dim 1 [0:64, 128:192] [32:128]>` | Its intervals of a dim. They cover the dim, and may overlap. |
     | `<tp dim 1>` | An even share of a dim. Only in an annotation. |
-    | `<tp pending dim 1 [0:128] [64:192]>` | As a split, but where ranks overlap they have partial sums. |
+    | `<tp partial dim 1 [0:128] [64:192]>` | As a split, but where ranks overlap they have partial sums. |
 
-    Along `dp` a type needs no mark: a tensor with tokens is split, what sums over them is pending,
+    Along `dp` a type needs no mark: a tensor with tokens is split, what sums over them is partial,
     and the rest is replicated, except for a parameter that says what it is `gathered` to.
   }];
   let parameters = (ins
-    "bool":$pending,
+    "bool":$partial,
     "int64_t":$tokenShares,
     "int64_t":$dim,
     ArrayRefParameter<"::mlir::DenseI64ArrayAttr">:$bounds

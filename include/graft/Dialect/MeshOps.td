@@ -10,7 +10,7 @@ def Graft_ReshardOp : Graft_PureOp<"reshard",
 
     ```mlir
     %y = graft.reshard %x
-        : (tensor<?x8xf32, #graft.sharding<tp pending>>) -> tensor<?x8xf32, #graft.sharding<tp tokens / 2>>
+        : (tensor<?x8xf32, #graft.sharding<tp partial>>) -> tensor<?x8xf32, #graft.sharding<tp tokens / 2>>
     ```
   }];
   let arguments = (ins Graft_Tensor:$input, UnitAttr:$bucketed);

@@ -14,15 +14,15 @@ inline constexpr llvm::StringLiteral kShardingAttr = "graft.sharding";
 /// `ShardingAttr::getDim` of a sharding that splits no static dim.
 inline constexpr int64_t kNoDim = -1;
 
-ShardingAttr getPendingSharding(mlir::MLIRContext *context);
+ShardingAttr getPartialSharding(mlir::MLIRContext *context);
 ShardingAttr getTokenSharding(mlir::MLIRContext *context, int64_t ranks);
-/// In its simplest form: not `pending` if no ranks overlap, and no split if all hold the same.
+/// In its simplest form: not `partial` if no ranks overlap, and no split if all hold the same.
 ShardingAttr getSplitSharding(mlir::MLIRContext *context, int64_t dim,
-                              llvm::ArrayRef<IndexSet> parts, bool pending);
+                              llvm::ArrayRef<IndexSet> parts, bool partial);
 /// The sharding of terms that sum to a tensor of `sharding`, as its gradient's do.
 ShardingAttr getShardingOfTerms(mlir::MLIRContext *context, ShardingAttr sharding);
 
-inline bool isPending(ShardingAttr sharding) { return sharding && sharding.getPending(); }
+inline bool isPartial(ShardingAttr sharding) { return sharding && sharding.getPartial(); }
 inline bool splitsTokens(ShardingAttr sharding) {
   return sharding && sharding.getTokenShares() != 0;
 }

@@ -78,7 +78,7 @@ public:
   std::optional<Division> divideLike(unsigned tensor, ShardingAttr split) const;
 
   /// Every choice of shardings under which a division gives the right results: the one without
-  /// pending operands first. Empty if the division is not possible.
+  /// partial operands first. Empty if the division is not possible.
   llvm::SmallVector<Shardings, 2> getShardings(const Division &division) const;
 
   /// Whether the op's present types are such a choice.
@@ -87,7 +87,7 @@ public:
 private:
   bool isPossible(const Division &division) const;
   bool isDivided(const Division &division, unsigned tensor) const;
-  ShardingAttr getSharding(const Division &division, unsigned tensor, bool pending) const;
+  ShardingAttr getSharding(const Division &division, unsigned tensor, bool partial) const;
   std::optional<Shardings> getShardings(const Division &division, bool keepsTerms,
                                         std::optional<unsigned> multiplicand) const;
 

@@ -300,7 +300,7 @@ def PartitionPass : Graft_Pass<"graft-partition", before=[Partitioned]> {
     1. Splits spread through the rules in both directions: first from annotations, and then from
        attention's heads, an activation's features and the vocabulary. That splits the linears on
        either side, with their adapters and biases.
-    2. Every other op works on a share of the tokens, on pending terms or on whole tensors, whichever
+    2. Every other op works on a share of the tokens, on partial sums or on whole tensors, whichever
        needs the least communication, and then the least work.
 
     To annotate, give a parameter or an op (for its first result) the attribute `graft.sharding`.

@@ -70,9 +70,9 @@ struct EncodingAliases : OpAsmDialectInterface {
     else if (splitsTokens(sharding))
       name << "tokens";
     else if (splitsDim(sharding))
-      name << (isPending(sharding) ? "pending_split" : "split");
-    else if (isPending(sharding))
-      name << "pending";
+      name << (isPartial(sharding) ? "partial_split" : "split");
+    else if (isPartial(sharding))
+      name << "partial";
     else
       return AliasResult::NoAlias;
     return AliasResult::FinalAlias;

@@ -12,12 +12,12 @@
 using namespace mlir;
 using namespace graft;
 
-ShardingAttr graft::getPendingSharding(MLIRContext *context) {
-  return ShardingAttr::get(context, /*pending=*/true, /*tokenShares=*/0, kNoDim, {});
+ShardingAttr graft::getPartialSharding(MLIRContext *context) {
+  return ShardingAttr::get(context, /*partial=*/true, /*tokenShares=*/0, kNoDim, {});
 }
 
 ShardingAttr graft::getTokenSharding(MLIRContext *context, int64_t ranks) {
-  return ShardingAttr::get(context, /*pending=*/false, ranks, kNoDim, {});
+  return ShardingAttr::get(context, /*partial=*/false, ranks, kNoDim, {});
 }
 
 static DenseI64ArrayAttr getBounds(MLIRContext *context, const IndexSet &part) {
@@ -28,19 +28,19 @@ static DenseI64ArrayAttr getBounds(MLIRContext *context, const IndexSet &part) {
 }
 
 ShardingAttr graft::getSplitSharding(MLIRContext *context, int64_t dim, ArrayRef<IndexSet> parts,
-                                     bool pending) {
+                                     bool partial) {
   if (llvm::all_equal(parts))
-    return pending ? getPendingSharding(context) : nullptr;
+    return partial ? getPartialSharding(context) : nullptr;
   auto bounds =
       llvm::map_to_vector(parts, [&](const IndexSet &part) { return getBounds(context, part); });
-  return ShardingAttr::get(context, pending && !findShared(parts).empty(), /*tokenShares=*/0, dim,
+  return ShardingAttr::get(context, partial && !findShared(parts).empty(), /*tokenShares=*/0, dim,
                            bounds);
 }
 
 ShardingAttr graft::getShardingOfTerms(MLIRContext *context, ShardingAttr sharding) {
   if (splitsDim(sharding))
-    return getSplitSharding(context, sharding.getDim(), getParts(sharding), /*pending=*/true);
-  return splitsTokens(sharding) ? sharding : getPendingSharding(context);
+    return getSplitSharding(context, sharding.getDim(), getParts(sharding), /*partial=*/true);
+  return splitsTokens(sharding) ? sharding : getPartialSharding(context);
 }
 
 static IndexSet toIndexSet(ArrayRef<DenseI64ArrayAttr> parts) {
@@ -59,7 +59,7 @@ bool graft::fitsShape(ShardingAttr sharding, ArrayRef<int64_t> shape) {
   if (splitsTokens(sharding))
     return !shape.empty() && ShapedType::isDynamic(shape.front());
   if (!splitsDim(sharding))
-    return isPending(sharding);
+    return isPartial(sharding);
   int64_t dim = sharding.getDim();
   return dim < std::ssize(shape) && !ShapedType::isDynamic(shape[dim]) &&
          toIndexSet(sharding.getBounds()) == IndexSet(0, shape[dim]);
@@ -114,7 +114,7 @@ RankedTensorType graft::getDataParallelShard(RankedTensorType type, int64_t rank
 
 /// Whether each rank can cut its part under `to` out of its part under `from`.
 static bool holdsParts(ShardingAttr from, ShardingAttr to) {
-  if (isPending(from) || !splitsDim(to) || from.getDim() != to.getDim())
+  if (isPartial(from) || !splitsDim(to) || from.getDim() != to.getDim())
     return false;
   return llvm::all_of_zip(
       getParts(from), getParts(to),
@@ -124,12 +124,12 @@ static bool holdsParts(ShardingAttr from, ShardingAttr to) {
 std::optional<Collective> graft::findCollective(ShardingAttr from, ShardingAttr to) {
   if (from == to || !from)
     return std::nullopt;
-  auto isPlainSplit = [](ShardingAttr it) { return splitsDim(it) && !isPending(it); };
+  auto isPlainSplit = [](ShardingAttr it) { return splitsDim(it) && !isPartial(it); };
   if (splitsTokens(from))
     return isPlainSplit(to) ? Collective::AllToAll : Collective::AllGather;
   if (splitsTokens(to))
     return isPlainSplit(from) ? Collective::AllToAll : Collective::ReduceScatter;
-  if ((isPending(to) && !splitsDim(to)) || holdsParts(from, to))
+  if ((isPartial(to) && !splitsDim(to)) || holdsParts(from, to))
     return std::nullopt;
   return Collective::AllReduce;
 }
@@ -155,7 +155,7 @@ static ParseResult parsePart(AsmParser &parser, IndexSet &part) {
 Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   if (parser.parseLess() || parser.parseKeyword(stringifyAxis(Axis::Tensor)))
     return nullptr;
-  bool pending = succeeded(parser.parseOptionalKeyword("pending"));
+  bool partial = succeeded(parser.parseOptionalKeyword("partial"));
   int64_t tokenShares = 0;
   int64_t dim = kNoDim;
   SmallVector<DenseI64ArrayAttr> bounds;
@@ -168,26 +168,26 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
         return nullptr;
       bounds.push_back(::getBounds(parser.getContext(), part));
     }
-  } else if (!pending && succeeded(parser.parseOptionalKeyword("tokens"))) {
+  } else if (!partial && succeeded(parser.parseOptionalKeyword("tokens"))) {
     if (parser.parseSlash() || parseInRange(parser, tokenShares, 2, kMaxAxisSize))
       return nullptr;
-  } else if (!pending && parser.parseKeyword("replicated", ", 'pending', 'tokens' or 'dim'")) {
+  } else if (!partial && parser.parseKeyword("replicated", ", 'partial', 'tokens' or 'dim'")) {
     return nullptr;
   }
   if (parser.parseGreater())
     return nullptr;
-  return get(parser.getContext(), pending, tokenShares, dim, bounds);
+  return get(parser.getContext(), partial, tokenShares, dim, bounds);
 }
 
 void ShardingAttr::print(AsmPrinter &printer) const {
   printer << "<" << stringifyAxis(Axis::Tensor);
-  if (getPending())
-    printer << " pending";
+  if (getPartial())
+    printer << " partial";
   if (splitsTokens(*this))
     printer << " tokens / " << getTokenShares();
   else if (splitsDim(*this))
     printer << " dim " << getDim();
-  else if (!getPending())
+  else if (!getPartial())
     printer << " replicated";
   for (const IndexSet &part : getParts(*this)) {
     printer << " [";

@@ -104,19 +104,19 @@ bool ShardingRule::isDivided(const Division &division, unsigned tensor) const {
 }
 
 ShardingAttr ShardingRule::getSharding(const Division &division, unsigned tensor,
-                                       bool pending) const {
+                                       bool partial) const {
   MLIRContext *context = op->getContext();
   if (division.tokenShares != 0 && isDivided(division, tensor))
     return getTokenSharding(context, division.tokenShares);
   const FactorDim *dim = division.factor ? findDim(factors[*division.factor], tensor) : nullptr;
   if (!dim)
-    return pending ? getPendingSharding(context) : nullptr;
+    return partial ? getPartialSharding(context) : nullptr;
   // A grouped result sums over its group, of which a rank may have only some.
-  pending |= dim->group != 1 && tensor >= op->getNumOperands();
-  return getSplitSharding(context, dim->dim, project(division.parts, *dim), pending);
+  partial |= dim->group != 1 && tensor >= op->getNumOperands();
+  return getSplitSharding(context, dim->dim, project(division.parts, *dim), partial);
 }
 
-/// With `keepsTerms`, the multiplicand and the summands are pending, and so are the results.
+/// With `keepsTerms`, the multiplicand and the summands are partial, and so are the results.
 std::optional<Shardings> ShardingRule::getShardings(const Division &division, bool keepsTerms,
                                                     std::optional<unsigned> multiplicand) const {
   bool sumsOverRanks = !isDivided(division, getResultTensor(0));
@@ -136,8 +136,8 @@ std::optional<Shardings> ShardingRule::getShardings(const Division &division, bo
   for (unsigned result = 0; result < op->getNumResults(); ++result) {
     unsigned tensor = getResultTensor(result);
     bool isExchanged = division.factor && result < exchangedResults;
-    bool pending = keepsTerms || (!isDivided(division, tensor) && !isExchanged);
-    shardings.push_back(getSharding(division, tensor, pending));
+    bool partial = keepsTerms || (!isDivided(division, tensor) && !isExchanged);
+    shardings.push_back(getSharding(division, tensor, partial));
   }
   return shardings;
 }

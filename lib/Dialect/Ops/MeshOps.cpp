@@ -9,7 +9,7 @@ using namespace graft;
 
 OpFoldResult ReshardOp::fold(FoldAdaptor) {
   if (auto inner = getInput().getDefiningOp<ReshardOp>())
-    if (inner.getInput().getType() == getType() && !isPending(shardingOf(getType())))
+    if (inner.getInput().getType() == getType() && !isPartial(shardingOf(getType())))
       return inner.getInput();
   return getInput().getType() == getType() ? getInput() : Value();
 }

@@ -63,7 +63,7 @@ LogicalResult graft::verifyGradients(Operation *op, ArrayAttr wrt, ValueRange gr
     RankedTensorType expected = tensorTypeOf(candidates.front().value);
     if (element)
       expected = expected.clone(element);
-    // A gradient can be pending where its operand is not.
+    // A gradient can be partial where its operand is not.
     if (withSharding(gradient.getType(), nullptr) != withSharding(expected, nullptr))
       return op->emitOpError() << "needs the gradient of '" << name << "' to be " << expected
                                << ", not " << gradient.getType();

@@ -157,7 +157,7 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
     Replicas replicas = findReplicas(parameter, mesh);
     ShardingAttr split = shardingOf(parameter.getWholeType());
     bool isShared =
-        mesh[Axis::Tensor] > 1 && isPending(getShardingOfTerms(module.getContext(), split));
+        mesh[Axis::Tensor] > 1 && isPartial(getShardingOfTerms(module.getContext(), split));
     if (isShared)
       toSum[{.axis = replicas.axis | Axis::Tensor, .stages = replicas.stages}].push_back(
           {gradient, split});

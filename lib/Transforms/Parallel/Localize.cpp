@@ -66,7 +66,7 @@ Value ReshardLowering::lowerLocally(Value value, ShardingAttr from, ShardingAttr
     return splitsDim(sharding) ? getParts(sharding)[rank] : IndexSet(0, whole.getDimSize(dim));
   };
   // Where copies become terms, only one rank keeps each.
-  bool makesTerms = isPending(to) && !isPending(from);
+  bool makesTerms = isPartial(to) && !isPartial(from);
   IndexSet offered = makesTerms ? findOwned(getParts(finest), rank) : partOf(from);
   return assemble(builder, dim, partOf(to),
                   HeldPart{.value = value, .held = partOf(from), .offered = offered});
@@ -76,7 +76,7 @@ Value ReshardLowering::buildSent(Value input) {
   if (!collective || collective == Collective::AllGather)
     return input;
   // Parts of a dim can be uneven, so they travel as terms with zeros around them.
-  return lowerLocally(input, source, getPendingSharding(builder.getContext()));
+  return lowerLocally(input, source, getPartialSharding(builder.getContext()));
 }
 
 /// From a share of the tokens to parts of another dim, or back. Each rank sends every other only

@@ -114,9 +114,9 @@ Value Chooser::provide(Value value, ShardingAttr sharding, OpBuilder &builder) {
   Value resharded =
       ReshardOp::create(builder, value.getLoc(), withSharding(value.getType(), sharding), nearest);
   SmallVector<Value, 2> &known = forms.try_emplace(value, 1, value).first->second;
-  // Once a sum is formed its terms can die. Otherwise the residual stream would stay pending, at
+  // Once a sum is formed its terms can die. Otherwise the residual stream would stay partial, at
   // full size on every rank.
-  if (isPending(shardingOf(nearest)) && !isPending(sharding))
+  if (isPartial(shardingOf(nearest)) && !isPartial(sharding))
     llvm::erase(known, nearest);
   known.push_back(resharded);
   return resharded;
@@ -126,8 +126,8 @@ Value Chooser::provide(Value value, ShardingAttr sharding, OpBuilder &builder) {
 double Chooser::getResultCost(Value result, ShardingAttr sharding) const {
   if (auto request = plan.requests.find(result); request != plan.requests.end())
     return getExchangeCost(result, sharding, request->second);
-  // A pending gradient is summed once a step.
-  if (!hasTokenDim(result.getType()) || (splitsDim(sharding) && !isPending(sharding)))
+  // A partial gradient is summed once a step.
+  if (!hasTokenDim(result.getType()) || (splitsDim(sharding) && !isPartial(sharding)))
     return 0;
   return getExchangeCost(result, sharding, wantedWhole.contains(result) ? nullptr : tokens);
 }
@@ -143,9 +143,9 @@ double Chooser::getCost(Operation *op, const Shardings &shardings, bool isRedund
     Value nearest = findNearest(operand, sharding);
     cost += getReshardCost(nearest, sharding);
     exchanges |= findCollective(shardingOf(nearest), sharding).has_value();
-    if (isPending(sharding) && isPending(shardingOf(nearest)))
+    if (isPartial(sharding) && isPartial(shardingOf(nearest)))
       takesTerms = true;
-    else if (isPending(sharding) && hasTokenDim(operand.getType()))
+    else if (isPartial(sharding) && hasTokenDim(operand.getType()))
       makesTerms = true;
   }
   // Terms that can pass through for free do, in the hope of joining another sum. That is how an

@@ -8,7 +8,7 @@
 namespace graft {
 
 /// Gives slots and results their shardings. An op that `plan` does not divide works on shares of
-/// the tokens, on pending terms or on whole tensors, whichever costs least.
+/// the tokens, on partial sums or on whole tensors, whichever costs least.
 mlir::LogicalResult chooseShardings(mlir::ModuleOp module, llvm::ArrayRef<mlir::Operation *> ops,
                                     const SplitPlan &plan, int64_t ranks);
 

@@ -46,7 +46,7 @@ static bool isWidened(Value value) {
   for (; value.hasOneUse(); value = value.getDefiningOp()->getOperand(0)) {
     Operation *op = value.getDefiningOp();
     if (isFullSizeMatmul(op))
-      return isPending(shardingOf(op->getOperand(0))) && isMuchNarrower(op->getOperand(0), value);
+      return isPartial(shardingOf(op->getOperand(0))) && isMuchNarrower(op->getOperand(0), value);
     if (!isa_and_present<DropoutOp, CastOp>(op))
       break;
   }
@@ -164,7 +164,7 @@ void Splitter::shardWeightGrad(WeightGradOp gradient) {
   for (unsigned index : {0, 1}) {
     Value wide = gradient->getOperand(index);
     Value narrow = gradient->getOperand(1 - index);
-    if (!isGathered(wide) || !isFullSize(narrow) || !isPending(shardingOf(narrow)) ||
+    if (!isGathered(wide) || !isFullSize(narrow) || !isPartial(shardingOf(narrow)) ||
         !isMuchNarrower(narrow, wide))
       continue;
     gradient->setOperand(index, getShard(wide));
@@ -177,7 +177,7 @@ void Splitter::visit(Operation *op) {
   if (auto gradient = dyn_cast<WeightGradOp>(op))
     return shardWeightGrad(gradient);
   if (auto reshard = dyn_cast<ReshardOp>(op)) {
-    if (isFullSize(reshard.getInput()) && isPending(shardingOf(reshard.getInput())) &&
+    if (isFullSize(reshard.getInput()) && isPartial(shardingOf(reshard.getInput())) &&
         splitsTokens(shardingOf(reshard.getType())))
       scatterBefore(reshard);
     return;

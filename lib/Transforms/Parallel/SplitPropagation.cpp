@@ -10,12 +10,12 @@ using namespace graft;
 /// With at least so many units each, the ranks' parts differ by at most a quarter.
 static constexpr int64_t kMinUnitsPerRank = 4;
 
-/// Only the parts, without whether their overlaps are pending. Null for anything but a split.
+/// Only the parts, without whether their overlaps are partial. Null for anything but a split.
 static ShardingAttr getSplit(ShardingAttr sharding) {
   if (!splitsDim(sharding))
     return nullptr;
   return getSplitSharding(sharding.getContext(), sharding.getDim(), getParts(sharding),
-                          /*pending=*/false);
+                          /*partial=*/false);
 }
 
 static Parts splitFactor(int64_t extent, int64_t ranks, int64_t granularity) {
@@ -29,20 +29,20 @@ static FailureOr<ShardingAttr> resolveAnnotation(Operation *op, RankedTensorType
                                                  int64_t ranks) {
   auto annotation = cast<ShardingAttr>(op->getDiscardableAttr(kShardingAttr));
   ShardingAttr sharding = annotation;
-  if (!isPending(sharding) && !splitsTokens(sharding) && !splitsDim(sharding))
+  if (!isPartial(sharding) && !splitsTokens(sharding) && !splitsDim(sharding))
     return ShardingAttr();
   int64_t dim = sharding.getDim();
   if (splitsDim(sharding) && sharding.getBounds().empty() && dim < type.getRank() &&
       type.getDimSize(dim) >= ranks)
     sharding = getSplitSharding(op->getContext(), dim, splitEvenly(type.getDimSize(dim), ranks, 1),
-                                /*pending=*/false);
+                                /*partial=*/false);
   if (!fitsShape(sharding, type.getShape()) || !fitsRanks(sharding, ranks) ||
-      (isa<ParameterOp>(op) && isPending(sharding)))
+      (isa<ParameterOp>(op) && isPartial(sharding)))
     return emitError(op->getLoc())
            << annotation << " does not fit " << type << " on " << ranks << " ranks";
   if (!splitsDim(sharding))
     return sharding;
-  return getSplitSharding(op->getContext(), dim, getParts(sharding), isPending(sharding));
+  return getSplitSharding(op->getContext(), dim, getParts(sharding), isPartial(sharding));
 }
 
 namespace {
@@ -123,7 +123,7 @@ void Propagator::pinWindow(const ShardingRule &rule, const Division &division) {
   for (auto [part, added] : llvm::zip(known, rule.project(division.parts, dim)))
     part = part | added;
   if (findCovered(known).size() == shapeOf(value)[dim.dim])
-    pin(value, getSplitSharding(value.getContext(), dim.dim, known, /*pending=*/false));
+    pin(value, getSplitSharding(value.getContext(), dim.dim, known, /*partial=*/false));
 }
 
 bool Propagator::divide(Operation *op, const ShardingRule &rule, const Division &division) {

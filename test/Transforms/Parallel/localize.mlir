@@ -1,9 +1,9 @@
 // RUN: graft-opt %s --split-input-file --graft-localize --verify-diagnostics | FileCheck %s
 
 #tokens = #graft.sharding<tp tokens / 2>
-#pending = #graft.sharding<tp pending>
+#partial = #graft.sharding<tp partial>
 #overlap = #graft.sharding<tp dim 1 [0:4] [2:6]>
-#terms = #graft.sharding<tp pending dim 1 [0:4] [2:6]>
+#terms = #graft.sharding<tp partial dim 1 [0:4] [2:6]>
 !x = tensor<?x6xf32>
 
 module attributes {graft.mesh = #graft.mesh<tp = 2>} {
@@ -25,8 +25,8 @@ module attributes {graft.mesh = #graft.mesh<tp = 2>} {
   // CHECK-NEXT: graft.start all_gather over tp
   // CHECK-NEXT: graft.wait {{.*}} : tensor<?x6xf32>
   // CHECK-NEXT: graft.shard_tokens
-  func.func @round_trip(%x: tensor<?x6xf32, #pending>) {
-    %0 = graft.reshard %x : (tensor<?x6xf32, #pending>) -> tensor<?x6xf32, #tokens>
+  func.func @round_trip(%x: tensor<?x6xf32, #partial>) {
+    %0 = graft.reshard %x : (tensor<?x6xf32, #partial>) -> tensor<?x6xf32, #tokens>
     %1 = graft.reshard %0 : (tensor<?x6xf32, #tokens>) -> !x
     %2 = graft.reshard %1 : (!x) -> tensor<?x6xf32, #tokens>
     return
@@ -56,9 +56,9 @@ module attributes {graft.mesh = #graft.mesh<tp = 2>} {
   // CHECK-NEXT: graft.constant dense<0.0
   // CHECK-NEXT: %[[ZEROS:.*]] = graft.broadcast
   // CHECK-NEXT: return %[[ZEROS]]
-  func.func @one_term(%x: !x) -> tensor<?x6xf32, #pending> {
-    %0 = graft.reshard %x : (!x) -> tensor<?x6xf32, #pending>
-    return %0 : tensor<?x6xf32, #pending>
+  func.func @one_term(%x: !x) -> tensor<?x6xf32, #partial> {
+    %0 = graft.reshard %x : (!x) -> tensor<?x6xf32, #partial>
+    return %0 : tensor<?x6xf32, #partial>
   }
 
   // CHECK-LABEL: func.func @masks
@@ -73,7 +73,7 @@ module attributes {graft.mesh = #graft.mesh<tp = 2>} {
 
 // -----
 
-!terms = tensor<?x6xf32, #graft.sharding<tp pending>>
+!terms = tensor<?x6xf32, #graft.sharding<tp partial>>
 module attributes {graft.mesh = #graft.mesh<tp = 2>} {
   func.func @not_linear(%x: !terms) {
     // expected-error @+1 {{has shardings that its rule does not allow}}
@@ -84,7 +84,7 @@ module attributes {graft.mesh = #graft.mesh<tp = 2>} {
 
 // -----
 
-!terms = tensor<?x6xf32, #graft.sharding<tp pending>>
+!terms = tensor<?x6xf32, #graft.sharding<tp partial>>
 module attributes {graft.mesh = #graft.mesh<tp = 2>} {
   func.func @added_twice(%x: !terms, %bias: tensor<6xf32>) {
     // expected-error @+1 {{has shardings that its rule does not allow}}

@@ -27,7 +27,7 @@ func.func @forward(%x: tensor<?x4xf32>, %rows: !graft.rows) -> !heads {
 // CHECK: @first : tensor<10x4xf32, #graft.sharding<tp dim 0 [0:3] [3:10]>>
 // CHECK: @second : tensor<4x10xf32, #graft.sharding<tp dim 1 [0:3] [3:10]>>
 // CHECK: @bias : tensor<4xf32>
-// CHECK: %[[BIAS:.*]] = graft.reshard {{.*}} -> tensor<4xf32, #graft.sharding<tp pending>>
+// CHECK: %[[BIAS:.*]] = graft.reshard {{.*}} -> tensor<4xf32, #graft.sharding<tp partial>>
 // CHECK: graft.linear {{.*}} bias %[[BIAS]]
 graft.parameter @first : tensor<10x4xf32> {graft.sharding = #graft.sharding<tp dim 0 [0:3] [3:10]>}
 graft.parameter @second : tensor<4x10xf32>
