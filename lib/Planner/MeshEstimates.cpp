@@ -15,8 +15,9 @@ static constexpr double kCollectivesPerPass = 4;
 static constexpr std::array<std::pair<std::string_view, int64_t>, 4> kShardedFrom = {
     {{"optimizer_state", 1}, {"gradients", 2}, {"adapters", 3}, {"weights", 3}}};
 
-static double getLargestShare(int64_t pieces, int64_t ranks) {
-  return pieces == 0 ? 1 : static_cast<double>(ceilDiv(pieces, ranks)) / pieces;
+static double getLargestShare(int64_t virtualStages, int64_t ranks) {
+  return virtualStages == 0 ? 1
+                            : static_cast<double>(ceilDiv(virtualStages, ranks)) / virtualStages;
 }
 
 /// What the ranks that share out one copy send, for so many bytes of others' shards.

@@ -60,7 +60,7 @@ Json graft::describeObjective(const Objective &objective) {
 }
 
 static bool isIn(StringRef function, Operation *op) {
-  return parsePieceName(op->getParentOfType<FuncOp>().getName()).function == function;
+  return parseVirtualStageName(op->getParentOfType<FuncOp>().getName()).function == function;
 }
 
 CostWriter::CostWriter(ModuleOp rank) {

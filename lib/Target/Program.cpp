@@ -424,7 +424,7 @@ static JsonList listLinearModules(ArrayRef<ModuleOp> ranks, int64_t chunks) {
   SetVector<StringRef> paths;
   for (int64_t chunk = 0; chunk < chunks; ++chunk)
     for (ModuleOp rank : ranks)
-      if (auto evaluate = rank.lookupSymbol<FuncOp>(getPieceName(kEvaluate, chunk)))
+      if (auto evaluate = rank.lookupSymbol<FuncOp>(getVirtualStageName(kEvaluate, chunk)))
         evaluate.walk([&](Operation *op) {
           if (auto matmul = dyn_cast<WeightMatmulOpInterface>(op))
             paths.insert_range(matmul.getModulePaths());

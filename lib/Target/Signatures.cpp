@@ -12,13 +12,15 @@ static Type getScalarType(MLIRContext *context) {
   return RankedTensorType::get({}, Float32Type::get(context));
 }
 
-/// A port between pieces has whatever type the neighbour agrees on, which `verifyRanks` checks.
-static Port getPiecePort(StringRef name, ArrayRef<Type> types, size_t index, Type fallback) {
+/// A port between virtual stages has whatever type the neighbour agrees on, which `verifyRanks`
+/// checks.
+static Port getVirtualStagePort(StringRef name, ArrayRef<Type> types, size_t index, Type fallback) {
   bool isActivation = index < types.size() && hasTokenDim(types[index]);
   return {.name = name, .type = isActivation ? types[index] : fallback};
 }
 
-static Signature getPieceSignature(FuncOp function, const PieceName &name, const Mesh &mesh) {
+static Signature getVirtualStageSignature(FuncOp function, const VirtualStageName &name,
+                                          const Mesh &mesh) {
   Builder builder(function);
   Type scalar = getScalarType(builder.getContext());
   Type indices = RankedTensorType::get({ShapedType::kDynamic}, builder.getI32Type());
@@ -27,36 +29,36 @@ static Signature getPieceSignature(FuncOp function, const PieceName &name, const
   ArrayRef<Type> results = function.getResultTypes();
 
   auto module = function->getParentOfType<ModuleOp>();
-  int64_t piece = name.chunk * mesh[Axis::Pipeline] + getPosition(module)[Axis::Pipeline];
-  bool isLast = piece == mesh[Axis::Pipeline] * mesh.chunks - 1;
+  int64_t virtualStage = name.chunk * mesh[Axis::Pipeline] + getPosition(module)[Axis::Pipeline];
+  bool isLast = virtualStage == mesh[Axis::Pipeline] * mesh.chunks - 1;
   Signature signature;
   if (name.function == kBackward) {
-    auto forward = module.lookupSymbol<FuncOp>(getPieceName(kForward, name.chunk));
+    auto forward = module.lookupSymbol<FuncOp>(getVirtualStageName(kForward, name.chunk));
     if (isLast)
       signature.arguments = {{"loss_scale", scalar}};
     else if (forward && forward.getNumResults() == arguments.size())
-      signature.arguments = {getPiecePort("output_gradient", arguments, 0, activation)};
-    if (piece > 0 && !results.empty())
-      signature.results = {getPiecePort("input_gradient", results, 0, activation)};
+      signature.arguments = {getVirtualStagePort("output_gradient", arguments, 0, activation)};
+    if (virtualStage > 0 && !results.empty())
+      signature.results = {getVirtualStagePort("input_gradient", results, 0, activation)};
     return signature;
   }
 
   for (Column column : getObjective(function).columns)
     signature.arguments.push_back({nameOf(column), indices});
   signature.arguments.push_back({"rows", builder.getType<RowsType>()});
-  if (piece > 0)
+  if (virtualStage > 0)
     signature.arguments.push_back(
-        getPiecePort("input", arguments, signature.arguments.size(), activation));
+        getVirtualStagePort("input", arguments, signature.arguments.size(), activation));
   signature.results = {isLast ? Port{"loss", scalar}
-                              : getPiecePort("output", results, 0, activation)};
+                              : getVirtualStagePort("output", results, 0, activation)};
   return signature;
 }
 
 std::optional<Signature> graft::getSignature(FuncOp function) {
   Mesh mesh = getMesh(function);
   StringRef name = function.getName();
-  if (runsForEachMicroBatch(function) && parsePieceName(name).chunk < mesh.chunks)
-    return getPieceSignature(function, parsePieceName(name), mesh);
+  if (runsForEachMicroBatch(function) && parseVirtualStageName(name).chunk < mesh.chunks)
+    return getVirtualStageSignature(function, parseVirtualStageName(name), mesh);
 
   Type scalar = getScalarType(function.getContext());
   Type counter = RankedTensorType::get({}, IntegerType::get(function.getContext(), 32));
@@ -95,9 +97,9 @@ LogicalResult graft::verifySignatures(ModuleOp module) {
     if (!signature)
       return emitError(function.getLoc()) << "@" << name << " is not a function of a step";
     if (failed(verifyPorts(function, "take", function.getArgumentTypes(), signature->arguments,
-                           /*hasSavedValues=*/parsePieceName(name).function == kBackward)) ||
+                           /*hasSavedValues=*/parseVirtualStageName(name).function == kBackward)) ||
         failed(verifyPorts(function, "return", function.getResultTypes(), signature->results,
-                           /*hasSavedValues=*/parsePieceName(name).function == kForward)))
+                           /*hasSavedValues=*/parseVirtualStageName(name).function == kForward)))
       return failure();
     for (CrossEntropyOp loss : function.getOps<CrossEntropyOp>())
       if (loss.isSummed())

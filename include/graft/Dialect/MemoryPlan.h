@@ -18,7 +18,7 @@ inline constexpr llvm::StringLiteral kBackward = "backward";
 inline constexpr llvm::StringLiteral kReduce = "reduce";
 inline constexpr llvm::StringLiteral kUpdate = "update";
 
-/// Whether it is a `@forward`, `@backward` or `@evaluate`, of any piece of a pipeline.
+/// Whether it is a `@forward`, `@backward` or `@evaluate`, of any virtual stage.
 bool runsForEachMicroBatch(mlir::func::FuncOp function);
 
 /// Requires a body of one block, in which every op but the last is one of this dialect's, and says
@@ -26,7 +26,7 @@ bool runsForEachMicroBatch(mlir::func::FuncOp function);
 mlir::LogicalResult verifyStraightLine(mlir::func::FuncOp function);
 
 /// Requires that `backward` takes all that `forward` returns after its first result, and before
-/// that the gradient of that result. Only a piece of a pipeline may lack that gradient.
+/// that the gradient of that result. Only a virtual stage may lack that gradient.
 mlir::LogicalResult verifySavedValues(mlir::func::FuncOp forward, mlir::func::FuncOp backward);
 
 /// Whether the op needs a kernel, as opposed to naming memory that exists.

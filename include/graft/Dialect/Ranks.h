@@ -26,14 +26,14 @@ void setIndexAlong(Axis axis, mlir::ModuleOp rank, int64_t index);
 /// Whether shapes are still those of whole tensors that the tensor-parallel ranks share.
 bool needsLocalizing(mlir::ModuleOp module);
 
-/// A function's name in one of its stage's pieces: `forward`, `forward.1`, ...
-std::string getPieceName(llvm::StringRef function, int64_t chunk);
+/// A function's name in one of its stage's virtualStages: `forward`, `forward.1`, ...
+std::string getVirtualStageName(llvm::StringRef function, int64_t chunk);
 
-struct PieceName {
+struct VirtualStageName {
   llvm::StringRef function;
   int64_t chunk;
 };
-PieceName parsePieceName(llvm::StringRef name);
+VirtualStageName parseVirtualStageName(llvm::StringRef name);
 
 /// The axis along which an op involves other ranks, if it does.
 std::optional<Axis> getCommunicationAxis(mlir::Operation *op);

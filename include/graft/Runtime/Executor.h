@@ -124,7 +124,8 @@ private:
 
   void checkMemory() const;
   void placeInstances();
-  void placePieces(const PipelineSchedule &schedule, std::initializer_list<FunctionKind> kinds);
+  void placeVirtualStages(const PipelineSchedule &schedule,
+                          std::initializer_list<FunctionKind> kinds);
   KernelRequest makeRequest(const Instruction &instruction, const Instance &instance) const;
   std::unique_ptr<Kernel> createMetric(size_t metric, const KernelRequest &request);
   void createKernels(Instance &instance);

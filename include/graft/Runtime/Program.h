@@ -220,7 +220,7 @@ struct Program {
   /// Those of all ranks, each once.
   std::vector<WholeParameter> wholeParameters;
   /// The pipeline's pieces after this one send a gradient back.
-  int64_t firstPieceWithGradient = 0;
+  int64_t firstVirtualStageWithGradient = 0;
 
   const TensorType &typeOf(BufferId buffer) const { return buffers[buffer].type; }
   /// Which of ZeRO's shards this rank holds.
@@ -230,7 +230,7 @@ struct Program {
   int64_t bytesOf(const Buffer &buffer) const { return buffer.type.bytes(tokenCapacity); }
   int64_t bytesOf(BufferId buffer) const { return bytesOf(buffers[buffer]); }
   PipelineSchedule getSchedule(bool training) const {
-    return {{mesh[Axis::Pipeline], mesh.chunks, training, firstPieceWithGradient},
+    return {{mesh[Axis::Pipeline], mesh.chunks, training, firstVirtualStageWithGradient},
             position[Axis::Pipeline]};
   }
   /// The micro-batches that are in flight in one piece, each in an area of its own.

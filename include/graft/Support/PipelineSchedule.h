@@ -20,10 +20,10 @@ struct PipelineShape {
   int64_t chunks = 1;
   /// Evaluation has no backward passes.
   bool training = true;
-  /// The pieces after this one send a gradient back. The others have none to send.
-  int64_t firstPieceWithGradient = 0;
+  /// The virtual stages after this one send a gradient back. The others have none to send.
+  int64_t firstVirtualStageWithGradient = 0;
 
-  int64_t pieces() const { return stages * chunks; }
+  int64_t virtualStages() const { return stages * chunks; }
 };
 
 /// One micro-batch's way through one of a stage's chunks, in one direction.
@@ -83,8 +83,9 @@ public:
   template <typename Visitor> void forEachAction(int64_t microBatches, Visitor &&visit) const {
     if (microBatches == 0)
       return;
-    const int64_t lastTick = shape.training ? tickOf(true, 0, microBatches - 1)
-                                            : tickOf(false, shape.pieces() - 1, microBatches - 1);
+    const int64_t lastTick = shape.training
+                                 ? tickOf(true, 0, microBatches - 1)
+                                 : tickOf(false, shape.virtualStages() - 1, microBatches - 1);
     for (int64_t tick = 0; tick <= lastTick; ++tick)
       visitTick(tick, microBatches, visit);
     for (int64_t chunk = 0; chunk < shape.chunks; ++chunk)
@@ -107,17 +108,17 @@ private:
 
   /// The tick of a stage's first pass. The two directions fall on alternate ticks.
   int64_t firstTick(bool backward, int64_t ofStage) const {
-    return backward ? 2 * shape.pieces() - 1 - ofStage : ofStage;
+    return backward ? 2 * shape.virtualStages() - 1 - ofStage : ofStage;
   }
 
   /// A stage takes rounds of `stages` micro-batches through each of its chunks in turn. A last
   /// round that is not full leaves gaps.
-  int64_t tickOf(bool backward, int64_t piece, int64_t microBatch) const {
-    const int64_t chunk = piece / shape.stages;
-    const int64_t turn = microBatch / shape.stages * shape.pieces() +
+  int64_t tickOf(bool backward, int64_t virtualStage, int64_t microBatch) const {
+    const int64_t chunk = virtualStage / shape.stages;
+    const int64_t turn = microBatch / shape.stages * shape.virtualStages() +
                          (backward ? shape.chunks - 1 - chunk : chunk) * shape.stages +
                          microBatch % shape.stages;
-    return firstTick(backward, piece % shape.stages) + turn * ticksPerTurn();
+    return firstTick(backward, virtualStage % shape.stages) + turn * ticksPerTurn();
   }
 
   /// The inverse of `tickOf`. The slot is left out, since it may be another stage's.
@@ -127,8 +128,8 @@ private:
     if ((backward && !shape.training) || elapsed < 0 || elapsed % ticksPerTurn() != 0)
       return std::nullopt;
     const int64_t turn = elapsed / ticksPerTurn();
-    const int64_t microBatch = turn / shape.pieces() * shape.stages + turn % shape.stages;
-    const int64_t order = turn % shape.pieces() / shape.stages;
+    const int64_t microBatch = turn / shape.virtualStages() * shape.stages + turn % shape.stages;
+    const int64_t order = turn % shape.virtualStages() / shape.stages;
     if (microBatch >= microBatches)
       return std::nullopt;
     return PipelinePass{backward, backward ? shape.chunks - 1 - order : order, microBatch};
@@ -138,13 +139,14 @@ private:
     return {backward, chunk, microBatch, microBatch % slots[chunk]};
   }
 
-  bool sends(bool backward, int64_t piece) const {
-    return backward ? shape.training && piece > shape.firstPieceWithGradient
-                    : piece + 1 < shape.pieces();
+  bool sends(bool backward, int64_t virtualStage) const {
+    return backward ? shape.training && virtualStage > shape.firstVirtualStageWithGradient
+                    : virtualStage + 1 < shape.virtualStages();
   }
 
-  bool receives(bool backward, int64_t piece) const {
-    return backward ? piece + 1 < shape.pieces() && sends(true, piece + 1) : piece > 0;
+  bool receives(bool backward, int64_t virtualStage) const {
+    return backward ? virtualStage + 1 < shape.virtualStages() && sends(true, virtualStage + 1)
+                    : virtualStage > 0;
   }
 
   int64_t neighbour(bool next) const {
@@ -162,13 +164,14 @@ private:
   /// Counts in half ticks: a call, then the group after it. An area is taken when its input starts
   /// to arrive, and its last send has until the end of the next call.
   int64_t countSlots(int64_t chunk) const {
-    const int64_t piece = pieceOf(chunk);
+    const int64_t virtualStage = pieceOf(chunk);
     const auto takenAt = [&](int64_t microBatch) {
-      return piece == 0 ? 2 * tickOf(false, 0, microBatch)
-                        : 2 * tickOf(false, piece - 1, microBatch) + 1;
+      return virtualStage == 0 ? 2 * tickOf(false, 0, microBatch)
+                               : 2 * tickOf(false, virtualStage - 1, microBatch) + 1;
     };
     const auto freedAt = [&](int64_t microBatch) {
-      return 2 * tickOf(shape.training, piece, microBatch) + (sends(shape.training, piece) ? 2 : 0);
+      return 2 * tickOf(shape.training, virtualStage, microBatch) +
+             (sends(shape.training, virtualStage) ? 2 : 0);
     };
     int64_t count = 1;
     for (int64_t microBatch = 0; microBatch < shape.stages; ++microBatch)
@@ -218,8 +221,8 @@ private:
       const std::optional<PipelinePass> made = passAt(tick, backward, peer, microBatches);
       if (!made || !sends(backward, made->chunk * shape.stages + peer))
         continue;
-      const int64_t piece = made->chunk * shape.stages + peer + (backward ? -1 : 1);
-      const PipelinePass pass = passOf(backward, piece / shape.stages, made->microBatch);
+      const int64_t virtualStage = made->chunk * shape.stages + peer + (backward ? -1 : 1);
+      const PipelinePass pass = passOf(backward, virtualStage / shape.stages, made->microBatch);
       takeSlot(pass, visit);
       group.add(receiveOf(pass));
     }
@@ -313,10 +316,10 @@ private:
     if (first == pending.end())
       return false;
     const int64_t count = std::ssize(stages);
-    const int64_t piece = send.pass.chunk * count + from + (send.pass.backward ? -1 : 1);
+    const int64_t virtualStage = send.pass.chunk * count + from + (send.pass.backward ? -1 : 1);
     if (first->pass.backward != send.pass.backward ||
         first->pass.microBatch != send.pass.microBatch ||
-        first->pass.chunk * count + send.peerStage != piece)
+        first->pass.chunk * count + send.peerStage != virtualStage)
       return false;
     pending.erase(first);
     return true;

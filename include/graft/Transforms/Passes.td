@@ -330,8 +330,8 @@ def PipelinePass : Graft_Pass<"graft-pipeline", before=[Staged]> {
   let summary = "Cuts the step into a module for each pipeline stage";
   let details = [{
     It can cut between blocks and before the head, and balances the FLOPs of the forward and backward
-    passes together. Piece `chunk * pp + stage` becomes that stage's functions with the suffix
-    `.chunk`. One activation passes between pieces, and one gradient if an earlier piece trains.
+    passes together. Virtual stage `chunk * pp + stage` becomes that stage's functions with the suffix
+    `.chunk`. One activation passes between virtual stages, and one gradient if an earlier virtual stage trains.
     What follows from the inputs alone, such as rotary tables, is computed in each. A tied parameter
     is in every stage that uses it.
   }];

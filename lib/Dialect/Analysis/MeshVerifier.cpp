@@ -143,27 +143,28 @@ static LogicalResult verifyPort(FuncOp sender, Type sent, FuncOp receiver, Type 
   InFlightDiagnostic error = emitError(sender.getLoc())
                              << "what @" << sender.getName() << " of stage "
                              << getPosition(sender->getParentOfType<ModuleOp>())[Axis::Pipeline]
-                             << " sends is not what the neighbouring piece takes";
+                             << " sends is not what the neighbouring virtual stage takes";
   error.attachNote(receiver.getLoc()) << "that is @" << receiver.getName();
   return error;
 }
 
 static Type firstOf(ArrayRef<Type> types) { return types.empty() ? nullptr : types.front(); }
 
-/// Checks the ports between `piece` and the one after it, in the pipeline through that position.
+/// Checks the ports between `virtual stage` and the one after it, in the pipeline through that
+/// position.
 static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, MeshPosition pipeline,
-                               int64_t piece) {
+                               int64_t virtualStage) {
   auto find = [&](StringRef function, int64_t index) {
     pipeline[Axis::Pipeline] = index % mesh[Axis::Pipeline];
     ModuleOp rank = ranks[mesh.indexAlong(kProgramAxes, pipeline)];
-    return findFunction(rank, getPieceName(function, index / mesh[Axis::Pipeline]));
+    return findFunction(rank, getVirtualStageName(function, index / mesh[Axis::Pipeline]));
   };
   for (StringRef name : {kEvaluate, kForward, kBackward}) {
-    FuncOp earlier = find(name, piece);
-    FuncOp later = find(name, piece + 1);
+    FuncOp earlier = find(name, virtualStage);
+    FuncOp later = find(name, virtualStage + 1);
     if (!earlier != !later)
       return emitError((earlier ? earlier : later).getLoc())
-             << "every piece of the pipeline needs a @" << name << ", or none";
+             << "every virtual stage of the pipeline needs a @" << name << ", or none";
     if (!earlier || name == kBackward)
       continue;
     ArrayRef<Type> arguments = later.getArgumentTypes();
@@ -172,12 +173,12 @@ static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, MeshP
       return failure();
   }
 
-  FuncOp forward = find(kForward, piece);
-  FuncOp receiver = find(kBackward, piece);
+  FuncOp forward = find(kForward, virtualStage);
+  FuncOp receiver = find(kBackward, virtualStage);
   if (!forward || !receiver)
     return success();
   bool takesGradient = receiver.getNumArguments() == forward.getNumResults();
-  FuncOp sender = find(kBackward, piece + 1);
+  FuncOp sender = find(kBackward, virtualStage + 1);
   return verifyPort(sender, firstOf(sender.getResultTypes()), receiver,
                     takesGradient ? firstOf(receiver.getArgumentTypes()) : nullptr);
 }
@@ -185,8 +186,9 @@ static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, MeshP
 static LogicalResult verifyPipeline(ModuleOp module, const Mesh &mesh, ArrayRef<ModuleOp> ranks) {
   constexpr Axis kAcross = kProgramAxes - Axis::Pipeline;
   for (int64_t pipeline = 0; pipeline < mesh[kAcross]; ++pipeline)
-    for (int64_t piece = 0; piece + 1 < mesh[Axis::Pipeline] * mesh.chunks; ++piece)
-      if (failed(verifyCut(mesh, ranks, mesh.positionAlong(kAcross, pipeline), piece)))
+    for (int64_t virtualStage = 0; virtualStage + 1 < mesh[Axis::Pipeline] * mesh.chunks;
+         ++virtualStage)
+      if (failed(verifyCut(mesh, ranks, mesh.positionAlong(kAcross, pipeline), virtualStage)))
         return failure();
   for (int64_t microBatches = 1; microBatches <= kSimulatedRounds * mesh[Axis::Pipeline];
        ++microBatches)

@@ -9,7 +9,7 @@ using func::FuncOp;
 
 bool graft::runsForEachMicroBatch(FuncOp function) {
   return llvm::is_contained({kForward, kBackward, kEvaluate},
-                            parsePieceName(function.getName()).function);
+                            parseVirtualStageName(function.getName()).function);
 }
 
 LogicalResult graft::verifyStraightLine(FuncOp function) {
@@ -63,9 +63,9 @@ FailureOr<std::vector<Timeline>> Timeline::collect(ModuleOp module) {
   SymbolTable symbols(module);
   std::vector<Timeline> timelines;
   for (FuncOp function : module.getOps<FuncOp>()) {
-    int64_t chunk = parsePieceName(function.getName()).chunk;
-    auto forward = symbols.lookup<FuncOp>(getPieceName(kForward, chunk));
-    auto backward = symbols.lookup<FuncOp>(getPieceName(kBackward, chunk));
+    int64_t chunk = parseVirtualStageName(function.getName()).chunk;
+    auto forward = symbols.lookup<FuncOp>(getVirtualStageName(kForward, chunk));
+    auto backward = symbols.lookup<FuncOp>(getVirtualStageName(kBackward, chunk));
     if (!forward || !backward || (function != forward && function != backward)) {
       timelines.push_back(Timeline(ArrayRef(function)));
     } else if (function == forward) {

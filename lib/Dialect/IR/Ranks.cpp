@@ -105,14 +105,14 @@ bool graft::needsLocalizing(ModuleOp module) {
          !getRankModules(module).front()->hasAttr(getIndexAttribute(Axis::Tensor));
 }
 
-std::string graft::getPieceName(StringRef function, int64_t chunk) {
+std::string graft::getVirtualStageName(StringRef function, int64_t chunk) {
   return chunk == 0 ? function.str() : (function + "." + Twine(chunk)).str();
 }
 
-PieceName graft::parsePieceName(StringRef name) {
+VirtualStageName graft::parseVirtualStageName(StringRef name) {
   auto [function, suffix] = name.rsplit('.');
   int64_t chunk = 0;
-  if (suffix.getAsInteger(10, chunk) || chunk < 1 || getPieceName(function, chunk) != name)
+  if (suffix.getAsInteger(10, chunk) || chunk < 1 || getVirtualStageName(function, chunk) != name)
     return {.function = name, .chunk = 0};
   return {.function = function, .chunk = chunk};
 }

@@ -136,13 +136,13 @@ void Executor::placeInstances() {
       instances[kind].push_back({kind, &found->second, 0, weightBytes});
       activationBytes = std::max(activationBytes, found->second.activationBytes);
     }
-  placePieces(evaluationSchedule, {Evaluate});
+  placeVirtualStages(evaluationSchedule, {Evaluate});
   if (program.canTrain())
-    placePieces(trainingSchedule, {Forward, Backward});
+    placeVirtualStages(trainingSchedule, {Forward, Backward});
 }
 
-void Executor::placePieces(const PipelineSchedule &schedule,
-                           std::initializer_list<FunctionKind> kinds) {
+void Executor::placeVirtualStages(const PipelineSchedule &schedule,
+                                  std::initializer_list<FunctionKind> kinds) {
   constexpr int64_t kMaxOffsetBytes = int64_t{1} << 60;
   int64_t end = 0;
   int64_t offloadedEnd = program.offloadedWeightBytes;

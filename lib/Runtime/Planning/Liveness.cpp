@@ -133,7 +133,7 @@ private:
   std::map<int64_t, std::vector<size_t>> inFlight;
 };
 
-void addPiece(BusiestPhase &phase, Liveness liveness, int64_t slots) {
+void addVirtualStage(BusiestPhase &phase, Liveness liveness, int64_t slots) {
   phase.liveBytes += slots * liveness.getPeakBytes();
   for (const LiveBuffer &buffer : liveness.listLiveAtPeak())
     if (buffer.writer != nullptr && buffer.writer->starts)
@@ -144,7 +144,7 @@ void addPiece(BusiestPhase &phase, Liveness liveness, int64_t slots) {
   }
 }
 
-BusiestPhase tracePieces(const Program &program, const std::vector<FunctionKind> &kinds) {
+BusiestPhase traceVirtualStages(const Program &program, const std::vector<FunctionKind> &kinds) {
   const PipelineSchedule schedule = program.getSchedule(kinds.front() == FunctionKind::Forward);
   BusiestPhase phase;
   for (int64_t chunk = 0; chunk < program.mesh.chunks; ++chunk) {
@@ -152,7 +152,7 @@ BusiestPhase tracePieces(const Program &program, const std::vector<FunctionKind>
     functions.reserve(kinds.size());
     for (const FunctionKind kind : kinds)
       functions.push_back(&program.functions.at({kind, chunk}));
-    addPiece(phase, Tracer(program).trace(functions), program.countAreas(schedule, chunk));
+    addVirtualStage(phase, Tracer(program).trace(functions), program.countAreas(schedule, chunk));
   }
   return phase;
 }
@@ -169,11 +169,11 @@ BusiestPhase findBusiestPhase(const Program &program) {
   using enum FunctionKind;
   std::vector<BusiestPhase> phases;
   if (program.canTrain())
-    phases.push_back(tracePieces(program, {Forward, Backward}));
-  phases.push_back(tracePieces(program, {Evaluate}));
+    phases.push_back(traceVirtualStages(program, {Forward, Backward}));
+  phases.push_back(traceVirtualStages(program, {Evaluate}));
   for (const FunctionKind kind : {Prepare, Reduce, Update})
     if (const auto found = program.functions.find(kind); found != program.functions.end())
-      addPiece(phases.emplace_back(), Tracer(program).trace({&found->second}), /*slots=*/1);
+      addVirtualStage(phases.emplace_back(), Tracer(program).trace({&found->second}), /*slots=*/1);
   return std::move(*std::ranges::max_element(phases, {}, &BusiestPhase::liveBytes));
 }
 

@@ -35,11 +35,11 @@ struct Liveness {
 
 /// The part of a step that needs the most activations.
 struct BusiestPhase {
-  /// Of its largest piece.
+  /// Of its largest virtual stage.
   Liveness liveness;
-  /// Of that piece.
+  /// Of that virtual stage.
   int64_t microBatchesInFlight = 1;
-  /// These two sum over all pieces and micro-batches in flight, each at its own peak.
+  /// These two sum over all virtual stages and micro-batches in flight, each at its own peak.
   int64_t liveBytes = 0;
   /// What collectives have written, and their staging.
   int64_t communicationBytes = 0;

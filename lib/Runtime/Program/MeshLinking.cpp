@@ -20,22 +20,27 @@ public:
         document.fail("the ranks must agree on token_capacity, and on whether they train");
   }
 
-  /// Returns the last piece that sends no gradient back.
+  /// Returns the last virtual stage that sends no gradient back.
   int64_t checkPorts() const {
     using enum FunctionKind;
     int64_t firstWithGradient = 0;
-    for (int64_t piece = 1; piece < mesh[Axis::Pipeline] * mesh.chunks; ++piece) {
-      const bool sendsGradient = portType(piece, 0, Backward, Port::InputGradient).has_value();
-      if (!sendsGradient && firstWithGradient != piece - 1)
-        document.fail("piece ", piece, " has no input_gradient, but an earlier piece has");
+    for (int64_t virtualStage = 1; virtualStage < mesh[Axis::Pipeline] * mesh.chunks;
+         ++virtualStage) {
+      const bool sendsGradient =
+          portType(virtualStage, 0, Backward, Port::InputGradient).has_value();
+      if (!sendsGradient && firstWithGradient != virtualStage - 1)
+        document.fail("virtual stage ", virtualStage,
+                      " has no input_gradient, but an earlier virtual stage has");
       if (!sendsGradient)
-        firstWithGradient = piece;
+        firstWithGradient = virtualStage;
       for (int64_t index = 0; index < mesh[kAcrossPipelines]; ++index) {
-        checkCut(piece, index, Evaluate, Port::Output, Port::Input);
-        checkCut(piece, index, Forward, Port::Output, Port::Input);
-        checkCut(piece, index, Backward, Port::OutputGradient, Port::InputGradient);
-        if (portType(piece, index, Backward, Port::InputGradient).has_value() != sendsGradient)
-          document.fail("only some ranks of piece ", piece, " have an input_gradient");
+        checkCut(virtualStage, index, Evaluate, Port::Output, Port::Input);
+        checkCut(virtualStage, index, Forward, Port::Output, Port::Input);
+        checkCut(virtualStage, index, Backward, Port::OutputGradient, Port::InputGradient);
+        if (portType(virtualStage, index, Backward, Port::InputGradient).has_value() !=
+            sendsGradient)
+          document.fail("only some ranks of virtual stage ", virtualStage,
+                        " have an input_gradient");
       }
     }
     return firstWithGradient;
@@ -65,24 +70,25 @@ public:
   }
 
 private:
-  std::optional<TensorType> portType(int64_t piece, int64_t pipeline, FunctionKind kind,
+  std::optional<TensorType> portType(int64_t virtualStage, int64_t pipeline, FunctionKind kind,
                                      Port port) const {
     MeshPosition position = mesh.positionAlong(kAcrossPipelines, pipeline);
-    position[Axis::Pipeline] = piece % mesh[Axis::Pipeline];
+    position[Axis::Pipeline] = virtualStage % mesh[Axis::Pipeline];
     const Program &program = programs[mesh.indexAlong(kProgramAxes, position)];
-    const auto function = program.functions.find({kind, piece / mesh[Axis::Pipeline]});
+    const auto function = program.functions.find({kind, virtualStage / mesh[Axis::Pipeline]});
     if (function == program.functions.end() || !function->second.ports.contains(port))
       return std::nullopt;
     return program.typeOf(function->second.ports.at(port));
   }
 
-  /// The cut before `piece`.
-  void checkCut(int64_t piece, int64_t pipeline, FunctionKind kind, Port before, Port after) const {
-    const std::optional<TensorType> lhs = portType(piece - 1, pipeline, kind, before);
-    const std::optional<TensorType> rhs = portType(piece, pipeline, kind, after);
+  /// The cut before `virtual stage`.
+  void checkCut(int64_t virtualStage, int64_t pipeline, FunctionKind kind, Port before,
+                Port after) const {
+    const std::optional<TensorType> lhs = portType(virtualStage - 1, pipeline, kind, before);
+    const std::optional<TensorType> rhs = portType(virtualStage, pipeline, kind, after);
     if (lhs != rhs)
-      document.fail("a port between pieces ", piece - 1, " and ", piece, " joins ",
-                    lhs ? lhs->str() : "nothing", " to ", rhs ? rhs->str() : "nothing");
+      document.fail("a port between virtual stages ", virtualStage - 1, " and ", virtualStage,
+                    " joins ", lhs ? lhs->str() : "nothing", " to ", rhs ? rhs->str() : "nothing");
   }
 
   /// Splits along different dims cover a tensor only if those of one dim do.
@@ -126,10 +132,10 @@ std::optional<int64_t> tightest(const std::vector<Program> &programs,
 void linkRankPrograms(std::vector<Program> &programs, int64_t index, const JsonValue &document) {
   const Linker linker(programs, document);
   linker.checkAgreement();
-  const int64_t firstPieceWithGradient = linker.checkPorts();
+  const int64_t firstVirtualStageWithGradient = linker.checkPorts();
   programs[index].wholeParameters = linker.collectParameters();
   for (Program &program : programs) {
-    program.firstPieceWithGradient = firstPieceWithGradient;
+    program.firstVirtualStageWithGradient = firstVirtualStageWithGradient;
     program.vocabulary = tightest(programs, &Program::vocabulary);
     program.maxPositions = tightest(programs, &Program::maxPositions);
   }

@@ -24,7 +24,7 @@ constexpr double kMaxFloat = std::numeric_limits<float>::max();
 struct PortSignature {
   std::string_view name;
   std::variant<Port, Column> port;
-  /// None between two pieces, whose ports need only agree with each other.
+  /// None between two virtual stages, whose ports need only agree with each other.
   std::optional<TensorType> type = std::nullopt;
   bool required = true;
 };
@@ -36,10 +36,11 @@ struct FunctionSignature {
   std::vector<PortSignature> results;
 };
 
-void addPieceSignatures(const Program &program, int64_t chunk,
-                        std::vector<FunctionSignature> &signatures) {
-  const int64_t piece = chunk * program.mesh[Axis::Pipeline] + program.position[Axis::Pipeline];
-  const bool isLast = piece + 1 == program.mesh[Axis::Pipeline] * program.mesh.chunks;
+void addVirtualStageSignatures(const Program &program, int64_t chunk,
+                               std::vector<FunctionSignature> &signatures) {
+  const int64_t virtualStage =
+      chunk * program.mesh[Axis::Pipeline] + program.position[Axis::Pipeline];
+  const bool isLast = virtualStage + 1 == program.mesh[Axis::Pipeline] * program.mesh.chunks;
   const TensorType indices{ElementType::I32, {kTokenDim}};
   const TensorType scalar{ElementType::F32, {}};
 
@@ -53,7 +54,7 @@ void addPieceSignatures(const Program &program, int64_t chunk,
   std::vector<PortSignature> gradients;
   if (!isLast)
     seeds.push_back({"output_gradient", Port::OutputGradient, std::nullopt, /*required=*/false});
-  if (piece > 0) {
+  if (virtualStage > 0) {
     batch.push_back({"input", Port::Input});
     gradients.push_back({"input_gradient", Port::InputGradient, std::nullopt, /*required=*/false});
   }
@@ -69,7 +70,7 @@ std::vector<FunctionSignature> functionSignatures(const Program &program) {
   const TensorType counter{ElementType::I32, {}};
   std::vector<FunctionSignature> signatures = {{"prepare", FunctionKind::Prepare, {}, {}}};
   for (int64_t chunk = 0; chunk < program.mesh.chunks; ++chunk)
-    addPieceSignatures(program, chunk, signatures);
+    addVirtualStageSignatures(program, chunk, signatures);
   signatures.push_back({"reduce", FunctionKind::Reduce, {}, {}});
   signatures.push_back(
       {"update",
@@ -502,7 +503,7 @@ private:
       if (signature.type && program.typeOf(id) != *signature.type)
         reference.fail("expected ", signature.type->str(), ", found ", program.typeOf(id).str());
       if (!signature.type && program.buffers[id].arena != Arena::Activations)
-        reference.fail("a port between pieces must be in the activations");
+        reference.fail("a port between virtual stages must be in the activations");
       if (program.buffers[id].isOffloaded())
         reference.fail("a port can't be offloaded");
       buffers.add(id, reference);

@@ -100,7 +100,7 @@ private:
   void print(const Group &group, raw_ostream &stream, int64_t &clusters) const;
   void printColour(int64_t stage, raw_ostream &stream) const;
 
-  /// The nodes on either side of a piece of a pipeline.
+  /// The nodes on either side of a virtual stage.
   struct Ports {
     std::set<size_t> readers;
     std::optional<size_t> writer;
@@ -112,7 +112,7 @@ private:
   Group root;
   size_t nodeCount = 0;
   std::set<std::pair<size_t, size_t>> edges;
-  /// By function and piece.
+  /// By function and virtual stage.
   std::map<std::pair<StringRef, int64_t>, Ports> ports;
 };
 
@@ -144,9 +144,10 @@ size_t Picture::addNode(Operation *op, StringRef function, int64_t stage) {
 }
 
 void Picture::add(FuncOp function, int64_t stage) {
-  PieceName name = parsePieceName(function.getName());
-  Ports &piece = ports[{name.function, name.chunk * mesh[Axis::Pipeline] + stage}];
-  // What the neighbouring piece sends is the first argument of @backward, and otherwise the last.
+  VirtualStageName name = parseVirtualStageName(function.getName());
+  Ports &virtualStage = ports[{name.function, name.chunk * mesh[Axis::Pipeline] + stage}];
+  // What the neighbouring virtual stage sends is the first argument of @backward, and otherwise the
+  // last.
   ArrayRef<BlockArgument> arguments = function.getArguments();
   ArrayRef<BlockArgument> received =
       name.function == kBackward ? arguments.take_front() : arguments.take_back();
@@ -163,12 +164,12 @@ void Picture::add(FuncOp function, int64_t stage) {
       if (producer != nodes.end() && producer->second != node)
         edges.emplace(producer->second, node);
       if (llvm::is_contained(received, operand))
-        piece.readers.insert(node);
+        virtualStage.readers.insert(node);
     }
   }
   for (Value sent : function.front().getTerminator()->getOperands().take_front())
     if (auto producer = nodes.find(sent.getDefiningOp()); producer != nodes.end())
-      piece.writer = producer->second;
+      virtualStage.writer = producer->second;
 }
 
 void Picture::printColour(int64_t stage, raw_ostream &stream) const {
@@ -208,11 +209,11 @@ void Picture::print(raw_ostream &stream) const {
 
   for (auto [from, to] : edges)
     stream << "n" << from << " -> n" << to << "\n";
-  for (const auto &[key, piece] : ports) {
+  for (const auto &[key, virtualStage] : ports) {
     auto next = ports.find({key.first, key.second + (key.first == kBackward ? -1 : 1)});
-    if (piece.writer && next != ports.end())
+    if (virtualStage.writer && next != ports.end())
       for (size_t reader : next->second.readers)
-        stream << "n" << *piece.writer << " -> n" << reader << " [style=dashed]\n";
+        stream << "n" << *virtualStage.writer << " -> n" << reader << " [style=dashed]\n";
   }
   stream << "}\n";
 }
@@ -227,7 +228,7 @@ LogicalResult DrawPass::run(ModuleOp module) {
     if (getPosition(rank)[Axis::Tensor] != 0)
       continue;
     for (FuncOp function : rank.getOps<FuncOp>()) {
-      StringRef name = parsePieceName(function.getName()).function;
+      StringRef name = parseVirtualStageName(function.getName()).function;
       bool isWanted = functions.empty() ? name == kForward || name == kBackward
                                         : llvm::is_contained(functions, name);
       if (isWanted && !function.isExternal())

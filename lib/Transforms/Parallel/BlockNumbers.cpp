@@ -10,7 +10,7 @@ using func::FuncOp;
 BlockNumbers::BlockNumbers(ModuleOp module) {
   int64_t block = 0;
   for (FuncOp function : module.getOps<FuncOp>()) {
-    StringRef name = parsePieceName(function.getName()).function;
+    StringRef name = parseVirtualStageName(function.getName()).function;
     if (name != kForward && name != kEvaluate)
       continue;
     Blocks blocks = findBlocks(function);

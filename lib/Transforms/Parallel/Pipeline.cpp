@@ -13,19 +13,19 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-/// Groups consecutive segments into pieces, with the least sum of squared costs among the ways in
-/// which the dearest piece is cheapest. Returns the segments of each.
-static SmallVector<Interval> balance(ArrayRef<double> costs, int64_t pieces) {
+/// Groups consecutive segments into virtual stages, with the least sum of squared costs among the
+/// ways in which the dearest virtual stage is cheapest. Returns the segments of each.
+static SmallVector<Interval> balance(ArrayRef<double> costs, int64_t virtualStages) {
   struct Grouping {
     double dearest = INFINITY;
     double squares = INFINITY;
-    SmallVector<Interval> pieces = {};
+    SmallVector<Interval> virtualStages = {};
   };
   auto search = [&](double limit, auto key) {
-    // The best grouping of each prefix, into as many pieces as there have been rounds.
+    // The best grouping of each prefix, into as many virtual stages as there have been rounds.
     SmallVector<Grouping, 0> best(costs.size() + 1);
     best[0] = {.dearest = 0, .squares = 0};
-    for (int64_t round = 0; round < pieces; ++round) {
+    for (int64_t round = 0; round < virtualStages; ++round) {
       SmallVector<Grouping, 0> next(best.size());
       for (int64_t end = 1; end < std::ssize(best); ++end) {
         double cost = 0;
@@ -34,8 +34,8 @@ static SmallVector<Interval> balance(ArrayRef<double> costs, int64_t pieces) {
                                .squares = best[begin].squares + cost * cost};
           if (grouping.*key >= next[end].*key)
             continue;
-          grouping.pieces = best[begin].pieces;
-          grouping.pieces.push_back({.begin = begin, .end = end});
+          grouping.virtualStages = best[begin].virtualStages;
+          grouping.virtualStages.push_back({.begin = begin, .end = end});
           next[end] = std::move(grouping);
         }
       }
@@ -43,7 +43,7 @@ static SmallVector<Interval> balance(ArrayRef<double> costs, int64_t pieces) {
     }
     return best.back();
   };
-  return search(search(INFINITY, &Grouping::dearest).dearest, &Grouping::squares).pieces;
+  return search(search(INFINITY, &Grouping::dearest).dearest, &Grouping::squares).virtualStages;
 }
 
 static SmallVector<double> sumCosts(const Segments &segments) {
@@ -57,10 +57,11 @@ static SmallVector<double> sumCosts(const Segments &segments) {
 namespace {
 
 /// Copies some segments of a forward pass, and of its backward pass, into a stage.
-class PieceBuilder {
+class VirtualStageBuilder {
 public:
-  PieceBuilder(const Segments &segments, Interval piece, ModuleOp stage, int64_t chunk)
-      : segments(segments), piece(piece), stage(stage), chunk(chunk) {}
+  VirtualStageBuilder(const Segments &segments, Interval virtualStage, ModuleOp stage,
+                      int64_t chunk)
+      : segments(segments), virtualStage(virtualStage), stage(stage), chunk(chunk) {}
 
   void build(FuncOp forward, FuncOp backward);
 
@@ -69,7 +70,7 @@ private:
   FuncOp copy(FuncOp function, ArrayRef<Value> arguments, Value result);
 
   const Segments &segments;
-  Interval piece;
+  Interval virtualStage;
   ModuleOp stage;
   int64_t chunk;
   SetVector<Operation *> ops;
@@ -79,13 +80,13 @@ private:
 } // namespace
 
 /// Those of the segments, and the movable ones that they or `result` need.
-void PieceBuilder::findOps(Value result) {
+void VirtualStageBuilder::findOps(Value result) {
   auto require = [&](Value value) {
     if (Operation *producer = value.getDefiningOp(); producer && !segments.ofOp.contains(producer))
       ops.insert(producer);
   };
   for (auto [op, segment] : segments.ofOp)
-    if (piece.begin <= segment && segment < piece.end)
+    if (virtualStage.begin <= segment && segment < virtualStage.end)
       ops.insert(op);
   require(result);
   // The list grows as it is walked.
@@ -95,9 +96,9 @@ void PieceBuilder::findOps(Value result) {
 }
 
 /// Null arguments and a null result are left out.
-FuncOp PieceBuilder::copy(FuncOp function, ArrayRef<Value> arguments, Value result) {
+FuncOp VirtualStageBuilder::copy(FuncOp function, ArrayRef<Value> arguments, Value result) {
   auto builder = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), stage.getBody());
-  auto part = FuncOp::create(builder, getPieceName(function.getName(), chunk),
+  auto part = FuncOp::create(builder, getVirtualStageName(function.getName(), chunk),
                              builder.getFunctionType({}, {}));
   Block *body = part.addEntryBlock();
   for (Value argument : arguments)
@@ -115,19 +116,20 @@ FuncOp PieceBuilder::copy(FuncOp function, ArrayRef<Value> arguments, Value resu
   return part;
 }
 
-void PieceBuilder::build(FuncOp forward, FuncOp backward) {
-  bool isFirst = piece.begin == 0;
-  bool isLast = piece.end == segments.count();
+void VirtualStageBuilder::build(FuncOp forward, FuncOp backward) {
+  bool isFirst = virtualStage.begin == 0;
+  bool isLast = virtualStage.end == segments.count();
   SmallVector<Value> arguments(forward.getArguments());
-  arguments.push_back(isFirst ? nullptr : segments.activations[piece.begin - 1]);
-  Value output =
-      isLast ? forward.front().getTerminator()->getOperand(0) : segments.activations[piece.end - 1];
+  arguments.push_back(isFirst ? nullptr : segments.activations[virtualStage.begin - 1]);
+  Value output = isLast ? forward.front().getTerminator()->getOperand(0)
+                        : segments.activations[virtualStage.end - 1];
   findOps(output);
   FuncOp forwardPart = copy(forward, arguments, output);
   if (!backward)
     return;
-  Value outputGradient = isLast ? backward.getArgument(0) : segments.gradients[piece.end - 1];
-  Value inputGradient = isFirst ? nullptr : segments.gradients[piece.begin - 1];
+  Value outputGradient =
+      isLast ? backward.getArgument(0) : segments.gradients[virtualStage.end - 1];
+  Value inputGradient = isFirst ? nullptr : segments.gradients[virtualStage.begin - 1];
   linkSavedValues(forwardPart, copy(backward, outputGradient, inputGradient));
 }
 
@@ -216,17 +218,18 @@ struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
     if (std::get<Segments>(passes.back()).count() != std::ssize(costs))
       return emitModuleError(module) << "@evaluate must have the blocks of @forward";
     if (pp * chunks > std::ssize(costs))
-      return emitModuleError(module) << "pp * pp-chunks can be at most " << costs.size()
-                                     << ": each piece needs one of the model's blocks, or its head";
+      return emitModuleError(module)
+             << "pp * pp-chunks can be at most " << costs.size()
+             << ": each virtual stage needs one of the model's blocks, or its head";
 
     for (int64_t index = 0; index < pp; ++index) {
       stages.push_back(ModuleOp::create(module.getLoc(), "stage" + std::to_string(index)));
       setIndexAlong(Axis::Pipeline, stages.back(), index);
     }
-    SmallVector<Interval> pieces = balance(costs, pp * chunks);
+    SmallVector<Interval> virtualStages = balance(costs, pp * chunks);
     for (int64_t index = 0; index < pp * chunks; ++index)
       for (auto &[forward, backward, segments] : passes)
-        PieceBuilder(segments, pieces[index], stages[index % pp], index / pp)
+        VirtualStageBuilder(segments, virtualStages[index], stages[index % pp], index / pp)
             .build(forward, backward);
     return success();
   }

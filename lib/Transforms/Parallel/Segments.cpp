@@ -52,7 +52,7 @@ Segmenter::Segmenter(FuncOp forward, FuncOp backward)
   fromInputs.insert_range(forward.getArguments());
   if (backward) {
     llvm::append_range(ops, llvm::make_pointer_range(backward.front().without_terminator()));
-    // Only the last piece is given the loss's scale.
+    // Only the last virtual stage is given the loss's scale.
     fromInputs.insert(backward.getArgument(0));
     fromWeights.insert(backward.getArgument(0));
   }

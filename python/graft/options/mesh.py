@@ -12,7 +12,7 @@ class Mesh:
     tp: int = 1
     pp: int = 1
     dp: int = 1
-    # The pieces of the model in each stage. More than one interleaves the pipeline.
+    # The virtual stages in each stage. More than one interleaves the pipeline.
     chunks: int = 1
 
     @staticmethod

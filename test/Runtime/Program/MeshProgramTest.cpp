@@ -84,7 +84,7 @@ TEST_F(MeshProgramTest, ARankKnowsItsPlaceAndAllParameters) {
   EXPECT_EQ(program.dataIndex(), 1);
   EXPECT_EQ(program.parameters.size(), 3U);
   EXPECT_EQ(program.countElements(/*trainable=*/false), 64);
-  EXPECT_EQ(program.firstPieceWithGradient, 1);
+  EXPECT_EQ(program.firstVirtualStageWithGradient, 1);
 }
 
 TEST_F(MeshProgramTest, CountsASplitParameterWholeAndOnce) {
@@ -116,7 +116,7 @@ TEST_F(MeshProgramTest, RefusesPartsThatDoNotMakeTheWhole) {
       isRefused("2 buffers of 8x4xf32 do not make 17x4xf32"));
 }
 
-TEST_F(MeshProgramTest, RefusesPiecesThatDoNotJoin) {
+TEST_F(MeshProgramTest, RefusesVirtualStagesThatDoNotJoin) {
   EXPECT_NO_THROW(loading(pipeline)());
   const std::string functions = "/ranks/1/functions/";
   EXPECT_THAT(loadingWith(pipeline, functions + "forward/arguments/input", "15"),

@@ -30,9 +30,9 @@ void forEachCase(const std::function<void(const PipelineShape &, int64_t microBa
       for (const PipelineShape &shape : {PipelineShape{stages, chunks, /*training=*/false},
                                          {stages, chunks, true, 0},
                                          {stages, chunks, true, stages - 1}}) {
-        SCOPED_TRACE(testing::Message()
-                     << stages << " stages, " << chunks << " chunks, " << microBatches
-                     << " micro-batches, " << shape.training << shape.firstPieceWithGradient);
+        SCOPED_TRACE(testing::Message() << stages << " stages, " << chunks << " chunks, "
+                                        << microBatches << " micro-batches, " << shape.training
+                                        << shape.firstVirtualStageWithGradient);
         check(shape, microBatches);
       }
 }
@@ -77,10 +77,10 @@ private:
 
   void call(const PipelinePass &pass) {
     Area &area = areaOf(pass);
-    const int64_t piece = pass.chunk * shape.stages + stage;
-    const bool needsData = pass.backward
-                               ? piece >= shape.firstPieceWithGradient && piece + 1 < shape.pieces()
-                               : piece > 0;
+    const int64_t virtualStage = pass.chunk * shape.stages + stage;
+    const bool needsData = pass.backward ? virtualStage >= shape.firstVirtualStageWithGradient &&
+                                               virtualStage + 1 < shape.virtualStages()
+                                         : virtualStage > 0;
     EXPECT_EQ(std::exchange(area.arrivals, 0), needsData ? 1 : 0);
     EXPECT_EQ(area.callsLeft--, shape.training && !pass.backward ? 2 : 1);
     ++calls;

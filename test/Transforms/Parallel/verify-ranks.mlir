@@ -89,7 +89,7 @@ module attributes {graft.mesh = #graft.mesh<pp = 2>} {
 
 module attributes {graft.mesh = #graft.mesh<pp = 2>} {
   module attributes {graft.stage = 0 : i64} {
-    // expected-error @+1 {{what @evaluate of stage 0 sends is not what the neighbouring piece takes}}
+    // expected-error @+1 {{what @evaluate of stage 0 sends is not what the neighbouring virtual stage takes}}
     func.func @evaluate(%x: tensor<?x8xf32>) -> tensor<?x8xf32> { return %x : tensor<?x8xf32> }
   }
   module attributes {graft.stage = 1 : i64} {

@@ -48,7 +48,7 @@ class MeshOptions:
         int,
         Spec(
             _AXIS_SIZE,
-            "Pieces of the model in each stage; 2 if interleaved.",
+            "Virtual stages in each stage; 2 if interleaved.",
             RUNNING,
             pipeline="pp-chunks",
             on_resume=OnResume.CONSULT,
