@@ -67,7 +67,7 @@ add_library(GraftRuntime
   Training/JobLoader.cpp
   Training/JobRunner.cpp
   Training/Reporter.cpp
-  Training/Schedule.cpp
+  Training/LearningRate.cpp
   Training/Trainer.cpp
   Weights/Assembly.cpp
   Weights/Cut.cpp

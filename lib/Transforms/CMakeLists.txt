@@ -32,7 +32,7 @@ add_library(GraftTransforms
   Objectives/SftObjective.cpp
   Optimizer/AdamW.cpp
   Optimizer/MeshGradients.cpp
-  Parallel/Assembly.cpp
+  Parallel/HeldParts.cpp
   Parallel/BlockNumbers.cpp
   Parallel/Localize.cpp
   Parallel/ModelShape.cpp

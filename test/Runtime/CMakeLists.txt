@@ -16,7 +16,7 @@ add_executable(graft-runtime-tests
   Program/PipelineScheduleTest.cpp
   Program/ProgramTest.cpp
   Training/JobTest.cpp
-  Training/ScheduleTest.cpp
+  Training/LearningRateTest.cpp
   Training/TrainerTest.cpp
   Weights/AssemblyTest.cpp
   Weights/PartLoadingTest.cpp

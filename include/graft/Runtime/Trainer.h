@@ -4,7 +4,7 @@
 #define GRAFT_RUNTIME_TRAINER_H
 
 #include "graft/Runtime/Executor.h"
-#include "graft/Runtime/Schedule.h"
+#include "graft/Runtime/LearningRate.h"
 
 namespace graft::runtime {
 

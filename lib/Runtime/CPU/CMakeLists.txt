@@ -7,7 +7,7 @@ add_library(GraftRuntimeCPU
   Backend.cpp
   KernelBuilder.cpp
   OffloadFile.cpp
-  SharedLoops.cpp
+  WorkStealing.cpp
   Simd.cpp
   Kernels/Attention.cpp
   Kernels/AttentionGrad.cpp

@@ -25,7 +25,7 @@ struct StripSlice {
 };
 
 /// result = scale * (sums + bias + addend)
-struct SumEnding {
+struct Epilogue {
   /// May be null.
   const float *bias;
   float scale;
@@ -52,7 +52,7 @@ struct PairStrip {
   /// Whether an earlier part has left its `sums`.
   bool continues;
   /// Null if another part follows.
-  const SumEnding *ending;
+  const Epilogue *epilogue;
   /// It sets their pace so as to finish them.
   Fetches *fetches;
 };

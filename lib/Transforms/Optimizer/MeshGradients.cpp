@@ -1,7 +1,7 @@
 #include "MeshGradients.h"
 
-#include "Parallel/Assembly.h"
 #include "Parallel/Buckets.h"
+#include "Parallel/HeldParts.h"
 #include "Utils/StepModule.h"
 
 #include <map>

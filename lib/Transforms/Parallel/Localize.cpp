@@ -1,6 +1,6 @@
 #include "Localize.h"
 
-#include "Assembly.h"
+#include "HeldParts.h"
 #include "ReshardBuckets.h"
 #include "Utils/StepModule.h"
 

@@ -1,4 +1,4 @@
-target_sources(graft-runtime-tests PRIVATE MachineTest.cpp ParallelTest.cpp SharedLoopTest.cpp)
+target_sources(graft-runtime-tests PRIVATE MachineTest.cpp ParallelTest.cpp WorkStealingTest.cpp)
 target_include_directories(graft-runtime-tests PRIVATE ${PROJECT_SOURCE_DIR}/lib/Runtime/CPU)
 target_link_libraries(graft-runtime-tests PRIVATE OpenMP::OpenMP_CXX)
 

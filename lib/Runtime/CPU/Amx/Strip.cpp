@@ -2,7 +2,7 @@
 // rows at a time, while the matrix unit works on the next.
 
 #include "Amx/Registers.h"
-#include "Pairs/RowEnding.h"
+#include "Pairs/RowEpilogue.h"
 #include "Simd/Fetch.h"
 
 namespace graft::runtime::cpu::GRAFT_ISA {
@@ -13,9 +13,9 @@ constexpr int64_t kBlockRowBytes = kWordBytes * kBlockSide;
 /// The rows of a block of sums that have yet to reach the result.
 class PendingRows {
 public:
-  void start(const SumEnding &whole, const float *block, int64_t rows, int64_t column,
+  void start(const Epilogue &whole, const float *block, int64_t rows, int64_t column,
              int64_t columns) {
-    ending = RowEnding(whole, column, columns);
+    epilogue = RowEpilogue(whole, column, columns);
     sums = block;
     row = 0;
     endRow = rows;
@@ -23,11 +23,11 @@ public:
 
   void finish(int64_t count) {
     for (const int64_t end = lesser(row + count, endRow); row < end; ++row)
-      ending.write(row, load(sums + row * kBlockSide), load(sums + row * kBlockSide + kLanes));
+      epilogue.write(row, load(sums + row * kBlockSide), load(sums + row * kBlockSide + kLanes));
   }
 
 private:
-  RowEnding ending;
+  RowEpilogue epilogue;
   const float *sums = nullptr;
   int64_t row = 0, endRow = 0;
 };
@@ -82,14 +82,14 @@ void multiplyBlock(const PairStrip &strip, int64_t column, const float *addend, 
   for (int64_t column = 0; column < strip.columns; column += kBlockSide) {
     float *sums = strip.sums + column * kBlockSide;
     const float *addend = strip.continues ? sums : nullptr;
-    float *result = strip.ending ? lastBlock : sums;
+    float *result = strip.epilogue ? lastBlock : sums;
     const int64_t columns = strip.columns - column;
     if (columns > kRegisterSide)
       multiplyBlock<2>(strip, column, addend, result, pending, fetches);
     else
       multiplyBlock<1>(strip, column, addend, result, pending, fetches);
-    if (strip.ending)
-      pending.start(*strip.ending, lastBlock, strip.rows, column, columns);
+    if (strip.epilogue)
+      pending.start(*strip.epilogue, lastBlock, strip.rows, column, columns);
   }
   pending.finish(kBlockSide);
 }

@@ -61,12 +61,12 @@ private:
   void runStrip(Span rows, Span steps, Lookahead &ahead) const {
     const int64_t width = sum.weights.width();
     const int64_t corner = rows.first * width + columns.first;
-    const SumEnding ending{.bias = bias,
-                           .scale = sum.scale,
-                           .type = operands.result.type,
-                           .addend = (operands.addend + corner).data,
-                           .result = (operands.result + corner).data,
-                           .strideBytes = width * operands.result.bytes()};
+    const Epilogue epilogue{.bias = bias,
+                            .scale = sum.scale,
+                            .type = operands.result.type,
+                            .addend = (operands.addend + corner).data,
+                            .result = (operands.result + corner).data,
+                            .strideBytes = width * operands.result.bytes()};
     Slices slices;
     findInputs(rows, steps, slices);
     const bool isCut = steps.first > 0 || !endsWith(steps);
@@ -78,7 +78,7 @@ private:
                          .panels = tile,
                          .sums = isCut ? sums + sumOffset : sums,
                          .continues = steps.first > 0,
-                         .ending = endsWith(steps) ? &ending : nullptr,
+                         .epilogue = endsWith(steps) ? &epilogue : nullptr,
                          .fetches = ahead.fetches()});
   }
 

@@ -4,7 +4,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELSCHEDULE_H
 #define GRAFT_LIB_RUNTIME_CPU_MATMUL_PANELSCHEDULE_H
 
-#include "SharedLoops.h"
+#include "WorkStealing.h"
 
 #include <vector>
 
@@ -41,7 +41,7 @@ public:
   template <typename Body> void forEachBlock(int64_t tokens, const Body &body) const {
     const int64_t tokenParts = countTokenParts(tokens);
     const int64_t tasks = columnTasks * tokenParts;
-    SharedLoops::forEachTask(tasks, [&](int64_t task, SharedLoop &loop) {
+    StealableLoops::forEachTask(tasks, [&](int64_t task, StealableLoop &loop) {
       // If the threads take turns, this is the thread's next task.
       const int64_t nextTask = task + omp_get_num_threads();
       for (SumPart part = partOfTask(task, 0); part;) {

@@ -24,7 +24,7 @@ struct SumBlock {
   /// What this thread will likely take next. The sum may be null.
   const StackedSum *nextSum;
   Span nextColumns;
-  SharedLoop &loop;
+  StealableLoop &loop;
 
   bool endsWith(Span steps) const { return steps.end() >= sum.weights.depth(); }
 
@@ -83,7 +83,7 @@ public:
   /// Calls `body(block)` in parallel.
   template <typename Body>
   void forEachBlock(int64_t tokens, std::span<const SumOperands> operands, const Body &body) const {
-    schedule.forEachBlock(tokens, [&](Span rows, SumPart part, SumPart next, SharedLoop &loop) {
+    schedule.forEachBlock(tokens, [&](Span rows, SumPart part, SumPart next, StealableLoop &loop) {
       body(SumBlock{sums[part.sum], operands[part.sum], rows, part.columns,
                     next ? &sums[next.sum] : nullptr, next.columns, loop});
     });

@@ -1,6 +1,6 @@
 // A strip of tokens times panels of a weight. All panels pass a few of its rows at a time.
 
-#include "Pairs/RowEnding.h"
+#include "Pairs/RowEpilogue.h"
 #include "Simd/Fetch.h"
 #include "VectorPairs/Factors.h"
 
@@ -74,7 +74,7 @@ template <int Panels>
                                                    const Run *runsEnd, int64_t firstRow,
                                                    int64_t column) {
   float *partial = strip.sums + (column + firstRow) * kBlockSide;
-  if (strip.continues || !strip.ending)
+  if (strip.continues || !strip.epilogue)
     for (int64_t word = 0; word < kRows * kBlockSide; word += kLanes)
       __builtin_prefetch(partial + word);
 
@@ -93,15 +93,15 @@ template <int Panels>
       low += load(partial + row * kBlockSide);
       high += load(partial + row * kBlockSide + kLanes);
     });
-  if (!strip.ending)
+  if (!strip.epilogue)
     return block.forEachRow([&](int64_t row, Floats low, Floats high) {
       store(partial + row * kBlockSide, low);
       store(partial + row * kBlockSide + kLanes, high);
     });
-  const RowEnding ending(*strip.ending, column, strip.columns - column);
+  const RowEpilogue epilogue(*strip.epilogue, column, strip.columns - column);
   block.forEachRow([&, rows = strip.rows](int64_t row, Floats low, Floats high) {
     if (firstRow + row < rows)
-      ending.write(firstRow + row, low, high);
+      epilogue.write(firstRow + row, low, high);
   });
 }
 

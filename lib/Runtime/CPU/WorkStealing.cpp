@@ -1,11 +1,11 @@
-#include "SharedLoops.h"
+#include "WorkStealing.h"
 
 #include <chrono>
 #include <thread>
 
 namespace graft::runtime::cpu {
 
-bool SharedLoop::help() {
+bool StealableLoop::help() {
   // Reading first leaves the cache line with its owner.
   if (unclaimed <= 0)
     return false;
@@ -16,12 +16,12 @@ bool SharedLoop::help() {
   return true;
 }
 
-void SharedLoop::waitForHelpers() const {
+void StealableLoop::waitForHelpers() const {
   while (helpers > 0)
     std::this_thread::yield();
 }
 
-void SharedLoops::help() {
+void StealableLoops::help() {
   using Clock = std::chrono::steady_clock;
   // Long enough for a task to prepare its next loop. After that, OpenMP decides whether to spin.
   constexpr std::chrono::microseconds kPatience(200);

@@ -1,4 +1,4 @@
-#include "graft/Runtime/Schedule.h"
+#include "graft/Runtime/LearningRate.h"
 
 #include <cmath>
 #include <numbers>

@@ -1,4 +1,4 @@
-#include "Assembly.h"
+#include "HeldParts.h"
 
 #include "graft/Dialect/Builders.h"
 

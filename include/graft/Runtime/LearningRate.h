@@ -1,5 +1,5 @@
-#ifndef GRAFT_RUNTIME_SCHEDULE_H
-#define GRAFT_RUNTIME_SCHEDULE_H
+#ifndef GRAFT_RUNTIME_LEARNINGRATE_H
+#define GRAFT_RUNTIME_LEARNINGRATE_H
 
 #include <cstdint>
 
@@ -20,4 +20,4 @@ struct Schedule {
 
 } // namespace graft::runtime
 
-#endif // GRAFT_RUNTIME_SCHEDULE_H
+#endif // GRAFT_RUNTIME_LEARNINGRATE_H

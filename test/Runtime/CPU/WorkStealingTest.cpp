@@ -1,4 +1,4 @@
-#include "SharedLoops.h"
+#include "WorkStealing.h"
 
 #include <gtest/gtest.h>
 
@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kItems = 9;
 
 /// Helps until it is destroyed.
-std::jthread startHelper(SharedLoop &loop) {
+std::jthread startHelper(StealableLoop &loop) {
   return std::jthread([&loop](const std::stop_token &stop) {
     while (!stop.stop_requested())
       if (!loop.help())
@@ -19,8 +19,8 @@ std::jthread startHelper(SharedLoop &loop) {
   });
 }
 
-TEST(SharedLoop, HasNothingForAHelperBetweenLoops) {
-  SharedLoop loop;
+TEST(StealableLoop, HasNothingForAHelperBetweenLoops) {
+  StealableLoop loop;
   EXPECT_FALSE(loop.help());
   std::vector<int64_t> order;
   loop.run(3, [&](int64_t item, bool) { order.push_back(item); });
@@ -28,8 +28,8 @@ TEST(SharedLoop, HasNothingForAHelperBetweenLoops) {
   EXPECT_EQ(order, (std::vector<int64_t>{0, 1, 2}));
 }
 
-TEST(SharedLoop, GivesAHelperTheLastItems) {
-  SharedLoop loop;
+TEST(StealableLoop, GivesAHelperTheLastItems) {
+  StealableLoop loop;
   std::vector<int64_t> helped;
   loop.run(4, [&](int64_t item, bool isOwner) {
     if (isOwner)
@@ -40,8 +40,8 @@ TEST(SharedLoop, GivesAHelperTheLastItems) {
   EXPECT_EQ(helped, (std::vector<int64_t>{3, 2, 1}));
 }
 
-TEST(SharedLoop, HasDoneEachItemOnceWhenItReturns) {
-  SharedLoop loop;
+TEST(StealableLoop, HasDoneEachItemOnceWhenItReturns) {
+  StealableLoop loop;
   const std::array helpers = {startHelper(loop), startHelper(loop)};
   for (int round = 0; round < 200; ++round) {
     std::vector<int> visits(kItems);

@@ -3,8 +3,8 @@
 // Cores differ in speed, by design or because of their neighbours, so equal tasks do not end
 // together. Smaller tasks would each repeat the work that comes before the loop.
 
-#ifndef GRAFT_LIB_RUNTIME_CPU_SHAREDLOOPS_H
-#define GRAFT_LIB_RUNTIME_CPU_SHAREDLOOPS_H
+#ifndef GRAFT_LIB_RUNTIME_CPU_WORKSTEALING_H
+#define GRAFT_LIB_RUNTIME_CPU_WORKSTEALING_H
 
 #include "Parallel.h"
 
@@ -14,7 +14,7 @@
 namespace graft::runtime::cpu {
 
 /// One thread's loops, one after another.
-class alignas(64) SharedLoop {
+class alignas(64) StealableLoop {
 public:
   /// Calls `body(item, isOwner)` for each item below `count`, and returns when all are done. This
   /// thread takes them from the first on, and helpers from the last on.
@@ -44,16 +44,16 @@ private:
 };
 
 /// The loops of one set of tasks.
-class SharedLoops {
+class StealableLoops {
 public:
   /// As `cpu::forEachTask`, but calls `body(task, loop)`.
   template <typename Body> static void forEachTask(int64_t count, const Body &body) {
-    SharedLoops shared(count);
+    StealableLoops shared(count);
     // Tasks start in order, so a thread turns to helping only when no other task is left.
     cpu::forEachTask(count > 1 ? count + shared.threads - 1 : count, [&](int64_t task) {
       if (task >= count)
         return shared.help();
-      SharedLoop unshared;
+      StealableLoop unshared;
       const int thread = omp_get_thread_num();
       body(task, thread < shared.threads ? shared.loops[thread] : unshared);
       --shared.unfinishedTasks;
@@ -63,14 +63,14 @@ public:
 private:
   static constexpr int kMaxThreads = 128;
 
-  explicit SharedLoops(int64_t tasks) : unfinishedTasks(tasks) {}
+  explicit StealableLoops(int64_t tasks) : unfinishedTasks(tasks) {}
   void help();
 
-  std::array<SharedLoop, kMaxThreads> loops;
+  std::array<StealableLoop, kMaxThreads> loops;
   std::atomic<int64_t> unfinishedTasks;
   int threads = std::min(omp_get_max_threads(), kMaxThreads);
 };
 
 } // namespace graft::runtime::cpu
 
-#endif // GRAFT_LIB_RUNTIME_CPU_SHAREDLOOPS_H
+#endif // GRAFT_LIB_RUNTIME_CPU_WORKSTEALING_H

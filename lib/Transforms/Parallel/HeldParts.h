@@ -1,5 +1,5 @@
-#ifndef GRAFT_LIB_TRANSFORMS_PARALLEL_ASSEMBLY_H
-#define GRAFT_LIB_TRANSFORMS_PARALLEL_ASSEMBLY_H
+#ifndef GRAFT_LIB_TRANSFORMS_PARALLEL_HELDPARTS_H
+#define GRAFT_LIB_TRANSFORMS_PARALLEL_HELDPARTS_H
 
 #include "graft/Dialect/IndexSet.h"
 
@@ -22,4 +22,4 @@ mlir::Value assemble(mlir::ImplicitLocOpBuilder &builder, int64_t dim, const Ind
 
 } // namespace graft
 
-#endif // GRAFT_LIB_TRANSFORMS_PARALLEL_ASSEMBLY_H
+#endif // GRAFT_LIB_TRANSFORMS_PARALLEL_HELDPARTS_H
