@@ -47,9 +47,11 @@ class Result:
 
 def pytest_addoption(parser):
     parser.addoption("--exhaustive", action="store_true", help="also run every mesh combination")
-    parser.addoption("--drawn-runs", default="0:12", metavar="FIRST:END", help="their seeds")
-    parser.addoption("--drawn-graphs", default="0:100", metavar="FIRST:END", help="their seeds")
-    parser.addoption("--drawn-orders", default="0:25", metavar="FIRST:END", help="their seeds")
+    parser.addoption("--randomized-runs", default="0:12", metavar="FIRST:END", help="their seeds")
+    parser.addoption(
+        "--randomized-graphs", default="0:100", metavar="FIRST:END", help="their seeds"
+    )
+    parser.addoption("--randomized-orders", default="0:25", metavar="FIRST:END", help="their seeds")
 
 
 @pytest.hookimpl(wrapper=True)

@@ -275,13 +275,15 @@ def test_a_parity_run_can_move_and_notices_a_wrong_gradient(lab, tmp_path, name)
     assert "gradient 9.9e-03 of 1.0e-03" in result.line
 
 
-def test_drawn_runs_are_held_to_the_cpu(lab, tmp_path):
+def test_randomized_runs_are_held_to_the_cpu(lab, tmp_path):
     folder = tmp_path / "drawn"
-    import_part("bundle").write_drawn_run(lab, 1, folder / "1")
+    import_part("bundle").write_randomized_run(lab, 1, folder / "1")
     job = json.loads((shutil.copytree(folder / "1", folder / "2") / "job.json").read_text())
     (folder / "2" / "job.json").write_text(json.dumps(job | {"learning_rate": 2e-3}))
     runner = import_part("commands").Runner(TOOLS, "cpu")
-    result = import_part("parity").check_drawn_runs(runner, import_part("variants").DEFAULT, folder)
+    result = import_part("parity").check_randomized_runs(
+        runner, import_part("variants").DEFAULT, folder
+    )
     assert (result.status, result.line) == ("FAIL", "1 of 2 runs match the CPU's")
     assert result.details.startswith("seed 2: ")
 

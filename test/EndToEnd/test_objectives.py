@@ -1,8 +1,8 @@
 """Objectives that are plain ops on the head's losses give PyTorch's loss, metrics and gradients."""
 
 import pytest
-from drawn_graphs import VOCABULARY
-from drawn_passes import check_passes
+from randomized_graphs import VOCABULARY
+from randomized_passes import check_passes
 
 ATTENTION, FEED_FORWARD = 7, 9
 MESHES = {"alone": "", "tp2-pp2": "tp=2 pp=2", "dp2": "dp=2 zero=3"}

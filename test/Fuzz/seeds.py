@@ -35,8 +35,8 @@ def _models():
     """Pairs of a graph and the options to compile it with."""
     sys.path.append(str(TESTS / "EndToEnd"))
     from drawing import Draw
-    from drawn_graphs import Graph
     from graft.data import Row
+    from randomized_graphs import Graph
 
     llama = (FROZEN / "export-v1" / "model.mlir").read_text()
     yield from ((llama, options) for options in PIPELINES)

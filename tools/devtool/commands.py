@@ -17,7 +17,7 @@ _SELFTEST = "graft-selftest"
 _SCRIPTS = {
     "demo": "examples/demo.py",
     "bench": "benchmarks/train_step.py",
-    "soak": "benchmarks/drawn_soak.py",
+    "soak": "benchmarks/randomized_soak.py",
 }
 _NAMED_BENCHMARKS = {
     "answers-end": "benchmarks/answers_end.py",
@@ -100,7 +100,10 @@ def _make_parser() -> argparse.ArgumentParser:
         "program", nargs="+", metavar="COMMAND", help="such as: graft selftest --device cuda"
     )
     add("gpu-check", help="check and time the CUDA runtime on another machine: prepare, then run")
-    add("soak", help="hold drawn runs and graphs to PyTorch; `soak kills` kills and resumes runs")
+    add(
+        "soak",
+        help="hold randomized runs and graphs to PyTorch; `soak kills` kills and resumes runs",
+    )
     add("install-check", help="install from a wheel and from git in new environments, and train")
     add("generate", help="rewrite the checked-in sources that follow from the .td files")
     add(

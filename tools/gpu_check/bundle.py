@@ -17,13 +17,13 @@ import torch
 import workload
 from devtool.shell import DevError, say
 from drawing import Draw
-from drawn_runs import draw_recipe
 from graft import api
 from graft.data import Row, write_rows
 from graft.model.export_cache import export_graph
 from graft.toolchain import runtime
 from laboratory import Lab
 from matching import BFLOAT16_STEPS, TOLERANCES, bfloat16_limits
+from randomized_runs import draw_recipe
 from recipes import GPT2, LLAMA, QWEN3, Recipe
 from transformers import LlamaConfig
 
@@ -71,9 +71,9 @@ def write_bundle(archive: Path, shape: str) -> None:
             with _quiet_unless_it_fails():
                 write_parity_run(lab, recipe, bundle / "parity" / name)
         for seed in _DRAWN_SEEDS:
-            say(f"preparing the drawn run {seed}")
+            say(f"preparing the randomized run {seed}")
             with _quiet_unless_it_fails():
-                write_drawn_run(lab, seed, bundle / "drawn" / str(seed))
+                write_randomized_run(lab, seed, bundle / "drawn" / str(seed))
         say(f"compiling the benchmark for the shape {shape}")
         write_benchmarks(SHAPES[shape], bundle)
         archive.parent.mkdir(parents=True, exist_ok=True)
@@ -94,7 +94,7 @@ def write_parity_run(lab: Any, recipe: Any, folder: Path) -> None:
     _save_expected(reference, limits, folder)
 
 
-def write_drawn_run(lab: Any, seed: int, folder: Path) -> None:
+def write_randomized_run(lab: Any, seed: int, folder: Path) -> None:
     """A combination of techniques on one device, with dropout, and what the CPU gives for it."""
     recipe = replace(draw_recipe(Draw(seed), has_gpus=False), **_ONE_DEVICE)
     if seed % 2 == 1:

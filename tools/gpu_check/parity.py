@@ -16,7 +16,7 @@ from gpu_check.variants import Variant
 _PROCESSES = 4
 
 
-def check_drawn_runs(runner: Runner, variant: Variant, folder: Path) -> Result:
+def check_randomized_runs(runner: Runner, variant: Variant, folder: Path) -> Result:
     def check(run: Path) -> Result:
         try:
             return check_parity(runner, variant, run)
@@ -25,7 +25,7 @@ def check_drawn_runs(runner: Runner, variant: Variant, folder: Path) -> Result:
 
     runs = sorted(folder.glob("*"))
     if not runs:
-        raise NotApplicableError("the bundle has no drawn runs")
+        raise NotApplicableError("the bundle has no randomized runs")
     with ThreadPoolExecutor(_PROCESSES) as pool:
         results = dict(zip((run.name for run in runs), pool.map(check, runs), strict=True))
     failures = [f"seed {seed}: {it.line}" for seed, it in results.items() if not it.is_good]

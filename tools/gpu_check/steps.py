@@ -13,7 +13,7 @@ from gpu_check.build import TOOLS, build_runtime
 from gpu_check.commands import Runner
 from gpu_check.conformance import check_conformance
 from gpu_check.gradients import check_gradients, compare_gradients, compute_reference
-from gpu_check.parity import check_drawn_runs, check_parity
+from gpu_check.parity import check_parity, check_randomized_runs
 from gpu_check.peer_runs import train_peer
 from gpu_check.step import NotApplicableError, Result, Results, Step, passed_figures
 from gpu_check.variants import (
@@ -140,7 +140,7 @@ class StepList:
             for folder in sorted((self._work / "parity").glob(pattern)):
                 action = self._for_variant(check_parity, variant, folder)
                 steps.append(self._step(f"parity-{folder.name}{suffix}", action, 30, "device"))
-        drawn = self._for_variant(check_drawn_runs, DEFAULT, self._work / "drawn")
+        drawn = self._for_variant(check_randomized_runs, DEFAULT, self._work / "drawn")
         return [*steps, self._step("parity-drawn", drawn, 90, "device")]
 
     def _peer(self, name: str, quant: str = "none", batches: int = 1, **choices: bool) -> Step:

@@ -1,6 +1,6 @@
-"""Holds drawn training runs and drawn graphs to PyTorch, for some minutes or up to some counts.
+"""Holds randomized training runs and randomized graphs to PyTorch, for some minutes or up to some counts.
 
-The cases are those of test/EndToEnd/test_drawn.py. `tools/dev soak kills` is another soak, which
+The cases are those of test/EndToEnd/test_randomized.py. `tools/dev soak kills` is another soak, which
 kills and resumes training.
 """
 
@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
-TESTS = "test/EndToEnd/test_drawn.py"
+TESTS = "test/EndToEnd/test_randomized.py"
 # The seeds of one pytest session, whose runs share their models.
 ROUND = {"run": 60, "graph": 600, "order": 200}
 DEFAULT_COUNTS = {"run": 500, "graph": 5000, "order": 2000}
@@ -41,7 +41,7 @@ class Case:
 
 
 def pytest_arguments(seeds: dict[str, range]) -> list[str]:
-    return [TESTS, *(f"--drawn-{kind}s={it.start}:{it.stop}" for kind, it in seeds.items())]
+    return [TESTS, *(f"--randomized-{kind}s={it.start}:{it.stop}" for kind, it in seeds.items())]
 
 
 def kind_and_seed(test_name: str) -> tuple[str, int] | None:

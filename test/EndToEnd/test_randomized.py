@@ -1,19 +1,19 @@
-"""Drawn cases, for the combinations that nobody thought of. `--drawn-runs 100:200` picks seeds."""
+"""Randomized cases, for the combinations that nobody thought of. `--randomized-runs 100:200` picks seeds."""
 
 import shutil
 
 import pytest
 from drawing import Draw, check_and_shrink
-from drawn_orders import check_order
-from drawn_passes import check_graph
-from drawn_runs import check_run
 from graft.support import processes
+from randomized_orders import check_order
+from randomized_passes import check_graph
+from randomized_runs import check_run
 
 
 def pytest_generate_tests(metafunc):
     for kind in ("run", "graph", "order"):
         if f"{kind}_seed" in metafunc.fixturenames:
-            first, end = map(int, metafunc.config.getoption(f"--drawn-{kind}s").split(":"))
+            first, end = map(int, metafunc.config.getoption(f"--randomized-{kind}s").split(":"))
             seeds = range(first, end)
             metafunc.parametrize(f"{kind}_seed", seeds, ids=[f"{kind}{seed}" for seed in seeds])
 
@@ -25,7 +25,9 @@ def _start_tools_without_forking(monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore:.*(tie_word_embeddings|fan_in_fan_out|save_embedding_layers)")
-def test_a_drawn_run_matches_pytorch(lab, request, tmp_path_factory, record_property, run_seed):
+def test_a_randomized_run_matches_pytorch(
+    lab, request, tmp_path_factory, record_property, run_seed
+):
     if has_gpus := shutil.which("nvcc") is not None:
         request.getfixturevalue("emulated_gpus")
 
@@ -36,7 +38,7 @@ def test_a_drawn_run_matches_pytorch(lab, request, tmp_path_factory, record_prop
         record_property("trait", trait)
 
 
-def test_drawn_passes_keep_the_numbers_or_decline(tmp_path, record_property, graph_seed):
+def test_randomized_passes_keep_the_numbers_or_decline(tmp_path, record_property, graph_seed):
     for trait in check_and_shrink(lambda draw: check_graph(draw, tmp_path), graph_seed):
         record_property("trait", trait)
 

@@ -8,8 +8,10 @@ import re
 
 import pytest
 import torch
-from drawn_graphs import VOCABULARY, Graph
-from drawn_passes import (
+from graft.support.processes import find_tool
+from matching import TOLERANCES
+from randomized_graphs import VOCABULARY, Graph
+from randomized_passes import (
     NOISE,
     PASSES,
     DeclinedError,
@@ -18,8 +20,6 @@ from drawn_passes import (
     run_program,
     run_tool,
 )
-from graft.support.processes import find_tool
-from matching import TOLERANCES
 
 # These change the model, so the reference is then the pipeline's order. Other tests hold that to PEFT.
 _MODEL_PASSES = {

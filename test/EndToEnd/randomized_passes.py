@@ -1,4 +1,4 @@
-"""Takes a drawn graph through drawn passes, which keep the numbers or decline with a reason."""
+"""Takes a randomized graph through randomized passes, which keep the numbers or decline with a reason."""
 
 import json
 import math
@@ -7,12 +7,12 @@ import subprocess
 import pytest
 import torch
 from drawing import instruction_set
-from drawn_graphs import VOCABULARY, Graph
 from graft.data import IGNORED, Row
 from graft.data.rows_file import write_rows
 from graft.support.processes import find_tool
 from graft.toolchain.mpirun import Launch
 from matching import TOLERANCES
+from randomized_graphs import VOCABULARY, Graph
 from safetensors.torch import load_file, save_file
 
 # In the pipeline's order, each with its chance of being drawn.
@@ -155,7 +155,7 @@ def check_passes(draw, passes, folder):
 
 
 def check_graph(draw, folder):
-    """If the drawn order is declined, the pipeline's is tried, and at last without a mesh.
+    """If the randomized order is declined, the pipeline's is tried, and at last without a mesh.
 
     Returns what kind of order ran.
     """
