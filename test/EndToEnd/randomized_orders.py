@@ -21,7 +21,7 @@ from randomized_passes import (
     run_tool,
 )
 
-# These change the model, so the reference is then the pipeline's order. Other tests hold that to PEFT.
+# These change the model. The reference is the pipeline's order, which other tests hold to PEFT.
 _MODEL_PASSES = {
     f"--graft-resize-vocabulary=size={VOCABULARY + 3}": 0.15,
     "--graft-lora=r=2": 0.3,

@@ -8,7 +8,8 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
-from graft import api
+from families import ELEVEN
+from graft import api, export, run_passes
 from graft.options.saved import SAVED_OPTIONS
 from graft.support.processes import child_process, find_tool, run_to_end
 from graft.toolchain.mpirun import Launch
@@ -79,8 +80,6 @@ def on_mesh(mesh, family, method):
     [
         ("tp2", "llama", "qlora"),
         ("tp3", "qwen3", "full"),
-        # Its norms of queries and keys span the heads, which takes all-to-alls.
-        ("tp3", "olmo2", "full"),
         ("pp2", "qwen3", "full"),
         ("dp3-zero0", "gpt2", "lora"),
         ("dp3-zero1", "qwen3", "full"),
@@ -97,6 +96,15 @@ def on_mesh(mesh, family, method):
 def test_a_mesh_of_gpus_matches_one_cpu(lab, mesh, family, method):
     """A run also fails if its replicas end with different bits."""
     recipe = on_mesh(mesh, family, method)
+    assert_matches(lab.graft(recipe), lab.graft(recipe.simplest_equivalent()))
+
+
+def test_all_to_all_on_gpus_matches_one_cpu(lab):
+    """OLMo 2's norms of queries and keys span the heads."""
+    model = ELEVEN["olmo2"].having(num_hidden_layers=1)
+    step = run_passes(export(lab.model_dir(model)), "--graft-train-pipeline=tp=2")
+    assert "graft.start all_to_all" in step
+    recipe = replace(on_gpu(model, **METHODS["full"]), tp=2)
     assert_matches(lab.graft(recipe), lab.graft(recipe.simplest_equivalent()))
 
 

@@ -214,10 +214,11 @@ def test_the_fused_loss_with_every_operand_and_term():
       %0 = graft.embedding %x, %ids : (tensor<5x4xf32>, tensor<?xi32>) -> tensor<?x4xf32>
       %1 = graft.embedding %a, %ids : (tensor<5x2xf32>, tensor<?xi32>) -> tensor<?x2xf32>
       %2 = graft.embedding %bypass, %ids : (tensor<5x4xf32>, tensor<?xi32>) -> tensor<?x4xf32>
-      %loss = graft.linear_cross_entropy %0, %w, %labels bias %bias gain %gain adapter %1, %b
+      %3:2 = graft.linear_cross_entropy %0, %w, %labels bias %bias gain %gain adapter %1, %b
           bypass %2 {chunk = 2, scale = 0.5, softcap = 3.0, label_smoothing = 0.2, z_loss = 0.1}
           : (tensor<?x4xf32>, tensor<7x4xf32>, tensor<?xi32>, tensor<7xf32>, tensor<7xf32>,
-             tensor<?x2xf32>, tensor<7x2xf32>, tensor<?x4xf32>) -> tensor<f32>
+             tensor<?x2xf32>, tensor<7x2xf32>, tensor<?x4xf32>) -> (tensor<?xf32>, tensor<?xf32>)
+      %loss = graft.sum %3#0 : (tensor<?xf32>) -> tensor<f32>
     """
     labels = torch.tensor([6, IGNORED, 0, 3, 3])
 

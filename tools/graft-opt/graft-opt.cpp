@@ -33,7 +33,17 @@ int main(int argc, char **argv) {
   llvm::cl::opt<std::string> explained(
       "explain", llvm::cl::desc("Describe a pass or the pipeline, with its options' defaults"),
       llvm::cl::value_desc("pass"));
-  if (!llvm::cl::ParseCommandLineOptions(argc, argv, help, &llvm::errs()))
+  // A pass's options point into its flag until the pipeline is built, but the parser would free the
+  // text of an @FILE as it returns.
+  llvm::BumpPtrAllocator text;
+  llvm::SmallVector<const char *> arguments(argv, argv + argc);
+  if (llvm::Error error = llvm::cl::ExpansionContext(text, llvm::cl::TokenizeGNUCommandLine)
+                              .expandResponseFiles(arguments)) {
+    llvm::errs() << "graft-opt: error: " << toString(std::move(error)) << "\n";
+    return kBadInput;
+  }
+  if (!llvm::cl::ParseCommandLineOptions(static_cast<int>(arguments.size()), arguments.data(), help,
+                                         &llvm::errs()))
     return kBadInput;
   if (explained.getNumOccurrences() > 0)
     return mlir::succeeded(graft::explain(explained)) ? 0 : kBadInput;

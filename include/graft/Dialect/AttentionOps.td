@@ -5,7 +5,7 @@ def Graft_RotaryTableOp : Graft_PureOp<"rotary_table",
      Graft_Dims<[["frequencies", "f"], ["cos", "f"]]>]> {
   let summary = "scale * cos and scale * sin of position * frequency";
   let description = [{
-    The angle is one fp32 matmul, as in Transformers, whatever the compute type.
+    The angle is one fp32 product, as in Transformers, whatever the compute type.
 
     ```mlir
     %cos, %sin = graft.rotary_table %positions, %frequencies {scale = 1.0}

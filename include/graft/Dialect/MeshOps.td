@@ -41,7 +41,7 @@ def Graft_StartOp : Graft_Op<"start", [Graft_Communicates, Graft_NoFlops]> {
   let summary = "Starts a collective on a bucket of tensors";
   let description = [{
     The ranks along `axis` take part, or only those of them in the given `stages`. The axis is `tp`,
-    `pp`, `dp`, `dp_shard`, `dp_replica` or `all`, or a matmul in the order of `pp*dp*tp`. Parts
+    `pp`, `dp`, `dp_shard`, `dp_replica` or `all`, or a product in the order of `pp*dp*tp`. Parts
     are shares of the tokens, equally many rows with zeros past the end, or the bytes of a quantized
     tensor.
 

@@ -1,4 +1,4 @@
-"""Step 5: the job that `graft-run` is given. docs/runtime.md describes its keys."""
+"""Step 5: the job that `graft-run` is given. docs/reference/graft-run.md has its keys."""
 
 import shutil
 from collections.abc import Mapping
