@@ -1,7 +1,7 @@
-"""Holds randomized training runs and randomized graphs to PyTorch, for some minutes or up to some counts.
+"""Holds randomized runs, graphs and orders of passes to PyTorch, for some minutes or some counts.
 
-The cases are those of test/EndToEnd/test_randomized.py. `tools/dev soak kills` is another soak, which
-kills and resumes training.
+The cases are those of test/EndToEnd/test_randomized.py. `tools/dev soak kills` is another soak,
+which kills and resumes training.
 """
 
 import argparse

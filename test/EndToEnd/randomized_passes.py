@@ -1,4 +1,4 @@
-"""Takes a randomized graph through randomized passes, which keep the numbers or decline with a reason."""
+"""Takes a random graph through random passes, which keep the numbers or decline with a reason."""
 
 import json
 import math

@@ -1,4 +1,4 @@
-"""Randomized cases, for the combinations that nobody thought of. `--randomized-runs 100:200` picks seeds."""
+"""The combinations that nobody thought of. `--randomized-runs 100:200` picks seeds."""
 
 import shutil
 

@@ -202,7 +202,7 @@ static LogicalResult verifyPart(ParameterOp parameter, const Mesh &mesh, int64_t
   RankedTensorType whole = parameter.getWholeType();
   RankedTensorType gathered = parameter.getGatheredType();
   ShardingAttr split = shardingOf(whole);
-  if (!isPending(split) && fitsRanks(split, mesh[Axis::Tensor]) &&
+  if (!isPartial(split) && fitsRanks(split, mesh[Axis::Tensor]) &&
       getLocalType(whole, tensorIndex) == gathered &&
       (!parameter.getGathered() ||
        (gathered.getRank() > 0 &&

@@ -17,7 +17,7 @@ static void transposeAnnotation(Operation *op) {
   auto sharding = op->getAttrOfType<ShardingAttr>(kShardingAttr);
   if (splitsDim(sharding) && sharding.getDim() < 2)
     op->setDiscardableAttr(kShardingAttr,
-                           ShardingAttr::get(op->getContext(), sharding.getPending(),
+                           ShardingAttr::get(op->getContext(), sharding.getPartial(),
                                              /*tokenShares=*/0, 1 - sharding.getDim(),
                                              sharding.getBounds()));
 }

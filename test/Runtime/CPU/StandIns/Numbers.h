@@ -19,7 +19,7 @@ inline float flushed(float value) { return flushed(__builtin_bit_cast(uint32_t, 
 inline float lowOf(uint32_t pair) { return flushed(pair << 16); }
 inline float highOf(uint32_t pair) { return flushed(pair & 0xffff0000); }
 
-/// The matmul is exact in double precision, which also has bits enough that rounding the sum twice
+/// The product is exact in double precision, which also has bits enough that rounding the sum twice
 /// is the same as rounding it once.
 inline float addProduct(float sum, float lhs, float rhs) {
   return flushed(static_cast<float>(sum + static_cast<double>(lhs) * rhs));
