@@ -157,6 +157,8 @@ def _set_up(*targets: str) -> None:
 
 def _test() -> bool:
     _set_up()
+    # Where Python may not write bytecode, every command of the tests would compile the package.
+    run(python_env.PYTHON, "-m", "compileall", "-q", "python")
     ctest = ("ctest", "--preset", cmake.PRESET, "--no-tests=error", f"-j{parallel_jobs()}")
     sessions = min(parallel_jobs(), _MOST_PYTEST_SESSIONS)
     pytest = (python_env.PYTHON, "-m", "pytest", f"--numprocesses={sessions}")
