@@ -3,6 +3,7 @@
 import functools
 import re
 import subprocess
+from pathlib import Path
 
 import pytest
 from graft.support.processes import find_tool
@@ -11,7 +12,7 @@ from manual_pages import DOCS, ROOT
 _ROW = r"^\| `(?:lib|include/graft)/(\w+)/` \| .* \| (.*) \|$"
 _TABLE = (DOCS / "internals/architecture.md").read_text().split("## Where a behaviour")[0]
 ROOMS = {room: set(uses.split(", ")) for room, uses in re.findall(_ROW, _TABLE, re.M)}
-_BUILD = find_tool("graft-opt").resolve().parents[1]
+_BUILD = Path(find_tool("graft-opt")).resolve().parents[1]
 LIBRARIES = sorted(set(ROOMS) - {"Support", "Plugin"})
 
 
