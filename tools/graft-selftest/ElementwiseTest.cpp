@@ -133,7 +133,7 @@ TEST_F(Elementwise, Pow) {
   }
 }
 
-TEST_F(Elementwise, ClampPassesTheGradientAtItsBounds) {
+TEST_F(Elementwise, ClampPassesTheGradientOnlyInsideItsBounds) {
   setRows({1});
   for (ElementType type : kFloatTypes) {
     Tensor x = filled(type, {kT, 6}, {-3, -1, 0.5, 2, 5, NAN});
@@ -142,7 +142,7 @@ TEST_F(Elementwise, ClampPassesTheGradientAtItsBounds) {
     run({"clamp", {x}, {result}, R"({"lower": -1, "upper": 2})"});
     EXPECT_TRUE(holds(result, {-1, -1, 0.5, 2, 2, NAN}));
     run({"clamp_grad", {gradient, x}, {result}, R"({"lower": -1, "upper": 2})"});
-    EXPECT_TRUE(holds(result, {0, 2, 3, 4, 0, 0}));
+    EXPECT_TRUE(holds(result, {0, 0, 3, 0, 0, 0}));
     run({"clamp", {x}, {x}, R"({"upper": 2})"});
     EXPECT_TRUE(holds(x, {-3, -1, 0.5, 2, 2, NAN}));
   }

@@ -57,7 +57,7 @@ def Graft_ClampOp : Graft_MapOp<"clamp", [Graft_Differentiable, Graft_Overwrites
 }
 
 def Graft_ClampGradOp : Graft_MapOp<"clamp_grad", [Graft_Overwrites<[["gradient", "input"]]>]> {
-  let summary = "gradient where lower <= input <= upper, and 0 elsewhere";
+  let summary = "gradient where lower < input < upper, and 0 elsewhere";
   let description = [{
     ```mlir
     %dx = graft.clamp_grad %dy, %x {upper = 8.0}

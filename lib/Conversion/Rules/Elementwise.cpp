@@ -111,7 +111,7 @@ static Value lowerClamp(Loops &loops, ClampOp op) {
 static Value lowerClampGrad(Loops &loops, ClampGradOp op) {
   const double lower = op.getLower().value_or(-INFINITY), upper = op.getUpper().value_or(INFINITY);
   return loops.elementwise(op.getType(), op->getOperands(), [&](const Point &at) {
-    return select(both(lower <= at[1], at[1] <= upper), at[0], 0);
+    return select(both(lower < at[1], at[1] < upper), at[0], 0);
   });
 }
 

@@ -99,7 +99,7 @@ Launch buildClampGrad(KernelBuilder &builder) {
   return fill(op.result, [=](int64_t first, int64_t count, float *values) {
     Piece input(op.input, first, count), gradient(op.gradient, first, count);
     std::transform(input.values(), input.values() + count, gradient.values(), values,
-                   [=](float x, float slope) { return lower <= x && x <= upper ? slope : 0; });
+                   [=](float x, float slope) { return lower < x && x < upper ? slope : 0; });
   });
 }
 

@@ -57,7 +57,7 @@ __global__ void clamp(Array gradient, Array input, float lower, float upper, Arr
   result.storePack(first, count, makePack([&](int index) {
                      const float x = inputs.values[index];
                      if (gradient)
-                       return lower <= x && x <= upper ? incoming.values[index] : 0;
+                       return lower < x && x < upper ? incoming.values[index] : 0;
                      // Unlike fmaxf and fminf, comparisons keep a NaN.
                      const float raised = x < lower ? lower : x;
                      return upper < raised ? upper : raised;
