@@ -15,9 +15,8 @@ static constexpr double kCollectivesPerPass = 4;
 static constexpr std::array<std::pair<std::string_view, int64_t>, 4> kShardedFrom = {
     {{"optimizer_state", 1}, {"gradients", 2}, {"adapters", 3}, {"weights", 3}}};
 
-static double getLargestShare(int64_t virtualStages, int64_t ranks) {
-  return virtualStages == 0 ? 1
-                            : static_cast<double>(ceilDiv(virtualStages, ranks)) / virtualStages;
+static double getLargestShare(int64_t parts, int64_t ranks) {
+  return parts == 0 ? 1 : static_cast<double>(ceilDiv(parts, ranks)) / parts;
 }
 
 /// What the ranks that share out one copy send, for so many bytes of others' shards.

@@ -11,7 +11,7 @@ namespace graft::planner {
 
 using runtime::InputError;
 
-/// Matmuls of these and of lengths still fit in 64 bits.
+/// Products of these and of lengths still fit in 64 bits.
 static constexpr int64_t kMaxCount = int64_t{1} << 31;
 static constexpr int64_t kMaxThreads = 4096;
 
@@ -70,6 +70,8 @@ static Pins readPins(const TrainPipelineOptions &options, const Job &job) {
     pins.offload = {.activations = options.offloadActivations, .weights = options.offloadWeights};
   if (pins.microBatchTokens && pins.tokenCapacity)
     throw InputError("micro-batch-tokens and token-capacity say the same, so give only one");
+  if (pins.dualBatch.value_or(false) && pins.microBatchTokens == 1)
+    throw InputError("dual-batch halves the micro-batch, so micro-batch-tokens must be at least 2");
   checkRange("token-capacity", pins.tokenCapacity, kMaxTokenCapacity);
   if (const double share = pins.recomputeShare.value_or(0);
       std::isnan(share) || share < 0 || share > 1)
@@ -89,10 +91,16 @@ static void readParallelism(const TrainPipelineOptions &options, Task &task) {
   task.shardSize = options.dpShardSize;
   checkRange("pp-chunks", task.chunks, kMaxAxisSize);
   checkRange("dp-shard-size", task.shardSize, kMaxAxisSize, 0);
+  // A search of meshes uses these two only where they apply.
+  if (!task.devices.count && task.chunks > 1 && mesh[Axis::Pipeline] == 1)
+    throw InputError("pp-chunks needs more than one pipeline stage");
   if (const int64_t dp = mesh[Axis::Data];
-      dp > 1 && task.shardSize != 0 && dp % task.shardSize != 0)
+      (dp > 1 || !task.devices.count) && task.shardSize != 0 && dp % task.shardSize != 0)
     throw InputError("dp-shard-size ", task.shardSize, " must divide the ", dp,
                      " data-parallel ranks");
+  if (task.devices.count && *task.devices.count % mesh.ranks() != 0)
+    throw InputError("the axes that are set take ", mesh.ranks(), " ranks, which must divide the ",
+                     *task.devices.count, " devices");
   task.given = {completeMesh(task, mesh), options.zero};
   task.isZeroPinned = options.zero.hasValue();
 }
@@ -101,6 +109,8 @@ Task readTask(mlir::ModuleOp graph, const TrainPipelineOptions &options, const R
   if (options.stopAfterAutodiff)
     throw InputError("stop-after-autodiff leaves no step to plan; use graft-train-pipeline");
   checkRequest(request);
+  if (hasReached(graph, Phase::Differentiated) || hasReached(graph, Phase::Planned))
+    throw InputError("the graph is already compiled; the planner takes the exported one");
   Task task;
   task.job = request.job;
   task.devices = request.devices;

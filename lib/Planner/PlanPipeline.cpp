@@ -104,6 +104,8 @@ private:
     mlir::InFlightDiagnostic remark = emitRemark(nowhere(), "chose " + spellOptions(choice));
     if (!choice.needs.ranks.empty())
       remark << ", for a peak of " << choice.needs.getPeakBytes() << " bytes a rank";
+    if (choice.shortfall)
+      remark << ", which is over the budget";
   }
 
   LogicalResult run(mlir::ModuleOp module) {

@@ -93,37 +93,50 @@ static SmallVector<Phase> listPhases(PhaseSet phases) {
   return list;
 }
 
-/// The passes that `module` shows, with `pass` ahead of the one that led to `first`.
-static std::string describeOrder(ModuleOp module, StringRef pass, Phase first) {
-  SmallVector<StringRef> passes;
-  for (Phase phase : listPhases(~PhaseSet())) {
-    if (phase == first)
-      passes.push_back(pass);
-    if (stringifyPhase(phase) != pass && hasReached(module, phase))
-      passes.push_back(stringifyPhase(phase));
-  }
+static std::string spellOrder(ArrayRef<StringRef> passes) {
   return "--" + llvm::join(passes, " --");
 }
 
-LogicalResult graft::verifyOrder(ModuleOp module, StringRef pass, PhaseSet needs, PhaseSet before) {
+static LogicalResult verifyNotLate(ModuleOp module, StringRef pass, PhaseSet before) {
   if (before != 0)
     before |= ~(std::bit_floor(before) - 1);
-  for (Phase phase : listPhases(before)) {
-    if (!hasReached(module, phase))
-      continue;
-    const StringRef sign = getSign(phase).description;
+  auto isReached = [&](Phase phase) { return hasReached(module, phase); };
+  const SmallVector<Phase> passed = llvm::filter_to_vector(listPhases(before), isReached);
+  if (passed.empty())
+    return success();
+
+  SmallVector<StringRef> order = {pass};
+  for (Phase phase : passed) {
     if (stringifyPhase(phase) == pass)
-      return emitModuleError(module) << pass << " runs once, and the module already has " << sign;
-    return emitModuleError(module) << pass << " must run before " << stringifyPhase(phase)
-                                   << ", but the module already has " << sign
-                                   << "; this order works: " << describeOrder(module, pass, phase);
-  }
-  for (Phase phase : listPhases(needs)) {
-    const bool onlyEvaluates = phase == Phase::Differentiated && !hasFunction(module, kForward);
-    if (!onlyEvaluates && !hasReached(module, phase))
       return emitModuleError(module)
-             << pass << " needs " << getSign(phase).description << "; this order works: --"
-             << stringifyPhase(phase) << " --" << pass;
+             << pass << " runs once, and the module already has " << getSign(phase).description;
+    order.push_back(stringifyPhase(phase));
   }
-  return success();
+  return emitModuleError(module) << pass << " must run before " << order[1]
+                                 << ", but the module already has "
+                                 << getSign(passed.front()).description
+                                 << "; run these in this order: " << spellOrder(order);
+}
+
+static LogicalResult verifyNotEarly(ModuleOp module, StringRef pass, PhaseSet needs) {
+  if (!hasFunction(module, kForward))
+    needs &= ~kPhases<Phase::Differentiated>;
+  auto isMissing = [&](Phase phase) { return !hasReached(module, phase); };
+  const SmallVector<Phase> missing = llvm::filter_to_vector(listPhases(needs), isMissing);
+  if (missing.empty())
+    return success();
+
+  // The missing passes may have to precede some that have run.
+  SmallVector<StringRef> order;
+  for (Phase phase : listPhases(~PhaseSet()))
+    if (llvm::is_contained(missing, phase) || (phase > missing.front() && !isMissing(phase)))
+      order.push_back(stringifyPhase(phase));
+  order.push_back(pass);
+  return emitModuleError(module) << pass << " needs " << getSign(missing.front()).description
+                                 << "; run these in this order: " << spellOrder(order);
+}
+
+LogicalResult graft::verifyOrder(ModuleOp module, StringRef pass, PhaseSet needs, PhaseSet before) {
+  return success(succeeded(verifyNotLate(module, pass, before)) &&
+                 succeeded(verifyNotEarly(module, pass, needs)));
 }

@@ -29,23 +29,6 @@ struct RefusalPass : PassWrapper<RefusalPass, OperationPass<ModuleOp>> {
 
 } // namespace
 
-/// Those that ask for something of the passes after autodiff.
-static SmallVector<StringRef> findLateOptions(const TrainPipelineOptions &options) {
-  SmallVector<StringRef> flags;
-  auto addIfChanged = [&](const auto &...option) {
-    const auto add = [&](const auto &it) {
-      if (it.getValue() != it.getDefault().getValue())
-        flags.push_back(it.ArgStr);
-    };
-    (add(option), ...);
-  };
-  addIfChanged(options.tp, options.pp, options.ppChunks, options.dp, options.zero,
-               options.dpShardSize, options.dualBatch, options.recompute, options.rebuildAllInputs,
-               options.feedForwardTile, options.offloadActivations, options.offloadWeights,
-               options.weightDecay, options.maxGradNorm);
-  return flags;
-}
-
 static void addCleanup(OpPassManager &passes) {
   // Functions have one block, so there is no control flow to simplify.
   GreedyRewriteConfig config;
@@ -81,14 +64,9 @@ static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &opt
   passes.addPass(createPlanMemoryPass(options.forPlanMemoryPass()));
 }
 
-void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &options,
-                        const TrainPipelineHooks &hooks) {
-  if (auto late = findLateOptions(options); options.stopAfterAutodiff && !late.empty()) {
-    passes.addPass(std::make_unique<RefusalPass>(
-        "stop-after-autodiff ends the pipeline before the passes that would use " +
-        llvm::join(late, " and ") + "; leave it out, or run those passes on its result"));
-    return;
-  }
+/// Takes an exported graph to one device's forward and backward pass.
+static void addModelPasses(OpPassManager &passes, const TrainPipelineOptions &options,
+                           const TrainPipelineHooks &hooks) {
   passes.addPass(createRaisePass());
   addCleanup(passes);
   passes.addPass(createReportPrimitivesPass());
@@ -124,8 +102,11 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
   if (options.train)
     passes.addPass(createAutodiffPass());
   addHook(passes, hooks.afterAutodiff);
-  if (options.stopAfterAutodiff)
-    return;
+}
+
+/// Takes those to a planned step.
+static void addStepPasses(OpPassManager &passes, const TrainPipelineOptions &options,
+                          const TrainPipelineHooks &hooks) {
   if (options.tp != 1) {
     passes.addPass(createPartitionPass(options.forPartitionPass()));
     passes.addPass(createSplitAdaptersPass());
@@ -150,6 +131,42 @@ void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &optio
     passes.addPass(createAdamWPass(options.forAdamWPass()));
 
   addRankPasses(passes, options, hooks);
+}
+
+/// Each of Graft's passes after autodiff, with its options.
+static SmallVector<std::string> spellStepPasses(const TrainPipelineOptions &options) {
+  OpPassManager passes;
+  addStepPasses(passes, options, {});
+  SmallVector<std::string> texts;
+  for (Pass &pass : passes.getPasses()) {
+    if (!pass.getArgument().starts_with("graft-"))
+      continue;
+    llvm::raw_string_ostream text(texts.emplace_back());
+    pass.printAsTextualPipeline(text);
+  }
+  return texts;
+}
+
+/// Refuses the options that would have no effect.
+static void addStop(OpPassManager &passes, const TrainPipelineOptions &options) {
+  const SmallVector<std::string> usual = spellStepPasses(TrainPipelineOptions());
+  SmallVector<std::string> wanted;
+  for (const std::string &pass : spellStepPasses(options))
+    if (!llvm::is_contained(usual, pass))
+      wanted.push_back(pass.substr(0, pass.find('{')));
+  if (!wanted.empty())
+    passes.addPass(std::make_unique<RefusalPass>(
+        "stop-after-autodiff ends the pipeline before the passes that its other options ask for: " +
+        llvm::join(wanted, ", ") + "; leave those options out, or run the passes on its result"));
+}
+
+void buildTrainPipeline(OpPassManager &passes, const TrainPipelineOptions &options,
+                        const TrainPipelineHooks &hooks) {
+  addModelPasses(passes, options, hooks);
+  if (options.stopAfterAutodiff)
+    addStop(passes, options);
+  else
+    addStepPasses(passes, options, hooks);
 }
 
 void registerPasses() {

@@ -20,6 +20,7 @@ _SCRIPTS = {
     "soak": "benchmarks/randomized_soak.py",
 }
 _NAMED_BENCHMARKS = {
+    "against": "benchmarks/against_checkout.py",
     "answers-end": "benchmarks/answers_end.py",
     "budgets": "benchmarks/budgets.py",
     "checkpoint": "benchmarks/checkpoint_speed.py",

@@ -362,7 +362,7 @@ TEST_F(Attention, TakesScoresFarOutsideTheRangeOfExp) {
 }
 
 TEST_F(Attention, TakesAHugeScoreThatScalingRounds) {
-  // A GPU's exponent is a fused matmul, which such a score takes out of range.
+  // A GPU's exponent is a fused product, which such a score takes out of range.
   if (!subject().isCpu)
     return;
   setRows({200});

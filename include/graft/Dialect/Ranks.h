@@ -26,7 +26,7 @@ void setIndexAlong(Axis axis, mlir::ModuleOp rank, int64_t index);
 /// Whether shapes are still those of whole tensors that the tensor-parallel ranks share.
 bool needsLocalizing(mlir::ModuleOp module);
 
-/// A function's name in one of its stage's virtualStages: `forward`, `forward.1`, ...
+/// A function's name in one of its rank's virtual stages: `forward`, `forward.1`, ...
 std::string getVirtualStageName(llvm::StringRef function, int64_t chunk);
 
 struct VirtualStageName {

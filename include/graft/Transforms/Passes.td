@@ -475,7 +475,7 @@ def TileFeedForwardPass : Graft_Pass<"graft-tile-feed-forward", before=[Tiled]> 
 }
 
 def FuseAccumulationPass : Graft_Pass<"graft-fuse-accumulation",
-    needs=[Updating], before=[Planned]> {
+    needs=[Differentiated, Updating], before=[Planned]> {
   let summary = "Lets matmuls add weights' gradients straight to their states";
   let details = [{
     A `weight_grad` that is only accumulated becomes an `accumulate_weight_grad`. That saves a buffer

@@ -150,7 +150,7 @@ static LogicalResult verifyPort(FuncOp sender, Type sent, FuncOp receiver, Type 
 
 static Type firstOf(ArrayRef<Type> types) { return types.empty() ? nullptr : types.front(); }
 
-/// Checks the ports between `virtual stage` and the one after it, in the pipeline through that
+/// Checks the ports between `virtualStage` and the one after it, in the pipeline through that
 /// position.
 static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, MeshPosition pipeline,
                                int64_t virtualStage) {

@@ -2,7 +2,7 @@
 // and those in VectorPairs/ for AVX-512's bf16 instructions. Pairs/ has what they share.
 //
 // Both multiply pairs: two bf16 values in one 32-bit word, which these loops move as a float.
-// A step of a matmul's depth adds the matmuls of both halves, in fp32. Subnormals count as zeros.
+// A step of a matmul's depth adds the products of both halves, in fp32. Subnormals count as zeros.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_PAIRLOOPS_H
 #define GRAFT_LIB_RUNTIME_CPU_PAIRLOOPS_H

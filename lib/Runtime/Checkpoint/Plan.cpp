@@ -102,8 +102,8 @@ private:
   }
   void addCell(const std::string &tensor, std::string_view role, const Rectangle &cell,
                std::vector<const Holding *> holders);
-  void addVirtualStage(const std::string &tensor, std::string_view role, const Rectangle &rectangle,
-                       const Holding &holding);
+  void addPiece(const std::string &tensor, std::string_view role, const Rectangle &rectangle,
+                const Holding &holding);
 
   Mesh mesh;
   bool isParallel;
@@ -145,11 +145,11 @@ void Planner::addCell(const std::string &tensor, std::string_view role, const Re
       std::clamp<int64_t>(cell.elements() / kMinShareElements, 1, std::ssize(holders));
   const int64_t rows = ceilDiv(cell.sizes.front(), shares);
   for (int64_t share = 0; share * rows < cell.sizes.front(); ++share)
-    addVirtualStage(tensor, role, cell.rows(share * rows, rows), *holders[share]);
+    addPiece(tensor, role, cell.rows(share * rows, rows), *holders[share]);
 }
 
-void Planner::addVirtualStage(const std::string &tensor, std::string_view role,
-                              const Rectangle &rectangle, const Holding &holding) {
+void Planner::addPiece(const std::string &tensor, std::string_view role, const Rectangle &rectangle,
+                       const Holding &holding) {
   const int64_t writer = getWriter(holding);
   loads[writer] += rectangle.elements();
   // A file can hold one rectangle of each tensor.

@@ -81,7 +81,7 @@ private:
     return program.typeOf(function->second.ports.at(port));
   }
 
-  /// The cut before `virtual stage`.
+  /// The cut before `virtualStage`.
   void checkCut(int64_t virtualStage, int64_t pipeline, FunctionKind kind, Port before,
                 Port after) const {
     const std::optional<TensorType> lhs = portType(virtualStage - 1, pipeline, kind, before);

@@ -206,7 +206,7 @@ LogicalResult LoraPass::addAdapters(ModuleOp module) {
       if (isa<LinearCrossEntropyOp>(op))
         return emitError(op.getLoc())
                << "'" << getModulePath(&op) << "' is already fused into the "
-               << "loss; this order works: --graft-lora --graft-fuse-linear-cross-entropy";
+               << "loss; run these in this order: --graft-lora --graft-fuse-linear-cross-entropy";
       if (!isa<LinearOp, EmbeddingOp>(op))
         return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is a " << op.getName()
                                       << ", and only linears and embeddings take adapters";

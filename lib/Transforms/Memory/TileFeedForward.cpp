@@ -242,6 +242,10 @@ struct TileFeedForwardPass : graft::impl::TileFeedForwardPassBase<TileFeedForwar
     // One rank at a time, since MLIR's remarks cannot be emitted from several threads.
     for (FuncOp function : llvm::make_filter_range(functions, runsForEachMicroBatch))
       tileFunction(function, tokens, mayReorderCollectives, report);
+    if (!hasReached(module, Phase::Tiled))
+      remarkIdle(getArgument(), module,
+                 "each block's values are saved, or pass an op that needs all tokens",
+                 "graft-recompute");
     return success();
   }
 };

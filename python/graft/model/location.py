@@ -29,6 +29,8 @@ def model_folder(options: Options, *, weights: bool = True, tokenizer: bool = Tr
     """The folder of `--model`, with its `weights` as safetensors."""
     if options.model.endswith(".pt2") and not Path(options.model).is_dir():
         return from_saved_program(Path(options.model).expanduser(), weights=weights)
+    if options.model.endswith(".mlirbc") and Path(options.model).is_file():
+        raise InputError(f"{options.model} is bytecode; graft-opt prints it as an .mlir file")
     if options.model.endswith(".mlir") and not Path(options.model).is_dir():
         if weights:
             raise InputError(

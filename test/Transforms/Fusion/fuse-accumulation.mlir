@@ -1,7 +1,7 @@
 // RUN: graft-opt %s --split-input-file --graft-fuse-accumulation --verify-diagnostics | FileCheck %s
 // RUN: echo 'module {}' | not graft-opt --graft-fuse-accumulation 2>&1 | FileCheck %s --check-prefix=EARLY
 
-// EARLY: graft-fuse-accumulation needs @update; this order works: --graft-adamw
+// EARLY: graft-fuse-accumulation needs {{.*}}; run these in this order: {{.*}}--graft-adamw
 
 !x = tensor<?x8xbf16>
 !x_tile = tensor<?x8xbf16, #graft.extent<tokens tile 32>>

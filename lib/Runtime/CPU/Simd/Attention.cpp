@@ -62,7 +62,7 @@ template <typename Body> [[gnu::flatten]] void forEachQueries(const ScoreTile &t
 }
 
 /// Caps and scales the scores, and returns the scale that they still lack. That is a power of two:
-/// any other matmul would differ between the loops that round it and those that fuse it.
+/// any other product would differ between the loops that round it and those that fuse it.
 float adjustScores(const ScoreTile &tile) {
   const auto change = [&](auto function) {
     for (int64_t key = 0; key < tile.keys; ++key)

@@ -37,7 +37,7 @@ auto highHalves(Bits first, Bits second, std::integer_sequence<int, Lanes...>) {
 
 Floats fromHalf(Bits bits) {
   Bits unsignedBits = bits & 0x7fff;
-  // The matmul moves the exponent's bias from 15 to 127, and normalizes subnormals.
+  // The product moves the exponent's bias from 15 to 127, and normalizes subnormals.
   Bits widened = bitsOf(fromBits(unsignedBits << 13) * 0x1p112F);
   widened = unsignedBits >= kHalfInfinity ? widened | kFloatInfinity : widened;
   return fromBits(widened | ((bits & 0x8000) << 16));

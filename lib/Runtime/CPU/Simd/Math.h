@@ -28,7 +28,7 @@ public:
 
   /// x - n * ln 2, without a rounding that grows with x.
   Floats restOf(Floats x) const {
-    // So short that its matmul with n is exact.
+    // So short that its product with n is exact.
     constexpr float kLn2High = 0x1.62ep-1F;
     constexpr auto kLn2Low = static_cast<float>(std::numbers::ln2 - kLn2High);
     return x - count() * kLn2High - count() * kLn2Low;
