@@ -20,6 +20,9 @@ from graft.support.processes import find_tool
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
 # The tests mean the CPU by `--device auto`, also on a machine with a GPU.
 os.environ["CUDA_VISIBLE_DEVICES"] = ""
+# Each rank would spend longer on looking for network cards and GPUs than on a tiny run.
+os.environ.setdefault("HWLOC_COMPONENTS", "-opencl,-gl,-pci,-linuxio,-x86")
+os.environ.setdefault("HWLOC_PLUGINS_PATH", os.devnull)
 
 IS_PARALLEL = "PYTEST_XDIST_WORKER" in os.environ
 

@@ -41,7 +41,8 @@ def _install_if_changed() -> None:
     install = ("pip", "install", "--python", PYTHON, "--constraints", CONSTRAINTS)
     # uv leaves bytecode to the first import. Where Python may not write it, PyTorch would be
     # compiled again by every process.
-    run(uv, *install, "--compile-bytecode", "--editable", ".[dev]")
+    bytecode = ["--compile-bytecode"] if sys.dont_write_bytecode else []
+    run(uv, *install, *bytecode, "--editable", ".[dev]")
     stamp.write_text(digest)
 
 

@@ -11,6 +11,7 @@ import itertools
 import json
 import re
 import shlex
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,6 +23,7 @@ from devtool.shell import CACHE, ROOT, attempt, output_of, parallel_jobs, say
 
 _TIDY = "clang-tidy-22"
 _CLANG = "clang++-22"
+_SCAN = "clang-scan-deps-22"
 # The build's compiler may be GCC.
 _EXTRA_FLAG = "-Wno-unknown-warning-option"
 _CONFIG = ROOT / ".clang-tidy"
@@ -66,7 +68,7 @@ def check(files: Sequence[Path], build: Path) -> bool:
     units.sort(key=lambda unit: -sum(part.stat().st_size for part in unit.parts))
 
     with ThreadPoolExecutor(parallel_jobs()) as pool, tempfile.TemporaryDirectory() as scratch:
-        inputs = dict(zip(units, pool.map(_inputs_of, units), strict=True))
+        inputs = _find_inputs(units, Path(scratch))
         marks = {
             unit: _CLEAN_UNITS / _fingerprint(unit, paths, build)
             for unit, paths in inputs.items()
@@ -125,11 +127,27 @@ def _precompile(units: Sequence[_Unit], scratch: Path) -> dict[_Unit, Path]:
     return headers
 
 
-def _inputs_of(unit: _Unit) -> list[Path]:
+def _find_inputs(units: Sequence[_Unit], scratch: Path) -> dict[_Unit, list[Path]]:
     """Every file that the preprocessor reads. Its output would lack comments and macro uses."""
-    rule = output_of(_CLANG, *unit.flags, "-M", unit.source, cwd=unit.folder)
-    _target, *names = re.findall(r"(?:\\.|[^\s\\])+", rule)
-    return [_resolve(unit.folder, name.replace("\\ ", " ")) for name in names]
+    # The scanner finds the built-in headers from the path of the compiler.
+    compiler = shutil.which(_CLANG)
+    commands = [
+        {
+            "directory": str(unit.folder),
+            "file": str(unit.source),
+            "arguments": [compiler, *unit.flags, "-c", str(unit.source), "-o", str(index)],
+        }
+        for index, unit in enumerate(units)
+    ]
+    database = scratch / "commands.json"
+    database.write_text(json.dumps(commands))
+    rules = output_of(_SCAN, f"--compilation-database={database}", "-j", str(parallel_jobs()))
+    inputs = {}
+    for rule in rules.replace("\\\n", " ").splitlines():
+        target, *names = re.findall(r"(?:\\.|[^\s\\])+", rule)
+        unit = units[int(target.removesuffix(":"))]
+        inputs[unit] = [_resolve(unit.folder, name.replace("\\ ", " ")) for name in names]
+    return {unit: inputs[unit] for unit in units}
 
 
 def _fingerprint(unit: _Unit, inputs: Sequence[Path], build: Path) -> str:
