@@ -244,7 +244,8 @@ class Graph:
         if kind == "weighted":
             positions = torch.cat([torch.arange(len(row.input_ids)) for row in self._rows])
             places = self._emit("cast %positions", ["tensor<?xi32>"], positions.float())
-            weights = self._apply("unary cos", torch.cos, places)
+            # With both signs, the sum could cancel to little but its rounding errors.
+            weights = self._apply("unary sqrt", torch.sqrt, places)
             # Ahead of the head, as a column of the data would be.
             self._lines[:0] = [self._lines.pop(-2), self._lines.pop()]
         terms = self._emit(loss, [logits, "tensor<?xi32>"], losses)
