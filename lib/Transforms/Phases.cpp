@@ -10,80 +10,104 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-template <typename OpT> static bool declares(ModuleOp module, function_ref<bool(OpT)> isWanted) {
-  return llvm::any_of(getRankModules(module),
-                      [&](ModuleOp rank) { return llvm::any_of(rank.getOps<OpT>(), isWanted); });
-}
-
-static bool hasFunction(ModuleOp module, StringRef name) {
-  return declares<FuncOp>(module, [&](FuncOp function) { return function.getName() == name; });
-}
-
-static bool hasState(ModuleOp module, Role role) {
-  return declares<StateOp>(module, [&](StateOp state) { return state.getRole() == role; });
-}
-
-template <typename... Ops> static bool hasOp(ModuleOp module) {
-  return declares<FuncOp>(module, [](FuncOp function) {
-    return llvm::any_of(function.getOps(), [](Operation &op) { return isa<Ops...>(op); });
-  });
-}
-
-namespace {
-
-/// How a phase shows in a module.
-struct Sign {
-  StringRef description;
-  bool (*isIn)(ModuleOp);
-};
-
-} // namespace
-
-static Sign getSign(Phase phase) {
+static StringRef describe(Phase phase) {
   switch (phase) {
   case Phase::Adapted:
-    return {"adapters", [](ModuleOp it) {
-              return declares<ParameterOp>(
-                  it, [](ParameterOp parameter) { return parameter.getInitBound().has_value(); });
-            }};
+    return "adapters";
   case Phase::LossFused:
-    return {"a fused loss", hasOp<LinearCrossEntropyOp>};
+    return "a fused loss";
   case Phase::Evaluating:
-    return {"@evaluate", [](ModuleOp it) { return hasFunction(it, kEvaluate); }};
+    return "@evaluate";
   case Phase::Differentiated:
-    return {"gradients",
-            [](ModuleOp it) { return hasState(it, Role::Gradient) || hasFunction(it, kBackward); }};
+    return "gradients";
   case Phase::Partitioned:
-    return {"tensor-parallel ranks", [](ModuleOp it) { return getMesh(it)[Axis::Tensor] > 1; }};
+    return "tensor-parallel ranks";
   case Phase::Staged:
-    return {"pipeline stages", [](ModuleOp it) { return getMesh(it)[Axis::Pipeline] > 1; }};
+    return "pipeline stages";
   case Phase::Localized:
-    return {"a module for each tensor-parallel rank",
-            [](ModuleOp it) { return getMesh(it)[Axis::Tensor] > 1 && !needsLocalizing(it); }};
+    return "a module for each tensor-parallel rank";
   case Phase::CastsHoisted:
-    return {"compute copies", [](ModuleOp it) { return hasState(it, Role::ComputeCopy); }};
+    return "compute copies";
   case Phase::DataParallel:
-    return {"data-parallel ranks", [](ModuleOp it) { return getMesh(it)[Axis::Data] > 1; }};
+    return "data-parallel ranks";
   case Phase::Updating:
-    return {"@update", [](ModuleOp it) { return hasFunction(it, kUpdate); }};
+    return "@update";
   case Phase::MatmulsFused:
-    return {"fused matmuls", hasOp<JointMatmulOp>};
+    return "fused matmuls";
   case Phase::Tiled:
-    return {"tiles", hasOp<ForTilesOp>};
+    return "tiles";
   case Phase::AccumulationFused:
-    return {"fused accumulations", hasOp<AccumulateWeightGradOp>};
+    return "fused accumulations";
   case Phase::Offloaded:
-    return {"offloaded values", hasOp<FetchOp>};
+    return "offloaded values";
   case Phase::Planned:
-    return {"a memory plan", [](ModuleOp it) {
-              return getRankModules(it).front()->hasAttr(
-                  GraftDialect::TokenCapacityAttrHelper::getNameStr());
-            }};
+    return "a memory plan";
   }
   llvm_unreachable("not a phase");
 }
 
-bool graft::hasReached(ModuleOp module, Phase phase) { return getSign(phase).isIn(module); }
+static PhaseSet setOf(Phase phase, bool isMember = true) {
+  return PhaseSet{isMember} << static_cast<uint32_t>(phase);
+}
+
+/// These take a look at every op, which the others spare.
+static constexpr PhaseSet kShownByOps = kPhases<Phase::LossFused, Phase::MatmulsFused, Phase::Tiled,
+                                                Phase::AccumulationFused, Phase::Offloaded>;
+
+static PhaseSet findPhasesOfOps(FuncOp function) {
+  const std::array signs = {
+      std::pair(TypeID::get<LinearCrossEntropyOp>(), Phase::LossFused),
+      std::pair(TypeID::get<JointMatmulOp>(), Phase::MatmulsFused),
+      std::pair(TypeID::get<ForTilesOp>(), Phase::Tiled),
+      std::pair(TypeID::get<AccumulateWeightGradOp>(), Phase::AccumulationFused),
+      std::pair(TypeID::get<FetchOp>(), Phase::Offloaded)};
+  PhaseSet phases = 0;
+  for (Block &block : function)
+    for (Operation &op : block)
+      for (auto [id, phase] : signs)
+        phases |= setOf(phase, op.getName().getTypeID() == id);
+  return phases;
+}
+
+static PhaseSet findPhasesOfDeclaration(Operation &op, bool looksAtOps) {
+  if (auto parameter = dyn_cast<ParameterOp>(op))
+    return setOf(Phase::Adapted, parameter.getInitBoundAttr() != nullptr);
+  if (auto state = dyn_cast<StateOp>(op))
+    return setOf(Phase::Differentiated, state.getRole() == Role::Gradient) |
+           setOf(Phase::CastsHoisted, state.getRole() == Role::ComputeCopy);
+  auto function = dyn_cast<FuncOp>(op);
+  if (!function)
+    return 0;
+  return setOf(Phase::Evaluating, function.getName() == kEvaluate) |
+         setOf(Phase::Differentiated, function.getName() == kBackward) |
+         setOf(Phase::Updating, function.getName() == kUpdate) |
+         (looksAtOps ? findPhasesOfOps(function) : 0);
+}
+
+/// Those of `wanted` that `module` has reached.
+static PhaseSet findPhases(ModuleOp module, PhaseSet wanted) {
+  if (wanted == 0)
+    return 0;
+  const Mesh mesh = getMesh(module);
+  const SmallVector<ModuleOp> ranks = getRankModules(module);
+  PhaseSet phases =
+      setOf(Phase::Partitioned, mesh[Axis::Tensor] > 1) |
+      setOf(Phase::Staged, mesh[Axis::Pipeline] > 1) |
+      setOf(Phase::Localized, mesh[Axis::Tensor] > 1 && !needsLocalizing(module)) |
+      setOf(Phase::DataParallel, mesh[Axis::Data] > 1) |
+      setOf(Phase::Planned,
+            ranks.front()->hasAttr(GraftDialect::TokenCapacityAttrHelper::getNameStr()));
+  // The passes treat a stage's tensor-parallel ranks alike.
+  for (ModuleOp rank : ranks)
+    if (getPosition(rank)[Axis::Tensor] == 0)
+      for (Operation &op : *rank.getBody())
+        phases |= findPhasesOfDeclaration(op, (wanted & kShownByOps) != 0);
+  return phases & wanted;
+}
+
+bool graft::hasReached(ModuleOp module, Phase phase) {
+  return findPhases(module, setOf(phase)) != 0;
+}
 
 static SmallVector<Phase> listPhases(PhaseSet phases) {
   SmallVector<Phase> list;
@@ -97,46 +121,39 @@ static std::string spellOrder(ArrayRef<StringRef> passes) {
   return "--" + llvm::join(passes, " --");
 }
 
-static LogicalResult verifyNotLate(ModuleOp module, StringRef pass, PhaseSet before) {
-  if (before != 0)
-    before |= ~(std::bit_floor(before) - 1);
-  auto isReached = [&](Phase phase) { return hasReached(module, phase); };
-  const SmallVector<Phase> passed = llvm::filter_to_vector(listPhases(before), isReached);
-  if (passed.empty())
-    return success();
-
+static LogicalResult refuseAsLate(ModuleOp module, StringRef pass, ArrayRef<Phase> passed) {
   SmallVector<StringRef> order = {pass};
   for (Phase phase : passed) {
     if (stringifyPhase(phase) == pass)
       return emitModuleError(module)
-             << pass << " runs once, and the module already has " << getSign(phase).description;
+             << pass << " runs once, and the module already has " << describe(phase);
     order.push_back(stringifyPhase(phase));
   }
   return emitModuleError(module) << pass << " must run before " << order[1]
-                                 << ", but the module already has "
-                                 << getSign(passed.front()).description
+                                 << ", but the module already has " << describe(passed.front())
                                  << "; run these in this order: " << spellOrder(order);
 }
 
-static LogicalResult verifyNotEarly(ModuleOp module, StringRef pass, PhaseSet needs) {
-  if (!hasFunction(module, kForward))
-    needs &= ~kPhases<Phase::Differentiated>;
-  auto isMissing = [&](Phase phase) { return !hasReached(module, phase); };
-  const SmallVector<Phase> missing = llvm::filter_to_vector(listPhases(needs), isMissing);
-  if (missing.empty())
-    return success();
-
+static LogicalResult refuseAsEarly(ModuleOp module, StringRef pass, PhaseSet missing) {
   // The missing passes may have to precede some that have run.
+  const Phase first = listPhases(missing).front();
+  const PhaseSet later = findPhases(module, ~(setOf(first) - 1));
   SmallVector<StringRef> order;
-  for (Phase phase : listPhases(~PhaseSet()))
-    if (llvm::is_contained(missing, phase) || (phase > missing.front() && !isMissing(phase)))
-      order.push_back(stringifyPhase(phase));
+  for (Phase phase : listPhases(missing | later))
+    order.push_back(stringifyPhase(phase));
   order.push_back(pass);
-  return emitModuleError(module) << pass << " needs " << getSign(missing.front()).description
+  return emitModuleError(module) << pass << " needs " << describe(first)
                                  << "; run these in this order: " << spellOrder(order);
 }
 
 LogicalResult graft::verifyOrder(ModuleOp module, StringRef pass, PhaseSet needs, PhaseSet before) {
-  return success(succeeded(verifyNotLate(module, pass, before)) &&
-                 succeeded(verifyNotEarly(module, pass, needs)));
+  if (before != 0)
+    before |= ~(std::bit_floor(before) - 1);
+  const PhaseSet reached = findPhases(module, needs | before);
+  if ((reached & before) != 0)
+    return refuseAsLate(module, pass, listPhases(reached & before));
+  PhaseSet missing = needs & ~reached;
+  if (missing != 0 && !getRankModules(module).front().lookupSymbol(kForward))
+    missing &= ~kPhases<Phase::Differentiated>;
+  return missing == 0 ? success() : refuseAsEarly(module, pass, missing);
 }

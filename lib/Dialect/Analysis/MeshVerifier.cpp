@@ -6,6 +6,7 @@
 #include "graft/Dialect/Sharding.h"
 #include "graft/Support/PipelineSchedule.h"
 
+#include "llvm/ADT/MapVector.h"
 #include "llvm/ADT/SetVector.h"
 
 using namespace mlir;
@@ -17,11 +18,17 @@ static constexpr int64_t kSimulatedRounds = 4;
 
 namespace {
 
+/// A function's ops that involve other modules, the first one last.
+using Queue = SmallVector<Operation *>;
+using QueuesByFunction = llvm::MapVector<StringRef, Queue>;
+
 /// Plays one function on all ranks. Each issues its collectives in order, and goes past one only
 /// when all of its group have reached it. Data-parallel ranks share a module, so theirs match.
 class CollectiveSimulation {
 public:
-  CollectiveSimulation(ArrayRef<ModuleOp> ranks, StringRef function);
+  CollectiveSimulation(ArrayRef<ModuleOp> ranks, SmallVector<Queue> queues)
+      : ranks(ranks), positions(llvm::map_to_vector(ranks, getPosition)),
+        queues(std::move(queues)) {}
 
   LogicalResult run();
 
@@ -34,8 +41,8 @@ private:
 
   ArrayRef<ModuleOp> ranks;
   SmallVector<MeshPosition> positions;
-  /// For each module, the collectives still to come, the next one last.
-  SmallVector<SmallVector<Operation *>> queues;
+  /// For each module, the collectives still to come.
+  SmallVector<Queue> queues;
 };
 
 } // namespace
@@ -50,17 +57,6 @@ static FuncOp findFunction(ModuleOp rank, StringRef name) {
 
 static bool areMatching(Operation *lhs, Operation *rhs) {
   return lhs->getName() == rhs->getName() && cast<CommunicatingOpInterface>(lhs).matchesPeer(rhs);
-}
-
-CollectiveSimulation::CollectiveSimulation(ArrayRef<ModuleOp> ranks, StringRef function)
-    : ranks(ranks), positions(llvm::map_to_vector(ranks, getPosition)) {
-  for (ModuleOp rank : ranks) {
-    SmallVector<Operation *> &queue = queues.emplace_back();
-    if (FuncOp body = findFunction(rank, function))
-      for (Operation &op : llvm::reverse(body.front()))
-        if (involvesOtherModules(&op))
-          queue.push_back(&op);
-  }
 }
 
 SmallVector<int64_t> CollectiveSimulation::getGroup(Operation *op, int64_t rank) const {
@@ -117,23 +113,45 @@ LogicalResult CollectiveSimulation::run() {
   return success();
 }
 
-static LogicalResult verifyCollectives(const Mesh &mesh, ArrayRef<ModuleOp> ranks) {
-  SetVector<StringRef> names;
-  for (ModuleOp rank : ranks) {
-    for (FuncOp function : rank.getOps<FuncOp>()) {
-      if (failed(verifyStraightLine(function)))
-        return failure();
-      names.insert(function.getName());
+static LogicalResult collectQueues(ModuleOp rank, const Mesh &mesh, QueuesByFunction &queues) {
+  for (FuncOp function : rank.getOps<FuncOp>()) {
+    if (failed(verifyStraightLine(function)))
+      return failure();
+    if (mesh.countPrograms() == 1)
+      continue;
+    Queue &queue = queues[function.getName()];
+    for (Operation &op : function.front()) {
+      if (!involvesOtherModules(&op))
+        continue;
       // Stages work on different micro-batches at any time.
-      for (StartOp start : function.getOps<StartOp>())
-        if (mesh[Axis::Pipeline] > 1 && runsForEachMicroBatch(function) &&
-            includes(start.getAxis(), Axis::Pipeline))
-          return start.emitOpError() << "spans stages, which @" << function.getName()
-                                     << " can reach only through its ports";
+      if (auto start = dyn_cast<StartOp>(op); start && mesh[Axis::Pipeline] > 1 &&
+                                              includes(start.getAxis(), Axis::Pipeline) &&
+                                              runsForEachMicroBatch(function))
+        return start.emitOpError() << "spans stages, which @" << function.getName()
+                                   << " can reach only through its ports";
+      queue.push_back(&op);
     }
+    std::ranges::reverse(queue);
   }
-  return success(llvm::all_of(
-      names, [&](StringRef name) { return succeeded(CollectiveSimulation(ranks, name).run()); }));
+  return success();
+}
+
+static LogicalResult verifyCollectives(const Mesh &mesh, ArrayRef<ModuleOp> ranks) {
+  MLIRContext *context = ModuleOp(ranks.front()).getContext();
+  std::vector<QueuesByFunction> ofRanks(ranks.size());
+  if (failed(forEachInParallel(context, ranks.size(), [&](size_t index) {
+        return collectQueues(ranks[index], mesh, ofRanks[index]);
+      })))
+    return failure();
+  SetVector<StringRef> names;
+  for (const QueuesByFunction &queues : ofRanks)
+    names.insert_range(llvm::make_first_range(queues));
+  return forEachInParallel(context, names.size(), [&](size_t index) {
+    SmallVector<Queue> queues;
+    for (const QueuesByFunction &ofRank : ofRanks)
+      queues.push_back(ofRank.lookup(names[index]));
+    return CollectiveSimulation(ranks, std::move(queues)).run();
+  });
 }
 
 /// A null type is an absent port.

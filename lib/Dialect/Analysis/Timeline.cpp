@@ -15,7 +15,11 @@ bool graft::runsForEachMicroBatch(FuncOp function) {
 LogicalResult graft::verifyStraightLine(FuncOp function) {
   if (!function.getBody().hasOneBlock() || !isa<func::ReturnOp>(function.front().back()))
     return function.emitError() << "@" << function.getName() << " must have one block that returns";
+  // What is asked of an op depends only on its name.
+  llvm::SmallDenseSet<OperationName, 64> checked;
   for (Operation &op : function.front().without_terminator()) {
+    if (!checked.insert(op.getName()).second)
+      continue;
     if (!isa_and_present<GraftDialect>(op.getDialect()))
       return op.emitOpError() << "is not supported in @" << function.getName()
                               << ", where only graft ops are";

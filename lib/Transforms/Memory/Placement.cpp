@@ -104,7 +104,7 @@ static void promote(ArrayRef<Allocation> allocations, const Packing &packing, in
   }
 }
 
-int64_t graft::assignOffsets(MutableArrayRef<Allocation> allocations) {
+static int64_t searchOffsets(MutableArrayRef<Allocation> allocations) {
   int64_t bound = measureLargestLiveSum(allocations);
   if (bound > kMaxArenaBytes || allocations.empty())
     return bound;
@@ -124,4 +124,21 @@ int64_t graft::assignOffsets(MutableArrayRef<Allocation> allocations) {
   for (auto [allocation, offset] : llvm::zip(allocations, best.offsets))
     allocation.offsetBytes = offset;
   return best.arenaBytes;
+}
+
+int64_t Placer::assignOffsets(MutableArrayRef<Allocation> allocations) {
+  std::vector<int64_t> problem;
+  for (const Allocation &it : allocations)
+    problem.insert(problem.end(), {it.bytes, it.lifetime.first, it.lifetime.last});
+  std::unique_lock lock(mutex);
+  Solution &solution = solutions[std::move(problem)];
+  lock.unlock();
+
+  std::call_once(solution.isFound, [&] {
+    solution.allocations.assign(allocations.begin(), allocations.end());
+    solution.arenaBytes = searchOffsets(solution.allocations);
+  });
+  for (auto [allocation, solved] : llvm::zip(allocations, solution.allocations))
+    allocation.offsetBytes = solved.offsetBytes;
+  return solution.arenaBytes;
 }

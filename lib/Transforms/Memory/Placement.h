@@ -5,6 +5,9 @@
 
 #include "graft/Dialect/MemoryPlan.h"
 
+#include <map>
+#include <mutex>
+
 namespace graft {
 
 /// No machine has this much, and sums up to it cannot overflow.
@@ -18,8 +21,24 @@ struct Allocation {
   int64_t offsetBytes = 0;
 };
 
-/// Returns the arena's size, or some size above `kMaxArenaBytes`.
-int64_t assignOffsets(llvm::MutableArrayRef<Allocation> allocations);
+/// Tensor-parallel ranks mostly pose the same problem, which this solves once. Threads may share
+/// it.
+class Placer {
+public:
+  /// Returns the arena's size, or some size above `kMaxArenaBytes`.
+  int64_t assignOffsets(llvm::MutableArrayRef<Allocation> allocations);
+
+private:
+  struct Solution {
+    std::once_flag isFound;
+    std::vector<Allocation> allocations;
+    int64_t arenaBytes = 0;
+  };
+
+  std::mutex mutex;
+  /// By each allocation's size and lifetime.
+  std::map<std::vector<int64_t>, Solution> solutions;
+};
 
 } // namespace graft
 

@@ -92,10 +92,11 @@ static DenseMap<Value, int64_t> stackWeights(const Timeline &timeline,
   return offsets;
 }
 
-static int64_t planActivations(const Timeline &timeline, int64_t tokenCapacity, bool isOffloaded) {
+static int64_t planActivations(const Timeline &timeline, int64_t tokenCapacity, bool isOffloaded,
+                               Placer &placer) {
   SmallVector<Allocation> allocations = mergeInPlace(timeline, tokenCapacity, isOffloaded);
   DenseMap<Value, int64_t> offsetsInStack = stackWeights(timeline, allocations);
-  int64_t arenaBytes = assignOffsets(allocations);
+  int64_t arenaBytes = placer.assignOffsets(allocations);
   for (const Allocation &allocation : allocations)
     for (Value owner : allocation.owners)
       setActivationOffset(owner, allocation.offsetBytes + offsetsInStack.lookup(owner));
@@ -121,7 +122,7 @@ static void planState(ModuleOp module, PlanSizes &sizes) {
   });
 }
 
-static LogicalResult planRank(ModuleOp module, int64_t tokenCapacity) {
+static LogicalResult planRank(ModuleOp module, int64_t tokenCapacity, Placer &placer) {
   std::optional<std::vector<Timeline>> timelines = Timeline::collect(module);
   if (!timelines)
     return failure();
@@ -130,7 +131,7 @@ static LogicalResult planRank(ModuleOp module, int64_t tokenCapacity) {
   for (const Timeline &timeline : *timelines)
     for (bool isOffloaded : {false, true}) {
       int64_t &bytes = isOffloaded ? sizes.offloadedActivationBytes : sizes.activationBytes;
-      bytes = std::max(bytes, planActivations(timeline, tokenCapacity, isOffloaded));
+      bytes = std::max(bytes, planActivations(timeline, tokenCapacity, isOffloaded, placer));
     }
   if (std::max(sizes.activationBytes, sizes.offloadedActivationBytes) > kMaxArenaBytes)
     return emitModuleError(module) << "the activations need more than 2^60 bytes";
@@ -150,7 +151,9 @@ struct PlanMemoryPass : graft::impl::PlanMemoryPassBase<PlanMemoryPass> {
                                      << ", not " << tokenCapacity.getValue();
     // Each tensor-parallel rank has room for an equal share.
     int64_t capacity = roundUp(tokenCapacity, getMesh(module)[Axis::Tensor]);
-    if (failed(forEachRank(module, [&](ModuleOp rank) { return planRank(rank, capacity); })))
+    Placer placer;
+    if (failed(
+            forEachRank(module, [&](ModuleOp rank) { return planRank(rank, capacity, placer); })))
       return failure();
     return verifyRanks(module);
   }

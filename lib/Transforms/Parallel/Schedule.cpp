@@ -122,20 +122,21 @@ struct SchedulePass : graft::impl::SchedulePassBase<SchedulePass> {
   using Base::Base;
 
   LogicalResult run(ModuleOp module) override {
-    if (failed(localize(module)) || failed(verifyRanks(module)))
-      return failure();
     Mesh mesh = getMesh(module);
     if (mesh.ranks() == 1)
       remarkIdle(getArgument(), module, "the module has no mesh", "the passes that make one");
     mesh.dualBatch = dualBatch && mesh[Axis::Tensor] > 1;
     if (failed(setMesh(module, mesh)))
       return failure();
-    parallelForEach(&getContext(), getRankModules(module), [](ModuleOp rank) {
-      for (FuncOp function : rank.getOps<FuncOp>())
+    return forEachRank(module, [](ModuleOp rank) {
+      for (FuncOp function : rank.getOps<FuncOp>()) {
+        if (failed(verifyStraightLine(function)))
+          return failure();
         if (canReorder(function))
           schedule(function);
+      }
+      return success();
     });
-    return success();
   }
 };
 

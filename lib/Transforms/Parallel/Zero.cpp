@@ -272,9 +272,6 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
     std::optional<llvm::StringMap<int64_t>> levels = findZeroLevels(module, level, patterns);
     if (!levels)
       return failure();
-    for (ModuleOp rank : getRankModules(module))
-      if (failed(verifyFunctions(rank, getArgument())))
-        return failure();
     if (shardSize < 0 || (shardSize > 0 && dp % shardSize != 0))
       return emitModuleError(module) << "the shard size must divide dp, which is " << dp.getValue();
     Mesh mesh = getMesh(module).with(Axis::Data, dp);
@@ -283,6 +280,8 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
     if (failed(setMesh(module, mesh)))
       return failure();
     return forEachRank(module, [&](ModuleOp rank) {
+      if (failed(verifyFunctions(rank, getArgument())))
+        return failure();
       if (mesh[Axis::DataShard] > 1)
         Sharder(rank, mesh, bucketBytes).run(*levels);
       return success();
