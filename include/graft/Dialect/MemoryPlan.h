@@ -21,8 +21,9 @@ inline constexpr llvm::StringLiteral kUpdate = "update";
 /// Whether it is a `@forward`, `@backward` or `@evaluate`, of any virtual stage.
 bool runsForEachMicroBatch(mlir::func::FuncOp function);
 
-/// Requires a body of one block, in which every op but the last is one of this dialect's, and says
-/// what it costs.
+/// Requires a body of one block, which ends in a return.
+mlir::LogicalResult verifyOneBlock(mlir::func::FuncOp function);
+/// Also requires that every op but the last is one of this dialect's, and says what it costs.
 mlir::LogicalResult verifyStraightLine(mlir::func::FuncOp function);
 
 /// Requires that `backward` takes all that `forward` returns after its first result, and before

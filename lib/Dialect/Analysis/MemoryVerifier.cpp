@@ -140,11 +140,12 @@ static LogicalResult verifyReadsAreCurrent(const Timeline &timeline) {
   return success();
 }
 
-static LogicalResult verifyOffloadedUses(const Timeline &timeline, const SymbolTable &symbols) {
+static LogicalResult verifyOffloadedUses(const Timeline &timeline,
+                                         const DenseSet<StringAttr> &offloadedWeights) {
   auto isOffloaded = [&](Value value) {
     Value owner = timeline.getOwner(value);
     auto read = owner.getDefiningOp<ReadOp>();
-    return read ? isOffloadedWeight(symbols.lookup(read.getSlotAttr().getAttr()))
+    return read ? offloadedWeights.contains(read.getSlotAttr().getAttr())
                 : isOffloadedActivation(owner);
   };
   for (Operation *op : listOps(timeline)) {
@@ -171,9 +172,13 @@ LogicalResult graft::verifyMemoryPlan(ModuleOp module, ArrayRef<Timeline> timeli
       if (failed(verifyActivationArena(timeline, *sizes, isOffloaded)))
         return failure();
   }
-  SymbolTable symbols(module);
+  DenseSet<StringAttr> offloadedWeights;
+  for (ParameterOp parameter : module.getOps<ParameterOp>())
+    if (parameter.getOffloaded())
+      offloadedWeights.insert(parameter.getSymNameAttr());
   for (const Timeline &timeline : timelines)
-    if (failed(verifyReadsAreCurrent(timeline)) || failed(verifyOffloadedUses(timeline, symbols)))
+    if (failed(verifyReadsAreCurrent(timeline)) ||
+        failed(verifyOffloadedUses(timeline, offloadedWeights)))
       return failure();
   return success();
 }

@@ -12,9 +12,15 @@ bool graft::runsForEachMicroBatch(FuncOp function) {
                             parseVirtualStageName(function.getName()).function);
 }
 
-LogicalResult graft::verifyStraightLine(FuncOp function) {
+LogicalResult graft::verifyOneBlock(FuncOp function) {
   if (!function.getBody().hasOneBlock() || !isa<func::ReturnOp>(function.front().back()))
     return function.emitError() << "@" << function.getName() << " must have one block that returns";
+  return success();
+}
+
+LogicalResult graft::verifyStraightLine(FuncOp function) {
+  if (failed(verifyOneBlock(function)))
+    return failure();
   // What is asked of an op depends only on its name.
   llvm::SmallDenseSet<OperationName, 64> checked;
   for (Operation &op : function.front().without_terminator()) {

@@ -43,7 +43,14 @@ IndexSet IndexSet::operator|(const IndexSet &other) const {
   return result;
 }
 
-IndexSet IndexSet::operator&(const IndexSet &other) const { return *this - (*this - other); }
+IndexSet IndexSet::operator&(const IndexSet &other) const {
+  IndexSet result;
+  for (Interval own : intervals)
+    for (Interval others : other.intervals)
+      result.insert(
+          {.begin = std::max(own.begin, others.begin), .end = std::min(own.end, others.end)});
+  return result;
+}
 
 IndexSet IndexSet::operator-(const IndexSet &other) const {
   IndexSet result;

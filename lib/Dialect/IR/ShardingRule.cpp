@@ -37,15 +37,13 @@ void ShardingRule::addBroadcastFactors(function_ref<bool(int64_t)> skip) {
 }
 
 Parts ShardingRule::project(ArrayRef<IndexSet> parts, const FactorDim &dim) const {
-  IndexSet all(0, shapeOf(getTensor(dim.tensor))[dim.dim]);
-  Parts projected;
-  for (const IndexSet &part : parts) {
-    IndexSet indices;
+  const int64_t extent = shapeOf(getTensor(dim.tensor))[dim.dim];
+  auto shift = [&](int64_t index) { return std::clamp<int64_t>(index + dim.offset, 0, extent); };
+  Parts projected(parts.size());
+  for (auto [indices, part] : llvm::zip(projected, parts))
     for (Interval interval : part.getIntervals())
-      indices.insert({.begin = interval.begin * dim.scale / dim.group + dim.offset,
-                      .end = ceilDiv(interval.end * dim.scale, dim.group) + dim.offset});
-    projected.push_back(indices & all);
-  }
+      indices.insert({.begin = shift(interval.begin * dim.scale / dim.group),
+                      .end = shift(ceilDiv(interval.end * dim.scale, dim.group))});
   return projected;
 }
 
@@ -162,13 +160,13 @@ SmallVector<Shardings, 2> ShardingRule::getShardings(const Division &division) c
 
 bool ShardingRule::admitsTypes(int64_t ranks) const {
   Shardings present;
-  SmallVector<Division> divisions = {Division(), Division{.tokenShares = ranks}};
-  for (unsigned tensor = 0; tensor < countTensors(); ++tensor) {
+  for (unsigned tensor = 0; tensor < countTensors(); ++tensor)
     present.push_back(shardingOf(getTensor(tensor)));
-    if (std::optional<Division> division = divideLike(tensor, present.back()))
-      divisions.push_back(*division);
-  }
-  return llvm::any_of(divisions, [&](const Division &division) {
+  auto admits = [&](const Division &division) {
     return llvm::is_contained(getShardings(division), present);
-  });
+  };
+  for (unsigned tensor = 0; tensor < countTensors(); ++tensor)
+    if (auto division = divideLike(tensor, present[tensor]); division && admits(*division))
+      return true;
+  return admits({}) || admits({.tokenShares = ranks});
 }

@@ -49,8 +49,10 @@ static void absorbScale(MulOp scaling) {
   for (auto [value, factor] : {std::pair<Value, Value>(scaling.getLhs(), scaling.getRhs()),
                                std::pair<Value, Value>(scaling.getRhs(), scaling.getLhs())}) {
     std::optional<float> scale = getScalarConstant(factor);
+    if (!scale || value.getType() != scaling.getType())
+      continue;
     std::optional<MatmulSums> product = findPrivateMatmul(value);
-    if (!product || !scale || value.getType() != scaling.getType())
+    if (!product)
       continue;
     MatmulSum &sum = product->sums.front();
     sum.scale *= *scale;
@@ -129,15 +131,11 @@ static bool followsClosely(Operation *first, Operation *second) {
 
 /// Joins `op` to an earlier matmul of the same input, if it can. That erases both.
 static void joinToSibling(Operation *op) {
-  auto findFirstInput = [](Operation *candidate) -> Value {
-    std::optional<MatmulSums> product = MatmulSums::of(candidate);
-    return product ? product->sums.front().inputs.front() : nullptr;
-  };
-  Value input = findFirstInput(op);
+  Value input = MatmulSums::getFirstInput(op);
   if (!input)
     return;
   for (Operation *user : input.getUsers())
-    if (findFirstInput(user) == input && followsClosely(user, op) && join(user, op))
+    if (MatmulSums::getFirstInput(user) == input && followsClosely(user, op) && join(user, op))
       return;
 }
 

@@ -28,8 +28,12 @@ static void readJoint(JointMatmulOp op, MatmulSums &product) {
   }
 }
 
+Value MatmulSums::getFirstInput(Operation *op) {
+  return isa_and_present<LinearOp, MatmulOp, JointMatmulOp>(op) ? op->getOperand(0) : nullptr;
+}
+
 std::optional<MatmulSums> MatmulSums::of(Operation *op) {
-  if (!isa_and_present<LinearOp, MatmulOp, JointMatmulOp>(op))
+  if (!getFirstInput(op))
     return std::nullopt;
   MatmulSums product;
   product.locations.push_back(op->getLoc());

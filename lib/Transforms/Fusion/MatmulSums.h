@@ -20,6 +20,8 @@ struct MatmulSum {
 struct MatmulSums {
   /// Nothing unless `op` is a matmul. It may be null.
   static std::optional<MatmulSums> of(mlir::Operation *op);
+  /// The first input of the first sum, without the cost of `of`. Null unless `op` is a matmul.
+  static mlir::Value getFirstInput(mlir::Operation *op);
 
   /// Builds a `joint_matmul` before `place`, which takes over the uses of the sums' results.
   JointMatmulOp build(mlir::Operation *place) const;

@@ -28,7 +28,48 @@ struct Placed {
   Lifetime lifetime;
 };
 
+/// The buffers that have their places, by offset. Most live briefly, so there is also a list for
+/// each window of time, which spares such a buffer a look at all the others.
+class Arena {
+public:
+  int64_t findLowestOffset(const Allocation &allocation) const;
+  void add(const Placed &buffer);
+
+private:
+  static constexpr int64_t kWindowInstructions = 256;
+
+  std::vector<Placed> all;
+  std::vector<std::vector<Placed>> windows;
+};
+
 } // namespace
+
+int64_t Arena::findLowestOffset(const Allocation &allocation) const {
+  const int64_t window = allocation.lifetime.first / kWindowInstructions;
+  if (window >= std::ssize(windows))
+    return 0;
+  const bool isBrief = allocation.lifetime.last / kWindowInstructions == window;
+  int64_t offset = 0;
+  for (const Placed &other : isBrief ? windows[window] : all) {
+    if (other.begin >= offset + allocation.bytes)
+      break;
+    if (other.lifetime.overlaps(allocation.lifetime))
+      offset = std::max(offset, other.end);
+  }
+  return offset;
+}
+
+void Arena::add(const Placed &buffer) {
+  auto addTo = [&](std::vector<Placed> &list) {
+    auto isBelow = [&](const Placed &other) { return other.begin <= buffer.begin; };
+    list.insert(llvm::partition_point(list, isBelow), buffer);
+  };
+  addTo(all);
+  const int64_t last = buffer.lifetime.last / kWindowInstructions;
+  windows.resize(std::max<size_t>(windows.size(), last + 1));
+  for (int64_t window = buffer.lifetime.first / kWindowInstructions; window <= last; ++window)
+    addTo(windows[window]);
+}
 
 /// No arena can be smaller. It stops counting above `kMaxArenaBytes`.
 static int64_t measureLargestLiveSum(ArrayRef<Allocation> allocations) {
@@ -51,21 +92,12 @@ static int64_t measureLargestLiveSum(ArrayRef<Allocation> allocations) {
 
 static Packing pack(ArrayRef<Allocation> allocations, ArrayRef<size_t> order) {
   Packing packing{.offsets = SmallVector<int64_t>(allocations.size())};
-  std::vector<Placed> byOffset;
+  Arena arena;
   for (size_t index : order) {
     const Allocation &allocation = allocations[index];
-    int64_t offset = 0;
-    for (const Placed &other : byOffset) {
-      if (other.begin >= offset + allocation.bytes)
-        break;
-      if (other.lifetime.overlaps(allocation.lifetime))
-        offset = std::max(offset, other.end);
-    }
+    const int64_t offset = arena.findLowestOffset(allocation);
     packing.offsets[index] = offset;
-    auto isBelow = [&](const Placed &other) { return other.begin <= offset; };
-    byOffset.insert(
-        llvm::partition_point(byOffset, isBelow),
-        {.begin = offset, .end = offset + allocation.bytes, .lifetime = allocation.lifetime});
+    arena.add({.begin = offset, .end = offset + allocation.bytes, .lifetime = allocation.lifetime});
     packing.arenaBytes = std::max(packing.arenaBytes, offset + allocation.bytes);
     if (packing.arenaBytes > kMaxArenaBytes)
       break;

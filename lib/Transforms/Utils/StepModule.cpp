@@ -69,7 +69,7 @@ FuncOp graft::addFunction(SymbolTable &symbols, StringRef name, TypeRange argume
 
 FuncOp graft::getOrAddPrepare(SymbolTable &symbols) {
   if (auto prepare = symbols.lookup<FuncOp>(kPrepare))
-    return succeeded(verifyStraightLine(prepare)) ? prepare : nullptr;
+    return succeeded(verifyOneBlock(prepare)) ? prepare : nullptr;
   FuncOp prepare = addFunction(symbols, kPrepare, {}, {});
   if (prepare) {
     auto builder = ImplicitLocOpBuilder::atBlockEnd(prepare.getLoc(), &prepare.front());
