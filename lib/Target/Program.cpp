@@ -179,7 +179,7 @@ void ProgramWriter::describePart(ParameterOp parameter, JsonObject &entry) {
   if (parameter.getGathered())
     entry.add("gathered", getDescription(parameter.getGatheredType()).inOneLine());
   if (ShardingAttr split = shardingOf(parameter.getWholeType())) {
-    Parts parts = getParts(split);
+    ArrayRef<IndexSet> parts = getParts(split);
     JsonList intervals;
     for (Interval interval : parts[getPosition(module)[Axis::Tensor]].getIntervals())
       intervals.add(JsonList::of(std::array{interval.begin, interval.end}).inOneLine());

@@ -33,6 +33,8 @@ static void addCleanup(OpPassManager &passes) {
   // Functions have one block, so there is no control flow to simplify.
   GreedyRewriteConfig config;
   config.setUseTopDownTraversal().setRegionSimplificationLevel(GreedySimplifyRegionLevel::Disabled);
+  // The driver revisits what a rewrite touches, so a second sweep would only find nothing to do.
+  config.setMaxIterations(1);
   passes.addPass(createCanonicalizerPass(config));
   passes.addPass(createCSEPass());
 }

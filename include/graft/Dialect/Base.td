@@ -151,7 +151,7 @@ def Graft_ShardingAttr : AttrDef<Graft_Dialect, "Sharding"> {
     "bool":$partial,
     "int64_t":$tokenShares,
     "int64_t":$dim,
-    ArrayRefParameter<"::mlir::DenseI64ArrayAttr">:$bounds
+    AttrParameter<"::graft::Parts", "each rank's indices", "::llvm::ArrayRef<IndexSet>">:$parts
   );
   let hasCustomAssemblyFormat = 1;
 }

@@ -3,6 +3,7 @@
 #ifndef GRAFT_DIALECT_DIALECT_H
 #define GRAFT_DIALECT_DIALECT_H
 
+#include "graft/Dialect/IndexSet.h"
 #include "graft/Support/Extent.h"
 #include "graft/Support/Mesh.h"
 #include "graft/Support/Objective.h"

@@ -42,7 +42,9 @@ private:
 };
 
 /// The indices that each rank holds.
-using Parts = llvm::SmallVector<IndexSet, 2>;
+using Parts = llvm::SmallVector<IndexSet, 8>;
+
+llvm::hash_code hash_value(const Parts &parts);
 
 /// Consecutive parts, whose sizes are as equal as multiples of `granularity` allow.
 Parts splitEvenly(int64_t extent, int64_t ranks, int64_t granularity);

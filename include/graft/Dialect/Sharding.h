@@ -29,7 +29,7 @@ inline bool splitsTokens(ShardingAttr sharding) {
 inline bool splitsDim(ShardingAttr sharding) { return sharding && sharding.getDim() != kNoDim; }
 
 /// Empty unless it splits a dim.
-Parts getParts(ShardingAttr sharding);
+llvm::ArrayRef<IndexSet> getParts(ShardingAttr sharding);
 
 /// Whether a tensor of this shape can have this encoding.
 bool fitsShape(ShardingAttr sharding, llvm::ArrayRef<int64_t> shape);

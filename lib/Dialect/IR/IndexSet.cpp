@@ -64,6 +64,14 @@ IndexSet IndexSet::operator-(const IndexSet &other) const {
   return result;
 }
 
+llvm::hash_code graft::hash_value(const Parts &parts) {
+  llvm::SmallVector<int64_t, 16> bounds;
+  for (const IndexSet &part : parts)
+    for (Interval interval : part.getIntervals())
+      bounds.append({interval.begin, interval.end});
+  return llvm::hash_combine_range(bounds);
+}
+
 Parts graft::splitEvenly(int64_t extent, int64_t ranks, int64_t granularity) {
   int64_t units = ceilDiv(extent, granularity);
   auto boundary = [&](int64_t rank) {
@@ -87,8 +95,10 @@ IndexSet graft::findShared(llvm::ArrayRef<IndexSet> parts) {
   IndexSet covered;
   IndexSet shared;
   for (const IndexSet &part : parts) {
-    shared = shared | (covered & part);
-    covered = covered | part;
+    if (const IndexSet both = covered & part; !both.empty())
+      shared = shared | both;
+    for (Interval interval : part.getIntervals())
+      covered.insert(interval);
   }
   return shared;
 }

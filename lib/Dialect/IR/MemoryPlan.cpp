@@ -57,20 +57,26 @@ std::optional<int64_t> graft::getActivationOffset(Value owner) {
 
 void graft::setActivationOffset(Value owner, int64_t offsetBytes) {
   Builder builder(owner.getContext());
-  auto listOffsets = [&](ValueRange values) {
-    SmallVector<int64_t> offsets;
-    for (Value value : values)
-      offsets.push_back(value == owner ? offsetBytes : getActivationOffset(value).value_or(0));
+  auto replace = [&](Attribute old, size_t count, size_t index) {
+    auto known = dyn_cast_or_null<DenseI64ArrayAttr>(old);
+    SmallVector<int64_t> offsets(known ? known.asArrayRef() : ArrayRef<int64_t>());
+    offsets.resize(count);
+    offsets[index] = offsetBytes;
     return builder.getDenseI64ArrayAttr(offsets);
   };
-  Operation *parent = owner.getParentBlock()->getParentOp();
-  if (Operation *op = owner.getDefiningOp())
-    op->setDiscardableAttr(kOffsets, listOffsets(op->getResults()));
-  else if (auto loop = dyn_cast<ForTilesOp>(parent))
-    loop.setTileOffsetsAttr(listOffsets(loop.getBody()->getArguments()));
+  if (auto result = dyn_cast<OpResult>(owner)) {
+    Operation *op = result.getOwner();
+    op->setDiscardableAttr(kOffsets, replace(op->getDiscardableAttr(kOffsets), op->getNumResults(),
+                                             result.getResultNumber()));
+    return;
+  }
+  Block *block = owner.getParentBlock();
+  const unsigned index = cast<BlockArgument>(owner).getArgNumber();
+  if (auto loop = dyn_cast<ForTilesOp>(block->getParentOp()))
+    loop.setTileOffsetsAttr(replace(loop.getTileOffsetsAttr(), block->getNumArguments(), index));
   else
-    cast<FuncOp>(parent).setArgAttr(cast<BlockArgument>(owner).getArgNumber(), kOffset,
-                                    builder.getI64IntegerAttr(offsetBytes));
+    cast<FuncOp>(block->getParentOp())
+        .setArgAttr(index, kOffset, builder.getI64IntegerAttr(offsetBytes));
 }
 
 std::optional<PlanSizes> graft::getPlanSizes(ModuleOp module) {

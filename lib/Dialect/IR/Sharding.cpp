@@ -20,21 +20,12 @@ ShardingAttr graft::getTokenSharding(MLIRContext *context, int64_t ranks) {
   return ShardingAttr::get(context, /*partial=*/false, ranks, kNoDim, {});
 }
 
-static DenseI64ArrayAttr getBounds(MLIRContext *context, const IndexSet &part) {
-  SmallVector<int64_t> bounds;
-  for (Interval interval : part.getIntervals())
-    bounds.append({interval.begin, interval.end});
-  return DenseI64ArrayAttr::get(context, bounds);
-}
-
 ShardingAttr graft::getSplitSharding(MLIRContext *context, int64_t dim, ArrayRef<IndexSet> parts,
                                      bool partial) {
   if (llvm::all_equal(parts))
     return partial ? getPartialSharding(context) : nullptr;
-  auto bounds =
-      llvm::map_to_vector(parts, [&](const IndexSet &part) { return getBounds(context, part); });
   return ShardingAttr::get(context, partial && !findShared(parts).empty(), /*tokenShares=*/0, dim,
-                           bounds);
+                           Parts(parts));
 }
 
 ShardingAttr graft::getShardingOfTerms(MLIRContext *context, ShardingAttr sharding) {
@@ -43,16 +34,8 @@ ShardingAttr graft::getShardingOfTerms(MLIRContext *context, ShardingAttr shardi
   return splitsTokens(sharding) ? sharding : getPartialSharding(context);
 }
 
-static IndexSet toIndexSet(ArrayRef<DenseI64ArrayAttr> parts) {
-  IndexSet indices;
-  for (ArrayRef<int64_t> bounds : parts)
-    for (size_t i = 0; i + 1 < bounds.size(); i += 2)
-      indices.insert({.begin = bounds[i], .end = bounds[i + 1]});
-  return indices;
-}
-
-Parts graft::getParts(ShardingAttr sharding) {
-  return sharding ? llvm::map_to_vector<2>(sharding.getBounds(), toIndexSet) : Parts();
+ArrayRef<IndexSet> graft::getParts(ShardingAttr sharding) {
+  return sharding ? sharding.getParts() : ArrayRef<IndexSet>();
 }
 
 bool graft::fitsShape(ShardingAttr sharding, ArrayRef<int64_t> shape) {
@@ -62,13 +45,13 @@ bool graft::fitsShape(ShardingAttr sharding, ArrayRef<int64_t> shape) {
     return isPartial(sharding);
   int64_t dim = sharding.getDim();
   return dim < std::ssize(shape) && !ShapedType::isDynamic(shape[dim]) &&
-         toIndexSet(sharding.getBounds()) == IndexSet(0, shape[dim]);
+         findCovered(sharding.getParts()) == IndexSet(0, shape[dim]);
 }
 
 bool graft::fitsRanks(ShardingAttr sharding, int64_t ranks) {
   if (splitsTokens(sharding))
     return sharding.getTokenShares() == ranks;
-  return !splitsDim(sharding) || std::ssize(sharding.getBounds()) == ranks;
+  return !splitsDim(sharding) || std::ssize(sharding.getParts()) == ranks;
 }
 
 /// A part keeps the whole's codes, so each of its blocks must lie inside one of the whole's. It
@@ -92,7 +75,7 @@ Type graft::getLocalType(Type type, int64_t rank) {
   if (!splitsDim(sharding))
     return whole;
 
-  IndexSet part = toIndexSet(sharding.getBounds()[rank]);
+  const IndexSet &part = sharding.getParts()[rank];
   Shape shape(whole.getShape());
   shape[sharding.getDim()] = part.size();
   Type element = whole.getElementType();
@@ -158,16 +141,13 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   bool partial = succeeded(parser.parseOptionalKeyword("partial"));
   int64_t tokenShares = 0;
   int64_t dim = kNoDim;
-  SmallVector<DenseI64ArrayAttr> bounds;
+  Parts parts;
   if (succeeded(parser.parseOptionalKeyword("dim"))) {
     if (parseInRange(parser, dim, 0, kMaxRank - 1))
       return nullptr;
-    while (succeeded(parser.parseOptionalLSquare())) {
-      IndexSet part;
-      if (parsePart(parser, part))
+    while (succeeded(parser.parseOptionalLSquare()))
+      if (parsePart(parser, parts.emplace_back()))
         return nullptr;
-      bounds.push_back(::getBounds(parser.getContext(), part));
-    }
   } else if (!partial && succeeded(parser.parseOptionalKeyword("tokens"))) {
     if (parser.parseSlash() || parseInRange(parser, tokenShares, 2, kMaxAxisSize))
       return nullptr;
@@ -176,7 +156,7 @@ Attribute ShardingAttr::parse(AsmParser &parser, Type) {
   }
   if (parser.parseGreater())
     return nullptr;
-  return get(parser.getContext(), partial, tokenShares, dim, bounds);
+  return get(parser.getContext(), partial, tokenShares, dim, parts);
 }
 
 void ShardingAttr::print(AsmPrinter &printer) const {
@@ -189,7 +169,7 @@ void ShardingAttr::print(AsmPrinter &printer) const {
     printer << " dim " << getDim();
   else if (!getPartial())
     printer << " replicated";
-  for (const IndexSet &part : getParts(*this)) {
+  for (const IndexSet &part : getParts()) {
     printer << " [";
     llvm::interleaveComma(part.getIntervals(), printer, [&](Interval interval) {
       printer << interval.begin << ":" << interval.end;

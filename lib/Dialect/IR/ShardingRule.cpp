@@ -50,7 +50,7 @@ Parts ShardingRule::project(ArrayRef<IndexSet> parts, const FactorDim &dim) cons
 std::optional<Division> ShardingRule::divideLike(unsigned tensor, ShardingAttr split) const {
   if (!splitsDim(split))
     return std::nullopt;
-  Parts wanted = getParts(split);
+  ArrayRef<IndexSet> wanted = getParts(split);
   for (auto [index, factor] : llvm::enumerate(factors)) {
     for (const FactorDim &dim : factor.dims) {
       // Several indices of the factor go with each of a grouped dim, so that does not decide them.
@@ -61,7 +61,7 @@ std::optional<Division> ShardingRule::divideLike(unsigned tensor, ShardingAttr s
         for (Interval interval : indices.getIntervals())
           part.insert({.begin = (interval.begin - dim.offset) / dim.scale,
                        .end = (interval.end - dim.offset) / dim.scale});
-      if (project(division.parts, dim) == wanted)
+      if (llvm::equal(project(division.parts, dim), wanted))
         return division;
     }
   }

@@ -19,7 +19,7 @@ static void transposeAnnotation(Operation *op) {
     op->setDiscardableAttr(kShardingAttr,
                            ShardingAttr::get(op->getContext(), sharding.getPartial(),
                                              /*tokenShares=*/0, 1 - sharding.getDim(),
-                                             sharding.getBounds()));
+                                             Parts(sharding.getParts())));
 }
 
 /// Holds `[in, out]` weights as `[out, in]`, so that no later pass needs to know the difference.

@@ -53,7 +53,7 @@ static SetVector<Operation *> findTail(Value value) {
            llvm::all_of(result.getUsers(), [&](Operation *user) { return tail.contains(user); });
   };
   for (Operation *op = value.getDefiningOp(); op; op = op->getPrevNode())
-    if (isTokenwise(op) && !op->use_empty() && llvm::all_of(op->getResults(), staysInside))
+    if (!op->use_empty() && llvm::all_of(op->getResults(), staysInside) && isTokenwise(op))
       tail.insert(op);
   return tail;
 }

@@ -65,7 +65,7 @@ Value ReduceBuilder::read(Term term) {
   Value gradient = buildRead(builder, term.gradient);
   if (!term.overlapping)
     return gradient;
-  Parts parts = getParts(term.overlapping);
+  ArrayRef<IndexSet> parts = getParts(term.overlapping);
   const IndexSet &own = parts[tensorIndex];
   return assemble(builder, term.overlapping.getDim(), findShared(parts),
                   HeldPart{.value = gradient, .held = own, .offered = own});
@@ -73,7 +73,7 @@ Value ReduceBuilder::read(Term term) {
 
 void ReduceBuilder::write(Term term, Value sum) {
   if (term.overlapping) {
-    Parts parts = getParts(term.overlapping);
+    ArrayRef<IndexSet> parts = getParts(term.overlapping);
     const IndexSet &own = parts[tensorIndex];
     IndexSet shared = findShared(parts);
     if ((own & shared).empty())
@@ -195,7 +195,7 @@ static Value readOwnedPart(ImplicitLocOpBuilder &builder, StateOp gradient, Para
   if (!split)
     return position[Axis::Tensor] == 0 ? buildRead(builder, gradient) : nullptr;
 
-  Parts parts = getParts(split);
+  ArrayRef<IndexSet> parts = getParts(split);
   const IndexSet &held = parts[position[Axis::Tensor]];
   IndexSet owned = findOwned(parts, position[Axis::Tensor]);
   if (owned.empty())

@@ -86,7 +86,7 @@ static Value buildAllToAll(ImplicitLocOpBuilder &builder, ReshardOp reshard, Val
   bool givesShares = splitsTokens(shardingOf(reshard.getType()));
   Type splitType = givesShares ? reshard.getInput().getType() : reshard.getType();
   ShardingAttr split = shardingOf(splitType);
-  const Parts parts = getParts(split);
+  ArrayRef<IndexSet> parts = getParts(split);
   const IndexSet all = findCovered(parts);
   auto exchange = [&](ValueRange inputs, TypeRange outputs) {
     return buildCollective(builder, Collective::AllToAll, Axis::Tensor, inputs, outputs);

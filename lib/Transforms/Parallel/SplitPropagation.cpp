@@ -32,7 +32,7 @@ static FailureOr<ShardingAttr> resolveAnnotation(Operation *op, RankedTensorType
   if (!isPartial(sharding) && !splitsTokens(sharding) && !splitsDim(sharding))
     return ShardingAttr();
   int64_t dim = sharding.getDim();
-  if (splitsDim(sharding) && sharding.getBounds().empty() && dim < type.getRank() &&
+  if (splitsDim(sharding) && sharding.getParts().empty() && dim < type.getRank() &&
       type.getDimSize(dim) >= ranks)
     sharding = getSplitSharding(op->getContext(), dim, splitEvenly(type.getDimSize(dim), ranks, 1),
                                 /*partial=*/false);
