@@ -44,6 +44,7 @@ private:
 /// The indices that each rank holds.
 using Parts = llvm::SmallVector<IndexSet, 8>;
 
+// NOLINTNEXTLINE(readability-identifier-naming): LLVM looks it up by this name.
 llvm::hash_code hash_value(const Parts &parts);
 
 /// Consecutive parts, whose sizes are as equal as multiples of `granularity` allow.

@@ -17,8 +17,8 @@ namespace {
 using nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "graft-checkpoint";
-constexpr int64_t kVersion = 1;
-constexpr int64_t kMaxCount = std::numeric_limits<int32_t>::max();
+constexpr int64_t kManifestVersion = 1;
+constexpr int64_t kMaxSavedCount = std::numeric_limits<int32_t>::max();
 constexpr int64_t kMaxFileBytes = int64_t{1} << 50;
 constexpr int64_t kMaxManifestBytes = int64_t{1} << 30;
 
@@ -36,7 +36,7 @@ ordered_json describeRun(const Manifest &manifest) {
       kDecays, [&](const auto &choice) { return choice.second == training.schedule.decay; });
   const Mesh &mesh = manifest.mesh;
   return {{"format", kFormat},
-          {"version", kVersion},
+          {"version", kManifestVersion},
           {"step", manifest.progress.steps},
           {"updates", manifest.progress.updates},
           {"skips_in_a_row", manifest.progress.skipsInARow},
@@ -130,16 +130,16 @@ StoredFile parseFile(const JsonValue &json) {
 }
 
 void parseRun(const JsonValue &json, Manifest &manifest) {
-  manifest.progress.steps = json.at("step").asInteger(1, kMaxCount);
+  manifest.progress.steps = json.at("step").asInteger(1, kMaxSavedCount);
   manifest.progress.updates =
       static_cast<int32_t>(json.at("updates").asInteger(0, manifest.progress.steps));
   manifest.progress.skipsInARow = json.at("skips_in_a_row").asInteger(0, manifest.progress.steps);
   TrainingOptions &training = manifest.training;
-  training.maxSteps = json.at("total_steps").asInteger(1, kMaxCount);
+  training.maxSteps = json.at("total_steps").asInteger(1, kMaxSavedCount);
   training.schedule = {json.at("learning_rate").asNumber(0, std::numeric_limits<float>::max()),
                        json.at("lr_scheduler_type").asChoice(kDecays),
-                       json.at("warmup_steps").asInteger(0, kMaxCount)};
-  training.globalBatchSize = json.at("global_batch_size").asInteger(1, kMaxCount);
+                       json.at("warmup_steps").asInteger(0, kMaxSavedCount)};
+  training.globalBatchSize = json.at("global_batch_size").asInteger(1, kMaxSavedCount);
   training.shuffle = json.at("shuffle").asBool();
   training.seed = json.at("seed").asInteger(0);
   manifest.identity = {json.at("model").asString(), json.at("quantization").asString(),
@@ -274,8 +274,9 @@ Manifest readManifest(const Path &folder) {
   const JsonValue json = JsonValue::parse(text, file.path());
   if (json.at("format").asString() != kFormat)
     json.fail("this is not the manifest of a Graft checkpoint");
-  if (const int64_t version = json.at("version").asInteger(1); version > kVersion)
-    json.fail("it has format version ", version, ", but this Graft reads up to version ", kVersion);
+  if (const int64_t version = json.at("version").asInteger(1); version > kManifestVersion)
+    json.fail("it has format version ", version, ", but this Graft reads up to version ",
+              kManifestVersion);
   const size_t openingBytes = std::min(text.size(), getOpening("").size());
   if (!text.starts_with(getOpening(std::string_view(text).substr(openingBytes))))
     json.fail("it does not match its checksum");

@@ -18,7 +18,7 @@ constexpr uint64_t kMaxHeaderBytes = 25'000'000;
 /// As in NumPy. Tensors that no program uses may have more than a program's can.
 constexpr size_t kMaxDims = 64;
 /// Leaves room to multiply by an element's size, or to add a header's.
-constexpr int64_t kMaxCount = int64_t{1} << 59;
+constexpr int64_t kMaxSize = int64_t{1} << 59;
 
 std::string readHeader(const InputFile &file) {
   if (file.size() < kLengthBytes)
@@ -40,8 +40,8 @@ StoredTensor parseTensor(const JsonValue &json, int64_t dataStart) {
   if (json.at("shape").size() > kMaxDims)
     json.fail("its shape has more than ", kMaxDims, " dims");
   for (const JsonValue &dim : json.at("shape").items()) {
-    const int64_t extent = dim.asInteger(0, kMaxCount);
-    if (extent != 0 && elements > kMaxCount / extent)
+    const int64_t extent = dim.asInteger(0, kMaxSize);
+    if (extent != 0 && elements > kMaxSize / extent)
       json.fail("its shape has too many elements");
     elements *= extent;
     tensor.shape.push_back(extent);
@@ -50,9 +50,9 @@ StoredTensor parseTensor(const JsonValue &json, int64_t dataStart) {
   if (json.at("data_offsets").size() != 2)
     json.fail("data_offsets must be a start and an end");
   const std::vector<JsonValue> range = json.at("data_offsets").items();
-  const int64_t start = range[0].asInteger(0, kMaxCount);
+  const int64_t start = range[0].asInteger(0, kMaxSize);
   tensor.offsetBytes = dataStart + start;
-  tensor.sizeBytes = range[1].asInteger(start, kMaxCount) - start;
+  tensor.sizeBytes = range[1].asInteger(start, kMaxSize) - start;
   if (const auto width = dtypeBytes(tensor.dtype); width && elements * *width != tensor.sizeBytes)
     json.fail(tensor.dtype, " ", formatShape(tensor.shape), " takes ", elements * *width,
               " bytes, but its range has ", tensor.sizeBytes);

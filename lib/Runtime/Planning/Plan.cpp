@@ -14,7 +14,7 @@ namespace {
 
 using namespace planning;
 
-constexpr int64_t kMaxThreads = 4096;
+constexpr int64_t kMaxPlannedThreads = 4096;
 constexpr int64_t kMaxRows = int64_t{1} << 40;
 constexpr int64_t kCurvePoints = 240;
 
@@ -139,7 +139,7 @@ PlanRequest loadPlanRequest(const std::string &path) {
   if (const auto value = json.find("device"))
     request.device = value->asChoice<std::string_view>({{"cpu", "cpu"}, {"cuda", "cuda"}});
   if (const auto value = json.find("threads"))
-    request.threads = static_cast<int>(value->asInteger(1, kMaxThreads));
+    request.threads = static_cast<int>(value->asInteger(1, kMaxPlannedThreads));
   if (const auto value = json.find("rows"))
     request.rows = value->asInteger(0, kMaxRows);
   if (const auto value = json.find("row_tokens"))

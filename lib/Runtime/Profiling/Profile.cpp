@@ -40,7 +40,7 @@ std::vector<std::string> listModules(const std::string &location) {
 /// Costs under labels. Each includes those below it.
 class CostTree {
 public:
-  void add(const std::vector<std::string> &labels, const Cost &cost) {
+  void add(const std::vector<std::string> &labels, const Measurement &cost) {
     size_t node = 0;
     for (const std::string &label : labels) {
       const auto [child, isNew] = nodes[node].children.try_emplace(label, nodes.size());
@@ -74,7 +74,7 @@ public:
 private:
   struct Node {
     std::string label;
-    Cost cost = {};
+    Measurement cost = {};
     std::map<std::string, size_t> children = {};
   };
 
@@ -85,7 +85,7 @@ double percentOf(double part, double whole) { return whole > 0 ? 100 * part / wh
 
 class StepTable {
 public:
-  StepTable(const Cost &steps, double flopsPerSecond)
+  StepTable(const Measurement &steps, double flopsPerSecond)
       : steps(steps), flopsPerSecond(flopsPerSecond) {
     text << std::fixed;
   }
@@ -94,7 +94,7 @@ public:
     text << "\n   ms/step   share     GFLOP  of limit  " << title << '\n';
   }
 
-  void addLine(const std::string &label, const Cost &cost) {
+  void addLine(const std::string &label, const Measurement &cost) {
     const auto count = static_cast<double>(steps.calls);
     text << std::setprecision(2) << std::setw(10) << 1e3 * cost.seconds / count
          << std::setprecision(1) << std::setw(7) << percentOf(cost.seconds, steps.seconds) << '%';
@@ -110,14 +110,14 @@ public:
   std::string str() const { return text.str(); }
 
 private:
-  Cost steps;
+  Measurement steps;
   double flopsPerSecond;
   std::ostringstream text;
 };
 
 } // namespace
 
-Cost &Cost::operator+=(const Cost &other) {
+Measurement &Measurement::operator+=(const Measurement &other) {
   calls += other.calls;
   seconds += other.seconds;
   flops += other.flops;
@@ -129,8 +129,8 @@ void Profile::clear() {
   steps = {};
 }
 
-Cost Profile::sumInstructions() const {
-  Cost sum;
+Measurement Profile::sumInstructions() const {
+  Measurement sum;
   for (const auto &[instruction, cost] : costs)
     sum += cost;
   return sum;
@@ -154,7 +154,7 @@ std::string Profile::formatByTypes() const {
   const double totalSeconds = sumInstructions().seconds;
   std::ostringstream table;
   table << std::fixed << "  seconds   share    calls  op\n";
-  tree.forEach([&](const std::string &label, const Cost &cost, bool) {
+  tree.forEach([&](const std::string &label, const Measurement &cost, bool) {
     table << std::setprecision(3) << std::setw(9) << cost.seconds << std::setprecision(1)
           << std::setw(7) << percentOf(cost.seconds, totalSeconds) << '%' << std::setw(9)
           << cost.calls << "  " << label << '\n';
@@ -170,17 +170,17 @@ std::string Profile::formatSteps(double flopsPerSecond) const {
     byOp.add({instruction->op}, cost);
     byModule.add(listModules(instruction->location), cost);
   }
-  const Cost instructions = sumInstructions();
+  const Measurement instructions = sumInstructions();
 
   StepTable table(steps, flopsPerSecond);
   table.addHeading("op");
-  byOp.forEach([&](const std::string &label, const Cost &cost, bool) {
+  byOp.forEach([&](const std::string &label, const Measurement &cost, bool) {
     table.addLine(label, cost);
     return true;
   });
   table.addLine("(between ops)", {.seconds = steps.seconds - instructions.seconds});
   table.addHeading("module");
-  byModule.forEach([&](const std::string &label, const Cost &cost, bool repeatsChild) {
+  byModule.forEach([&](const std::string &label, const Measurement &cost, bool repeatsChild) {
     const bool isShown = !repeatsChild && cost.seconds >= kMinModuleShare * steps.seconds;
     if (isShown)
       table.addLine(label, cost);

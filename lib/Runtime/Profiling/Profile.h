@@ -7,13 +7,13 @@
 
 namespace graft::runtime {
 
-struct Cost {
+struct Measurement {
   int64_t calls = 0;
   double seconds = 0;
   /// Only the necessary ones.
   double flops = 0;
 
-  Cost &operator+=(const Cost &other);
+  Measurement &operator+=(const Measurement &other);
 };
 
 /// Sums the costs of a program's instructions, and sets them out in tables, slowest first.
@@ -21,7 +21,7 @@ class Profile {
 public:
   explicit Profile(const Program &program) : program(program) {}
 
-  void add(const Instruction &instruction, const Cost &cost) { costs[&instruction] += cost; }
+  void add(const Instruction &instruction, const Measurement &cost) { costs[&instruction] += cost; }
   /// Its seconds include what lies between the instructions.
   void addStep(double seconds) { steps += {1, seconds}; }
   void clear();
@@ -35,11 +35,11 @@ public:
   int64_t countSteps() const { return steps.calls; }
 
 private:
-  Cost sumInstructions() const;
+  Measurement sumInstructions() const;
 
   const Program &program;
-  std::unordered_map<const Instruction *, Cost> costs;
-  Cost steps;
+  std::unordered_map<const Instruction *, Measurement> costs;
+  Measurement steps;
 };
 
 } // namespace graft::runtime

@@ -14,7 +14,7 @@
 namespace graft::runtime {
 namespace {
 
-constexpr int64_t kVersion = 3;
+constexpr int64_t kProgramVersion = 3;
 /// An offset below this, plus the size of any tensor, fits in 64 bits.
 constexpr int64_t kMaxArenaBytes = int64_t{1} << 60;
 constexpr int64_t kMaxQuantizationBlock = 4096;
@@ -566,8 +566,9 @@ private:
 void checkFormat(const JsonValue &json) {
   if (const auto format = json.find("format"); !format || format->asString() != "graft-program")
     json.fail("not a Graft program: its format is not \"graft-program\"");
-  if (const int64_t version = json.at("version").asInteger(1); version != kVersion)
-    json.fail("the program has version ", version, ", but this runtime reads version ", kVersion,
+  if (const int64_t version = json.at("version").asInteger(1); version != kProgramVersion)
+    json.fail("the program has version ", version, ", but this runtime reads version ",
+              kProgramVersion,
               "; make it again with `graft compile`, or with graft-opt and graft-translate");
 }
 

@@ -12,7 +12,7 @@
 namespace graft::runtime {
 namespace {
 
-constexpr int64_t kVersion = 1;
+constexpr int64_t kPackedVersion = 1;
 constexpr std::string_view kStateInfix = ".quant_state.";
 constexpr int64_t kMaxStateBytes = 4096;
 /// A file's header comes before the mean scale is known, so the JSON is padded to one size.
@@ -72,9 +72,9 @@ JsonValue readState(const StoredTensor &state) {
   return JsonValue::parse(text, state.place());
 }
 
-TensorType parseType(const JsonValue &json) {
-  if (const auto version = json.find("version"); version && version->asInteger(1) > kVersion)
-    json.fail("it has version ", version->asInteger(1), ", but Graft reads up to ", kVersion);
+TensorType parsePackedType(const JsonValue &json) {
+  if (const auto version = json.find("version"); version && version->asInteger(1) > kPackedVersion)
+    json.fail("it has version ", version->asInteger(1), ", but Graft reads up to ", kPackedVersion);
   auto formats = elementTypesByName();
   std::erase_if(formats, [](const auto &entry) { return !isQuantized(entry.second); });
   TensorType type{json.at("quant_type").asChoice(formats), {}};
@@ -103,7 +103,7 @@ void requireLevels(const StoredTensor &stored, std::span<const float> expected) 
 void joinParts(StoredTensors &tensors, const StoredTensor &state) {
   const std::string name = state.name.substr(0, state.name.rfind(kStateInfix));
   const JsonValue json = readState(state);
-  const TensorType type = parseType(json);
+  const TensorType type = parsePackedType(json);
 
   std::vector<StoredTensor> parts;
   for (const TensorToWrite &expected : describePacked(name, type)) {
@@ -144,7 +144,7 @@ std::string encodeState(PackedSource &weight, const std::string &dtype) {
   state["shape"] = type.shape;
   // bitsandbytes refuses a field that it does not know.
   if (!formatOf(type.element).isTable())
-    state["version"] = kVersion;
+    state["version"] = kPackedVersion;
   if (type.nested != 0) {
     state["nested_blocksize"] = type.nested;
     state["nested_dtype"] = "float32";

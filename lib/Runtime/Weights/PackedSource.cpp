@@ -14,7 +14,7 @@
 namespace graft::runtime {
 namespace {
 
-constexpr int64_t kPieceElements = int64_t{1} << 18;
+constexpr int64_t kElementsAtOnce = int64_t{1} << 18;
 
 void copyCodes(const Format &format, const uint8_t *source, int64_t from, uint8_t *target,
                int64_t to, int64_t count) {
@@ -89,7 +89,7 @@ private:
 } // namespace
 
 PackedSource::PackedSource(const TensorType &type)
-    : type(type), pieceElements(roundUp(std::min(kPieceElements, type.staticElements()),
+    : type(type), pieceElements(roundUp(std::min(kElementsAtOnce, type.staticElements()),
                                         kCodesPerWord * type.block)) {}
 
 const PackedSource::Piece &PackedSource::pieceAt(int64_t element) {

@@ -17,7 +17,7 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static StringRef getModulePath(Operation *op) {
+static StringRef getDrawnPath(Operation *op) {
   if (auto name = op->getLoc()->findInstanceOf<NameLoc>())
     return name.getName();
   auto path = op->getAttrOfType<StringAttr>("module");
@@ -82,8 +82,8 @@ struct Node {
 };
 
 /// A function, or a module within one.
-struct Group {
-  std::map<std::string, Group> groups;
+struct Subgraph {
+  std::map<std::string, Subgraph> groups;
   std::vector<Node> nodes;
 };
 
@@ -97,7 +97,7 @@ public:
 
 private:
   size_t addNode(Operation *op, StringRef function, int64_t stage);
-  void print(const Group &group, raw_ostream &stream, int64_t &clusters) const;
+  void print(const Subgraph &group, raw_ostream &stream, int64_t &clusters) const;
   void printColour(int64_t stage, raw_ostream &stream) const;
 
   /// The nodes on either side of a virtual stage.
@@ -109,7 +109,7 @@ private:
   Mesh mesh;
   int64_t depth;
   StringRef only;
-  Group root;
+  Subgraph root;
   size_t nodeCount = 0;
   std::set<std::pair<size_t, size_t>> edges;
   /// By function and virtual stage.
@@ -125,9 +125,9 @@ struct DrawPass : graft::impl::DrawPassBase<DrawPass> {
 } // namespace
 
 size_t Picture::addNode(Operation *op, StringRef function, int64_t stage) {
-  SmallVector<std::string> levels = splitPath(getModulePath(op));
+  SmallVector<std::string> levels = splitPath(getDrawnPath(op));
   bool isCollapsed = depth > 0 && std::ssize(levels) >= depth;
-  Group *group = &root.groups[("@" + function).str()];
+  Subgraph *group = &root.groups[("@" + function).str()];
   for (const std::string &level : ArrayRef(levels).take_front(isCollapsed ? depth - 1 : SIZE_MAX))
     group = &group->groups[level];
   if (!isCollapsed)
@@ -154,7 +154,7 @@ void Picture::add(FuncOp function, int64_t stage) {
 
   DenseMap<Operation *, size_t> nodes;
   for (Operation &op : function.front().without_terminator()) {
-    StringRef path = getModulePath(&op);
+    StringRef path = getDrawnPath(&op);
     bool isWanted = only.empty() || (path.consume_front(only) && (path.empty() || path[0] == '.'));
     if (!isWanted || isa<ConstantOp>(op))
       continue;
@@ -179,7 +179,7 @@ void Picture::printColour(int64_t stage, raw_ostream &stream) const {
   stream << "fillcolor=\"" << llvm::format("%.3f", hue) << " 0.3 1\"";
 }
 
-void Picture::print(const Group &group, raw_ostream &stream, int64_t &clusters) const {
+void Picture::print(const Subgraph &group, raw_ostream &stream, int64_t &clusters) const {
   for (const Node &node : group.nodes) {
     std::string label = node.label;
     if (node.collapsedOps > 0)

@@ -11,7 +11,7 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static bool isActivation(Type type) {
+static bool isPrunable(Type type) {
   return hasTokenDim(type) && isFloatTensor(type) && extentOf(type) == Extent();
 }
 
@@ -19,11 +19,10 @@ static bool isActivation(Type type) {
 /// the ops that take the rows, and sums over all tokens, do otherwise.
 static bool isTokenwise(Operation *op) {
   auto isStatic = [](Type type) { return isa<RankedTensorType>(type) && !hasTokenDim(type); };
-  return isPure(op) && op->getNumResults() > 0 &&
-         llvm::all_of(op->getResultTypes(), isActivation) &&
-         llvm::any_of(op->getOperandTypes(), isActivation) &&
+  return isPure(op) && op->getNumResults() > 0 && llvm::all_of(op->getResultTypes(), isPrunable) &&
+         llvm::any_of(op->getOperandTypes(), isPrunable) &&
          llvm::all_of(op->getOperandTypes(),
-                      [&](Type type) { return isActivation(type) || isStatic(type); });
+                      [&](Type type) { return isPrunable(type) || isStatic(type); });
 }
 
 /// The argument that says which tokens of `value` matter. Null if all might.

@@ -16,7 +16,7 @@ static DenseSet<Value> findHiddenStates(FuncOp forward) {
 }
 
 /// A gathered tensor is larger than the share of the tokens that it came from.
-static bool isGathered(Value value) {
+static bool gathersTokens(Value value) {
   auto reshard = value.getDefiningOp<ReshardOp>();
   return reshard && splitsTokens(shardingOf(reshard.getInput()));
 }
@@ -43,7 +43,8 @@ Blocks graft::findBlocks(FuncOp forward) {
     for (Value result : op.getResults())
       if (usesLeft.lookup(result) > 0)
         live.insert(result);
-    if (live.size() == 1 && !isGathered(*live.begin()) && !blocks.inputs.contains(*live.begin())) {
+    if (live.size() == 1 && !gathersTokens(*live.begin()) &&
+        !blocks.inputs.contains(*live.begin())) {
       lastBottleneck = *live.begin();
       blocks.bottlenecks.insert(lastBottleneck);
     }
