@@ -16,3 +16,13 @@ graft_configure_compiler_target(GraftPlanner)
 # The one library that has both the compiler and the runtime.
 target_link_libraries(GraftPlanner PUBLIC GraftTransforms GraftRuntime
   PRIVATE GraftTarget GraftRuntimePlatforms)
+
+# Debian's LLVM folder has another OpenMP under the name of GCC's, and MLIR puts that folder on the
+# loader's path. That one can exhaust the memory on a malformed OMP_NUM_THREADS.
+if(OpenMP_gomp_LIBRARY AND EXISTS ${LLVM_LIBRARY_DIR}/libgomp.so.1 AND NOT GRAFT_WHEEL)
+  file(REAL_PATH ${OpenMP_gomp_LIBRARY} gomp)
+  cmake_path(GET gomp PARENT_PATH gomp_folder)
+  target_link_options(GraftPlanner INTERFACE LINKER:-rpath,${gomp_folder})
+  # Given the file, CMake would warn of the clash that this has settled.
+  set_property(TARGET OpenMP::OpenMP_CXX PROPERTY INTERFACE_LINK_LIBRARIES gomp)
+endif()

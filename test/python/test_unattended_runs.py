@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import signal
 import subprocess
 import sys
@@ -157,6 +158,15 @@ def test_omp_num_threads_limits_the_default(value, graft, llama, tmp_path, monke
     assert machine["threads"] == expected
     compiled = graft("compile", "--model", llama, "--max-memory", "1TB", "-o", tmp_path / "p.json")
     assert f"the plan is for {expected} thread" in compiled.err
+
+
+def test_the_planner_loads_the_runtimes_openmp():
+    def find_openmp(tool):
+        listing = subprocess.check_output(["ldd", find_tool(tool)], text=True)
+        return {Path(path).resolve() for path in re.findall(r"/\S*/libg?omp\S*", listing)}
+
+    assert len(find_openmp("graft-run")) == 1
+    assert find_openmp("graft-opt") == find_openmp("graft-run")
 
 
 def test_threads_win_over_omp_num_threads(graft, run, monkeypatch):
