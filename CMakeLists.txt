@@ -12,6 +12,8 @@ option(GRAFT_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_WERROR "Treat warnings as errors" OFF)
 option(GRAFT_USE_CCACHE "Compile through ccache, if it is installed" OFF)
 option(GRAFT_UNITY "Compile files together, which is several times quicker" ON)
+option(GRAFT_UNITY_BY_LIBRARY "Compile a library's folders together too, for builds from nothing" OFF)
+option(GRAFT_UNITY_OF_INNER_LOOPS "Also join the CPU's inner loops, which can slow them" OFF)
 option(GRAFT_INSTALL "Install the tools, the libraries and the CMake package" ${PROJECT_IS_TOP_LEVEL})
 option(GRAFT_WHEEL "Install self-contained tools instead, for a Python wheel" OFF)
 

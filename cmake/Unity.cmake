@@ -5,9 +5,13 @@
 # CMake's own UNITY_BUILD leaves out CUDA and every file that has flags of its own, and its units
 # name the checkout, so ccache could not share them. tools/devtool/tidy.py reads these units too.
 
-# Makes a unit of each folder's files.
+# Makes a unit of each folder's files, so that an edit compiles little again.
 function(graft_compile_by_folder target)
-  _graft_join_at_end(${target} ON)
+  if(GRAFT_UNITY_BY_LIBRARY)
+    _graft_join_at_end(${target} OFF)
+  else()
+    _graft_join_at_end(${target} ON)
+  endif()
 endfunction()
 
 # Makes a unit of all the target's files.

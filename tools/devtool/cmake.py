@@ -8,6 +8,7 @@ from devtool.shell import ROOT, output_of, parallel_jobs, run
 
 PRESET = "release"
 BUILD = ROOT / "build" / PRESET
+_SWITCHES_OF_ENVIRONMENT = ("GRAFT_WERROR", "GRAFT_UNITY_BY_LIBRARY")
 
 
 def has_cuda_toolkit() -> bool:
@@ -17,7 +18,8 @@ def has_cuda_toolkit() -> bool:
 
 def build(*targets: str) -> None:
     """Builds `targets`, or else everything."""
-    options = [f"-DGRAFT_WERROR={os.environ.get('GRAFT_WERROR') or 'OFF'}", "-DGRAFT_USE_CCACHE=ON"]
+    options = [f"-D{name}={os.environ.get(name) or 'OFF'}" for name in _SWITCHES_OF_ENVIRONMENT]
+    options.append("-DGRAFT_USE_CCACHE=ON")
     # CMake itself reads the variable only in a new folder.
     if architectures := os.environ.get("CUDAARCHS"):
         options.append(f"-DCMAKE_CUDA_ARCHITECTURES={architectures}")

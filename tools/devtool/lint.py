@@ -19,6 +19,7 @@ _RUNTIME_FOLDERS = {
     "graft-selftest",
     "wheel",
 }
+_FEWEST_UNITS = ("GRAFT_UNITY", "GRAFT_UNITY_BY_LIBRARY", "GRAFT_UNITY_OF_INNER_LOOPS")
 _CUDA_FOLDERS = {"CUDA", "Emulation"}
 
 
@@ -89,7 +90,7 @@ def _prepare_build(*, needs_mlir: bool) -> Path:
     preset = cmake.PRESET if needs_mlir else "runtime"
     folder = ROOT / "build" / f"lint-{preset}"
     with locked(folder / "lock"):
-        cmake.configure(preset, folder, "-DGRAFT_UNITY=ON")
+        cmake.configure(preset, folder, *(f"-D{option}=ON" for option in _FEWEST_UNITS))
         if needs_mlir:
             output_of("cmake", "--build", folder, "--target", "graft-generated")
     return folder

@@ -65,7 +65,7 @@ function(graft_add_instruction_set name)
   add_library(${target} OBJECT ${arg_SOURCES})
   graft_configure_target(${target})
   # Joining them changes what the compiler inlines, so it is only for builds whose speed is moot.
-  if(GRAFT_SANITIZERS)
+  if(GRAFT_UNITY_OF_INNER_LOOPS)
     graft_compile_by_folder(${target})
   endif()
   target_include_directories(${target} PRIVATE . ..)
