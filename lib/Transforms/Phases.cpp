@@ -2,6 +2,8 @@
 
 #include "Utils/StepModule.h"
 
+#include "llvm/ADT/StringExtras.h"
+
 #include "graft/Transforms/Phases.cpp.inc"
 
 #include <bit>
