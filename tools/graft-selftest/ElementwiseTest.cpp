@@ -33,6 +33,7 @@ constexpr auto kFunctions = std::to_array<FunctionCase>({
        double inner = std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x);
        return x * (1 + std::tanh(inner)) / 2;
      }},
+    {"erf", [](double x) { return std::erf(x); }},
 });
 
 template <typename Function> Values mapped(Values values, Function function) {
@@ -80,6 +81,34 @@ TEST_F(Elementwise, ArithmeticBroadcastsBothOperands) {
   EXPECT_TRUE(refuses({"add", {random(F32, {2}), scalar(1)}, {result}}, "does not broadcast"));
 }
 
+TEST_F(Elementwise, SelectMixesTypes) {
+  for (int64_t width : {64, 1031}) {
+    for (size_t i = 0; i < kFloatTypes.size(); ++i) {
+      Tensor condition = random(kFloatTypes[i], {kT, width});
+      Tensor onPositive = random(kFloatTypes[(i + 1) % 3], {kT, width});
+      Tensor otherwise = random(kFloatTypes[(i + 2) % 3], {kT, width});
+      Values signs = read(condition), chosen = read(onPositive), expected = read(otherwise);
+      for (size_t place = 0; place < signs.size(); ++place)
+        if (signs[place] > 0)
+          expected[place] = chosen[place];
+      Tensor result = poisoned(condition.type);
+      run({"select", {condition, onPositive, otherwise}, {result}});
+      EXPECT_TRUE(holds(result, expected, 0));
+    }
+  }
+}
+
+TEST_F(Elementwise, SelectBroadcastsAndIgnoresWhatItDoesNotChoose) {
+  setRows({2});
+  Tensor condition = filled(F32, {5}, {1e-30, 0, -1, NAN, INFINITY});
+  Tensor result = poisoned(F32, {kT, 5});
+  run({"select", {condition, filled(BF16, {kT, 1}, {2, NAN}), scalar(-INFINITY)}, {result}});
+  EXPECT_TRUE(holds(
+      result, {2, -INFINITY, -INFINITY, -INFINITY, 2, NAN, -INFINITY, -INFINITY, -INFINITY, NAN}));
+  EXPECT_TRUE(refuses({"select", {condition, scalar(1), random(F32, {2})}, {result}},
+                      "does not broadcast"));
+}
+
 TEST_F(Elementwise, FunctionsAndTheirGradients) {
   for (const FunctionCase &function : kFunctions) {
     for (auto [type, width] : {std::pair{F32, 59}, {BF16, 59}, {BF16, 56}, {F16, 59}}) {
@@ -121,7 +150,7 @@ TEST_F(Elementwise, FunctionsTakeExtremeValues) {
         EXPECT_TRUE(holds(value, expected)) << function.name << " of " << x;
     }
   }
-  EXPECT_TRUE(refuses({"unary", {scalar(1)}, {scalar(1)}, R"({"function": "erf"})"}, "'erf'"));
+  EXPECT_TRUE(refuses({"unary", {scalar(1)}, {scalar(1)}, R"({"function": "tan"})"}, "'tan'"));
 }
 
 TEST_F(Elementwise, Pow) {

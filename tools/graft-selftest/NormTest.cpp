@@ -139,6 +139,44 @@ TEST_F(Norms, RefuseMismatchedOperands) {
   EXPECT_TRUE(refuses({"rms_norm_grad", {y, x}, {x}, kEpsilon}, "result overlaps input"));
 }
 
+using Softmax = KernelTest;
+
+TEST_F(Softmax, MatchesTheReferenceAndWorksInPlace) {
+  for (ElementType type : kFloatTypes) {
+    for (int64_t width : {1, 37, 64, 4100}) {
+      Tensor x = random(type, {kT, 2, width}, -4, 4);
+      Values expected = read(x);
+      for (auto first = expected.begin(); first != expected.end(); first += width) {
+        std::span<double> row(first, width);
+        double total = 0;
+        for (double &value : row)
+          total += value = std::exp(value);
+        for (double &value : row)
+          value /= total;
+      }
+      for (const Tensor &result : {poisoned(F32, x.type.shape), x}) {
+        run({"softmax", {x}, {result}});
+        EXPECT_TRUE(holds(result, expected)) << width;
+      }
+    }
+  }
+}
+
+TEST_F(Softmax, TakesExtremeValues) {
+  auto softmax = [&](const Values &values) {
+    Tensor x = filled(F32, {std::ssize(values)}, values);
+    run({"softmax", {x}, {x}});
+    return x;
+  };
+  EXPECT_EQ(read(softmax({1e4, -INFINITY, 1e4, 0})), Values({0.5, 0, 0.5, 0}));
+  EXPECT_EQ(read(softmax({-1e30, -1e30})), Values({0.5, 0.5}));
+  EXPECT_NEAR(std::log(read(softmax({0, -80}))[1]), -80, 1e-5);
+  EXPECT_TRUE(holds(softmax({-INFINITY, -INFINITY}), {NAN, NAN}));
+  EXPECT_TRUE(holds(softmax({1, NAN}), {NAN, NAN}));
+  EXPECT_TRUE(refuses({"softmax", {random(F32, {kT})}, {perToken()}}, "last dim that is static"));
+  EXPECT_TRUE(refuses({"softmax", {scalar(1)}, {scalar(1)}}, "last dim that is static"));
+}
+
 using Rotary = KernelTest;
 
 TEST_F(Rotary, TableKeepsDistantPositionsApart) {

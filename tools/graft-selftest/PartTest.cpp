@@ -375,17 +375,19 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
        R"({"wrt": ["weight"]})"},
       {"linear", {x, random(F32, {2, 40})}, {poisoned(BF16, {kT, 2})}},
       {"matmul", {x, matrix}, {like(x)}},
+      {"max", {x}, {sums({kT, 1})}},
       {"mean", {x}, {sums({kT, 1})}},
       {"rope", {heads, angles, angles}, {heads}},
       {"rotary_table", {indices, random(F32, {2})}, {like(angles), like(angles)}},
+      {"select", {x, x, x}, {like(x)}},
       {"sum", {x}, {sums({40})}},
       {"sum", {heads}, {sums({2, 1})}},
       {"transpose", {heads}, {sums({kT, 4, 2})}, R"({"permutation": [0, 2, 1]})"},
       {"weight_grad", {x, x}, {sums({40, 40})}},
       {"weight_grad", {angles, angles}, {sums({2, 2})}},
   };
-  for (const char *op :
-       {"cast", "clamp", "dropout", "layer_norm", "pad", "pow", "rms_norm", "slice", "unary"})
+  for (const char *op : {"cast", "clamp", "dropout", "layer_norm", "pad", "pow", "rms_norm",
+                         "slice", "softmax", "unary"})
     instructions.push_back({op, {x}, {like(x)}});
   for (const char *op : {"add", "clamp_grad", "div", "gated", "layer_norm_grad", "mul",
                          "rms_norm_grad", "sub", "unary_grad"})

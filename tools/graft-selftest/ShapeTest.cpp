@@ -117,6 +117,35 @@ TEST_F(Shapes, BroadcastAndItsSums) {
   }
 }
 
+TEST_F(Shapes, Max) {
+  const Shape whole = {kT, 3, 1350};
+  for (const Shape &part : {Shape{kT, 1, 1}, {kT, 3, 1}, {kT, 1, 1350}, whole}) {
+    for (ElementType type : kFloatTypes) {
+      const Tensor terms = random(type, whole, -3, -1);
+      const Tensor result = poisoned(F32, part);
+      const Values values = read(terms);
+      Values expected(result.type.elements(tokens()), -INFINITY);
+      forEachIndex(terms, [&](int64_t flat, const Shape &index) {
+        double &largest = expected[flatten(result, index)];
+        largest = std::max(largest, values[flat]);
+      });
+      run({"max", {terms}, {result}});
+      EXPECT_EQ(read(result), expected) << result.type.str();
+    }
+  }
+  EXPECT_TRUE(refuses({"max", {random(F32, {kT, 3})}, {poisoned(F32, {3})}}, "over tokens"));
+}
+
+TEST_F(Shapes, MaxKeepsNanAndInfinities) {
+  const Tensor terms =
+      filled(F32, {3, 3}, {NAN, -INFINITY, 1, -INFINITY, -INFINITY, -INFINITY, 2, -INFINITY, NAN});
+  for (const Shape &part : {Shape{3, 1}, {1, 3}}) {
+    const Tensor result = random(F32, part);
+    run({"max", {terms}, {result}});
+    EXPECT_TRUE(holds(result, {NAN, -INFINITY, NAN}));
+  }
+}
+
 TEST_F(Shapes, SumsTheGradientOfANormOverManyTokens) {
   // A GPU takes three rounds for these.
   setRows({300, 50});

@@ -99,3 +99,63 @@ def Graft_AttentionGradOp : Graft_PureOp<"attention_grad",
   let assemblyFormat = Graft_Typed<"operands `wrt` $wrt">.format;
   let hasVerifier = 1;
 }
+
+// Attention as a model writes it out. These ops have no kernel and no rule but a verifier.
+class Graft_WrittenOutOp<string mnemonic, list<Trait> traits = []>
+    : Graft_PureOp<mnemonic, traits> {
+  let assemblyFormat = Graft_Typed<"operands">.format;
+  let hasKernel = false;
+  let hasVerifier = 1;
+}
+
+def Graft_ScoresOp : Graft_WrittenOutOp<"scores",
+    [Graft_Dims<[["query", "hd"], ["key", "d"], ["result", "hl"]]>]> {
+  let summary = "Each query's dot product with every key of its sequence";
+  let description = [{
+    A front end translates attention that is written out to `scores`, `by_distance`, `mix` and plain
+    ops. `--graft-raise` turns them into an `attention`, or refuses them. No other pass takes them.
+
+    The result's last dim stands for the keys of the query's sequence, so that plain ops such as
+    `softmax` apply to it. Its size is nominal: it must be at least 2, and limits no sequence.
+    Consecutive query heads share a key head.
+
+    ```mlir
+    %s = graft.scores %q, %k, %rows
+        : (tensor<?x9x64xf32>, tensor<?x3x64xf32>, !graft.rows) -> tensor<?x9x1024xf32>
+    ```
+  }];
+  let arguments = (ins Graft_Heads:$query, Graft_Heads:$key, Graft_RowsType:$rows);
+  let results = (outs Graft_Heads:$result);
+}
+
+def Graft_ByDistanceOp : Graft_WrittenOutOp<"by_distance"> {
+  let summary = "A mask for `scores`: a step function of query position - key position";
+  let description = [{
+    `starts` ascend strictly, and `values` has one entry more. `values[0]` holds at distances below
+    `starts[0]`, and `values[i]` from `starts[i - 1]` on. Values may be infinite, but not NaN. The
+    last dim stands for the keys, as in `scores`. This is 1 in a causal window of 256 tokens:
+
+    ```mlir
+    %keep = graft.by_distance %rows {starts = array<i64: 0, 256>, values = array<f32: 0.0, 1.0, 0.0>}
+        : (!graft.rows) -> tensor<?x1024xf32>
+    ```
+  }];
+  let arguments = (ins Graft_RowsType:$rows, DenseI64ArrayAttr:$starts, DenseF32ArrayAttr:$values);
+  let results = (outs Graft_Features:$result);
+}
+
+def Graft_MixOp : Graft_WrittenOutOp<"mix",
+    [Graft_Dims<[["weights", "hl"], ["value", "d"], ["result", "hd"]]>]> {
+  let summary = "For each query, the weighted sum of the values of its sequence";
+  let description = [{
+    The last dim of `weights` stands for the keys, as in `scores`. Consecutive heads share a value
+    head.
+
+    ```mlir
+    %y = graft.mix %p, %v, %rows
+        : (tensor<?x9x1024xf32>, tensor<?x3x64xf32>, !graft.rows) -> tensor<?x9x64xf32>
+    ```
+  }];
+  let arguments = (ins Graft_Heads:$weights, Graft_Heads:$value, Graft_RowsType:$rows);
+  let results = (outs Graft_Heads:$result);
+}

@@ -23,6 +23,25 @@ def Graft_SubOp : Graft_BinaryOp<"sub", "lhs - rhs">;
 def Graft_MulOp : Graft_BinaryOp<"mul", "lhs * rhs", [Commutative]>;
 def Graft_DivOp : Graft_BinaryOp<"div", "lhs / rhs">;
 
+def Graft_SelectOp : Graft_PureOp<"select",
+    [Graft_Differentiable, Graft_Shardable, Graft_NoFlops, Graft_Tokenwise]> {
+  let summary = "`on_positive` where condition > 0, and `otherwise` elsewhere";
+  let description = [{
+    The operands broadcast as in NumPy. A condition that is NaN is not positive, and the condition
+    gets no gradient. The element that is not chosen has no effect, even if it is infinite or NaN.
+
+    ```mlir
+    %y = graft.select %c, %x, %zero
+        : (tensor<?x8xf32>, tensor<?x8xf32>, tensor<f32>) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Graft_FloatTensor:$condition, Graft_FloatTensor:$on_positive,
+    Graft_FloatTensor:$otherwise);
+  let results = (outs Graft_FloatTensor:$result);
+  let assemblyFormat = Graft_Typed<"operands">.format;
+  let hasVerifier = 1;
+}
+
 class Graft_MapOp<string mnemonic, list<Trait> traits = []>
     : Graft_PureOp<mnemonic,
                    [Graft_SameShapes, Graft_Shardable, Graft_NoFlops, Graft_Tokenwise] # traits>;

@@ -27,6 +27,7 @@ inline bool isActivation(Function function) {
   case Sin:
   case Cos:
   case Tanh:
+  case Erf:
     break;
   }
   return false;

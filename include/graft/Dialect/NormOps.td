@@ -57,3 +57,20 @@ class Graft_NormGradOp<string norm> : Graft_NormOp<norm # "_grad",
 
 def Graft_RmsNormGradOp : Graft_NormGradOp<"rms_norm">;
 def Graft_LayerNormGradOp : Graft_NormGradOp<"layer_norm">;
+
+def Graft_SoftmaxOp : Graft_PureOp<"softmax", [Graft_Differentiable, Graft_Shardable, Graft_NoFlops,
+    Graft_Tokenwise, Graft_SameShapes, Graft_FullPrecision, Graft_Overwrites<[["input"]]>]> {
+  let summary = "exp(input) / sum(exp(input)), over the last dim";
+  let description = [{
+    The largest element is subtracted first, so nothing overflows. An element of -inf gives 0,
+    unless all are -inf, which gives NaN as in PyTorch. The last dim cannot be the token dim.
+
+    ```mlir
+    %y = graft.softmax %x : (tensor<?x8xf32>) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Graft_FloatTensor:$input);
+  let results = (outs Graft_FloatTensor:$result);
+  let assemblyFormat = Graft_Typed<"$input">.format;
+  let hasVerifier = 1;
+}

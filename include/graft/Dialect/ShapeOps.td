@@ -93,3 +93,15 @@ def Graft_MeanOp : Graft_ShapeOp<"mean", [Graft_Primitive, Graft_FullPrecision]>
   }];
   let arguments = (ins Graft_FloatTensor:$input);
 }
+
+def Graft_MaxOp : Graft_ShapeOp<"max", [Graft_Primitive, Graft_FullPrecision]> {
+  let summary = "The largest element along the dims that `mean` would average";
+  let description = [{
+    It is NaN if one of them is. Elements that tie share the gradient evenly, as in `torch.amax`.
+
+    ```mlir
+    %y = graft.max %x : (tensor<?x8xf32>) -> tensor<?x1xf32>
+    ```
+  }];
+  let arguments = (ins Graft_FloatTensor:$input);
+}

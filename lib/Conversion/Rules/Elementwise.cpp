@@ -45,6 +45,8 @@ static Scalar evaluate(Function function, const Scalar &x) {
     return normalCdf(x) * x;
   case Function::GeluTanh:
     return (geluTangent(x) + 1) * x * 0.5;
+  case Function::Erf:
+    return x.erf();
   }
   llvm_unreachable("the cases are complete");
 }
@@ -86,6 +88,8 @@ static Scalar slopeOf(Function function, const Scalar &x) {
     const Scalar inner = (x * x * (3 * kGeluCubic) + 1) * (2 * kDensityPeak);
     return (softCapSlope(tangent, 1) * inner * x + tangent + 1) * 0.5;
   }
+  case Function::Erf:
+    return (-(x * x)).exp() * (2 * std::numbers::inv_sqrtpi);
   }
   llvm_unreachable("the cases are complete");
 }
@@ -93,6 +97,11 @@ static Scalar slopeOf(Function function, const Scalar &x) {
 template <typename Op, typename Arithmetic> static Value lowerBinary(Loops &loops, Op op) {
   return loops.elementwise(op.getType(), op->getOperands(),
                            [](const Point &at) { return Arithmetic()(at[0], at[1]); });
+}
+
+static Value lowerSelect(Loops &loops, SelectOp op) {
+  return loops.elementwise(op.getType(), op->getOperands(),
+                           [](const Point &at) { return select(0 < at[0], at[1], at[2]); });
 }
 
 static Value lowerPow(Loops &loops, PowOp op) {
@@ -158,6 +167,7 @@ void addElementwiseRules(Rules &rules) {
   rules.add(lowerBinary<SubOp, std::minus<>>);
   rules.add(lowerBinary<MulOp, std::multiplies<>>);
   rules.add(lowerBinary<DivOp, std::divides<>>);
+  rules.add(lowerSelect);
   rules.add(lowerPow);
   rules.add(lowerClamp);
   rules.add(lowerClampGrad);

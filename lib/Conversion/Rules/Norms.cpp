@@ -55,11 +55,21 @@ template <typename Op> static Value lowerNormGrad(Loops &loops, Op op) {
   });
 }
 
+static Value lowerSoftmax(Loops &loops, SoftmaxOp op) {
+  const std::string all = dimsOf(op.getType()), rows = all.substr(0, all.size() - 1);
+  const Input input = {op.getInput(), all};
+  Value powers = loops.map(all, {input, {loops.largest(rows, input), rows}},
+                           [](const Point &at) { return (at[0] - at[1]).exp(); });
+  return loops.map(op.getType(), all, {{powers, all}, {loops.sum(rows, {powers, all}), rows}},
+                   [](const Point &at) { return at[0] / at[1]; });
+}
+
 void addNormRules(Rules &rules) {
   rules.add(lowerNorm<RmsNormOp>);
   rules.add(lowerNorm<LayerNormOp>);
   rules.add(lowerNormGrad<RmsNormGradOp>);
   rules.add(lowerNormGrad<LayerNormGradOp>);
+  rules.add(lowerSoftmax);
 }
 
 } // namespace graft::lowering

@@ -41,11 +41,17 @@ static Value lowerBroadcast(Loops &loops, BroadcastOp op) {
   return loops.elementwise(op.getType(), op->getOperands(), [](const Point &at) { return at[0]; });
 }
 
-/// In fp32, and in the shape of `result`.
-static Value sumTo(Loops &loops, Value input, Value result) {
+/// Those of the loops over `input` that a reduction to `result` keeps.
+static std::string keptDims(Value input, Value result) {
   std::string kept = broadcastTo(result, tensorTypeOf(input)).dims;
   llvm::erase(kept, '0');
-  return loops.reshape(loops.sum(kept, {input, dimsOf(input.getType())}), shapeOf(result));
+  return kept;
+}
+
+/// In fp32, and in the shape of `result`.
+static Value sumTo(Loops &loops, Value input, Value result) {
+  Value sums = loops.sum(keptDims(input, result), {input, dimsOf(input.getType())});
+  return loops.reshape(sums, shapeOf(result));
 }
 
 static Value lowerSum(Loops &loops, SumOp op) {
@@ -59,6 +65,12 @@ static Value lowerMean(Loops &loops, MeanOp op) {
                            [&](const Point &at) { return at[0] / count; });
 }
 
+static Value lowerMax(Loops &loops, MaxOp op) {
+  Value input = op.getInput();
+  Value largest = loops.largest(keptDims(input, op), {input, dimsOf(input.getType())});
+  return loops.convert(loops.reshape(largest, shapeOf(op)), elementTypeOf(op));
+}
+
 void addShapeRules(Rules &rules) {
   rules.add(lowerConstant);
   rules.add(lowerReshape);
@@ -69,6 +81,7 @@ void addShapeRules(Rules &rules) {
   rules.add(lowerBroadcast);
   rules.add(lowerSum);
   rules.add(lowerMean);
+  rules.add(lowerMax);
 }
 
 } // namespace graft::lowering

@@ -19,14 +19,18 @@ LogicalResult RopeOp::verify() {
                      {kTokens, std::min(featuresOf(getCos()), headSize / 2)});
 }
 
+static LogicalResult refuseSharing(Operation *op, int64_t keyHeads, int64_t heads) {
+  return op->emitOpError() << "cannot share " << keyHeads << " key-value heads among " << heads
+                           << " query heads";
+}
+
 template <typename Op> static LogicalResult verifyAttention(Op op) {
   int64_t heads = shapeOf(op.getQuery())[1];
   int64_t keyHeads = shapeOf(op.getKey())[1];
   int64_t firstHead = op.getFirstHead().value_or(0);
   std::optional<int64_t> group = op.getGroup();
   if (group ? (firstHead % *group + heads - 1) / *group + 1 != keyHeads : heads % keyHeads != 0)
-    return op.emitOpError() << "cannot share " << keyHeads << " key-value heads among " << heads
-                            << " query heads";
+    return refuseSharing(op, keyHeads, heads);
   return success();
 }
 
@@ -36,6 +40,34 @@ LogicalResult AttentionGradOp::verify() {
   if (failed(verifyAttention(*this)))
     return failure();
   return verifyGradients(*this, getWrt(), getGradients(), getGradientCandidates());
+}
+
+static LogicalResult verifyKeysDim(Operation *op, Value scores) {
+  if (featuresOf(scores) < 2)
+    return op->emitOpError() << "needs a last dim of at least 2 to stand for the keys, not "
+                             << scores.getType();
+  return success();
+}
+
+/// `shared` are the keys or the values.
+static LogicalResult verifyScores(Operation *op, Value scores, Value shared) {
+  if (shapeOf(scores)[1] % shapeOf(shared)[1] != 0)
+    return refuseSharing(op, shapeOf(shared)[1], shapeOf(scores)[1]);
+  return verifyKeysDim(op, scores);
+}
+
+LogicalResult ScoresOp::verify() { return verifyScores(*this, getResult(), getKey()); }
+LogicalResult MixOp::verify() { return verifyScores(*this, getWeights(), getValue()); }
+
+LogicalResult ByDistanceOp::verify() {
+  if (getValues().size() != getStarts().size() + 1)
+    return emitOpError() << "needs " << getStarts().size() + 1 << " values for its starts, not "
+                         << getValues().size();
+  if (llvm::adjacent_find(getStarts(), std::greater_equal<>()) != getStarts().end())
+    return emitOpError() << "needs starts that ascend strictly";
+  if (llvm::any_of(getValues(), [](float value) { return std::isnan(value); }))
+    return emitOpError() << "cannot have a value that is NaN";
+  return verifyKeysDim(*this, getResult());
 }
 
 //===----------------------------------------------------------------------===//

@@ -11,18 +11,22 @@ using namespace graft;
 // Verifiers
 //===----------------------------------------------------------------------===//
 
-template <typename Op> static LogicalResult verifyBinary(Op op) {
-  std::optional<Shape> shape = broadcastShapes(shapeOf(op.getLhs()), shapeOf(op.getRhs()));
-  if (!shape)
-    return op.emitOpError() << "cannot broadcast " << op.getLhs().getType() << " with "
-                            << op.getRhs().getType();
-  return verifyShape(op, "result", op.getResult(), *shape);
+static LogicalResult verifyOperandsBroadcast(Operation *op) {
+  RankedTensorType soFar = tensorTypeOf(op->getOperand(0));
+  for (Value operand : op->getOperands().drop_front()) {
+    std::optional<Shape> shape = broadcastShapes(soFar.getShape(), shapeOf(operand));
+    if (!shape)
+      return op->emitOpError() << "cannot broadcast " << soFar << " with " << operand.getType();
+    soFar = soFar.clone(*shape);
+  }
+  return verifyShape(op, "result", op->getResult(0), soFar.getShape());
 }
 
-LogicalResult AddOp::verify() { return verifyBinary(*this); }
-LogicalResult SubOp::verify() { return verifyBinary(*this); }
-LogicalResult MulOp::verify() { return verifyBinary(*this); }
-LogicalResult DivOp::verify() { return verifyBinary(*this); }
+LogicalResult AddOp::verify() { return verifyOperandsBroadcast(*this); }
+LogicalResult SubOp::verify() { return verifyOperandsBroadcast(*this); }
+LogicalResult MulOp::verify() { return verifyOperandsBroadcast(*this); }
+LogicalResult DivOp::verify() { return verifyOperandsBroadcast(*this); }
+LogicalResult SelectOp::verify() { return verifyOperandsBroadcast(*this); }
 
 LogicalResult graft::verifySameShapes(Operation *op) {
   ArrayRef<int64_t> expected = shapeOf(op->getOperand(0));
@@ -110,6 +114,18 @@ LogicalResult DivOp::differentiate(Adjoints &adjoints) {
   return success();
 }
 
+LogicalResult SelectOp::differentiate(Adjoints &adjoints) {
+  ImplicitLocOpBuilder &builder = adjoints.getBuilder();
+  Value gradient = adjoints.lookup(getResult());
+  if (adjoints.wants(getOnPositive()))
+    adjoints.add(getOnPositive(), SelectOp::create(builder, gradient.getType(), getCondition(),
+                                                   gradient, buildScalar(builder, 0)));
+  if (adjoints.wants(getOtherwise()))
+    adjoints.add(getOtherwise(), SelectOp::create(builder, gradient.getType(), getCondition(),
+                                                  buildScalar(builder, 0), gradient));
+  return success();
+}
+
 LogicalResult PowOp::differentiate(Adjoints &adjoints) {
   // The general formula would be 0 * infinity at an input of zero.
   if (getExponent() == 0)
@@ -187,6 +203,7 @@ void AddOp::describeSharding(ShardingRule &rule) { describeSum(rule); }
 void SubOp::describeSharding(ShardingRule &rule) { describeSum(rule); }
 void MulOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0, 1}); }
 void DivOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
+void SelectOp::describeSharding(ShardingRule &rule) { describeMap(rule, {}); }
 void PowOp::describeSharding(ShardingRule &rule) { describeMap(rule, {}); }
 void ClampOp::describeSharding(ShardingRule &rule) { describeMap(rule, {}); }
 void ClampGradOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }

@@ -20,6 +20,10 @@ LogicalResult LayerNormOp::verify() { return verifyNorm(*this); }
 LogicalResult RmsNormGradOp::verify() { return verifyNorm(*this); }
 LogicalResult LayerNormGradOp::verify() { return verifyNorm(*this); }
 
+LogicalResult SoftmaxOp::verify() {
+  return verifyStaticDim(*this, getInput(), std::max<int64_t>(getType().getRank() - 1, 0));
+}
+
 //===----------------------------------------------------------------------===//
 // Derivatives
 //===----------------------------------------------------------------------===//
@@ -48,6 +52,20 @@ LogicalResult LayerNormOp::differentiate(Adjoints &adjoints) {
   return differentiateNorm<LayerNormGradOp>(*this, adjoints);
 }
 
+/// result * (gradient - sum(gradient * result)). The difference cancels, so it is taken in fp32.
+LogicalResult SoftmaxOp::differentiate(Adjoints &adjoints) {
+  ImplicitLocOpBuilder &builder = adjoints.getBuilder();
+  Value gradient = adjoints.lookup(getResult());
+  RankedTensorType wide = getType().clone(builder.getF32Type());
+  Shape reduced(wide.getShape());
+  reduced.back() = 1;
+  Value weighted = MulOp::create(builder, wide, gradient, getResult());
+  Value expected = SumOp::create(builder, wide.clone(reduced), weighted);
+  Value excess = SubOp::create(builder, wide, gradient, expected);
+  emit<MulOp>(adjoints, getInput(), excess, getResult());
+  return success();
+}
+
 //===----------------------------------------------------------------------===//
 // Sharding
 //===----------------------------------------------------------------------===//
@@ -66,3 +84,4 @@ void RmsNormOp::describeSharding(ShardingRule &rule) { describeNorm(rule); }
 void LayerNormOp::describeSharding(ShardingRule &rule) { describeNorm(rule); }
 void RmsNormGradOp::describeSharding(ShardingRule &rule) { describeNormGrad(*this, rule); }
 void LayerNormGradOp::describeSharding(ShardingRule &rule) { describeNormGrad(*this, rule); }
+void SoftmaxOp::describeSharding(ShardingRule &rule) { describeNorm(rule); }

@@ -75,11 +75,14 @@ LogicalResult BroadcastOp::verify() { return verifyBroadcast(*this, getInput(), 
 
 LogicalResult SumOp::verify() { return verifyBroadcast(*this, getResult(), getInput()); }
 
-LogicalResult MeanOp::verify() {
-  if (hasTokenDim(getInput().getType()) != hasTokenDim(getType()))
-    return emitOpError() << "cannot average over the token dim, where rows are packed";
-  return verifyBroadcast(*this, getResult(), getInput());
+template <typename Op> static LogicalResult verifyKeepsTokens(Op op, StringRef action) {
+  if (hasTokenDim(op.getInput().getType()) != hasTokenDim(op.getType()))
+    return op.emitOpError() << "cannot " << action << " over the token dim, where rows are packed";
+  return verifyBroadcast(op, op.getResult(), op.getInput());
 }
+
+LogicalResult MeanOp::verify() { return verifyKeepsTokens(*this, "average"); }
+LogicalResult MaxOp::verify() { return verifyKeepsTokens(*this, "take the maximum"); }
 
 //===----------------------------------------------------------------------===//
 // Folds
@@ -106,6 +109,7 @@ OpFoldResult PadOp::fold(FoldAdaptor) { return foldTo(*this, getInput()); }
 OpFoldResult BroadcastOp::fold(FoldAdaptor) { return foldTo(*this, getInput()); }
 OpFoldResult SumOp::fold(FoldAdaptor) { return foldTo(*this, getInput()); }
 OpFoldResult MeanOp::fold(FoldAdaptor) { return foldTo(*this, getInput()); }
+OpFoldResult MaxOp::fold(FoldAdaptor) { return foldTo(*this, getInput()); }
 
 //===----------------------------------------------------------------------===//
 // Derivatives
@@ -158,6 +162,24 @@ LogicalResult MeanOp::differentiate(Adjoints &adjoints) {
   Value share = buildScaled(adjoints.getBuilder(), adjoints.lookup(getResult()),
                             1 / static_cast<double>(count));
   emit<BroadcastOp>(adjoints, getInput(), share);
+  return success();
+}
+
+LogicalResult MaxOp::differentiate(Adjoints &adjoints) {
+  ImplicitLocOpBuilder &builder = adjoints.getBuilder();
+  Type wide = tensorTypeOf(getInput()).clone(builder.getF32Type());
+  Type reduced = getType().clone(builder.getF32Type());
+  // A maximum that was rounded might equal no element.
+  Value largest = getResult();
+  if (getType() != reduced)
+    largest = MaxOp::create(builder, reduced, getInput());
+  // An infinite maximum less itself is NaN, which is not positive either.
+  Value gap = SubOp::create(builder, wide, largest, getInput());
+  Value zero = buildScalar(builder, 0);
+  Value ties = SelectOp::create(builder, wide, gap, zero, buildScalar(builder, 1));
+  Value share = DivOp::create(builder, reduced, adjoints.lookup(getResult()),
+                              SumOp::create(builder, reduced, ties));
+  emit<MulOp>(adjoints, getInput(), ties, share);
   return success();
 }
 
@@ -225,8 +247,11 @@ void ConcatOp::describeSharding(ShardingRule &rule) {
 void BroadcastOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
 void SumOp::describeSharding(ShardingRule &rule) { describeMap(rule, {0}); }
 
-void MeanOp::describeSharding(ShardingRule &rule) {
-  describeMap(rule, {0});
-  // The means of uneven parts do not add up to the whole's.
+/// The dims that are reduced stay whole, since the results of their parts do not add up.
+static void describeKeptDims(ShardingRule &rule, ArrayRef<unsigned> multiplicands) {
+  describeMap(rule, multiplicands);
   llvm::erase_if(rule.factors, [](const Factor &factor) { return factor.dims.size() == 1; });
 }
+
+void MeanOp::describeSharding(ShardingRule &rule) { describeKeptDims(rule, {0}); }
+void MaxOp::describeSharding(ShardingRule &rule) { describeKeptDims(rule, {}); }

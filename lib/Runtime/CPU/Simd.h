@@ -154,6 +154,9 @@ struct Simd {
 
   void (*combine)(Arithmetic op, const float *lhs, const float *rhs, float *result, int64_t count);
   void (*scale)(const float *input, float factor, float *result, int64_t count);
+  void (*select)(const float *condition, const float *onPositive, const float *otherwise,
+                 float *result, int64_t count);
+  void (*maximum)(const float *lhs, const float *rhs, float *result, int64_t count);
   /// function(input), times `factors` unless that is null.
   void (*activate)(ScalarFunction function, const float *input, const float *factors, float *result,
                    int64_t count);
@@ -175,6 +178,7 @@ struct Simd {
                     const float *bias, float *result);
   void (*normalizeGrad)(const NormSettings &norm, const float *gradient, const float *input,
                         const float *weight, const float *addend, float *result);
+  void (*softmax)(const float *input, float *result, int64_t count);
   /// Rotates the `heads` of one token. `sign` multiplies the sines.
   void (*rotate)(const float *input, const float *cosines, const float *sines, float sign,
                  float *result, int64_t heads, int64_t headSize);

@@ -16,6 +16,13 @@ ArithmeticOperands readAccumulate(OperandReader &reader) {
   return {op.slot, op.value, op.slot, dims, dims};
 }
 
+SelectOperands readSelect(OperandReader &reader) {
+  const ops::Select op(reader);
+  const auto read = [&](const Operand &source) { return broadcastDims(reader, source, op.result); };
+  return {op.condition,       op.onPositive,       op.otherwise,      op.result,
+          read(op.condition), read(op.onPositive), read(op.otherwise)};
+}
+
 PowOperands readPow(OperandReader &reader) {
   const ops::Pow op(reader);
   return {op.input, op.result, static_cast<float>(op.exponent)};

@@ -17,6 +17,12 @@ ArithmeticOperands readArithmetic(OperandReader &reader);
 /// As an addition whose `lhs` and `result` are the state.
 ArithmeticOperands readAccumulate(OperandReader &reader);
 
+struct SelectOperands {
+  Operand condition, onPositive, otherwise, result;
+  StridedDims conditionDims, onPositiveDims, otherwiseDims;
+};
+SelectOperands readSelect(OperandReader &reader);
+
 struct PowOperands {
   Operand input, result;
   float exponent;

@@ -24,4 +24,11 @@ NormGradOperands readNormGrad(OperandReader &reader, bool centered) {
   return {op.gradient, op.input, op.weight, op.addend, op.result, settingsOf(reader, op, centered)};
 }
 
+SoftmaxOperands readSoftmax(OperandReader &reader) {
+  const ops::Softmax op(reader);
+  reader.require(op.input.type.rank() >= 1 && op.input.shape().back() != kTokenDim,
+                 "needs a last dim that is static");
+  return {op.input, op.result, op.input.shape().back()};
+}
+
 } // namespace graft::runtime

@@ -20,6 +20,12 @@ struct NormGradOperands {
 };
 NormGradOperands readNormGrad(OperandReader &reader, bool centered);
 
+struct SoftmaxOperands {
+  Operand input, result;
+  int64_t width;
+};
+SoftmaxOperands readSoftmax(OperandReader &reader);
+
 } // namespace graft::runtime
 
 #endif // GRAFT_LIB_RUNTIME_OPERANDS_NORMS_H

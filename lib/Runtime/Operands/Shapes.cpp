@@ -176,4 +176,11 @@ ReductionOperands readMean(OperandReader &reader) {
   return op;
 }
 
+ReductionOperands readMax(OperandReader &reader) {
+  const ops::Max max(reader);
+  ReductionOperands op = reduce(reader, max.input, max.result);
+  reader.require(!op.sumsTokens, "cannot take the maximum over tokens");
+  return op;
+}
+
 } // namespace graft::runtime

@@ -52,7 +52,8 @@ RunOperands readSlice(OperandReader &reader);
 RunOperands readPad(OperandReader &reader);
 RunOperands readConcat(OperandReader &reader);
 
-/// The input's dims, sorted into those that the result has and those that are summed.
+/// The input's dims, sorted into those that the result has and those that are summed, or
+/// whose maximum is taken.
 struct ReductionOperands {
   Operand input, result;
   StridedDims kept = {}, summed = {};
@@ -69,6 +70,7 @@ struct ReductionOperands {
 };
 ReductionOperands readSum(OperandReader &reader);
 ReductionOperands readMean(OperandReader &reader);
+ReductionOperands readMax(OperandReader &reader);
 
 /// Those of `spread_tokens` too: both are one class in ODS.
 using TokenSelectionOperands = ops::SelectTokens;

@@ -69,6 +69,17 @@ Launch buildAccumulate(KernelBuilder &builder) {
   return buildArithmetic(Arithmetic::Add, readAccumulate(builder));
 }
 
+Launch buildSelect(KernelBuilder &builder) {
+  SelectOperands op = readSelect(builder);
+  StridedView condition(Elements(op.condition), op.conditionDims);
+  StridedView onPositive(Elements(op.onPositive), op.onPositiveDims);
+  StridedView otherwise(Elements(op.otherwise), op.otherwiseDims);
+  return fill(op.result, [=](int64_t first, int64_t count, float *values) {
+    simd().select(Piece(condition, first, count).values(), Piece(onPositive, first, count).values(),
+                  Piece(otherwise, first, count).values(), values, count);
+  });
+}
+
 Launch buildPow(KernelBuilder &builder) {
   PowOperands op = readPow(builder);
   return fill(op.result, [=](int64_t first, int64_t count, float *values) {

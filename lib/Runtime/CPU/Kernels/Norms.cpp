@@ -1,4 +1,4 @@
-// RMS and layer norms. A task is a few vectors of the last dim.
+// RMS norms, layer norms and softmax. A task is a few vectors of the last dim.
 
 #include "Operands/Norms.h"
 
@@ -62,6 +62,21 @@ Launch buildRmsNormGrad(KernelBuilder &builder) {
 
 Launch buildLayerNormGrad(KernelBuilder &builder) {
   return buildNormGrad(builder, /*centered=*/true);
+}
+
+Launch buildSoftmax(KernelBuilder &builder) {
+  SoftmaxOperands op = readSoftmax(builder);
+  int64_t width = op.width;
+  auto rowBuffer = builder.perThread<float>(width);
+  return [=](const Rows &rows, std::byte *workspace) {
+    forEachRow(op.input.type.elements(rows.tokens()) / width, width, [&](int64_t row) {
+      float *buffer = rowBuffer.in(workspace);
+      Elements resultRow = Elements(op.result) + row * width;
+      float *values = resultRow.target(buffer);
+      simd().softmax((Elements(op.input) + row * width).read(width, buffer), values, width);
+      resultRow.write(values, width);
+    });
+  };
 }
 
 } // namespace graft::runtime::cpu

@@ -35,6 +35,16 @@ Tangent geluTanh(Floats x) {
   return selfGated(x, {x * (kLinear + kCubic * x * x), kLinear + 3 * kCubic * x * x});
 }
 
+Tangent errorFunction(Floats x) {
+  constexpr auto kSlopeAtZero = static_cast<float>(2 * std::numbers::inv_sqrtpi);
+  // The closed form cancels near zero.
+  Floats series =
+      kSlopeAtZero * x *
+      polynomial(x * x, 1.0F, -1.0F / 3, 1.0F / 10, -1.0F / 42, 1.0F / 216, -1.0F / 1320);
+  Floats closed = 2 * normalDistribution(x * std::numbers::sqrt2_v<float>) - 1;
+  return {magnitude(x) < 0.5F ? series : closed, kSlopeAtZero * exponential(-x * x)};
+}
+
 /// Calls `loop` with a callable from `Floats` to their `Tangent`.
 template <typename Loop> void withFunction(ScalarFunction function, Loop loop) {
   switch (function) {
@@ -74,6 +84,8 @@ template <typename Loop> void withFunction(ScalarFunction function, Loop loop) {
     });
   case ScalarFunction::GeluTanh:
     return loop([](Floats x) { return geluTanh(x); });
+  case ScalarFunction::Erf:
+    return loop([](Floats x) { return errorFunction(x); });
   }
 }
 
@@ -128,6 +140,21 @@ void scale(const float *input, float factor, float *result, int64_t count) {
   forEachVector(count, [=](auto at) { at.store(result, at.load(input) * factor); });
 }
 
+void select(const float *condition, const float *onPositive, const float *otherwise, float *result,
+            int64_t count) {
+  forEachVector(count, [=](auto at) {
+    at.store(result, at.load(condition) > 0 ? at.load(onPositive) : at.load(otherwise));
+  });
+}
+
+void maximum(const float *lhs, const float *rhs, float *result, int64_t count) {
+  forEachVector(count, [=](auto at) {
+    // Only NaN fails this comparison, and `greater` keeps one on its right.
+    Floats left = at.load(lhs);
+    at.store(result, left <= kInfinity ? greater(left, at.load(rhs)) : left);
+  });
+}
+
 void dropout(DropoutRate rate, uint64_t randomKey, int64_t firstIndex, const float *input,
              float *result, int64_t count) {
   Bits keyLow = Bits{} + static_cast<uint32_t>(randomKey);
@@ -158,6 +185,8 @@ void adamW(const AdamWStep &step, float *parameter, float *gradient, float *aver
 void installElementwise(Simd &table) {
   table.combine = combine;
   table.scale = scale;
+  table.select = select;
+  table.maximum = maximum;
   table.activate = activate;
   table.activateGrad = activateGrad;
   table.gatedGrad = gatedGrad;

@@ -93,6 +93,18 @@ float largest(const float *values, int64_t count) {
   return largestOver(count, [=](auto at) { return at.load(values); });
 }
 
+/// Unlike `weighLogits` it keeps tiny weights, since a model may take their logarithm.
+void softmax(const float *input, float *result, int64_t count) {
+  float shift = largest(input, count);
+  double total = sumOver(count, [=](auto at) {
+    Floats terms = exponential(at.load(input) - shift);
+    at.store(result, terms);
+    return terms;
+  });
+  auto factor = static_cast<float>(1 / total);
+  forEachVector(count, [=](auto at) { at.store(result, at.load(result) * factor); });
+}
+
 double weighLogits(const float *logits, float largest, float *weights, int64_t count) {
   // The difference of two infinities is NaN, though other parts of the row may be finite.
   float shift = largest == -kInfinity ? 0 : largest;
@@ -126,6 +138,7 @@ void installRows(Simd &table) {
   table.dot = dot;
   table.normalize = normalize;
   table.normalizeGrad = normalizeGrad;
+  table.softmax = softmax;
   table.rotate = rotate;
   table.capLogits = capLogits;
   table.largest = largest;

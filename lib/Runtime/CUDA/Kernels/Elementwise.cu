@@ -34,6 +34,21 @@ __global__ void combine(Arithmetic op, View lhs, View rhs, Array result, Sweep s
                    }));
 }
 
+__global__ void selectElements(View condition, View onPositive, View otherwise, Array result,
+                               Sweep sweep) {
+  awaitEarlierKernels();
+  const auto [row, column, count] = myPlace(sweep.rows, sweep.width);
+  if (count == 0)
+    return;
+  const int64_t first = row + column;
+  const Pack signs = condition.loadPack(first, count);
+  const Pack chosen = onPositive.loadPack(first, count);
+  const Pack others = otherwise.loadPack(first, count);
+  result.storePack(first, count, makePack([&](int index) {
+                     return signs.values[index] > 0 ? chosen.values[index] : others.values[index];
+                   }));
+}
+
 __global__ void raiseToPower(Array input, float exponent, Array result, int64_t elements) {
   awaitEarlierKernels();
   const auto [row, first, count] = myPlace(1, elements);
@@ -199,6 +214,20 @@ Launch buildDiv(KernelBuilder &builder) {
 
 Launch buildAccumulate(KernelBuilder &builder) {
   return buildArithmetic(builder, Arithmetic::Add, readAccumulate(builder));
+}
+
+Launch buildSelect(KernelBuilder &builder) {
+  const SelectOperands op = readSelect(builder);
+  const View condition{Array(op.condition), Strides(op.conditionDims)};
+  const View onPositive{Array(op.onPositive), Strides(op.onPositiveDims)};
+  const View otherwise{Array(op.otherwise), Strides(op.otherwiseDims)};
+  const bool inPacks = condition.strides.keepsPacks() && onPositive.strides.keepsPacks() &&
+                       otherwise.strides.keepsPacks();
+  return [=, &context = builder.context()](const Rows &rows, std::byte *) {
+    const Sweep sweep(op.result.type.elements(rows.tokens()), inPacks);
+    launch(selectElements, sweep.shape(), context.getStream(), condition, onPositive, otherwise,
+           Array(op.result), sweep);
+  };
 }
 
 Launch buildUnary(KernelBuilder &builder) { return buildActivation(builder, readUnary(builder)); }

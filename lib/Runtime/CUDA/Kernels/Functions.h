@@ -51,6 +51,11 @@ __device__ __forceinline__ Tangent geluTanh(float x) {
   return selfGated(x, {x * (kLinear + kCubic * x * x), kLinear + 3 * kCubic * x * x});
 }
 
+__device__ __forceinline__ Tangent errorFunction(float x) {
+  constexpr auto kSlopeAtZero = static_cast<float>(2 * std::numbers::inv_sqrtpi);
+  return {erff(x), kSlopeAtZero * expf(-x * x)};
+}
+
 struct Tangents {
   Pack values, slopes;
 };
@@ -92,6 +97,8 @@ __device__ __forceinline__ Tangents evaluate(ScalarFunction function, const Pack
     return each([](float x) { return selfGated(x, {x, 1}); });
   case ScalarFunction::Gelu:
     return each([](float x) { return gelu(x); });
+  case ScalarFunction::Erf:
+    return each([](float x) { return errorFunction(x); });
   case ScalarFunction::GeluTanh:
     break;
   }

@@ -1,5 +1,5 @@
-// RMS and layer norms. A team of threads takes a vector of the last dim, and keeps it in registers
-// between sweeps.
+// RMS norms, layer norms and softmax. In a norm, a team of threads takes a vector of the last dim,
+// and keeps it in registers between sweeps.
 
 #include "Operands/Norms.h"
 
@@ -181,6 +181,24 @@ __global__ void __launch_bounds__(kMaxTeamThreads)
   });
 }
 
+/// A warp takes a vector. Each element is read and written by one lane, so it can work in place.
+__global__ void takeSoftmax(Array input, Array result, int64_t vectors, int64_t width) {
+  awaitEarlierKernels();
+  if (myWarp() >= vectors)
+    return;
+  const int64_t first = myWarp() * width + lane(), end = (myWarp() + 1) * width;
+  float largest = -INFINITY;
+  for (int64_t index = first; index < end; index += kWarpSize)
+    largest = fmaxf(largest, input.load(index));
+  largest = reduceWarp(largest, [](float lhs, float rhs) { return fmaxf(lhs, rhs); });
+  double sum = 0;
+  for (int64_t index = first; index < end; index += kWarpSize)
+    sum += expf(input.load(index) - largest);
+  const auto factor = static_cast<float>(1 / sumWarp(sum));
+  for (int64_t index = first; index < end; index += kWarpSize)
+    result.store(index, expf(input.load(index) - largest) * factor);
+}
+
 Launch buildNorm(KernelBuilder &builder, bool centered) {
   const NormOperands op = readNorm(builder, centered);
   return [=, &context = builder.context()](const Rows &rows, std::byte *) {
@@ -218,6 +236,14 @@ Launch buildRmsNormGrad(KernelBuilder &builder) {
 
 Launch buildLayerNormGrad(KernelBuilder &builder) {
   return buildNormGrad(builder, /*centered=*/true);
+}
+
+Launch buildSoftmax(KernelBuilder &builder) {
+  return [op = readSoftmax(builder), &context = builder.context()](const Rows &rows, std::byte *) {
+    const int64_t vectors = op.input.type.elements(rows.tokens()) / op.width;
+    launch(takeSoftmax, overWarps(vectors), context.getStream(), Array(op.input), Array(op.result),
+           vectors, op.width);
+  };
 }
 
 } // namespace graft::runtime::cuda

@@ -1,4 +1,4 @@
-// `sum` and `mean`, each in a fixed order.
+// `sum`, `mean` and `max`, each in a fixed order.
 
 #include "CUDA/Kernels.h"
 #include "Views.h"
@@ -51,6 +51,23 @@ __global__ void sumSlices(Terms terms, int width, int64_t slices, float factor, 
                  makePack([&](int index) { return sum.values[index] * factor; }));
 }
 
+/// A warp takes a result.
+__global__ void findMaxima(Terms terms, Array result) {
+  awaitEarlierKernels();
+  const int64_t index = myWarp();
+  if (index >= terms.results)
+    return;
+  // Unlike fmaxf, it keeps a NaN.
+  const auto larger = [](float lhs, float rhs) { return lhs > rhs || lhs != lhs ? lhs : rhs; };
+  const int64_t start = terms.kept.offsetOf(index);
+  float largest = -INFINITY;
+  for (int64_t term = lane(); term < terms.count; term += kWarpSize)
+    largest = larger(largest, terms.input.load(start + terms.summed.offsetOf(term)));
+  largest = reduceWarp(largest, larger);
+  if (lane() == 0)
+    result.store(index, largest);
+}
+
 void launchSlices(cudaStream_t stream, const Terms &terms, int64_t slices, float factor,
                   Array sums) {
   const int width = terms.kept.keepsPacks() && !terms.kept.repeats() ? kPackElements : 1;
@@ -94,5 +111,15 @@ Launch buildReduction(KernelBuilder &builder, const ReductionOperands &op) {
 
 Launch buildSum(KernelBuilder &builder) { return buildReduction(builder, readSum(builder)); }
 Launch buildMean(KernelBuilder &builder) { return buildReduction(builder, readMean(builder)); }
+
+Launch buildMax(KernelBuilder &builder) {
+  const ReductionOperands op = readMax(builder);
+  const Strides kept(op.kept), reduced(op.summed);
+  return [=, &context = builder.context()](const Rows &rows, std::byte *) {
+    const int64_t results = op.result.type.elements(rows.tokens());
+    launch(findMaxima, overWarps(results), context.getStream(),
+           Terms{Array(op.input), kept, reduced, results, op.summedElements}, Array(op.result));
+  };
+}
 
 } // namespace graft::runtime::cuda

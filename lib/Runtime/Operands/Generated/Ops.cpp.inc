@@ -303,6 +303,11 @@ Matmul::Matmul(OperandReader &reader) {
   reader.requireDims({{&input, "k"}, {&result, "n"}, {&weight, "kn"}});
 }
 
+Max::Max(OperandReader &reader) {
+  input = reader.input("input", kFloatTensor);
+  result = reader.output("result", kFloatTensor);
+}
+
 Mean::Mean(OperandReader &reader) {
   input = reader.input("input", kFloatTensor);
   result = reader.output("result", kFloatTensor);
@@ -382,6 +387,13 @@ RotaryTable::RotaryTable(OperandReader &reader) {
   reader.requireDims({{&frequencies, "f"}, {&cos, "f"}});
 }
 
+Select::Select(OperandReader &reader) {
+  condition = reader.input("condition", kFloatTensor);
+  onPositive = reader.input("on_positive", kFloatTensor);
+  otherwise = reader.input("otherwise", kFloatTensor);
+  result = reader.output("result", kFloatTensor);
+}
+
 SelectTokens::SelectTokens(OperandReader &reader) {
   input = reader.input("input", kActivation);
   labels = reader.input("labels", kIndices);
@@ -395,6 +407,13 @@ Slice::Slice(OperandReader &reader) {
   result = reader.output("result", kFloatTensor);
   dim = reader.integer("dim", 0);
   start = reader.integer("start", 0);
+}
+
+Softmax::Softmax(OperandReader &reader) {
+  input = reader.input("input", kFloatTensor);
+  result = reader.output("result", kFloatTensor);
+  reader.requireShape(result, input.shape());
+  reader.allowInPlace(result, {input});
 }
 
 SpreadTokens::SpreadTokens(OperandReader &reader) {

@@ -307,6 +307,12 @@ struct Matmul {
   Operand result{};
 };
 
+struct Max {
+  explicit Max(OperandReader &reader);
+  Operand input{};
+  Operand result{};
+};
+
 struct Mean {
   explicit Mean(OperandReader &reader);
   Operand input{};
@@ -378,6 +384,14 @@ struct RotaryTable {
   double scale{};
 };
 
+struct Select {
+  explicit Select(OperandReader &reader);
+  Operand condition{};
+  Operand onPositive{};
+  Operand otherwise{};
+  Operand result{};
+};
+
 struct SelectTokens {
   explicit SelectTokens(OperandReader &reader);
   Operand input{};
@@ -391,6 +405,12 @@ struct Slice {
   Operand result{};
   int64_t dim{};
   int64_t start{};
+};
+
+struct Softmax {
+  explicit Softmax(OperandReader &reader);
+  Operand input{};
+  Operand result{};
 };
 
 struct SpreadTokens {
