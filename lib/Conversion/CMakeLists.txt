@@ -1,4 +1,14 @@
 add_library(GraftConversion
+  Import/Arithmetic.cpp
+  Import/Element.cpp
+  Import/Folding.cpp
+  Import/Graph.cpp
+  Import/ImportLinalg.cpp
+  Import/Importer.cpp
+  Import/LoopNests.cpp
+  Import/Parameters.cpp
+  Import/Reductions.cpp
+  Import/TensorOps.cpp
   LowerToLinalg.cpp
   Loops.cpp
   Rules/Attention.cpp

@@ -14,8 +14,12 @@ add_library(GraftTransforms
   Fusion/JoinPads.cpp
   Fusion/MatmulSums.cpp
   Import/Raise.cpp
+  Import/RaiseActivations.cpp
+  Import/RaiseAttention.cpp
   Import/RaiseLinears.cpp
+  Import/RaiseNorms.cpp
   Import/RaiseRope.cpp
+  Import/ScoreFormula.cpp
   Inspection/Draw.cpp
   Inspection/ReportPrimitives.cpp
   Memory/Offload.cpp

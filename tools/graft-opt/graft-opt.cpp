@@ -23,7 +23,7 @@ int main(int argc, char **argv) {
 #endif
   mlir::DialectRegistry registry;
   registry.insert<graft::GraftDialect, mlir::func::FuncDialect>();
-  graft::registerLoweredDialects(registry);
+  graft::registerImportedDialects(registry);
 
   // MLIR's own parsing would exit with 1 on a bad flag, so the flags are parsed here.
   std::string help = mlir::registerCLIOptions(graft::getOverview(), registry);

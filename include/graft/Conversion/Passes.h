@@ -1,4 +1,4 @@
-// The way out of the dialect, to upstream's.
+// The ways into the dialect from upstream's, and out to them.
 
 #ifndef GRAFT_CONVERSION_PASSES_H
 #define GRAFT_CONVERSION_PASSES_H
@@ -13,7 +13,10 @@ namespace graft {
 /// Adds the dialects that a lowered module is made of.
 void registerLoweredDialects(mlir::DialectRegistry &registry);
 
-/// Makes `graft-lower-to-linalg` known by its flag.
+/// Adds those that a function for `graft-import-linalg` may be written in.
+void registerImportedDialects(mlir::DialectRegistry &registry);
+
+/// Makes both passes known by their flags.
 void registerConversionPasses();
 
 } // namespace graft

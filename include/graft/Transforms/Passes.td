@@ -7,22 +7,26 @@ def Graft_BucketBytes : Graft_Option<"bucketBytes", "bucket-bytes", "int64_t", "
     "Smaller tensors share a collective, up to about this size">;
 
 def RaisePass : Graft_Pass<"graft-raise", before=[Differentiated]> {
-  let summary = "Recognises norms, rotary embeddings, activations and linears among primitives";
+  let summary = "Recognises attention, norms, rotary embeddings, activations and linears";
   let details = [{
     | primitives | become |
     |---|---|
     | `x * rsqrt(mean(x²) + c) * w`, or with a division by `sqrt` | `rms_norm` |
+    | `rms_norm(x - mean(x)) * w + b`, also with the variance as `mean(x²) - mean(x)²` | `layer_norm` |
+    | `exp(x - max(x)) / sum(exp(x - max(x)))` | `softmax` |
+    | `scores`, then scales, a soft cap and masks in any order, `softmax`, perhaps `dropout`, and `mix` | `attention` |
     | `x * cos + concat(-x₂, x₁) * sin`, or `concat(x₁ * cos - x₂ * sin, x₂ * cos + x₁ * sin)`, of positions times frozen frequencies | `rotary_table`, `rope` |
     | `concat(rope(start of x), rest of x)` | `rope` of `x` |
     | `attention` whose keys and values are repeated for each query head | `attention` with fewer key-value heads |
-    | `x * sigmoid(x)`, and the tanh formula of GELU | `unary` |
+    | `1 / (1 + exp(-x))`, `x * sigmoid(x)`, and both formulas of GELU | `unary` |
     | `activation(gate) * up` | `gated` |
     | `matmul` of a module with its parameter, as in GPT-2's Conv1D | `linear` with the parameter `transposed` |
     | `matmul` with a transpose | `linear` |
     | `linear + vector` | `linear` with a bias |
 
-    What no pattern claims is left as it is, and still runs. The weight and bias of a `layer_norm`
-    are marked `no_decay`.
+    What no pattern claims is left as it is, and still runs, except for attention that is written
+    out. That must be causal, may have a window, and counts a score of -10,000 or less as masked.
+    The weight and bias of a `layer_norm` that the front end wrote are marked `no_decay`.
   }];
 }
 

@@ -13,7 +13,13 @@ namespace graft {
 /// linears call this first, so that they work on an exported graph.
 void raiseLinears(mlir::ModuleOp module);
 
+void addActivationPatterns(mlir::RewritePatternSet &patterns);
+void addAttentionPatterns(mlir::RewritePatternSet &patterns);
+void addNormPatterns(mlir::RewritePatternSet &patterns);
 void addRopePatterns(mlir::RewritePatternSet &patterns);
+
+/// Nothing can run attention that is still written out, so this says why it was not raised.
+mlir::LogicalResult verifyAttentionIsRaised(mlir::ModuleOp module);
 
 /// Calls `match` with the operands of a commutative op in either order, until it succeeds.
 template <typename Op, typename Match> auto matchEitherOrder(Op op, Match match) {
@@ -44,6 +50,36 @@ template <typename Op> std::optional<WithScalar> matchWithScalar(mlir::Value val
       return std::optional<WithScalar>();
     return std::optional<WithScalar>({.tensor = tensor, .scalar = *scalar});
   });
+}
+
+/// Whether `value` is `base` to that power, as a `pow` or as products.
+inline bool isPower(mlir::Value value, mlir::Value base, int exponent) {
+  if (exponent == 1)
+    return value == base;
+  if (auto power = value.getDefiningOp<PowOp>())
+    return power.getInput() == base && power.getExponent() == exponent;
+  auto product = value.getDefiningOp<MulOp>();
+  return product && matchEitherOrder(product, [&](mlir::Value lower, mlir::Value factor) {
+           return factor == base && isPower(lower, base, exponent - 1);
+         });
+}
+
+/// The activation whose last dim `value` reduces by `Op`, and no other dim.
+template <typename Op> mlir::Value matchOverFeatures(mlir::Value value) {
+  auto reduction = value ? value.getDefiningOp<Op>() : nullptr;
+  if (!reduction || !hasTokenDim(value.getType()) || shapeOf(value).size() < 2)
+    return nullptr;
+  Shape reduced(shapeOf(reduction.getInput()));
+  reduced.back() = 1;
+  return shapeOf(value) == llvm::ArrayRef(reduced) ? reduction.getInput() : nullptr;
+}
+
+/// The `x` in `x - Op(x)` over the last dim.
+template <typename Op> mlir::Value matchShiftedBy(mlir::Value value) {
+  auto difference = value.getDefiningOp<SubOp>();
+  const bool isMatch =
+      difference && matchOverFeatures<Op>(difference.getRhs()) == difference.getLhs();
+  return isMatch ? difference.getLhs() : nullptr;
 }
 
 /// Whether `vector` is static and has one element for each of the last dim's of `activation`.

@@ -1,0 +1,169 @@
+// Evaluates the ops symbolically, once for each range of distances on which all masks are constant.
+
+#include "ScoreFormula.h"
+
+#include "llvm/ADT/SetVector.h"
+
+#include <set>
+
+using namespace mlir;
+using namespace graft;
+
+/// Models mask with this or less. Its exponential is 0 in fp32, unless scores are as far apart.
+static constexpr double kMaskedScore = -1e4;
+/// Each range takes a walk over the ops. A mask has three, and a bias by distance has many.
+static constexpr size_t kMostRanges = 16;
+
+namespace {
+
+/// `slope * product + offset`, or with a `squeeze` `slope * tanh(squeeze * product) + offset`.
+struct Score {
+  double offset = 0;
+  double slope = 0;
+  double squeeze = 0;
+
+  bool isConstant() const { return slope == 0; }
+  bool isMasked() const { return offset <= kMaskedScore && std::isfinite(slope); }
+  Score times(double factor) const {
+    return {offset * factor, isConstant() ? 0 : slope * factor, squeeze};
+  }
+  bool operator==(const Score &) const = default;
+};
+
+} // namespace
+
+Value graft::skipViewsOfScores(Value value) {
+  while (isa_and_present<ReshapeOp, BroadcastOp, CastOp>(value.getDefiningOp())) {
+    Value input = value.getDefiningOp()->getOperand(0);
+    const bool isOneNumber = llvm::all_of(shapeOf(input), [](int64_t size) { return size == 1; });
+    if (!isOneNumber && shapeOf(input).take_back() != shapeOf(value).take_back())
+      break;
+    value = input;
+  }
+  return value;
+}
+
+static std::optional<Score> addScores(const Score &lhs, const Score &rhs) {
+  if (!lhs.isConstant() && !rhs.isConstant())
+    return std::nullopt;
+  Score sum = lhs.isConstant() ? rhs : lhs;
+  sum.offset = lhs.offset + rhs.offset;
+  return sum;
+}
+
+/// Nothing for an op that attention has no setting for.
+static std::optional<Score> evaluateScore(Operation *op, ArrayRef<Score> operands,
+                                          int64_t distance) {
+  if (isa<ScoresOp>(op))
+    return Score{.slope = 1};
+  if (auto steps = dyn_cast<ByDistanceOp>(op))
+    return Score{steps.getValues()[llvm::upper_bound(steps.getStarts(), distance) -
+                                   steps.getStarts().begin()]};
+  if (auto constant = dyn_cast<ConstantOp>(op); constant && constant.getValue().isSplat())
+    return Score{constant.getValue().getSplatValue<float>()};
+  if (operands.empty())
+    return std::nullopt;
+
+  const Score &first = operands.front(), &last = operands.back();
+  if (isa<AddOp, SubOp>(op))
+    return addScores(first, isa<SubOp>(op) ? last.times(-1) : last);
+  if (isa<MulOp, DivOp>(op) && last.isConstant())
+    return first.times(isa<DivOp>(op) ? 1 / last.offset : last.offset);
+  if (isa<MulOp>(op) && first.isConstant())
+    return last.times(first.offset);
+  if (isa<SelectOp>(op) && first.isConstant())
+    return first.offset > 0 ? operands[1] : last;
+  // Some models keep masked scores finite.
+  if (auto clamp = dyn_cast<ClampOp>(op);
+      clamp && !clamp.getUpper() && clamp.getLower().value_or(kMaskedScore) <= kMaskedScore)
+    return first;
+  auto unary = dyn_cast<UnaryOp>(op);
+  if (unary && unary.getFunction() == Function::Neg)
+    return first.times(-1);
+  if (unary && unary.getFunction() == Function::Tanh && first.offset == 0 && first.squeeze == 0)
+    return Score{.slope = first.isConstant() ? 0.0 : 1.0, .squeeze = first.slope};
+  return std::nullopt;
+}
+
+static bool isPartOfFormula(Operation *op) {
+  return isa<AddOp, SubOp, MulOp, DivOp, SelectOp, ClampOp, UnaryOp>(op);
+}
+
+static llvm::Error refuseOpOnScores(Operation *op) {
+  return llvm::createStringError("its scores go through " +
+                                 (op ? op->getName().getStringRef() : "an argument") +
+                                 " in a way that is neither a scale, a soft cap nor a mask");
+}
+
+/// The ops that `value` comes from, as far back as the scores and the masks, in order.
+static llvm::Expected<SmallVector<Operation *>> listFormulaOps(Value value) {
+  SetVector<Operation *> ops;
+  ops.insert(skipViewsOfScores(value).getDefiningOp());
+  for (size_t next = 0; next < ops.size(); ++next) {
+    Operation *op = ops[next];
+    if (!op || op->getBlock() != value.getParentBlock() ||
+        !(isPartOfFormula(op) || isa<ScoresOp, ByDistanceOp, ConstantOp>(op)))
+      return refuseOpOnScores(op);
+    if (isPartOfFormula(op))
+      for (Value operand : op->getOperands())
+        ops.insert(skipViewsOfScores(operand).getDefiningOp());
+  }
+  SmallVector<Operation *> ordered(ops.getArrayRef());
+  llvm::sort(ordered, [](Operation *lhs, Operation *rhs) { return lhs->isBeforeInBlock(rhs); });
+  return ordered;
+}
+
+static llvm::Expected<Score> evaluateAt(ArrayRef<Operation *> ops, int64_t distance) {
+  DenseMap<Operation *, Score> scores;
+  for (Operation *op : ops) {
+    SmallVector<Score, 3> operands;
+    if (isPartOfFormula(op))
+      for (Value operand : op->getOperands())
+        operands.push_back(scores.at(skipViewsOfScores(operand).getDefiningOp()));
+    std::optional<Score> score = evaluateScore(op, operands, distance);
+    if (!score)
+      return refuseOpOnScores(op);
+    scores[op] = *score;
+  }
+  return scores.at(ops.back());
+}
+
+llvm::Expected<ScoreFormula> graft::findScoreFormula(Value softmaxInput) {
+  llvm::Expected<SmallVector<Operation *>> ops = listFormulaOps(softmaxInput);
+  if (!ops)
+    return ops.takeError();
+  if (llvm::count_if(*ops, llvm::IsaPred<ScoresOp>) != 1)
+    return llvm::createStringError("its scores are not one product of queries and keys");
+
+  std::set<int64_t> distances = {std::numeric_limits<int64_t>::min(), 0};
+  for (Operation *op : *ops)
+    if (auto steps = dyn_cast<ByDistanceOp>(op))
+      distances.insert(steps.getStarts().begin(), steps.getStarts().end());
+  constexpr StringLiteral kBias = "its scores change with the distance, other than by a window";
+  if (distances.size() > kMostRanges)
+    return llvm::createStringError(kBias);
+
+  ScoreFormula formula = {cast<ScoresOp>(*llvm::find_if(*ops, llvm::IsaPred<ScoresOp>))};
+  Score visible;
+  for (int64_t distance : distances) {
+    llvm::Expected<Score> score = evaluateAt(*ops, distance);
+    if (!score)
+      return score.takeError();
+    if (distance < 0 && !score->isMasked())
+      return llvm::createStringError("it is not causal: a token sees later ones");
+    if (distance == 0 && (score->isMasked() || !std::isfinite(score->offset) ||
+                          !std::isfinite(score->slope * (1 + score->squeeze))))
+      return llvm::createStringError("a token does not see itself, or not by a finite score");
+    if (distance == 0)
+      visible = *score;
+    else if (distance > 0 && score->isMasked())
+      formula.window = formula.window == 0 ? distance : formula.window;
+    else if (distance > 0 && (formula.window != 0 || *score != visible))
+      return llvm::createStringError(kBias);
+  }
+  // An offset that all visible scores have cancels in the softmax.
+  const bool isCapped = visible.squeeze != 0;
+  formula.scale = isCapped ? visible.slope * visible.squeeze : visible.slope;
+  formula.softcap = isCapped ? std::abs(visible.slope) : 0;
+  return formula;
+}
