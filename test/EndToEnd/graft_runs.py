@@ -6,6 +6,7 @@ from unittest import mock
 
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.cli import main
+from graft.model.conversion import weights_beside
 from graft.model.weights import MODEL_WEIGHTS
 from graft.toolchain import runtime
 from matching import trace_of_run
@@ -33,7 +34,8 @@ def train(recipe, model_dir, adapter_dir, folder, records=None):
     with mock.patch.object(runtime, "run_job", run_with_dump):
         assert main(["train", str(run_file)]) == 0
     start, name = (adapter_dir, ADAPTER_WEIGHTS) if adapter_dir else (model_dir, MODEL_WEIGHTS)
-    initial, final = load_file(start / name), load_file(output / name)
+    initial = load_file(start / name if start.is_dir() else weights_beside(start))
+    final = load_file(output / name)
     dump = load_file(folder / "dump.safetensors")
     return trace_of_run(parameters.values(), initial, final, dump, read_metrics(output))
 

@@ -48,6 +48,7 @@ _TARGETS_OF_SCRIPT = {
     "benchmarks/timeline.py": ("graft-timeline",),
     _SCRIPTS["soak"]: (cuda.EMULATED_TARGET,) if cmake.has_cuda_toolkit() else (),
 }
+_FRONT_ENDS = ("torch-mlir==20261001", "jax==0.10.2", "iree-base-compiler==3.14.0")
 # Each holds PyTorch twice, in itself and in the process that it forks workers from.
 _MOST_PYTEST_SESSIONS = 8
 _INTERRUPTED = 130
@@ -106,6 +107,7 @@ def _make_parser() -> argparse.ArgumentParser:
         help="hold randomized runs and graphs to PyTorch; `soak kills` kills and resumes runs",
     )
     add("install-check", help="install from a wheel and from git in new environments, and train")
+    add("export-models", help="export the tests' models again, with torch-mlir and JAX")
     add("generate", help="rewrite the checked-in sources that follow from the .td files")
     add(
         "reference",
@@ -130,6 +132,8 @@ def _run_command(options: argparse.Namespace) -> bool:
             _emulate(options.program)
         case "install-check":
             check_installations()
+        case "export-models":
+            _export_models()
         case "generate":
             packages.require(packages.COMPILER)
             generate.write()
@@ -179,6 +183,11 @@ def _fuzz(names: Sequence[str], seconds: int) -> bool:
     if any(name in fuzz.COMPILED_NAMES for name in names):
         _set_up("graft-opt", "graft-translate")
     return fuzz.fuzz(names, seconds)
+
+
+def _export_models() -> None:
+    os.environ["PYTHONPATH"] = str(python_env.require_beside("front-ends", *_FRONT_ENDS))
+    run(python_env.PYTHON, "test/EndToEnd/export_imported.py")
 
 
 def _emulate(command: Sequence[str]) -> NoReturn:

@@ -46,6 +46,16 @@ def _install_if_changed() -> None:
     stamp.write_text(digest)
 
 
+def require_beside(name: str, *requirements: str) -> Path:
+    """A folder for `PYTHONPATH`, with packages that too few commands need to be in `.venv`."""
+    require()
+    folder = ROOT / "build" / name
+    say(f"installing into {folder}: {', '.join(requirements)}")
+    install = ("pip", "install", "--quiet", "--python", PYTHON, "--constraints", CONSTRAINTS)
+    run(require_uv(), *install, "--target", folder, *requirements)
+    return folder
+
+
 def require_uv() -> Path:
     """uv keeps what it downloads, so later checkouts install in seconds."""
     folder = CACHE / f"uv-{_UV_VERSION}"

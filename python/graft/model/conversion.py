@@ -80,17 +80,30 @@ def from_saved_program(path: Path, *, weights: bool) -> Path:
     return cached_folder([frontend_version(), str(weights)], [path], str(path), convert)
 
 
-def from_exported_graph(path: Path) -> Path:
-    """A folder with a link to an `.mlir` file, so that diagnostics can name the file itself."""
+def weights_beside(graph: Path) -> Path:
+    return graph.with_suffix(".safetensors")
+
+
+def from_exported_graph(path: Path, *, weights: bool) -> Path:
+    """A folder of links to an `.mlir` file and its weights, so that diagnostics can name the file."""
     if not path.is_file():
         raise InputError(f"the graph {path} does not exist")
-    path = path.resolve()
-    folder = cache_dir() / "converted" / hashlib.sha256(bytes(path)).hexdigest()[:32]
+    links = {GIVEN_GRAPH: path.resolve()}
+    if weights_beside(path).is_file():
+        links[MODEL_WEIGHTS] = weights_beside(path).resolve()
+    elif weights:
+        raise InputError(
+            f"{path} is a graph without weights; save them as {weights_beside(path)}, "
+            "or only plan or compile it"
+        )
+    key = b"\0".join(map(bytes, links.values()))
+    folder = cache_dir() / "converted" / hashlib.sha256(key).hexdigest()[:32]
     try:
         folder.mkdir(parents=True, exist_ok=True)
         write_atomically(folder / CONFIG, json.dumps(_CONFIG_OF_A_GRAPH))
-        with suppress(FileExistsError):
-            (folder / GIVEN_GRAPH).symlink_to(path)
+        for name, target in links.items():
+            with suppress(FileExistsError):
+                (folder / name).symlink_to(target)
     except OSError as error:
         raise _unwritable_cache(folder, error) from None
     return folder

@@ -32,11 +32,7 @@ def model_folder(options: Options, *, weights: bool = True, tokenizer: bool = Tr
     if options.model.endswith(".mlirbc") and Path(options.model).is_file():
         raise InputError(f"{options.model} is bytecode; graft-opt prints it as an .mlir file")
     if options.model.endswith(".mlir") and not Path(options.model).is_dir():
-        if weights:
-            raise InputError(
-                f"{options.model} is a graph without weights, so it can only be planned or compiled"
-            )
-        return from_exported_graph(Path(options.model).expanduser())
+        return from_exported_graph(Path(options.model).expanduser(), weights=weights)
     folder = find_model(
         options.model,
         revision=revision_of(options),

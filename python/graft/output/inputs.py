@@ -7,6 +7,7 @@ from pathlib import Path
 from graft.adapter.config import ADAPTER_CONFIG
 from graft.adapter.tensors import ADAPTER_WEIGHTS, PICKLED_ADAPTER_WEIGHTS
 from graft.errors import InputError
+from graft.model.conversion import weights_beside
 from graft.model.export_cache import GIVEN_GRAPH
 from graft.model.folder import CONFIG, GENERATION_CONFIG, tokenizer_files
 from graft.model.weights import MODEL_WEIGHTS, WEIGHT_INDEX
@@ -60,6 +61,8 @@ def _paths_of(name: str | Path) -> Iterator[Path]:
         return
     path = Path(expanded)
     yield path
+    if path.suffix == ".mlir":
+        yield weights_beside(path)
     if path.is_dir():
         yield from (path / file for file in _READ_IN_A_FOLDER)
         yield from (path / file for file in tokenizer_files(path))

@@ -17,7 +17,7 @@ class FileOptions:
         str,
         Spec(
             kinds.MODEL,
-            "A Hugging Face name or folder, a .pt2, or for `plan` and `compile` an exported .mlir; "
+            "A Hugging Face name or folder, a .pt2, or a graph NAME.mlir beside NAME.safetensors; "
             "with an adapter, by default its base.",
             ON_A_MODEL,
         ),
