@@ -1,10 +1,12 @@
-"""Makes a Transformers model's attention one op of the exported graph, and builds no mask."""
+"""Makes a Transformers model's attention one op of the exported graph, which needs no mask."""
 
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from functools import partialmethod
+from typing import Any
 
 import torch
 import transformers
+from torch.utils._pytree import tree_map_only
 from transformers import AttentionInterface, AttentionMaskInterface
 
 from graft.frontend.errors import UnsupportedError
@@ -20,6 +22,7 @@ _MASK_ARGUMENTS = {
     *("mask_function", "attention_mask", "local_size", "use_vmap"),
     *("allow_is_causal_skip", "allow_is_bidirectional_skip"),
 }
+_NEEDED_ARGUMENTS = {"use_vmap", "q_length", "device"}
 
 # The op is only ever traced, so it needs no kernel. A window or soft cap of 0 is none.
 torch.library.define(
@@ -37,31 +40,50 @@ def _result_like(query: torch.Tensor, *_: object) -> torch.Tensor:
 
 @dataclass(frozen=True)
 class _Mask:
-    """Stands in for a mask, so that what a model says only through its mask is not lost."""
+    """Stands in for a mask, so that what a model says only through its mask is not lost.
+
+    For a model that writes its attention out, it acts as the additive mask of eager attention.
+    """
 
     is_causal: bool
     # The size of a sliding window or of a chunk.
     local_size: int | None
 
-    def _refuse(self, *_: object) -> NoReturn:
-        raise UnsupportedError(
-            "it computes with the attention mask, outside Transformers' attention interface"
-        )
+    length: int
+    device: torch.device
 
-    __add__ = __radd__ = __getitem__ = __invert__ = __lt__ = __rsub__ = _refuse
+    def _additive(self) -> torch.Tensor:
+        if not self.is_causal:
+            raise UnsupportedError("attention is not causal, which is not supported")
+        if self.local_size is not None:
+            raise UnsupportedError(
+                "it computes with a mask of windows or chunks, outside Transformers' attention "
+                "interface"
+            )
+        shape = (1, 1, self.length, self.length)
+        return torch.full(shape, torch.finfo(torch.float32).min, device=self.device).triu(1)
 
     @classmethod
-    def __torch_function__(cls, *_: object) -> NoReturn:
-        cls(False, None)._refuse()
+    def __torch_function__(cls, function: Any, _: object, args: Any, kwargs: Any = None) -> Any:
+        args, kwargs = tree_map_only(cls, cls._additive, (args, kwargs or {}))
+        return function(*args, **kwargs)
 
-    def __getattr__(self, name: str) -> NoReturn:
+    def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(torch.Tensor, name):
             raise AttributeError(name)
-        self._refuse()
+        return getattr(self._additive(), name)
+
+    def _forward(self, name: str, *arguments: object) -> Any:
+        return getattr(self._additive(), name)(*arguments)
+
+
+# Python looks these up in the class, so `__getattr__` does not see them.
+for _name in ("add", "radd", "rsub", "mul", "rmul", "getitem", "invert", "lt", "eq", "ne"):
+    setattr(_Mask, f"__{_name}__", partialmethod(_Mask._forward, f"__{_name}__"))
 
 
 def _describe_mask(**arguments: Any) -> _Mask:
-    if changed := (arguments.keys() - _MASK_ARGUMENTS) or ({"use_vmap"} - arguments.keys()):
+    if changed := (arguments.keys() - _MASK_ARGUMENTS) or (_NEEDED_ARGUMENTS - arguments.keys()):
         raise UnsupportedError(
             f"Transformers {transformers.__version__} has changed how it describes a mask "
             f"(`{min(changed)}`); upgrade Graft, or install an older Transformers"
@@ -69,7 +91,8 @@ def _describe_mask(**arguments: Any) -> _Mask:
     is_bidirectional = "allow_is_bidirectional_skip" in arguments
     # Transformers asks for vmap exactly when the model adds a pattern of its own.
     has_overlay = arguments["use_vmap"]
-    return _Mask(not (is_bidirectional or has_overlay), arguments.get("local_size"))
+    is_causal = not (is_bidirectional or has_overlay)
+    return _Mask(is_causal, arguments.get("local_size"), arguments["q_length"], arguments["device"])
 
 
 def _attend(

@@ -8,7 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graft.frontend import syntax
-from graft.frontend.layout import TOKENS, Shape
+from graft.frontend.layout import KEYS, TOKENS, Shape, keeps_order
+
+# The dialect gives the keys' dim a static size, which limits nothing.
+_SIZE_NAMES = {TOKENS: "?", KEYS: "1024"}
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,12 @@ class Builder:
         self._append(result.name, f"reshape {value.name} : ({value.type}) -> {result.type}")
         return result
 
+    def transpose(self, value: Value, permutation: Sequence[int]) -> Value:
+        shape = tuple(value.shape[dim] for dim in permutation)
+        if keeps_order(value.shape, permutation):
+            return self.reshape(value, shape)
+        return self.op("transpose", [value], shape, permutation=tuple(permutation))
+
     def constant(self, values: ArrayLike) -> Value:
         array = np.asarray(values, dtype=np.float32)
         result = Value(self._next_name(), array.shape)
@@ -141,12 +150,7 @@ class Builder:
 
 
 def _tensor_type(shape: Shape, element: str) -> str:
-    return (
-        "tensor<"
-        + "".join("?x" if size == TOKENS else f"{size}x" for size in shape)
-        + element
-        + ">"
-    )
+    return f"tensor<{''.join(f'{_SIZE_NAMES.get(size, size)}x' for size in shape)}{element}>"
 
 
 def _types(values: Sequence[Value | _Rows]) -> str:

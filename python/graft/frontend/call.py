@@ -6,9 +6,10 @@ from typing import Any, TypeVar
 
 import torch
 
-from graft.frontend.builder import POSITIONS, Builder, Parameter, Value
+from graft.frontend.builder import POSITIONS, ROWS, Builder, Parameter, Value
+from graft.frontend.distance import ByDistance, Distances
 from graft.frontend.errors import UnsupportedError
-from graft.frontend.layout import Layout
+from graft.frontend.layout import KEYS, TOKENS, Layout
 
 # Stands for any number that follows from the length of the row. Results' layouts say enough.
 LENGTH = object()
@@ -35,8 +36,23 @@ class Loss:
     classes: int
 
 
+@dataclass(frozen=True)
+class Indices:
+    """Where `max` or `min` found its values. No op may read them."""
+
+
 # What has no value in the graph until an op computes with it.
-Symbolic = Positions | Labels | Loss
+Symbolic = Positions | Labels | Loss | Indices | ByDistance | Distances
+
+
+@dataclass(frozen=True)
+class HalfSlicedMask:
+    """A square table, of which one dim has been cut to the row's length, from `start` on."""
+
+    steps: ByDistance
+    start: int
+    # Writes it as a lookup, for any use but a slice of the other dim.
+    look_up: Callable[[], Value]
 
 
 @dataclass(frozen=True)
@@ -45,7 +61,15 @@ class Tensor:
 
     layout: Layout
     # None for an empty tensor, which only a concatenation can take.
-    source: Value | Parameter | torch.Tensor | Symbolic | None
+    source: Value | Parameter | torch.Tensor | Symbolic | HalfSlicedMask | None
+
+    @property
+    def number(self) -> float | None:
+        """The value of a constant with one element."""
+        source = self.source
+        if isinstance(source, torch.Tensor) and source.numel() == 1 and not source.is_meta:
+            return source.item()
+        return None
 
 
 @dataclass(frozen=True)
@@ -70,6 +94,16 @@ class Call:
                 )
             case Loss():
                 raise UnsupportedError("computes with the loss, which must be the result")
+            case Indices():
+                raise UnsupportedError("reads the indices of `max` or `min`, and not their values")
+            case Distances():
+                raise UnsupportedError(
+                    "computes with the distances between tokens, which only a comparison may"
+                )
+            case ByDistance():
+                return self._write_mask(tensor.source, tensor.layout)
+            case HalfSlicedMask():
+                return self.builder.reshape(tensor.source.look_up(), tensor.layout.shape)
             case Positions():
                 return self.builder.reshape(self._evaluate(tensor.source), tensor.layout.shape)
             case Parameter():
@@ -86,7 +120,7 @@ class Call:
 
     def float_value(self, operand: Tensor | float) -> Value:
         """The operand of an op that computes, promoted as PyTorch would."""
-        if not self.dtype.is_floating_point:
+        if not self.dtype.is_floating_point and self.dtype != torch.bool:
             raise UnsupportedError("computes with integers")
         if not isinstance(operand, Tensor):
             return self.builder.constant(operand)
@@ -106,6 +140,17 @@ class Call:
         is_own = isinstance(source, Parameter) and f"{path}.weight" in source.keys
         return path if is_own else None
 
+    def _write_mask(self, mask: ByDistance, layout: Layout) -> Value:
+        values = mask.values.float()
+        if values.isnan().any():
+            raise UnsupportedError("takes a mask that is uninitialized or NaN")
+        builder, shape = self.builder, layout.shape
+        row = builder.op(
+            "by_distance", [ROWS], (TOKENS, KEYS), starts=mask.starts, values=values.numpy()
+        )
+        row = builder.reshape(row, tuple(min(size, 1) for size in shape))
+        return row if row.shape == shape else builder.op("broadcast", [row], shape)
+
     def _evaluate(self, positions: Positions) -> Value:
         builder = self.builder
         value = builder.op("cast", [POSITIONS], POSITIONS.shape)
@@ -118,18 +163,24 @@ class Call:
 
 # A rule takes the call, then the op's arguments in the order of its schema, defaults filled in.
 # The values that it returns are reshaped to the results' layouts.
-Rule = Callable[..., Value | Symbolic | Sequence[Value | Symbolic]]
+Rule = Callable[..., Value | Symbolic | HalfSlicedMask | Sequence[Value | Symbolic]]
 RULES: dict[Any, Rule] = {}
 # The ops whose rules understand an argument that is `LENGTH`.
 TAKING_LENGTH: set[Any] = set()
+# Those that understand the keys' dim of scores and masks, besides all that are elementwise.
+TAKING_SCORES: set[Any] = set()
 _SomeRule = TypeVar("_SomeRule", bound=Rule)
 
 
-def rule(*ops: Any, takes_length: bool = False) -> Callable[[_SomeRule], _SomeRule]:
+def rule(
+    *ops: Any, takes_length: bool = False, takes_scores: bool = False
+) -> Callable[[_SomeRule], _SomeRule]:
     def register(function: _SomeRule) -> _SomeRule:
         RULES.update(dict.fromkeys(ops, function))
         if takes_length:
             TAKING_LENGTH.update(ops)
+        if takes_scores:
+            TAKING_SCORES.update(ops)
         return function
 
     return register

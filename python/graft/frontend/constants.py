@@ -15,21 +15,21 @@ def fold(op: Any, args: Any, kwargs: Any) -> Tensor | list[Tensor] | None:
         return None
     if torch.Tag.nondeterministic_seeded in op.tags or "empty" in op.name():
         return None
-    if not all(map(_is_known, tree_leaves((args, kwargs)))):
+    if not all(map(is_known, tree_leaves((args, kwargs)))):
         return None
-    outcome = op(*tree_map(_on_the_host, args), **tree_map(_on_the_host, kwargs))
+    outcome = op(*tree_map(on_the_host, args), **tree_map(on_the_host, kwargs))
     if isinstance(outcome, torch.Tensor):
         return _constant(outcome)
     return list(map(_constant, outcome)) if isinstance(outcome, list | tuple) else None
 
 
-def _is_known(argument: object) -> bool:
+def is_known(argument: object) -> bool:
     if isinstance(argument, Tensor):
         return isinstance(argument.source, torch.Tensor) and not argument.source.is_meta
     return argument is not LENGTH
 
 
-def _on_the_host(argument: object) -> object:
+def on_the_host(argument: object) -> object:
     if isinstance(argument, Tensor) and isinstance(argument.source, torch.Tensor):
         return argument.source.detach().cpu()
     return torch.device("cpu") if isinstance(argument, torch.device) else argument

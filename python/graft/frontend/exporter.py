@@ -1,16 +1,17 @@
 """Traces a module on one row, and writes what was traced as a module of the dialect."""
 
-import traceback
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 from torch._dynamo.exc import UserError, UserErrorType
-from torch.export import ExportedProgram, ShapesCollection, export
+from torch.export import Dim, ExportedProgram, ShapesCollection, export
 from torch.export.graph_signature import InputKind
 from torch.fx import GraphModule, Node
+from torch.fx.experimental import _config as fx_config
 
 from graft.errors import InputError
+from graft.frontend.blame import frames_of, running_module, watching_guards
 from graft.frontend.builder import LABELS, TOKEN_IDS, Builder, Parameter, Value
 from graft.frontend.call import Loss, Tensor
 from graft.frontend.errors import UnsupportedError
@@ -36,17 +37,38 @@ def trace(
     for tensor, dim in token_dims.items():
         shapes[tensor] = {dim: length}
     try:
-        return export(model, tuple(args), dict(kwargs), dynamic_shapes=shapes, strict=False)
+        return _export(model, args, kwargs, shapes)
+    except LengthError:
+        if length is Dim.DYNAMIC:
+            raise
+    # A slice of a mask is contiguous only at its full length, and PyTorch asks whether it is. In
+    # this mode it takes the path that suits every length, but a model's own branch still fails.
+    with fx_config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
+        return _export(model, args, kwargs, shapes)
+
+
+def _export(
+    model: torch.nn.Module,
+    args: Sequence[object],
+    kwargs: Mapping[str, object],
+    shapes: ShapesCollection,
+) -> ExportedProgram:
+    try:
+        with watching_guards(model) as guards:
+            return export(model, tuple(args), dict(kwargs), dynamic_shapes=shapes, strict=False)
     except Exception as error:  # The model's own code runs here.
         cause = _first_lines(error)
         is_violation = isinstance(error, UserError) and (
             error.error_type is UserErrorType.CONSTRAINT_VIOLATION
         )
         if is_violation or "specialized" in cause:
-            raise LengthError("its graph changes with the length of the row") from error
+            unplaced = (
+                f"{type(model).__name__}: its graph changes with the length of the row: {cause}"
+            )
+            raise LengthError(guards[0] if guards else unplaced) from error
         if not isinstance(error, UnsupportedError):
             cause = f"it cannot be traced: {type(error).__name__}: {cause}"
-        raise InputError(f"{_failing_module(model, error)}: {cause}") from error
+        raise InputError(f"{running_module(model, frames_of(error))}: {cause}") from error
 
 
 def graph_inputs(
@@ -105,11 +127,3 @@ def _main_output(graph: GraphModule, name: str) -> Node:
 
 def _first_lines(error: Exception) -> str:
     return " ".join(str(error).strip().splitlines()[:2])
-
-
-def _failing_module(model: torch.nn.Module, error: Exception) -> str:
-    """The path of the innermost module that was running."""
-    paths = {id(module): path for path, module in model.named_modules()}
-    frames = traceback.walk_tb(error.__traceback__)
-    running = [paths.get(id(frame.f_locals.get("self"))) for frame, _ in frames]
-    return next(filter(None, reversed(running)), type(model).__name__)

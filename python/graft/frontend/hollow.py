@@ -58,3 +58,19 @@ class _OnMeta(TorchFunctionMode):
             if tensor.shape in self._shapes:
                 return tensor
         return func(*args, **kwargs)
+
+
+class KeepingLiterals(TorchFunctionMode):
+    """Lets a trace keep the values of a `torch.tensor(...)` that is meant for the meta device."""
+
+    def __torch_function__(
+        self,
+        func: Callable[..., Any],
+        types: object,
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> Any:
+        kwargs = kwargs or {}
+        if func is torch.tensor and str(kwargs.get("device")) == "meta":
+            return func(*args, **{**kwargs, "device": "cpu"}).to("meta")
+        return func(*args, **kwargs)

@@ -20,7 +20,7 @@ from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
 from graft.frontend.checkpoint_keys import other_keys
 from graft.frontend.exporter import graph_inputs, trace, write_graph
-from graft.frontend.hollow import build_hollow
+from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.rotary import fix_frequencies
 from graft.frontend.weights import tensor_sources
@@ -53,10 +53,7 @@ def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
             f"cannot use the {model_type} model in {model_dir}: {error}{_mixture_note(config)}"
         ) from None
     except Exception as error:  # A bad config can fail anywhere in Transformers or PyTorch.
-        if isinstance(error, KeyError) and error.args == (IMPLEMENTATION,):
-            cause = "its attention does not go through Transformers' attention interface"
-        else:
-            cause = f"{type(error).__name__}: {' '.join(str(error).strip().splitlines()[:2])}"
+        cause = f"{type(error).__name__}: {' '.join(str(error).strip().splitlines()[:2])}"
         raise InputError(f"cannot export the {model_type} model in {model_dir}: {cause}") from error
 
 
@@ -72,14 +69,25 @@ def _load_config(model_dir: Path, trust_remote_code: bool) -> Any:
 
 
 def _build(config: Any, trust_remote_code: bool) -> Any:
-    return build_hollow(
-        lambda: AutoModelForCausalLM.from_config(
-            config,
-            dtype=torch.float32,
-            attn_implementation=IMPLEMENTATION,
-            trust_remote_code=trust_remote_code,
+    def build(implementation: str) -> Any:
+        return build_hollow(
+            lambda: AutoModelForCausalLM.from_config(
+                config,
+                dtype=torch.float32,
+                attn_implementation=implementation,
+                trust_remote_code=trust_remote_code,
+            )
         )
-    )
+
+    try:
+        return build(IMPLEMENTATION)
+    except KeyError as error:
+        if error.args != (IMPLEMENTATION,):
+            raise
+    # It has a class for each implementation that it knows. Its masks must still be stand-ins.
+    model = build("eager")
+    model.config._attn_implementation = IMPLEMENTATION
+    return model
 
 
 def _export(model: Any) -> str:
@@ -92,7 +100,9 @@ def _export(model: Any) -> str:
     # Without `position_ids`, as a trainer calls it: not every model counts from 0.
     ids = torch.zeros(1, _EXAMPLE_LENGTH, dtype=torch.int64, device="meta")
     arguments = {"input_ids": ids, "use_cache": False}
-    program = trace(model.to("meta").train(), (), arguments, {ids: 1}, Dim("tokens", max=limit))
+    length = Dim("tokens", min=_EXAMPLE_LENGTH, max=limit)
+    with KeepingLiterals():
+        program = trace(model.to("meta").train(), (), arguments, {ids: 1}, length)
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])
     text = write_graph(program.graph_module, inputs, type(model).__name__, limit)
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text

@@ -2,18 +2,22 @@
 
 The token dim moves to the front, a batch dim of 1 before it is dropped, and the rest keep their
 order. So `[1, heads, T, size]` and `[1, T, heads, size]` are both `[?, heads, size]`, and the
-transposes around attention cost nothing.
+transposes around attention cost nothing. Scores and masks have a second dim that is as long as the
+row. It counts the keys, and moves to the back.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
 
-from graft.frontend.errors import MixesTokensError
+from graft.frontend.errors import MixesTokensError, UnsupportedError
 
 # The size of the token dim.
 TOKENS = -1
+# The size of the keys' dim.
+KEYS = -2
 
 Shape = tuple[int, ...]
 
@@ -26,14 +30,21 @@ class Layout:
     @staticmethod
     def of(tensor: torch.Tensor) -> "Layout":
         """The layout of a traced tensor, whose one symbol is the length of the row."""
-        sizes = tuple(map(_size, tensor.shape))
-        if sizes.count(TOKENS) > 1:
+        sizes = list(map(_size, tensor.shape))
+        long_dims = [dim for dim, size in enumerate(sizes) if size == TOKENS]
+        if len(long_dims) > 2:
             raise MixesTokensError
-        return Layout(sizes)
+        if len(long_dims) == 2:
+            sizes[long_dims[1]] = KEYS
+        return Layout(tuple(sizes))
 
     @property
     def token_dim(self) -> int | None:
         return self.sizes.index(TOKENS) if TOKENS in self.sizes else None
+
+    @property
+    def key_dim(self) -> int | None:
+        return self.sizes.index(KEYS) if KEYS in self.sizes else None
 
     @property
     def dims(self) -> list[int]:
@@ -42,6 +53,7 @@ class Layout:
         if self.token_dim is None:
             return dims
         dims.remove(self.token_dim)
+        dims.sort(key=lambda dim: dim == self.key_dim)
         has_batch_dim = self.sizes[0] == 1
         return [self.token_dim, *(dims[1:] if has_batch_dim else dims)]
 
@@ -62,14 +74,31 @@ class Layout:
 
     def shape_within(self, result: "Layout") -> Shape:
         """The Graft shape that lines this operand's dims up with those of `result`."""
+        if self.lies_along_keys_of(result):
+            raise UnsupportedError(
+                "mixes tokens: it has a term for each key, as ALiBi or a padding mask has"
+            )
         padded = (1,) * (len(result.sizes) - len(self.sizes)) + self.sizes
         return tuple(padded[dim] for dim in result.dims)
 
+    def lies_along_keys_of(self, result: "Layout") -> bool:
+        """Whether broadcasting to `result` turns this operand's tokens into keys."""
+        added = len(result.sizes) - len(self.sizes)
+        return self.token_dim is not None and self.token_dim + added == result.key_dim
+
     def keeps_tokens_apart_as(self, other: "Layout") -> bool:
         """Whether viewing one as the other leaves every element with its token."""
-        if self.token_dim is None or other.token_dim is None:
-            return self.token_dim == other.token_dim
-        return math.prod(self.sizes[: self.token_dim]) == math.prod(other.sizes[: other.token_dim])
+        return self._strides_of_long_dims() == other._strides_of_long_dims()
+
+    def _strides_of_long_dims(self) -> list[int]:
+        long_dims = (dim for dim in (self.token_dim, self.key_dim) if dim is not None)
+        return [math.prod(size for size in self.sizes[dim:] if size > 0) for dim in long_dims]
+
+
+def keeps_order(shape: Shape, permutation: Sequence[int]) -> bool:
+    """Whether permuting the dims leaves every element in its place."""
+    moving = [dim for dim in permutation if shape[dim] != 1]
+    return moving == sorted(moving)
 
 
 def _size(size: int | torch.SymInt) -> int:

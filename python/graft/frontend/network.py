@@ -11,7 +11,7 @@ from torch.export import Dim, ExportedProgram
 from graft.errors import InputError
 from graft.frontend.builder import TOKEN_IDS, Value
 from graft.frontend.call import Labels, Positions, Tensor
-from graft.frontend.exporter import graph_inputs, trace, write_graph
+from graft.frontend.exporter import LengthError, graph_inputs, trace, write_graph
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.weights import tensor_sources
 
@@ -47,9 +47,9 @@ def export_network(module: object, example_inputs: object) -> str:
     rows = describe_inputs(names, examples)
     first, first_row = next(pair for pair in zip(examples, rows, strict=True) if pair[1])
     assert first_row is not None
-    length = max(first.shape[first_row.token_dim], SHORTEST_ROW)
+    given = max(first.shape[first_row.token_dim], SHORTEST_ROW)
 
-    def trace_with(dim: Any) -> ExportedProgram:
+    def trace_with(length: int, dim: Any) -> ExportedProgram:
         values = [
             row.example(length, example.device) if row else example
             for row, example in zip(rows, examples, strict=True)
@@ -58,8 +58,15 @@ def export_network(module: object, example_inputs: object) -> str:
         keywords = dict(zip(kwargs, values[len(args) :], strict=True))
         return trace(module, values[: len(args)], keywords, dims, dim)
 
-    limit = longest_row(trace_with(Dim.DYNAMIC))
-    program = trace_with(row_length(limit))
+    try:
+        limit = longest_row(trace_with(given, Dim.DYNAMIC))
+    except LengthError as error:
+        # PyTorch fixes the length of an example that is exactly as long as a sliced mask.
+        try:
+            limit = longest_row(trace_with(max(given - 1, SHORTEST_ROW), Dim.DYNAMIC))
+        except InputError:
+            raise error from None
+    program = trace_with(given, row_length(limit))
     sources = tensor_sources(
         module.state_dict(keep_vars=True), dict(module.named_buffers(remove_duplicate=False))
     )

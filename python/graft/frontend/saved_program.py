@@ -8,7 +8,7 @@ from torch.export import ExportedProgram
 from torch.export.graph_signature import InputKind
 
 from graft.errors import InputError
-from graft.frontend.exporter import LengthError, graph_inputs, trace, write_graph
+from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.network import (
     SHORTEST_ROW,
     check_float32,
@@ -73,9 +73,7 @@ def _export(program: ExportedProgram, weights: dict[str, torch.Tensor], name: st
     try:
         traced = trace(module, list(examples.values()), {}, dims, length)
     except InputError as error:
-        cause = "a size is fixed" if isinstance(error, LengthError) else error.__cause__
-        cause = str(cause).strip().partition("\n")[0]
-        raise InputError(f"it does not run on one row of any length ({cause}); {_ADVICE}") from None
+        raise InputError(f"it does not run on one row of any length ({error}); {_ADVICE}") from None
 
     buffers = {key: each for key, each in weights.items() if not each.is_floating_point()}
     sources = tensor_sources(weights, buffers)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 # A tuple is a dense array of integers, and None leaves the attribute out.
-Attribute = int | float | str | list[str] | tuple[int, ...] | None
+Attribute = int | float | str | list[str] | tuple[int, ...] | NDArray[np.float32] | None
 
 
 def string(text: str) -> str:
@@ -32,11 +32,15 @@ def dense(values: NDArray[np.float32]) -> str:
     """An elements attribute that parses back to the same bits."""
     if values.ndim > 0:
         return f'dense<"0x{values.astype("<f4").tobytes().hex().upper()}">'
-    decimal = _decimal(values[()])
+    return f"dense<{_exactly(values[()])}>"
+
+
+def _exactly(value: NDArray[np.float32]) -> str:
+    decimal = _decimal(value)
     # MLIR reads a decimal as a double first, so it can round twice.
-    if np.isfinite(values) and np.float32(float(decimal)) == values:
-        return f"dense<{decimal}>"
-    return f"dense<0x{int(values.view(np.uint32)):08X}>"
+    if np.isfinite(value) and np.float32(float(decimal)) == value:
+        return decimal
+    return f"0x{int(value.view(np.uint32)):08X}"
 
 
 def _attribute(value: Attribute) -> str:
@@ -48,7 +52,9 @@ def _attribute(value: Attribute) -> str:
         case list():
             return "[" + ", ".join(map(string, value)) + "]"
         case tuple():
-            return "array<i64: " + ", ".join(map(str, value)) + ">"
+            return f"array<i64: {', '.join(map(str, value))}>" if value else "array<i64>"
+        case np.ndarray():
+            return f"array<f32: {', '.join(map(_exactly, value))}>"
     return f"{value} : i64"
 
 

@@ -7,17 +7,18 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves
 
-import graft.frontend.rules  # noqa: F401 - fills RULES.
 from graft.errors import InputError
 from graft.frontend.builder import Builder, Parameter, Value
-from graft.frontend.call import LENGTH, RULES, TAKING_LENGTH, Call, Loss, Tensor
+from graft.frontend.call import LENGTH, RULES, TAKING_LENGTH, TAKING_SCORES, Call, Loss, Tensor
 from graft.frontend.constants import fold
-from graft.frontend.errors import UnsupportedError
+from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.layout import Layout
 from graft.frontend.mutation import functional_form, needed_nodes
+from graft.frontend.rules.masks import is_elementwise, map_masks
 
-_TYPES = (torch.float32, torch.int64, torch.int32)
+_TYPES = (torch.float32, torch.int64, torch.int32, torch.bool)
 
 
 def outputs_of(module: GraphModule) -> list[Any]:
@@ -36,28 +37,31 @@ def translate(
         if node.op == "get_attr":
             results[node] = operator.attrgetter(str(node.target))(module)
         elif node.op == "call_function":
-            builder.location = _module_path(node) or path
+            builder.location = module_path(node) or path
             args, kwargs = map_arg((node.args, node.kwargs), results.__getitem__)
             try:
                 op = functional_form(node, needed)
                 results[node] = _translate_call(builder, op, node.meta.get("val"), args, kwargs)
             except UnsupportedError as error:
-                name = _op_name(node)
+                name = op_name(node)
                 raise InputError(f"{builder.location}: the op {name} {error}") from None
     return list(map_arg(outputs, results.__getitem__))
 
 
-def _module_path(node: Node) -> str:
+def module_path(node: Node) -> str:
     stack = node.meta.get("nn_module_stack")
     return str(list(stack.values())[-1][0]) if stack else ""
 
 
-def _op_name(node: Node) -> str:
+def op_name(node: Node) -> str:
     is_aten = isinstance(node.target, torch._ops.OpOverload)
     return str(node.target) if is_aten else getattr(node.target, "__name__", str(node.target))
 
 
 def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: Any) -> object:
+    # A difference of lengths, such as that of keys and queries, can be a constant.
+    if isinstance(example, torch.SymInt) and example.node.expr.is_Integer:
+        return int(example)
     if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
         return LENGTH
     if op is operator.getitem:
@@ -68,6 +72,8 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
         return _inline_autocast(builder, *args)
     if (folded := fold(op, args, kwargs)) is not None:
         return folded
+    if mask := map_masks(op, args, kwargs):
+        return Tensor(Layout.of(example), mask)
     if op not in RULES:
         raise UnsupportedError("is not supported")
 
@@ -80,6 +86,10 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
     if dtype not in _TYPES:
         raise UnsupportedError(f"gives {dtype}, where Graft expects float32")
     call = Call(builder, [Layout.of(tensor) for tensor in examples], dtype)
+    operands = (it.layout for it in tree_leaves(arguments) if isinstance(it, Tensor))
+    has_scores = any(layout.key_dim is not None for layout in (*call.layouts, *operands))
+    if has_scores and op not in TAKING_SCORES and not is_elementwise(op):
+        raise MixesTokensError
     if any(0 in layout.sizes for layout in call.layouts):
         if is_list:
             raise UnsupportedError("gives an empty tensor")

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import torch
 
 from graft.frontend.builder import Parameter
+from graft.frontend.distance import is_causal_mask
 
 
 def tensor_sources(
@@ -26,6 +27,10 @@ def tensor_sources(
     for name, tensor in saved.items():
         # Nothing trains masks and counts, and the runtime loads only floats.
         if not tensor.is_floating_point():
+            continue
+        # A causal mask decides which ops the graph has, so it cannot wait for the checkpoint.
+        if not isinstance(tensor, torch.nn.Parameter) and is_causal_mask(tensor):
+            sources[name] = tensor
             continue
         names = aliases[id(tensor)]
         others = (key for alias in names for key in (other_keys or {}).get(alias, ()))

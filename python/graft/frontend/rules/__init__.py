@@ -1,5 +1,25 @@
-"""The translation of each ATen op. Importing a module registers its rules."""
+"""The translation of each ATen op. Importing this package registers all rules."""
 
-from graft.frontend.rules import elementwise, layers, rows, shapes
+from graft.frontend.rules import (
+    attention,
+    comparisons,
+    elementwise,
+    functions,
+    layers,
+    masks,
+    reductions,
+    rows,
+    shapes,
+)
 
-__all__ = ["elementwise", "layers", "rows", "shapes"]
+__all__ = [
+    "attention",
+    "comparisons",
+    "elementwise",
+    "functions",
+    "layers",
+    "masks",
+    "reductions",
+    "rows",
+    "shapes",
+]

@@ -1,28 +1,26 @@
 """Ops that treat each element alone."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import torch
 
 from graft.frontend.builder import ROWS, Value
-from graft.frontend.call import Call, Positions, Symbolic, Tensor, rule
+from graft.frontend.call import Call, Symbolic, Tensor, rule
+from graft.frontend.distance import ByDistance
 from graft.frontend.errors import UnsupportedError
+from graft.frontend.formula import Term
+from graft.frontend.rules.comparisons import compare
+from graft.frontend.rules.masks import combine_distances
 from graft.frontend.rules.rows import combine_positions
 
 aten = torch.ops.aten
 
-_FUNCTIONS = ("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "relu", "silu")
-
-
-def _broadcastable(call: Call, operand: Tensor | float) -> Value:
-    value = call.float_value(operand)
-    if not isinstance(operand, Tensor):
-        return value
-    shape = operand.layout.shape_within(call.layout)
-    while shape[:1] == (1,):
-        shape = shape[1:]
-    return call.builder.reshape(value, shape)
+_FUNCTIONS = (
+    *("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf"),
+    *("sigmoid", "relu", "silu"),
+)
 
 
 def binary(
@@ -30,17 +28,17 @@ def binary(
 ) -> Value:
     if alpha != 1:
         raise UnsupportedError("has an alpha other than 1")
-    operands = [_broadcastable(call, lhs), _broadcastable(call, rhs)]
-    rank = max(len(operand.shape) for operand in operands)
-    shape = call.layout.shape
-    return call.builder.op(mnemonic, operands, shape[len(shape) - rank :])
+    return Term.of(call, lhs).apply(mnemonic, Term.of(call, rhs)).value
 
 
 def _arithmetic(
     mnemonic: str, call: Call, lhs: Tensor, rhs: Tensor | float, alpha: float = 1
-) -> Value | Positions:
-    positions = combine_positions(mnemonic, lhs, rhs) if alpha == 1 else None
-    return positions or binary(mnemonic, call, lhs, rhs, alpha)
+) -> Value | Symbolic:
+    if call.dtype == torch.bool and mnemonic != "mul":
+        raise UnsupportedError("adds booleans; use `|`")
+    combine = combine_positions if call.layout.key_dim is None else partial(combine_distances, call)
+    symbolic = combine(mnemonic, lhs, rhs) if alpha == 1 else None
+    return symbolic or binary(mnemonic, call, lhs, rhs, alpha)
 
 
 def _unary(function: str, call: Call, tensor: Tensor) -> Value:
@@ -75,7 +73,7 @@ def _power(call: Call, tensor: Tensor, exponent: float = 2) -> Value:
     return call.builder.op("pow", [value], value.shape, exponent=float(exponent))
 
 
-@rule(aten.clamp.default, aten.clip.default)
+@rule(aten.clamp.default, aten.clip.default, aten.hardtanh.default)
 def _clamp(call: Call, tensor: Tensor, lower: float | None, upper: float | None) -> Value:
     value = call.float_value(tensor)
     bounds = {
@@ -86,9 +84,23 @@ def _clamp(call: Call, tensor: Tensor, lower: float | None, upper: float | None)
     return call.builder.op("clamp", [value], value.shape, **bounds)
 
 
+@rule(aten.clamp_min.default)
+def _clamp_below(call: Call, tensor: Tensor, lower: float) -> Value:
+    return _clamp(call, tensor, lower, None)
+
+
+@rule(aten.clamp_max.default)
+def _clamp_above(call: Call, tensor: Tensor, upper: float) -> Value:
+    return _clamp(call, tensor, None, upper)
+
+
 @rule(aten.to.dtype, aten.to.device, aten.to.dtype_layout, aten._to_copy.default)
-@rule(aten.type_as.default)
+@rule(aten.type_as.default, takes_scores=True)
 def _convert(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
+    if isinstance(tensor.source, ByDistance):
+        return replace(tensor.source, values=tensor.source.values.to(call.dtype))
+    if call.dtype == torch.bool:
+        return compare("ne", call, tensor, 0)
     if isinstance(tensor.source, Symbolic):
         return tensor.source
     if call.dtype.is_floating_point:
@@ -107,8 +119,8 @@ def _detach(call: Call, tensor: Tensor) -> Value:
     return value
 
 
-@rule(aten.dropout.default)
-def _dropout(call: Call, tensor: Tensor, probability: float, train: bool) -> Value:
+@rule(aten.dropout.default, takes_scores=True)
+def dropout(call: Call, tensor: Tensor, probability: float, train: bool) -> Value:
     value = call.float_value(tensor)
     if not train or probability == 0:
         return value

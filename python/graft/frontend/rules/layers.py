@@ -1,16 +1,17 @@
-"""Products, lookups, norms and attention."""
+"""Matmuls, lookups and norms."""
 
 import math
 import re
 
 import torch
 
-from graft.frontend.attention import ATTENTION_OP
-from graft.frontend.builder import ROWS, Operand, Value
+from graft.frontend.builder import Operand, Value
 from graft.frontend.call import Call, Positions, Tensor, rule
 from graft.frontend.errors import MixesTokensError, UnsupportedError
+from graft.frontend.formula import Term
 from graft.frontend.layout import TOKENS, Layout
-from graft.frontend.rules.elementwise import binary, dropout_probability
+from graft.frontend.rules.contractions import contract, contract_as_matmul, involves_scores
+from graft.frontend.rules.elementwise import binary
 from graft.frontend.rules.rows import look_up_positions
 
 aten = torch.ops.aten
@@ -40,8 +41,10 @@ def _linear(call: Call, tensor: Tensor, weight: Tensor, bias: Tensor | None) -> 
     )
 
 
-@rule(aten.matmul.default, aten.mm.default, aten.bmm.default)
+@rule(aten.matmul.default, aten.mm.default, aten.bmm.default, takes_scores=True)
 def _matmul(call: Call, lhs: Tensor, rhs: Tensor) -> Value:
+    if involves_scores(call, lhs, rhs):
+        return contract_as_matmul(call, lhs, rhs)
     # Rotary angles may be written as an outer product.
     if len(lhs.layout.sizes) > 1 and len(rhs.layout.sizes) > 1 and lhs.layout.sizes[-1] == 1:
         return binary("mul", call, lhs, rhs)
@@ -60,20 +63,25 @@ def _outer(call: Call, lhs: Tensor, rhs: Tensor) -> Value:
     return binary("mul", call, Tensor(column, value), rhs)
 
 
-@rule(aten.einsum.default)
+@rule(aten.einsum.default, takes_scores=True)
 def _einsum(call: Call, equation: str, operands: list[Tensor], _: object) -> Value:
+    if involves_scores(call, *operands):
+        return contract(equation, call, operands)
     if not re.fullmatch(r"(\w),(?!\1)(\w)->\1\2", equation.replace(" ", "")):
-        raise UnsupportedError(f"is supported only as an outer product, not as {equation!r}")
+        raise UnsupportedError(
+            f"is supported only in attention and as an outer product, not as {equation!r}"
+        )
     return _outer(call, *operands)
 
 
-@rule(aten.addmm.default)
+@rule(aten.addmm.default, aten.baddbmm.default, takes_scores=True)
 def _add_product(
     call: Call, bias: Tensor, tensor: Tensor, weight: Tensor, beta: float, alpha: float
 ) -> Value:
-    if beta != 1 or alpha != 1:
-        raise UnsupportedError("has an alpha or beta other than 1")
-    return binary("add", call, Tensor(call.layout, _matmul(call, tensor, weight)), bias)
+    value = call.builder.reshape(_matmul(call, tensor, weight), call.layout.shape)
+    product = Term(call.builder, value) * alpha
+    # PyTorch then does not read the addend, which may be uninitialized.
+    return (product if beta == 0 else product + Term.of(call, bias) * beta).value
 
 
 @rule(aten.embedding.default)
@@ -89,9 +97,12 @@ def _embedding(
     matrix, module = call.float_value(table), call.owning_module(table)
     if isinstance(indices.source, Positions):
         return look_up_positions(call, matrix, indices.source, padding_index, module)
+    ids = call.value(indices)
+    if ids.element != "i32":
+        raise UnsupportedError("looks up by a mask")
     return call.builder.op(
         "embedding",
-        [matrix, call.value(indices)],
+        [matrix, ids],
         (TOKENS, matrix.shape[1]),
         padding_index=padding_index if padding_index >= 0 else None,
         module=module,
@@ -103,6 +114,12 @@ def _index(call: Call, table: Tensor, indices: list[Tensor | None]) -> Value:
     if len(indices) != 1 or indices[0] is None or len(table.layout.sizes) != 2:
         raise UnsupportedError("is supported only as a lookup of a matrix's rows")
     return _embedding(call, table, indices[0], -1, False, False)
+
+
+@rule(aten.index_select.default)
+def _index_select(call: Call, table: Tensor, dim: int, indices: Tensor) -> Value:
+    is_first = dim in (0, -len(table.layout.sizes))
+    return _index(call, table, [indices] if is_first else [None, indices])
 
 
 def _normalized(call: Call, tensor: Tensor, normalized_shape: list[int]) -> Value:
@@ -145,67 +162,3 @@ def _rms_norm(
     ]
     epsilon = torch.finfo(torch.float32).eps if epsilon is None else epsilon
     return call.builder.op("rms_norm", operands, call.layout.shape, epsilon=float(epsilon))
-
-
-@rule(aten.scaled_dot_product_attention.default)
-def _scaled_dot_product_attention(
-    call: Call,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    mask: Tensor | None,
-    probability: float,
-    is_causal: bool,
-    scale: float | None,
-    _enable_gqa: bool,
-) -> Value:
-    if mask is not None:
-        raise UnsupportedError("has an `attn_mask`; pass `is_causal=True` instead")
-    if not is_causal:
-        raise UnsupportedError("is not causal; only `is_causal=True` is supported")
-
-    def as_heads(tensor: Tensor) -> Tensor:
-        *outer, tokens, size = tensor.layout.sizes
-        if tokens != TOKENS or math.prod(outer[:-1]) != 1:
-            raise UnsupportedError("takes something other than [batch, heads, tokens, size]")
-        layout = Layout((1, math.prod(outer), TOKENS, size))
-        return Tensor(layout, call.builder.reshape(call.float_value(tensor), layout.shape))
-
-    if scale is None:
-        scale = query.layout.sizes[-1] ** -0.5
-    return _attention(
-        call, as_heads(query), as_heads(key), as_heads(value), scale, 0, probability, 0
-    )
-
-
-@rule(ATTENTION_OP)
-def _attention(
-    call: Call,
-    query: Tensor,
-    key: Tensor,
-    value: Tensor,
-    scale: float,
-    window: int,
-    probability: float,
-    softcap: float,
-) -> Value:
-    for tensor in (query, key, value):
-        if tensor.layout.token_dim != 2 or len(tensor.layout.shape) != 3:
-            raise UnsupportedError("takes something other than [1, heads, tokens, size]")
-    if key.layout != value.layout:
-        raise UnsupportedError("has keys and values of different shapes")
-    if query.layout.sizes[1] % key.layout.sizes[1]:
-        raise UnsupportedError("has query heads that are no multiple of its key-value heads")
-    shape = query.layout.shape
-    output, _logsumexp = call.builder.op_with_results(
-        "attention",
-        [*map(call.float_value, (query, key, value)), ROWS],
-        [shape, shape[:2]],
-        scale=float(scale),
-        window=window or None,
-        # The cap is an even function of this.
-        softcap=abs(float(softcap)) or None,
-        probability=dropout_probability(probability) or None,
-        site=call.builder.next_site(),
-    )
-    return output

@@ -1,11 +1,23 @@
 """Ops along the token dim that keep their meaning when rows are packed, and the loss."""
 
 import math
+from functools import partial
 
 import torch
 
 from graft.frontend.builder import LABELS, POSITIONS, TOKEN_IDS, Value
-from graft.frontend.call import LENGTH, Call, Labels, Loss, Positions, Symbolic, Tensor, rule
+from graft.frontend.call import (
+    LENGTH,
+    Call,
+    HalfSlicedMask,
+    Labels,
+    Loss,
+    Positions,
+    Symbolic,
+    Tensor,
+    rule,
+)
+from graft.frontend.distance import ByDistance
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.layout import TOKENS
 
@@ -29,13 +41,6 @@ def _count_in_steps(call: Call, start: object, _end: object, step: object, *_: o
     if not (isinstance(start, int) and isinstance(step, int) and call.layout.is_one_per_token):
         raise UnsupportedError("depends on the length of the row")
     return Positions(step, start)
-
-
-@rule(aten.ones.default, aten.ones_like.default, aten.new_ones.default)
-def _ones(call: Call, *_: object) -> Positions:
-    if not call.layout.is_one_per_token:
-        raise UnsupportedError("makes something other than one number a token")
-    return Positions(step=0, start=1)
 
 
 @rule(aten.cumsum.default)
@@ -67,7 +72,9 @@ def _as_positions(operand: Tensor | float) -> Positions | None:
     return Positions(step=0, start=operand) if isinstance(operand, int) else None
 
 
-def slice_tokens(call: Call, tensor: Tensor, dim: int, start: int) -> Value | Symbolic:
+def slice_tokens(
+    call: Call, tensor: Tensor, dim: int, start: int
+) -> Value | Symbolic | HalfSlicedMask:
     """A slice whose length is the row's, or one less."""
     if tensor.layout.token_dim is None:
         return _rows_by_position(call, tensor, dim, start)
@@ -80,16 +87,26 @@ def slice_tokens(call: Call, tensor: Tensor, dim: int, start: int) -> Value | Sy
     raise MixesTokensError
 
 
-def _rows_by_position(call: Call, table: Tensor, dim: int, start: int) -> Value | Positions:
+def _rows_by_position(
+    call: Call, table: Tensor, dim: int, start: int
+) -> Value | Positions | HalfSlicedMask:
     """`table[start : start + length]`."""
     sizes = table.layout.sizes
     dim %= len(sizes)
+    values = table.source
+    if isinstance(values, torch.Tensor) and start >= 0:
+        if steps := ByDistance.of_table(values):
+            return HalfSlicedMask(steps, start, partial(_look_up_rows, call, table, dim, start))
+        if values.numel() == sizes[dim] and values.flatten().tolist() == list(range(sizes[dim])):
+            call.builder.limit_positions(sizes[dim] - start)
+            return Positions(start=start)
+    return _look_up_rows(call, table, dim, start)
+
+
+def _look_up_rows(call: Call, table: Tensor, dim: int, start: int) -> Value:
+    sizes = table.layout.sizes
     if start < 0 or math.prod(sizes[:dim]) != 1:
         raise UnsupportedError("depends on the length of the row")
-    values = table.source
-    if isinstance(values, torch.Tensor) and values.flatten().tolist() == list(range(sizes[dim])):
-        call.builder.limit_positions(sizes[dim] - start)
-        return Positions(start=start)
     shape = (sizes[dim], math.prod(sizes[dim + 1 :]))
     matrix = call.builder.reshape(call.float_value(table), shape)
     return look_up_positions(call, matrix, Positions(start=start))

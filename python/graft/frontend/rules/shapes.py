@@ -1,60 +1,79 @@
-"""Ops that move or reduce elements within a token."""
+"""Ops that move elements within a token."""
 
-import math
 from dataclasses import replace
 
 import torch
 
 from graft.frontend.builder import Parameter, Value
-from graft.frontend.call import LENGTH, Call, Symbolic, Tensor, rule
+from graft.frontend.call import LENGTH, Call, HalfSlicedMask, Symbolic, Tensor, rule
+from graft.frontend.distance import ByDistance, Distances
 from graft.frontend.errors import MixesTokensError, UnsupportedError
-from graft.frontend.layout import TOKENS, Layout, Shape
+from graft.frontend.formula import Term
+from graft.frontend.layout import KEYS, TOKENS, Layout, Shape, keeps_order
+from graft.frontend.rules.masks import slice_mask
 from graft.frontend.rules.rows import slice_tokens
 
 aten = torch.ops.aten
 
 
-@rule(aten.alias.default, aten.clone.default, aten.contiguous.default)
-@rule(aten.view.default, aten.reshape.default, aten._unsafe_view.default)
-@rule(aten.flatten.using_ints, aten.unflatten.int, aten.unsqueeze.default, aten.squeeze.dim)
-@rule(aten.squeeze.default, aten.squeeze.dims, aten.view_as.default, aten.reshape_as.default)
+_VIEWS = (
+    *(aten.alias.default, aten.clone.default, aten.contiguous.default),
+    *(aten.view.default, aten.reshape.default, aten._unsafe_view.default),
+    *(aten.flatten.using_ints, aten.unflatten.int, aten.unsqueeze.default, aten.squeeze.dim),
+    *(aten.squeeze.default, aten.squeeze.dims, aten.view_as.default, aten.reshape_as.default),
+)
+
+
+@rule(*_VIEWS, takes_scores=True)
 def _view(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
     if not tensor.layout.keeps_tokens_apart_as(call.layout):
         raise MixesTokensError
     return call.unchanged(tensor)
 
 
-@rule(aten.permute.default)
+@rule(aten.permute.default, takes_scores=True)
 def _permute(call: Call, tensor: Tensor, order: list[int]) -> Value | Symbolic:
     layout = tensor.layout
     order = [dim % len(order) for dim in order]
-    dims = sorted(layout.dims, key=lambda dim: (dim != layout.token_dim, order.index(dim)))
-    permutation = tuple(layout.dims.index(dim) for dim in dims)
-    moving = [dim for dim in permutation if layout.shape[dim] != 1]
-    if moving == sorted(moving):
+    long_dims = [layout.sizes[dim] for dim in order if layout.sizes[dim] < 0]
+    swaps_keys = long_dims == [KEYS, TOKENS]
+    if isinstance(tensor.source, ByDistance | Distances):
+        return tensor.source.transposed() if swaps_keys else tensor.source
+    if swaps_keys:
+        raise MixesTokensError
+    places = {layout.token_dim: -1, layout.key_dim: len(order)}
+    dims = sorted(layout.dims, key=lambda dim: places.get(dim, order.index(dim)))
+    permutation = [layout.dims.index(dim) for dim in dims]
+    if keeps_order(layout.shape, permutation):
         return call.unchanged(tensor)
-    shape = tuple(layout.sizes[dim] for dim in dims)
-    value = call.builder.op("transpose", [call.float_value(tensor)], shape, permutation=permutation)
+    value = call.builder.transpose(call.float_value(tensor), permutation)
     if isinstance(tensor.source, Parameter):
         return replace(value, transpose_of=tensor.source)
     return value
 
 
-@rule(aten.transpose.int, aten.t.default)
+@rule(aten.transpose.int, aten.t.default, takes_scores=True)
 def _transpose(call: Call, tensor: Tensor, first: int = 0, second: int = -1) -> Value | Symbolic:
     order = list(range(len(tensor.layout.sizes)))
     order[first], order[second] = order[second], order[first]
     return _permute(call, tensor, order)
 
 
-@rule(aten.numpy_T.default)
+@rule(aten.mT.default, takes_scores=True)
+def _transpose_matrices(call: Call, tensor: Tensor) -> Value | Symbolic:
+    return _transpose(call, tensor, -2, -1)
+
+
+@rule(aten.numpy_T.default, takes_scores=True)
 def _reverse_dims(call: Call, tensor: Tensor) -> Value | Symbolic:
     return _permute(call, tensor, list(reversed(range(len(tensor.layout.sizes)))))
 
 
-@rule(aten.expand.default, aten.expand_as.default)
+@rule(aten.expand.default, aten.expand_as.default, takes_scores=True)
 def _expand(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
-    if tensor.layout.shape == call.layout.shape:
+    if tensor.layout.shape == call.layout.shape or isinstance(
+        tensor.source, ByDistance | Distances
+    ):
         return call.unchanged(tensor)
     if tensor.layout.token_dim is None and call.layout.token_dim is not None:
         raise UnsupportedError("repeats a tensor for each token")
@@ -93,13 +112,17 @@ def _range(call: Call, tensor: Tensor, dim: int, start: int, result: Layout) -> 
     )
 
 
-@rule(aten.slice.Tensor, takes_length=True)
+@rule(aten.slice.Tensor, takes_length=True, takes_scores=True)
 def _slice(
     call: Call, tensor: Tensor, dim: int, start: int | None, end: int | None, step: int
-) -> Value | Symbolic:
-    is_along_tokens = call.layout.sizes[dim] == TOKENS
+) -> Value | Symbolic | HalfSlicedMask:
+    is_along_tokens = call.layout.sizes[dim] in (TOKENS, KEYS)
     if start is LENGTH or step is LENGTH or (end is LENGTH and not is_along_tokens):
         raise UnsupportedError("depends on the length of the row")
+    if is_along_tokens and call.layout.key_dim is not None:
+        return slice_mask(call, tensor, dim, start or 0)
+    if tensor.layout.key_dim is not None and tensor.layout != call.layout:
+        raise MixesTokensError
     if is_along_tokens:
         return slice_tokens(call, tensor, dim, start or 0)
     along = tensor.layout.feature_dim(dim)
@@ -142,6 +165,15 @@ def _split(call: Call, tensor: Tensor, _sizes: object, dim: int) -> list[Value |
     return parts
 
 
+@rule(aten.glu.default)
+def _gated_halves(call: Call, tensor: Tensor, dim: int) -> Value:
+    values, gates = (
+        Term.whole(call, Tensor(call.layout, _range(call, tensor, dim, start, call.layout)))
+        for start in (0, call.layout.sizes[dim])
+    )
+    return (values * gates.function("sigmoid")).value
+
+
 @rule(aten.cat.default)
 def _concatenate(call: Call, tensors: list[Tensor], dim: int) -> Value:
     tensors = [tensor for tensor in tensors if tensor.source is not None]
@@ -162,42 +194,3 @@ def _stack(call: Call, tensors: list[Tensor], dim: int) -> Value:
         layout = Layout((*tensor.layout.sizes[:dim], 1, *tensor.layout.sizes[dim:]))
         layers.append(Tensor(layout, call.builder.reshape(call.float_value(tensor), layout.shape)))
     return _concatenate(call, layers, dim)
-
-
-def _reduce(mnemonic: str, call: Call, tensor: Tensor, dims: list[int] | None) -> Value:
-    layout = tensor.layout
-    reduced = {layout.feature_dim(dim) for dim in dims or range(len(layout.sizes))}
-    shape = tuple(1 if dim in reduced else size for dim, size in enumerate(layout.shape))
-    return call.builder.op(mnemonic, [call.float_value(tensor)], shape)
-
-
-@rule(aten.mean.dim)
-def _mean(call: Call, tensor: Tensor, dims: list[int] | None, *_: object) -> Value:
-    return _reduce("mean", call, tensor, dims)
-
-
-@rule(aten.sum.dim_IntList)
-def _sum(call: Call, tensor: Tensor, dims: list[int] | None, *_: object) -> Value:
-    return _reduce("sum", call, tensor, dims)
-
-
-@rule(aten.var.dim)
-def _variance(call: Call, tensor: Tensor, dims: list[int], is_unbiased: bool, _: bool) -> Value:
-    return _corrected_variance(call, tensor, dims, int(is_unbiased))
-
-
-@rule(aten.var.correction)
-def _corrected_variance(
-    call: Call, tensor: Tensor, dims: list[int] | None, correction: float | None, *_: object
-) -> Value:
-    builder, value = call.builder, call.float_value(tensor)
-    mean = _mean(call, tensor, dims)
-    squares = builder.op(
-        "pow", [builder.op("sub", [value, mean], value.shape)], value.shape, exponent=2.0
-    )
-    variance = _mean(call, Tensor(tensor.layout, squares), dims)
-    count = math.prod(value.shape) // math.prod(mean.shape)
-    freedom = count - (1 if correction is None else correction)
-    if freedom <= 0:
-        raise UnsupportedError("has too few elements")
-    return builder.op("mul", [variance, builder.constant(count / freedom)], variance.shape)

@@ -1,0 +1,84 @@
+"""Finds the module and the line to name when a trace fails."""
+
+import contextlib
+import linecache
+import traceback
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+import torch
+from torch.fx import Interpreter, Node
+from torch.utils._pytree import tree_leaves
+
+from graft.frontend.translate import module_path, op_name
+
+_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parent)
+
+
+def running_module(model: torch.nn.Module, innermost_first: Iterable[FrameType]) -> str:
+    """The path of the innermost module that these frames are running."""
+    paths = {id(module): path for path, module in model.named_modules()}
+    for frame in innermost_first:
+        node = _replayed_node(frame)
+        if path := module_path(node) if node else paths.get(id(frame.f_locals.get("self"))):
+            return path
+    return type(model).__name__
+
+
+def frames_of(error: BaseException) -> list[FrameType]:
+    return [frame for frame, _ in traceback.walk_tb(error.__traceback__)][::-1]
+
+
+@contextlib.contextmanager
+def watching_guards(model: torch.nn.Module) -> Iterator[list[str]]:
+    """Gives a message for each assumption that a trace of `model` makes about the length.
+
+    PyTorch reports these guards only at the end, without the module that caused them.
+    """
+    messages: list[str] = []
+
+    class Guards(list[Any]):
+        def append(self, guard: Any) -> None:
+            super().append(guard)
+            messages.append(_describe_guard(model, guard.expr))
+
+    def watch(_: object, *inputs: object) -> None:
+        tensors = (it for it in tree_leaves(inputs) if isinstance(it, torch.Tensor))
+        sizes = (size for tensor in tensors for size in tensor.shape)
+        if symbol := next((size.node for size in sizes if isinstance(size, torch.SymInt)), None):
+            symbol.shape_env.guards = Guards(symbol.shape_env.guards)
+
+    with model.register_forward_pre_hook(watch, with_kwargs=True):
+        yield messages
+
+
+def _describe_guard(model: torch.nn.Module, condition: Any) -> str:
+    frames = [frame for frame, _ in traceback.walk_stack(None)]
+    sides = [str(it) for it in condition.args] if condition.is_Relational else []
+    text = f" {condition.rel_op} ".join(sides) if sides else str(condition)
+    for symbol in condition.free_symbols:
+        text = text.replace(str(symbol), "length")
+    return (
+        f"{running_module(model, frames)}: its graph changes with the length of the row: "
+        f"{_cause(frames)} assumes that {text}"
+    )
+
+
+def _cause(innermost_first: list[FrameType]) -> str:
+    """The model's own line, or the op of a recorded graph."""
+    for frame in innermost_first:
+        if node := _replayed_node(frame):
+            return f"the op {op_name(node)}"
+        path = Path(frame.f_code.co_filename)
+        if not any(map(path.is_relative_to, _LIBRARIES)):
+            line = linecache.getline(str(path), frame.f_lineno).strip()
+            return f"{path.name}:{frame.f_lineno}" + (f" (`{line}`)" if line else "")
+    return "PyTorch"
+
+
+def _replayed_node(frame: FrameType) -> Node | None:
+    node = frame.f_locals.get("node")
+    is_replay = isinstance(frame.f_locals.get("self"), Interpreter) and isinstance(node, Node)
+    return node if is_replay else None
