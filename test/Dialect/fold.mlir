@@ -25,7 +25,8 @@ func.func @identities(%x: !x, %rows: !graft.rows) -> !x {
   %13 = graft.broadcast %12 : (!x) -> !x
   %14 = graft.sum %13 : (!x) -> !x
   %15 = graft.mean %14 : (!x) -> !x
-  %16 = graft.reshape %15 : (!x) -> tensor<?x2x4xf32>
+  %max = graft.max %15 : (!x) -> !x
+  %16 = graft.reshape %max : (!x) -> tensor<?x2x4xf32>
   %17 = graft.reshape %16 : (tensor<?x2x4xf32>) -> !x
   return %17 : !x
 }

@@ -390,3 +390,80 @@ func.func @other_shape(%w: tensor<4x8x!graft.quantized<fp8, block = 8>>) {
   %0 = graft.dequantize %w : (tensor<4x8x!graft.quantized<fp8, block = 8>>) -> tensor<8x4xf32>
   return
 }
+
+// -----
+
+func.func @max_over_tokens(%x: tensor<?x8xf32>) {
+  // expected-error @+1 {{cannot take the maximum over the token dim}}
+  %0 = graft.max %x : (tensor<?x8xf32>) -> tensor<8xf32>
+  return
+}
+
+// -----
+
+func.func @softmax_over_tokens(%x: tensor<?xf32>) {
+  // expected-error @+1 {{cannot work along the token dim}}
+  %0 = graft.softmax %x : (tensor<?xf32>) -> tensor<?xf32>
+  return
+}
+
+// -----
+
+func.func @softmax_of_a_scalar(%x: tensor<f32>) {
+  // expected-error @+1 {{has dim 0, which 'tensor<f32>' lacks}}
+  %0 = graft.softmax %x : (tensor<f32>) -> tensor<f32>
+  return
+}
+
+// -----
+
+func.func @select_shapes(%c: tensor<?x1xf32>, %a: tensor<8xf32>, %b: tensor<4xf32>) {
+  // expected-error @+1 {{cannot broadcast 'tensor<?x8xf32>' with 'tensor<4xf32>'}}
+  %0 = graft.select %c, %a, %b : (tensor<?x1xf32>, tensor<8xf32>, tensor<4xf32>) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @scores_heads(%q: tensor<?x3x4xf32>, %k: tensor<?x2x4xf32>, %rows: !graft.rows) {
+  // expected-error @+1 {{cannot share 2 key-value heads among 3 query heads}}
+  %0 = graft.scores %q, %k, %rows
+      : (tensor<?x3x4xf32>, tensor<?x2x4xf32>, !graft.rows) -> tensor<?x3x8xf32>
+  return
+}
+
+// -----
+
+func.func @mix_of_one_key(%p: tensor<?x2x1xf32>, %v: tensor<?x2x4xf32>, %rows: !graft.rows) {
+  // expected-error @+1 {{needs a last dim of at least 2}}
+  %0 = graft.mix %p, %v, %rows
+      : (tensor<?x2x1xf32>, tensor<?x2x4xf32>, !graft.rows) -> tensor<?x2x4xf32>
+  return
+}
+
+// -----
+
+func.func @too_few_values(%rows: !graft.rows) {
+  // expected-error @+1 {{needs 2 values for its starts, not 1}}
+  %0 = graft.by_distance %rows {starts = array<i64: 0>, values = array<f32: 1.0>}
+      : (!graft.rows) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @repeated_start(%rows: !graft.rows) {
+  // expected-error @+1 {{needs starts that ascend strictly}}
+  %0 = graft.by_distance %rows {starts = array<i64: 3, 3>, values = array<f32: 0.0, 1.0, 0.0>}
+      : (!graft.rows) -> tensor<?x8xf32>
+  return
+}
+
+// -----
+
+func.func @nan_mask(%rows: !graft.rows) {
+  // expected-error @+1 {{cannot have a value that is NaN}}
+  %0 = graft.by_distance %rows {starts = array<i64>, values = array<f32: 0x7FC00000>}
+      : (!graft.rows) -> tensor<?x8xf32>
+  return
+}

@@ -97,6 +97,27 @@ func.func @shapes(%x: !x) {
   return
 }
 
+// CHECK-LABEL: @attention_written_out
+func.func @attention_written_out(%q: tensor<?x1x4xf32>, %rows: !graft.rows) {
+  // CHECK: graft.scores %arg0, %arg0, %arg1
+  %0 = graft.scores %q, %q, %rows
+      : (tensor<?x1x4xf32>, tensor<?x1x4xf32>, !graft.rows) -> tensor<?x1x8xf32>
+  %1 = graft.reshape %0 : (tensor<?x1x8xf32>) -> !x
+  // CHECK: graft.by_distance %arg1 {starts = array<i64: 0>, values = array<f32: 0xFF800000, 1.0
+  %2 = graft.by_distance %rows {starts = array<i64: 0>, values = array<f32: 0xFF800000, 1.0>}
+      : (!graft.rows) -> !x
+  // CHECK: graft.select %2, %1, %2
+  %3 = graft.select %2, %1, %2 : (!x, !x, !x) -> !x
+  // CHECK: graft.max %3 : (tensor<?x8xf32>) -> tensor<?x1xf32>
+  %4 = graft.max %3 : (!x) -> tensor<?x1xf32>
+  // CHECK: graft.softmax %0
+  %5 = graft.softmax %0 : (tensor<?x1x8xf32>) -> tensor<?x1x8xf32>
+  // CHECK: graft.mix %5, %arg0, %arg1
+  %6 = graft.mix %5, %q, %rows
+      : (tensor<?x1x8xf32>, tensor<?x1x4xf32>, !graft.rows) -> tensor<?x1x4xf32>
+  return
+}
+
 // CHECK-LABEL: @products
 // CHECK-SAME: tensor<32x8x!graft.quantized<nf4, block = 64, nested = 256>>
 func.func @products(%x: !x, %w: !packed, %b: tensor<32xf32>, %y: !wide, %i: !indices) {

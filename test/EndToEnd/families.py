@@ -98,6 +98,7 @@ OTHERS = {
     "glm": Model.of("glm", **_HEADS_OF_16),
     "glm4": Model.of("glm4", **_HEADS_OF_16),
     "gpt-bigcode": Model.of("gpt_bigcode", n_inner=272, num_key_value_heads=1),
+    "gpt-neo": Model.of("gpt_neo", attention_types=[[["global", "local"], 1]], window_size=7),
     "gptj": Model.of("gptj", rotary_dim=8, n_inner=272),
     "helium": Model.of("helium", **_HEADS_OF_16),
     "hunyuan": Model.of("hunyuan_v1_dense", **_HEADS_OF_16),
@@ -125,4 +126,5 @@ OTHERS = {
     "stablelm": Model.of("stablelm", qk_layernorm=True, use_parallel_residual=True),
     "starcoder2": Model.of("starcoder2", sliding_window=7),
     "vaultgemma": Model.of("vaultgemma", head_dim=24, **MIXED_LAYERS),
+    "xglm": Model.of("xglm", ffn_dim=272),
 }

@@ -12,8 +12,11 @@ from matching import trace_of_run
 from safetensors.torch import load_file
 
 
-def train(recipe, model_dir, adapter_dir, folder, records=None):
-    """Runs `graft train`. `records` stand in the data file for the recipe's rows."""
+def train(recipe, model_dir, adapter_dir, folder, records=None, initial=None):
+    """Runs `graft train`. `records` stand in the data file for the recipe's rows.
+
+    `initial` are the weights of a model that has no safetensors file.
+    """
     data, run_file, output = folder / "rows.jsonl", folder / "run.json", folder / "output"
     lines = records or map(asdict, recipe.rows)
     data.write_text("".join(json.dumps(line) + "\n" for line in lines))
@@ -33,7 +36,7 @@ def train(recipe, model_dir, adapter_dir, folder, records=None):
     with mock.patch.object(runtime, "run_job", run_with_dump):
         assert main(["train", str(run_file)]) == 0
     start, name = (adapter_dir, ADAPTER_WEIGHTS) if adapter_dir else (model_dir, MODEL_WEIGHTS)
-    initial, final = load_file(start / name), load_file(output / name)
+    initial, final = initial or load_file(start / name), load_file(output / name)
     dump = load_file(folder / "dump.safetensors")
     return trace_of_run(parameters.values(), initial, final, dump, read_metrics(output))
 

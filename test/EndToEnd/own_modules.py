@@ -1,5 +1,7 @@
 """Small decoders as people write them by hand. Each takes other liberties."""
 
+import math
+
 import torch
 from recipes import VOCABULARY
 from torch import nn
@@ -114,6 +116,28 @@ class TorchLayers(nn.Module):
 
     def mean_loss(self, ids, labels):
         return functional.cross_entropy(self(ids)[:, :-1].transpose(1, 2), labels[:, 1:])
+
+
+class MaskedByBuffer(LearnedPositions):
+    """Writes its attention out as nanoGPT does, masked by a slice of a saved float buffer."""
+
+    class Block(LearnedPositions.Block):
+        def __init__(self):
+            super().__init__()
+            self.drop = nn.Dropout(0.0)
+            self.register_buffer("bias", torch.ones(POSITIONS, POSITIONS).tril()[None, None])
+
+        def forward(self, x):
+            batch, tokens, _ = x.shape
+            query, key, value = (
+                part.view(batch, tokens, HEADS, SIZE).transpose(1, 2)
+                for part in self.qkv(self.first_norm(x)).split(WIDTH, dim=2)
+            )
+            scores = (query @ key.transpose(-2, -1)) * (1.0 / math.sqrt(key.size(-1)))
+            scores = scores.masked_fill(self.bias[:, :, :tokens, :tokens] == 0, float("-inf"))
+            mixed = self.drop(functional.softmax(scores, dim=-1)) @ value
+            x = x + self.out(mixed.transpose(1, 2).contiguous().view(batch, tokens, WIDTH))
+            return x + self.mlp(self.second_norm(x))
 
 
 def randomized(kind):

@@ -16,6 +16,7 @@ _FUNCTIONS = {
     "sigmoid": torch.sigmoid,
     "neg": torch.neg,
     "sin": torch.sin,
+    "erf": torch.erf,
 }
 _BINARY = {"add": torch.add, "sub": torch.sub, "mul": torch.mul}
 
@@ -53,6 +54,7 @@ class Graph:
         steps = (
             *(self._product, self._unary, self._binary, self._norm, self._norm_of_primitives),
             *(self._cut_and_join, self._attention, self._attention, self._feed_forward),
+            *(self._select, self._softmax),
         )
         for index in range(12):
             self._place = f"op{index}"
@@ -155,6 +157,24 @@ class Graph:
         else:
             other = self._parameter(x.width, scale=1) if kind == "vector" else self._constant(0.75)
         return self._apply(name, _BINARY[name], *(x, other)[:: self._choose("order", 1, -1)])
+
+    def _select(self, x):
+        """The branches meet where the condition is 0, so that rounding cannot make a jump."""
+        is_vector = self._choose("vector", False, True)
+        factor = self._parameter(x.width, scale=1) if is_vector else self._earlier(x.width)
+        other = self._apply("mul", torch.mul, x, self._apply("unary tanh", torch.tanh, factor))
+        branches = (x, other)[:: self._choose("order", 1, -1)]
+        return self._apply("select", lambda c, a, b: torch.where(c > 0, a, b), x, *branches)
+
+    def _softmax(self, x):
+        """Of a linear's features, which tensor parallelism would like to divide."""
+        groups = self._choose("groups", 2, 1, 3)
+        grouped = self._reshape(self._linear(self._norm(x), 8 * groups), groups, 8)
+        weights = self._apply("softmax", lambda it: it.softmax(-1), grouped)
+        if dim := self._choose("max", 0, 1, 2):
+            largest = self._apply("max", lambda it: it.amax(dim, keepdim=True), grouped)
+            weights = self._apply("mul", torch.mul, weights, largest)
+        return self._residual(x, self._reshape(weights, 8 * groups))
 
     def _norm(self, x):
         name = self._choose("norm", "rms_norm", "layer_norm")

@@ -11,7 +11,7 @@ from recipes import Recipe, random_row
 from transformers import AutoModelForCausalLM
 
 # Each has something that no other model of the default set has.
-_ALWAYS = ("cohere", "falcon", "olmo-clipped", "opt", "phi3-longrope")
+_ALWAYS = ("cohere", "falcon", "gpt-neo", "olmo-clipped", "opt", "phi3-longrope")
 
 
 @pytest.mark.parametrize("mesh", [{}, {"tp": 2, "pp": 2}], ids=["one-device", "tp2-pp2"])
@@ -60,6 +60,11 @@ def test_other_model_on_a_mesh(lab, name):
 )
 def test_weights_that_only_primitives_read_are_trained(lab, model):
     lab.assert_matches_oracle(Recipe(model, targets=None, tp=2))
+
+
+@pytest.mark.parametrize("tp", [2, pytest.param(1, marks=pytest.mark.exhaustive)])
+def test_attention_that_is_written_out_is_trained_in_full(lab, tp):
+    lab.assert_matches_oracle(Recipe(OTHERS["gpt-neo"], targets=None, tp=tp))
 
 
 def test_a_row_long_enough_to_change_the_frequencies_is_refused(lab, graft, jsonl):

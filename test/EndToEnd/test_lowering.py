@@ -146,6 +146,7 @@ FUNCTIONS = {
     name: getattr(torch, name)
     for name in ("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "relu")
 } | {"silu": F.silu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
+FUNCTIONS["erf"] = torch.erf
 
 
 def test_every_function_and_its_slope():
@@ -207,6 +208,25 @@ def test_shape_ops_and_broadcasts():
         return (z - z.mean((1, 3), keepdim=True))[:, :, 1:3].pow(3).sum()
 
     assert_matches_pytorch(body, random_tensors(x=(5, 24), y=(3, 1, 2)), expected)
+
+
+def test_select_softmax_and_a_max_with_ties():
+    heads = "tensor<?x3x4xf32>"
+    body = f"""
+      %0 = graft.embedding %x, %ids : (tensor<5x12xf32>, tensor<?xi32>) -> tensor<?x12xf32>
+      %1 = graft.reshape %0 : (tensor<?x12xf32>) -> {heads}
+      %2 = graft.select %1, %y, %1 : ({heads}, tensor<4xf32>, {heads}) -> {heads}
+      %3 = graft.max %2 : ({heads}) -> tensor<?x1x4xf32>
+      %4 = graft.softmax %2 : ({heads}) -> {heads}
+      %5 = graft.mul %3, %4 : (tensor<?x1x4xf32>, {heads}) -> {heads}
+      %loss = graft.sum %5 : ({heads}) -> tensor<f32>
+    """
+
+    def expected(x, y):
+        z = torch.where(x.view(5, 3, 4) > 0, y, x.view(5, 3, 4))
+        return (z.amax(1, keepdim=True) * z.softmax(-1)).sum()
+
+    assert_matches_pytorch(body, random_tensors(x=(5, 12), y=(4,)), expected)
 
 
 def test_the_fused_loss_with_every_operand_and_term():

@@ -98,6 +98,22 @@ func.func @forward(%x: tensor<?x8xf32>) -> (tensor<?x8xf32>, tensor<?x1xf32>) {
 
 // -----
 
+// So do a softmax and a maximum, but a choice between elements does not.
+// CHECK: %[[CHOSEN:.*]] = graft.select {{.*}} -> tensor<?x8xf32, #graft.sharding<tp dim 1
+// CHECK: %[[ROWS:.*]] = graft.reshard %[[CHOSEN]] {{.*}} #graft.sharding<tp tokens / 2>>
+// CHECK: graft.softmax %[[ROWS]]
+// CHECK: graft.max %[[ROWS]]
+!x = tensor<?x8xf32>
+func.func @forward(%x: !x) -> (!x, tensor<?x1xf32>) {
+  %0 = graft.unary silu %x : (!x) -> !x
+  %1 = graft.select %0, %0, %x : (!x, !x, !x) -> !x
+  %2 = graft.softmax %1 : (!x) -> !x
+  %3 = graft.max %1 : (!x) -> tensor<?x1xf32>
+  return %2, %3 : !x, tensor<?x1xf32>
+}
+
+// -----
+
 // expected-error @+1 {{does not fit 'tensor<8xf32>' on 2 ranks}}
 graft.parameter @gap : tensor<8xf32> {graft.sharding = #graft.sharding<tp dim 0 [0:3] [4:8]>}
 func.func @forward() { return }

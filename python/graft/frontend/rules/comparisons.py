@@ -1,5 +1,6 @@
 """Comparisons, and choices between elements. A tensor of booleans is a value of zeros and ones."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -97,10 +98,9 @@ def _extremum(first: Term, second: Term, lead: Term) -> Value:
 
 @rule(aten.maximum.default, aten.max.other, takes_scores=True)
 def _maximum(call: Call, lhs: Tensor, rhs: Tensor) -> Value:
-    # This only keeps masked scores finite, and attention gives them no weight either way.
-    floor = rhs.number if call.layout.key_dim is not None else None
-    if floor is not None and floor <= torch.finfo(torch.float32).min:
-        return call.float_value(lhs)
+    # A floor under scores only keeps the masked ones finite, so ties with it need no gradient.
+    if call.layout.key_dim is not None and rhs.number is not None and math.isfinite(rhs.number):
+        return Term.of(call, lhs).apply("clamp", lower=float(rhs.number)).value
     first, second = Term.of(call, lhs), Term.of(call, rhs)
     return _extremum(first, second, first - second)
 
