@@ -101,6 +101,7 @@ FUNCTIONS = {
     "other_norms": lambda x: sum(torch.linalg.vector_norm(x, p, 2) for p in (1, 3, inf)),
     "normalize": lambda x: F.normalize(x, dim=-1, eps=0.1),
     "glu": F.glu,
+    "repeat": lambda x: x.repeat(1, 1, 2, 3),
     "abs": torch.abs,
     "sign": lambda x: x.sign() * (x + 1),
     "erf": torch.erf,

@@ -168,7 +168,12 @@ REFUSALS = {
     "first token": (lambda _, x, __: x - x[:, :1], "slice.Tensor mixes tokens"),
     "concat": (lambda _, x, __: torch.cat([x, x], 1), "aten.cat.default mixes tokens"),
     "view": (lambda _, x, __: x.view(-1, 4), "aten.view.default mixes tokens"),
-    "scores": (lambda _, x, __: x @ x.transpose(1, 2) @ x, "aten.matmul.default mixes tokens"),
+    "softmax": (lambda _, x, __: x.softmax(1), "aten.softmax.int mixes tokens"),
+    "softmax over rows": (lambda _, x, __: x.softmax(0), "works along the batch"),
+    "indices": (lambda _, x, __: x * x.max(-1, keepdim=True).indices, "reads the indices"),
+    "order": (lambda _, x, __: x / x.norm(0.5, -1, keepdim=True), "has the order 0.5"),
+    "sum of booleans": (lambda _, x, __: x * ((x > 0) + (x > 1)), "adds booleans"),
+    "count": (lambda _, x, __: x * (x > 0).sum(-1, keepdim=True), "computes with integers"),
     "covariance": (lambda _, x, __: x @ (x.transpose(1, 2) @ x), "matmul.default mixes tokens"),
     "cumsum": (lambda _, x, __: x.cumsum(1), "aten.cumsum.default mixes tokens"),
     "length": (lambda _, x, __: x / x.shape[1], "depends on the length of the row"),
@@ -194,9 +199,21 @@ def test_refusal_names_the_module_and_the_op(function, cause):
         export(function)
 
 
-def test_a_branch_on_the_length_is_refused():
-    with pytest.raises(InputError, match="changes with the length"):
-        export(lambda _, x, __: x * 2 if x.shape[1] > 16 else x)
+def loop_over_tokens(_, x, __):
+    return torch.stack([x[:, place] for place in range(x.shape[1])], 1)
+
+
+@pytest.mark.parametrize(
+    ("function", "guard"),
+    [
+        (lambda _, x, __: x * 2 if x.shape[1] > 16 else x, r"x.shape\[1\] > 16 .* length > 16"),
+        (loop_over_tokens, r"for place in range.* length == 32"),
+    ],
+)
+def test_a_guard_on_the_length_is_refused_with_its_module_and_line(function, guard):
+    place = r"^block: its graph changes with the length of the row: test_frontend_ops.py:\d+ "
+    with pytest.raises(InputError, match=f"{place}.*{guard}$"):
+        export(function)
 
 
 def test_a_view_may_not_move_elements_across_the_token_dim():

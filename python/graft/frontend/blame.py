@@ -2,6 +2,7 @@
 
 import contextlib
 import linecache
+import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -14,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 
 from graft.frontend.translate import module_path, op_name
 
-_LIBRARIES = (Path(torch.__file__).parent, Path(__file__).parent)
+_LIBRARIES = {"torch", "graft", *sys.stdlib_module_names}
 
 
 def running_module(model: torch.nn.Module, innermost_first: Iterable[FrameType]) -> str:
@@ -35,14 +36,16 @@ def frames_of(error: BaseException) -> list[FrameType]:
 def watching_guards(model: torch.nn.Module) -> Iterator[list[str]]:
     """Gives a message for each assumption that a trace of `model` makes about the length.
 
-    PyTorch reports these guards only at the end, without the module that caused them.
+    PyTorch reports these guards only at the end, without the module that caused them. One that
+    fixes the length comes first, since the others may only bound it.
     """
     messages: list[str] = []
 
     class Guards(list[Any]):
         def append(self, guard: Any) -> None:
             super().append(guard)
-            messages.append(_describe_guard(model, guard.expr))
+            fixes = guard.expr.is_Equality and any(side.is_Symbol for side in guard.expr.args)
+            messages.insert(0 if fixes else len(messages), _describe_guard(model, guard.expr))
 
     def watch(_: object, *inputs: object) -> None:
         tensors = (it for it in tree_leaves(inputs) if isinstance(it, torch.Tensor))
@@ -62,17 +65,17 @@ def _describe_guard(model: torch.nn.Module, condition: Any) -> str:
         text = text.replace(str(symbol), "length")
     return (
         f"{running_module(model, frames)}: its graph changes with the length of the row: "
-        f"{_cause(frames)} assumes that {text}"
+        f"{running_line(frames)} assumes that {text}"
     )
 
 
-def _cause(innermost_first: list[FrameType]) -> str:
+def running_line(innermost_first: list[FrameType]) -> str:
     """The model's own line, or the op of a recorded graph."""
     for frame in innermost_first:
         if node := _replayed_node(frame):
             return f"the op {op_name(node)}"
-        path = Path(frame.f_code.co_filename)
-        if not any(map(path.is_relative_to, _LIBRARIES)):
+        if frame.f_globals.get("__name__", "").partition(".")[0] not in _LIBRARIES:
+            path = Path(frame.f_code.co_filename)
             line = linecache.getline(str(path), frame.f_lineno).strip()
             return f"{path.name}:{frame.f_lineno}" + (f" (`{line}`)" if line else "")
     return "PyTorch"

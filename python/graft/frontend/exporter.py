@@ -11,7 +11,7 @@ from torch.fx import GraphModule, Node
 from torch.fx.experimental import _config as fx_config
 
 from graft.errors import InputError
-from graft.frontend.blame import frames_of, running_module, watching_guards
+from graft.frontend.blame import frames_of, running_line, running_module, watching_guards
 from graft.frontend.builder import LABELS, TOKEN_IDS, Builder, Parameter, Value
 from graft.frontend.call import Loss, Tensor
 from graft.frontend.errors import UnsupportedError
@@ -66,9 +66,10 @@ def _export(
                 f"{type(model).__name__}: its graph changes with the length of the row: {cause}"
             )
             raise LengthError(guards[0] if guards else unplaced) from error
+        frames = frames_of(error)
         if not isinstance(error, UnsupportedError):
-            cause = f"it cannot be traced: {type(error).__name__}: {cause}"
-        raise InputError(f"{running_module(model, frames_of(error))}: {cause}") from error
+            cause = f"it cannot be traced at {running_line(frames)}: {type(error).__name__}: {cause}"
+        raise InputError(f"{running_module(model, frames)}: {cause}") from error
 
 
 def graph_inputs(

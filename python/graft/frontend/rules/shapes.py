@@ -1,5 +1,6 @@
 """Ops that move elements within a token."""
 
+import math
 from dataclasses import replace
 
 import torch
@@ -75,10 +76,25 @@ def _expand(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
         tensor.source, ByDistance | Distances
     ):
         return call.unchanged(tensor)
-    if tensor.layout.token_dim is None and call.layout.token_dim is not None:
-        raise UnsupportedError("repeats a tensor for each token")
     value = call.builder.reshape(call.float_value(tensor), tensor.layout.shape_within(call.layout))
     return call.builder.op("broadcast", [value], call.layout.shape)
+
+
+@rule(aten.repeat.default, takes_scores=True)
+def _repeat(call: Call, tensor: Tensor, counts: list[object]) -> Value | Symbolic:
+    if LENGTH in counts:
+        raise UnsupportedError("repeats a tensor for each token")
+    if math.prod(tensor.layout.sizes) == math.prod(call.layout.sizes):
+        return call.unchanged(tensor)
+    if isinstance(tensor.source, ByDistance | Distances):
+        return tensor.source
+    once: list[int] = []
+    repeated: list[int] = []
+    for own, total in zip(tensor.layout.shape_within(call.layout), call.layout.shape, strict=True):
+        once += [own] if own == total else [1, own]
+        repeated += [own] if own == total else [total // own, own]
+    value = call.builder.reshape(call.float_value(tensor), tuple(once))
+    return call.builder.op("broadcast", [value], tuple(repeated))
 
 
 def _with_dim_split(value: Value, dim: int, outer: int, inner: int) -> Shape:
