@@ -74,6 +74,7 @@ _FACTORS = {"short_factor": [1.0, 1.5] * 4, "long_factor": [4.0] * 8}
 
 # Other dense decoders, and settings that only some of them have.
 OTHERS = {
+    "apertus": Model.of("apertus"),
     "arcee": Model.of("arcee"),
     "biogpt": Model.of("biogpt"),
     "bitnet": Model.of("bitnet"),
@@ -82,6 +83,7 @@ OTHERS = {
     "cohere2": Model.of("cohere2", logit_scale=0.5, **MIXED_LAYERS),
     "ctrl": Model.of("ctrl", dff=272),
     "cwm": Model.of("cwm", **_HEADS_OF_16, **MIXED_LAYERS),
+    "diffllama": Model.of("diffllama"),
     "ernie4.5": Model.of("ernie4_5", **_HEADS_OF_16),
     "exaone4": Model.of("exaone4", **MIXED_LAYERS),
     "falcon": Model.of("falcon"),
@@ -99,6 +101,7 @@ OTHERS = {
     "glm4": Model.of("glm4", **_HEADS_OF_16),
     "gpt-bigcode": Model.of("gpt_bigcode", n_inner=272, num_key_value_heads=1),
     "gpt-neo": Model.of("gpt_neo", attention_types=[[["global", "local"], 1]], window_size=7),
+    "gpt-neox-japanese": Model.of("gpt_neox_japanese"),
     "gptj": Model.of("gptj", rotary_dim=8, n_inner=272),
     "helium": Model.of("helium", **_HEADS_OF_16),
     "hunyuan": Model.of("hunyuan_v1_dense", **_HEADS_OF_16),
@@ -115,6 +118,7 @@ OTHERS = {
     "olmo": Model.of("olmo"),
     "olmo-clipped": Model.of("olmo", clip_qkv=0.25),
     "olmo3": Model.of("olmo3", **MIXED_LAYERS),
+    "openai-gpt": Model.of("openai-gpt"),
     "opt": Model.of("opt", ffn_dim=272, word_embed_proj_dim=32, do_layer_norm_before=False),
     "persimmon": Model.of("persimmon"),
     "phi": Model.of("phi", qk_layernorm=True),

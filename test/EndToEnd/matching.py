@@ -43,6 +43,9 @@ def trace_of_run(parameters, initial, final, dump, steps):
             for twin in initial.keys() & parameter["keys"][1:]:
                 assert torch.equal(final.pop(twin, trained), trained)
             changes[name] = trained - start
+    # What the graph does not read, such as a saved mask, is passed on as it was.
+    for key in (initial.keys() & final.keys()).difference(*(it["keys"] for it in parameters)):
+        assert torch.equal(final.pop(key), initial[key])
     assert not final
     packed = {name: tensor for name, tensor in dump.items() if tensor.dtype == torch.uint8}
     return Trace(steps, gradients, changes, packed, dump)

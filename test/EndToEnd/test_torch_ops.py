@@ -210,6 +210,12 @@ def by_arithmetic(m, q, k, v, n):
     return (q @ k.mT * (1 - later) - 1e4 * later).softmax(-1) @ v
 
 
+def own_softmax(_, q, k, v, n):
+    scores = q @ k.mT + additive(n)
+    powers = (scores - scores.max(-1, keepdim=True).values).exp()
+    return powers / powers.sum(-1, keepdim=True) @ v
+
+
 def fused(mask):
     return lambda m, q, k, v, n: F.scaled_dot_product_attention(q, k, v, mask(m, n))
 
@@ -229,6 +235,7 @@ ATTENTIONS = {
     "one_head": one_head,
     "capped": capped,
     "by_arithmetic": by_arithmetic,
+    "own_softmax": own_softmax,
     "fused_boolean": fused(lambda m, n: m.band[:, :n, :n]),
     "fused_additive": fused(lambda _, n: additive(n)),
 }

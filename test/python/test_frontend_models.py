@@ -84,14 +84,14 @@ REFUSALS = {
         {"moe_layers": [], "intermediate_size_mlp": 24, "attention_chunk_size": 8},
         "only its mask applies",
     ),
-    "own attention": ("bloom", {}, "h.0.self_attention: .* attention interface"),
+    "ALiBi written out": ("bloom", {}, "h.0.self_attention: .* a term for each key"),
+    "bidirectional written out": ("xglm", {"is_causal": False}, "0.self_attn: .* not causal"),
     "ALiBi": ("falcon", {"alibi": True, "head_dim": None}, "transformer"),
     "sinks": ("gpt_oss", {"num_local_experts": 4}, "self_attn: attention uses `s_aux`"),
     "experts": ("mixtral", {}, "mlp.gate: the op .* num_local_experts is 8"),
     "positions from tokens": ("roberta", {"is_decoder": True}, "roberta.embeddings: the op"),
     "random depth": ("opt", {"layerdrop": 0.1, "ffn_dim": 8}, "model.decoder"),
     "scale by position": ("ministral3", {}, "self_attn: the op aten.floor"),
-    "op": ("llama", {"hidden_act": "laplace"}, "model.layers.0.mlp.act_fn: the op aten.erf"),
     "invalid config": ("llama", {"hidden_size": "wide"}, "hidden_size"),
 }
 

@@ -14,13 +14,10 @@ from manual_pages import DOCS, ROOT
 from test_frontend_models import REFUSALS, SIZES
 
 MORE_REFUSALS = [
-    ("apertus", {}, "aten.softplus"),
-    ("doge", {}, "computes with the attention mask"),
-    ("gpt_neo", {"attention_types": [[["global", "local"], 1]]}, "attention interface"),
-    ("mamba", {}, "changes with the length"),
-    ("mpt", {}, "computes with the attention mask"),
+    ("doge", {}, "self_attn: attention has a mask of its own"),
+    ("mamba", {}, "layers.0.mixer: its graph changes with the length .* modeling_mamba.py"),
+    ("mpt", {}, "blocks.0.attn: the op .* mixes tokens"),
     ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2}, "mixtures of experts"),
-    ("xglm", {"ffn_dim": 24}, "attention interface"),
 ]
 
 
@@ -28,7 +25,7 @@ def table_under(heading):
     """For each row, its model types, each with the setting that it names or an empty one."""
     section = (DOCS / "reference/models.md").read_text().split(f"## {heading}\n")[1]
     _header, *rows = re.findall(r"^\| .* \| (.*) \|$", section.split("\n## ")[0], re.M)
-    return [set(re.findall(r"`(\w+)`(?: with `(\w+)`)?", row)) for row in rows]
+    return [set(re.findall(r"`([\w-]+)`(?: with `(\w+)`)?", row)) for row in rows]
 
 
 def export(folder, model_type, settings):
