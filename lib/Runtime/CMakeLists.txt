@@ -20,6 +20,7 @@ add_library(GraftRuntime
   Execution/Execution.cpp
   Execution/Executor.cpp
   Execution/Extents.cpp
+  Execution/KernelRegistry.cpp
   Execution/LoneKernel.cpp
   Execution/MeshInstructions.cpp
   Execution/MetricLog.cpp
@@ -93,6 +94,6 @@ set_source_files_properties(Weights/NestedScales.cpp PROPERTIES COMPILE_OPTIONS 
 target_link_libraries(GraftRuntime PUBLIC nlohmann_json::nlohmann_json)
 
 find_package(Threads REQUIRED)
-target_link_libraries(GraftRuntime PRIVATE Threads::Threads)
+target_link_libraries(GraftRuntime PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 # One file compiles xxHash from its header, so there is no library to ship.
 target_include_directories(GraftRuntime SYSTEM PRIVATE ${GRAFT_XXHASH_INCLUDE_DIR})

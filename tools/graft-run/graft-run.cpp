@@ -6,6 +6,7 @@
 #include "graft/Runtime/Device.h"
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Job.h"
+#include "graft/Runtime/KernelRegistry.h"
 #include "graft/Runtime/MPI/Session.h"
 #include "graft/Runtime/Plan.h"
 
@@ -36,10 +37,40 @@ The job's keys are in docs/reference/graft-run.md. Start a program for a mesh wi
   --kernels       Print the ops that can run, one a line.
   --product-rate  Measure the best rate of the device's library on large matrix products, as JSON.
 
+Before any of these, --load-kernels LIBRARY adds CPU kernels for ops of other dialects. It may be
+repeated. See docs/guide/plugins.md.
+
 DEVICE is cpu, cuda, or auto (the default), which takes a GPU if there is a usable one.
 Set GRAFT_PROFILE=1 to print the time of each op on standard error.
 Exits with 0 for success, 2 for bad input and 1 for a failed run.
 )";
+
+constexpr std::string_view kLoadKernels = "--load-kernels";
+
+struct CommandLine {
+  std::vector<std::string> kernelLibraries;
+  /// All the others.
+  std::vector<std::string> arguments;
+
+  bool isJob() const { return arguments.size() == 1 && !arguments.front().starts_with('-'); }
+  void loadKernels() const { std::ranges::for_each(kernelLibraries, loadKernelLibrary); }
+};
+
+CommandLine parseCommandLine(std::span<char *> words) {
+  CommandLine line;
+  for (size_t index = 0; index < words.size(); ++index) {
+    const std::string_view word = words[index];
+    if (word == kLoadKernels && index + 1 == words.size())
+      throw InputError(kLoadKernels, " needs a shared library");
+    if (word == kLoadKernels)
+      line.kernelLibraries.emplace_back(words[++index]);
+    else if (word.starts_with(std::string(kLoadKernels) + "="))
+      line.kernelLibraries.emplace_back(word.substr(kLoadKernels.size() + 1));
+    else
+      line.arguments.emplace_back(word);
+  }
+  return line;
+}
 
 void printMachine(const Platform &platform) {
   const DeviceDescription description = platform.describe();
@@ -158,12 +189,13 @@ void runInSession(const Job &job, mpi::Session &session) {
   runOn(job, platform, *device, threads, own ? own.get() : &session.getCommunicator());
 }
 
-void runAsRank(const std::string &path) {
+void runAsRank(const CommandLine &line) {
   // A bad job is reported once the ranks are connected, so that only one of them prints it.
   Job job;
   std::exception_ptr badJob;
   try {
-    job = loadJob(path);
+    job = loadJob(line.arguments.front());
+    line.loadKernels();
   } catch (...) {
     badJob = std::current_exception();
   }
@@ -179,12 +211,18 @@ void runAsRank(const std::string &path) {
   }
 }
 #else
-void runAsRank(const std::string &) {
+void runAsRank(const CommandLine &) {
   throw InputError("this graft-run was built without MPI, so it can't run a mesh");
 }
 #endif
 
-void run(const std::vector<std::string> &arguments) {
+void run(const CommandLine &line) {
+  if (line.isJob() && isOneOfSeveralRanks()) {
+    runAsRank(line);
+    return;
+  }
+  line.loadKernels();
+  const std::vector<std::string> &arguments = line.arguments;
   const std::string first = arguments.empty() ? "" : arguments.front();
   if (first == "--product-rate") {
     printProductRate(std::span(arguments).subspan(1));
@@ -207,8 +245,6 @@ void run(const std::vector<std::string> &arguments) {
     printKernels(findPlatform(device));
   else if (first.starts_with('-'))
     throw InputError("unknown option ", first, "; see graft-run --help");
-  else if (isOneOfSeveralRanks())
-    runAsRank(first);
   else
     runAlone(loadJob(first));
 }
@@ -216,12 +252,12 @@ void run(const std::vector<std::string> &arguments) {
 } // namespace
 
 int main(int argc, char **argv) {
-  const bool isJob = argc == 2 && argv[1][0] != '-';
-  if (isJob)
-    restartWithShortSpins(argv);
-  keepLargeBlocksOffTheHeap();
   try {
-    run({argv + 1, argv + argc});
+    const CommandLine line = parseCommandLine({argv + 1, argv + argc});
+    if (line.isJob())
+      restartWithShortSpins(argv);
+    keepLargeBlocksOffTheHeap();
+    run(line);
     if (!std::cout.flush())
       throw Error("cannot write to standard output");
     return 0;

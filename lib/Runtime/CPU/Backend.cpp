@@ -5,6 +5,8 @@
 #include "OffloadFile.h"
 #include "Weights/QuantizedPart.h"
 
+#include "graft/Runtime/KernelRegistry.h"
+
 #include <sys/mman.h>
 
 namespace graft::runtime::cpu {
@@ -88,11 +90,13 @@ public:
   }
 
   std::unique_ptr<Kernel> createKernel(const KernelRequest &request) override {
+    // oneDNN plans for the thread count that it finds.
+    omp_set_num_threads(threads);
+    if (isForeignOp(request.op))
+      return createRegisteredKernel(request);
     const auto *found = std::ranges::find(kKernels, request.op, &Registration::op);
     if (found == kKernels.end())
       throw InputError("the CPU has no kernel for '", request.op, "'");
-    // oneDNN plans for the thread count that it finds.
-    omp_set_num_threads(threads);
     KernelBuilder builder(request, threads, plans);
     return builder.finish(found->build(builder));
   }
@@ -109,6 +113,8 @@ Machine describeMachine() { return {hasBFloat16Matmuls(), simd().name, omp_get_n
 std::vector<std::string_view> kernelNames() {
   std::vector<std::string_view> names(kKernels.size());
   std::ranges::transform(kKernels, names.begin(), &Registration::op);
+  std::ranges::copy(listRegisteredKernels(), std::back_inserter(names));
+  std::ranges::sort(names);
   return names;
 }
 

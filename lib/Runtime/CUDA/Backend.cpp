@@ -9,6 +9,8 @@
 #include "Replayer.h"
 #include "Weights/QuantizedPart.h"
 
+#include "graft/Runtime/KernelRegistry.h"
+
 #include <nvtx3/nvToolsExt.h>
 
 #include <algorithm>
@@ -131,7 +133,10 @@ public:
   std::unique_ptr<Kernel> createKernel(const KernelRequest &request) override {
     const auto *found = std::ranges::find(kKernels, request.op, &Registration::op);
     if (found == kKernels.end())
-      throw InputError("CUDA has no kernel for '", request.op, "'");
+      throw InputError("CUDA has no kernel for '", request.op, "'",
+                       isForeignOp(request.op)
+                           ? ": ops of other dialects run only on the CPU, so set the device to cpu"
+                           : "");
     KernelBuilder builder(request, {context, products, adamW, skinnyGemms});
     context.reserveRows(request.tokenCapacity);
     Launch launch = found->build(builder);

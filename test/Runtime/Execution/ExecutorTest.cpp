@@ -2,6 +2,7 @@
 
 #include "graft/Runtime/CPU/Backend.h"
 #include "graft/Runtime/Executor.h"
+#include "graft/Runtime/KernelRegistry.h"
 
 namespace graft::runtime::test {
 namespace {
@@ -67,6 +68,50 @@ TEST_F(ExecutorTest, ChecksEveryInstructionAtLoad) {
 TEST_F(ExecutorTest, AKernelsErrorGainsItsLocation) {
   create();
   EXPECT_THAT([&] { evaluate(8); }, isRefused("embedding at embed (evaluate, instruction 0): "));
+}
+
+/// Gives `value` for each token, by way of the workspace.
+class PerTokenKernel final : public Kernel {
+public:
+  static std::unique_ptr<Kernel> create(const KernelRequest &request) {
+    return std::make_unique<PerTokenKernel>(request);
+  }
+  explicit PerTokenKernel(const KernelRequest &request)
+      : result(request.outputs.at(0)), value(request.attributes->at("value").get<float>()) {}
+
+  int64_t workspaceBytes() const override { return kMiB; }
+  void run(const Rows &rows, std::byte *workspace) override {
+    float &last = reinterpret_cast<float *>(workspace + kMiB)[-1];
+    last = value * static_cast<float>(rows.tokens());
+    *result.as<float>() = last;
+  }
+
+private:
+  Tensor result;
+  float value;
+};
+
+TEST_F(ExecutorTest, RunsAKernelThatTheProgramRegisters) {
+  json &sum = programJson["functions"]["evaluate"]["instructions"].back();
+  sum["op"] = "test.unregistered";
+  EXPECT_THAT([&] { create(); }, isRefused("no kernel is registered for 'test.unregistered'"));
+
+  registerCpuKernel({"test.per_token", PerTokenKernel::create});
+  sum["op"] = "test.per_token";
+  EXPECT_THAT([&] { create(); }, isRefused("its kernel cannot read its attributes"));
+  sum["attributes"]["value"] = 2.5;
+  create();
+  EXPECT_EQ(evaluate(0), 2.5);
+}
+
+TEST_F(ExecutorTest, ARegisteredKernelReplacesNoOther) {
+  const auto none = [](const KernelRequest &) { return std::unique_ptr<Kernel>(); };
+  registerCpuKernel({"test.taken", none});
+  EXPECT_THAT([] { registerCpuKernel({"test.taken", PerTokenKernel::create}); },
+              isRefused("'test.taken' has a kernel already"));
+  EXPECT_THAT([] { registerCpuKernel({"linear", PerTokenKernel::create}); },
+              isRefused("a name of the form DIALECT.OP"));
+  EXPECT_THAT([&] { backend->createKernel({"test.taken", {}, {}}); }, fails("gave no kernel"));
 }
 
 TEST_F(ExecutorTest, SaysWhatTheMissingMemoryWasFor) {
