@@ -11,21 +11,33 @@ else()
   set(GRAFT_MLIR_LIBRARIES MLIR LLVM)
 endif()
 
-# Runs mlir-tblgen on `source` with the remaining arguments. `output` is in the current binary
-# folder, and joins the list `GRAFT_GENERATED`.
-function(graft_tablegen output source)
-  set(path ${CMAKE_CURRENT_BINARY_DIR}/${output})
-  get_filename_component(folder ${path} DIRECTORY)
-  file(MAKE_DIRECTORY ${folder})
-  list(TRANSFORM MLIR_INCLUDE_DIRS PREPEND -I OUTPUT_VARIABLE includes)
-  add_custom_command(
-    OUTPUT ${path}
-    COMMAND mlir-tblgen ${ARGN} ${includes} -I${PROJECT_SOURCE_DIR}/include
-            ${CMAKE_CURRENT_SOURCE_DIR}/${source} --write-if-changed -o ${path} -d ${path}.d
-    DEPENDS ${source}
-    DEPFILE ${path}.d
-    VERBATIM)
-  set(GRAFT_GENERATED ${GRAFT_GENERATED} ${path} PARENT_SCOPE)
+# What a plugin is compiled with. The tool that loads it has the code.
+add_library(GraftPluginHeaders INTERFACE)
+target_include_directories(GraftPluginHeaders SYSTEM INTERFACE
+  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include;${PROJECT_BINARY_DIR}/include;${LLVM_INCLUDE_DIRS};${MLIR_INCLUDE_DIRS}>")
+target_compile_features(GraftPluginHeaders INTERFACE cxx_std_20)
+target_link_libraries(GraftPluginHeaders INTERFACE MLIR LLVM)
+
+include(${CMAKE_CURRENT_LIST_DIR}/TableGen.cmake)
+
+# For the dialect of a test or an example, which `graft_tablegen` writes into `folder`. Lint builds
+# the target `graft-all-generated`.
+add_custom_target(graft-all-generated)
+add_dependencies(graft-all-generated graft-generated)
+function(graft_use_generated target folder)
+  add_custom_target(${target}-generated DEPENDS ${GRAFT_GENERATED})
+  add_dependencies(${target} ${target}-generated)
+  add_dependencies(graft-all-generated ${target}-generated)
+  target_include_directories(${target} SYSTEM PRIVATE ${folder})
+endfunction()
+
+# Gives `target` all that a plugin may call, and not only what it uses itself.
+function(graft_link_for_plugins target)
+  set(libraries GraftDialect GraftTransforms GraftConversion)
+  target_link_libraries(${target} PRIVATE ${libraries})
+  # CMake's WHOLE_ARCHIVE cannot be used for a library that another one links plainly.
+  list(TRANSFORM libraries REPLACE "(.+)" "$<TARGET_FILE:\\1>")
+  target_link_options(${target} PRIVATE LINKER:--whole-archive ${libraries} LINKER:--no-whole-archive)
 endfunction()
 
 # Two thirds of a file's time would go to parsing these. GraftDialect, the first target, compiles

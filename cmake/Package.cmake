@@ -1,6 +1,6 @@
 # What other projects see of Graft: `graft::` targets, and with GRAFT_INSTALL a CMake package.
 
-set(compiler_libraries Dialect Transforms Conversion Target Plugin)
+set(compiler_libraries Dialect Transforms Conversion Target Plugin PluginHeaders)
 set(runtime_libraries Runtime RuntimeCPU RuntimePlatforms)
 set(planner_libraries Planner)
 set(mpi_libraries RuntimeMPI)
@@ -13,11 +13,6 @@ foreach(tool IN LISTS tool_folders)
     list(APPEND GRAFT_TOOLS ${tool})
   endif()
 endforeach()
-
-if(GRAFT_WHEEL)
-  include(${CMAKE_CURRENT_LIST_DIR}/Wheel.cmake)
-  return()
-endif()
 
 set(GRAFT_COMPONENTS "")
 foreach(component compiler runtime planner mpi)
@@ -32,6 +27,11 @@ foreach(component compiler runtime planner mpi)
     list(APPEND GRAFT_COMPONENTS ${component})
   endif()
 endforeach()
+
+if(GRAFT_WHEEL)
+  include(${CMAKE_CURRENT_LIST_DIR}/Wheel.cmake)
+  return()
+endif()
 
 if(NOT GRAFT_INSTALL)
   return()
@@ -60,6 +60,7 @@ install(DIRECTORY include/graft DESTINATION include
 if(GRAFT_BUILD_COMPILER)
   install(DIRECTORY ${PROJECT_BINARY_DIR}/include/graft DESTINATION include
     FILES_MATCHING PATTERN *.h.inc PATTERN CMakeFiles EXCLUDE)
+  install(FILES cmake/TableGen.cmake DESTINATION ${package_folder})
 endif()
 
 configure_file(cmake/graftConfig.cmake.in graftConfig.cmake @ONLY)

@@ -20,6 +20,7 @@ if config.graft_has_planner:
 config.substitutions += [
     ("%binary_dir", str(binary_dir)),
     ("%plugin", str(binary_dir / "lib" / "libGraftPlugin.so")),
+    ("%test_plugin", str(binary_dir / "test" / "Plugin" / "libGraftTestPlugin")),
     ("%source_dir", config.graft_source_dir),
     # Unlike `not`, this tells a refusal from a crash or any other failure.
     ("%refused", """sh -c '"$@"; test $? = 2' refused"""),

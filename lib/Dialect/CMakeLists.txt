@@ -1,4 +1,5 @@
 add_library(GraftDialect
+  Analysis/ForeignOps.cpp
   Analysis/MemoryVerifier.cpp
   Analysis/MeshVerifier.cpp
   Analysis/Timeline.cpp

@@ -48,7 +48,7 @@ public:
   /// No dialect can be loaded while a pass runs.
   void getDependentDialects(mlir::DialectRegistry &registry) const override {
     mlir::OpPassManager passes;
-    buildTrainPipeline(passes, TrainPipelineOptions());
+    buildTrainPipeline(passes, *options);
     passes.getDependentDialects(registry);
   }
 

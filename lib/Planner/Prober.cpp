@@ -48,6 +48,10 @@ mlir::LogicalResult Prober::runPasses(Compiled &compiled) {
   passes.enableVerifier(false);
   buildTrainPipeline(passes, source.options, hooks);
 
+  // Only those of the choice are to be reported.
+  std::optional<StatisticsScope> scope;
+  if (areStatisticsWanted())
+    scope.emplace(compiled.statistics);
   compiled.module = source.graph.clone();
   llvm::raw_string_ostream program(compiled.program);
   return mlir::success(succeeded(passes.run(*compiled.module)) &&
@@ -121,6 +125,7 @@ Plan Prober::finish(Choice choice) {
   Compiled compiled = kept && kept->candidate == choice ? std::move(*kept) : compile(choice);
   kept.reset();
   emitDiagnostics(compiled);
+  compiled.statistics.replay();
   return {std::move(choice), std::move(compiled.module), std::move(compiled.program)};
 }
 

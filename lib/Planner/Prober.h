@@ -5,6 +5,7 @@
 
 #include "graft/Planner/Planner.h"
 #include "graft/Transforms/ModelShape.h"
+#include "graft/Transforms/Statistics.h"
 
 #include <deque>
 
@@ -32,7 +33,7 @@ public:
   /// The result lasts as long as this.
   const Probe &probe(const Candidate &candidate);
   bool fits(const Probe &probe) const;
-  /// Emits the warnings and remarks of the choice's compilation.
+  /// Emits the warnings, remarks and statistics of the choice's compilation.
   Plan finish(Choice choice);
 
   const Task &getTask() const { return task; }
@@ -47,6 +48,7 @@ private:
     mlir::OwningOpRef<mlir::ModuleOp> module = {};
     std::string program = {};
     std::vector<mlir::Diagnostic> diagnostics = {};
+    StatisticsReport statistics = {};
   };
 
   Compiled compile(const Candidate &candidate);

@@ -1,6 +1,6 @@
 add_library(GraftPlugin MODULE Plugin.cpp)
 graft_configure_compiler_target(GraftPlugin)
-target_link_libraries(GraftPlugin PRIVATE GraftConversion GraftTransforms)
+graft_link_for_plugins(GraftPlugin)
 # CMake would define a macro for a module, which the precompiled header was made without.
 set_target_properties(GraftPlugin PROPERTIES
   DEFINE_SYMBOL ""

@@ -1,6 +1,7 @@
 // The entry points of `mlir-opt --load-dialect-plugin` and `--load-pass-plugin`.
 
 #include "graft/Conversion/Passes.h"
+#include "graft/Dialect/Copies.h"
 #include "graft/Dialect/Dialect.h"
 #include "graft/Transforms/Passes.h"
 
@@ -9,6 +10,13 @@
 #include "llvm/Config/llvm-config.h"
 
 #include <mutex>
+
+/// `mlir-opt` has no other way to refuse a plugin that is loaded after this one.
+void graftNoteCopyOfDialect() {
+  static bool hasCopy = false;
+  if (std::exchange(hasCopy, true))
+    llvm::reportFatalUsageError(llvm::Twine("cannot load a plugin: ") + graft::kSecondCopyAdvice);
+}
 
 /// Either flag is enough for the passes, and a pipeline may be registered only once.
 static void registerPassesOnce() {

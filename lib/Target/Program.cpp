@@ -1,15 +1,16 @@
 #include "graft/Target/Program.h"
 
+#include "Attributes.h"
 #include "Declarations.h"
 #include "Signatures.h"
 
+#include "graft/Dialect/ForeignOps.h"
 #include "graft/Dialect/MemoryPlan.h"
 #include "graft/Dialect/ParallelRanks.h"
 #include "graft/Dialect/Ranks.h"
 #include "graft/Dialect/Sharding.h"
 
 #include "mlir/Tools/mlir-translate/Translation.h"
-#include "llvm/ADT/TypeSwitch.h"
 
 using namespace mlir;
 using namespace graft;
@@ -25,39 +26,6 @@ static Json describe(Location loc) {
   if (auto place = loc->findInstanceOf<FileLineColLoc>())
     return StringRef(place.getFilename().str() + ":" + std::to_string(place.getLine()));
   return "";
-}
-
-static Json toJson(float value) {
-  if (std::isnan(value))
-    return "nan";
-  if (std::isinf(value))
-    return value > 0 ? "inf" : "-inf";
-  return double{value};
-}
-
-/// Nothing for a kind of attribute that programs do not have.
-static std::optional<Json> toJson(Attribute attribute) {
-  return llvm::TypeSwitch<Attribute, std::optional<Json>>(attribute)
-      .Case([](UnitAttr) { return true; })
-      .Case([](IntegerAttr integer) { return integer.getInt(); })
-      .Case([](FloatAttr real) { return real.getValueAsDouble(); })
-      .Case([](StringAttr text) { return text.getValue(); })
-      .Case([](DenseI64ArrayAttr list) { return JsonList::of(list.asArrayRef()).inOneLine(); })
-      .Case([](ArrayAttr list) {
-        JsonList values;
-        for (Attribute element : list)
-          values.add(toJson(element).value_or(nullptr));
-        return values.inOneLine();
-      })
-      .Default([](Attribute) { return std::optional<Json>(); });
-}
-
-/// An enum is stored as a plain integer, so only the attribute's name tells which enum it is.
-static std::optional<Json> toJson(NamedAttribute attribute) {
-  Attribute value = attribute.getValue();
-  if (attribute.getName() == "function")
-    return stringifyFunction(cast<FunctionAttr>(value).getValue());
-  return toJson(value);
 }
 
 static Json listStrings(ArrayAttr strings) {
@@ -93,7 +61,8 @@ public:
   ProgramWriter(ModuleOp module, const PlanSizes &sizes, const Objective &objective)
       : module(module), symbols(module), sizes(sizes), objective(objective), costs(module) {}
 
-  JsonObject build(ArrayRef<Timeline> timelines);
+  /// Nothing, after an error, if an op has no instruction.
+  std::optional<JsonObject> build(ArrayRef<Timeline> timelines);
 
 private:
   const JsonObject &getDescription(Type type);
@@ -107,6 +76,7 @@ private:
   JsonObject buildFunction(FuncOp function, const Timeline &timeline);
   JsonList buildInputs(Operation *op, const Timeline &timeline);
   JsonList buildOutputs(Operation *op, const Timeline &timeline);
+  Json buildAttributes(Operation *op);
   void declareRole(Operation *op, JsonObject &instruction);
   JsonObject buildInstruction(Operation *op, const Timeline &timeline);
   JsonList buildInstructions(Block &block, const Timeline &timeline);
@@ -122,6 +92,7 @@ private:
   JsonList buffers;
   DenseMap<std::tuple<StringRef, int64_t, Type>, int64_t> bufferIndices;
   DenseMap<Value, int64_t> transferIds;
+  bool hasFailed = false;
 };
 
 } // namespace
@@ -241,21 +212,10 @@ JsonList ProgramWriter::buildConstants() {
       return;
     JsonList values;
     for (float value : constant.getValue().getValues<float>())
-      values.add(toJson(value));
+      values.add(describeReal(value));
     constants.add(JsonObject{{"buffer", buffer}, {"values", values.inOneLine()}}.inOneLine());
   });
   return constants;
-}
-
-/// Empty unless the op has several operands that are optional or variadic.
-static ArrayRef<int32_t> getOperandCounts(Operation *op) {
-  if (!op->hasTrait<OpTrait::AttrSizedOperandSegments>())
-    return {};
-  return op->getAttrOfType<DenseI32ArrayAttr>("operandSegmentSizes");
-}
-
-static bool hasSeveral(ArrayRef<int32_t> counts) {
-  return llvm::any_of(counts, [](int32_t count) { return count > 1; });
 }
 
 JsonList ProgramWriter::buildInputs(Operation *op, const Timeline &timeline) {
@@ -265,8 +225,8 @@ JsonList ProgramWriter::buildInputs(Operation *op, const Timeline &timeline) {
       inputs.add(getBuffer(operand, timeline));
   if (auto await = dyn_cast<AwaitOp>(op))
     inputs.add(getBuffer(await.getSource(), timeline));
-  // Unless the instruction lists the operands' counts, each has one place. No such op takes rows.
-  if (ArrayRef<int32_t> counts = getOperandCounts(op); !hasSeveral(counts))
+  // Unless the instruction lists the operands' counts, each has one place.
+  if (const SmallVector<int32_t> counts = getOperandCounts(op); !hasSeveral(counts))
     for (auto [position, count] : llvm::enumerate(counts))
       if (count == 0)
         inputs.insert(position, nullptr);
@@ -289,22 +249,13 @@ JsonList ProgramWriter::buildOutputs(Operation *op, const Timeline &timeline) {
   return outputs;
 }
 
-static JsonObject buildAttributes(Operation *op) {
-  JsonObject attributes;
+Json ProgramWriter::buildAttributes(Operation *op) {
   // `declareRole` writes what the executor needs of these.
-  if (isa<ForTilesOp, StartOp, MetricOp>(op))
-    return attributes;
-  NamedAttrList inherent;
-  op->getName().populateInherentAttrs(op, inherent);
-  for (NamedAttribute attribute : inherent) {
-    // Symbols have become operands.
-    std::optional<Json> value = toJson(attribute);
-    if (value && !attribute.getName().strref().starts_with("module"))
-      attributes.add(attribute.getName(), std::move(*value));
-  }
-  if (ArrayRef<int32_t> counts = getOperandCounts(op); hasSeveral(counts))
-    attributes.add("operand_counts", JsonList::of(counts).inOneLine());
-  return attributes;
+  if (hasFailed || isa<ForTilesOp, StartOp, MetricOp>(op))
+    return JsonObject().inOneLine();
+  std::optional<JsonObject> attributes = describeAttributes(op);
+  hasFailed = !attributes;
+  return std::move(attributes).value_or(JsonObject()).inOneLine();
 }
 
 /// Adds what the executor, and not a kernel, has to know.
@@ -331,10 +282,10 @@ void ProgramWriter::declareRole(Operation *op, JsonObject &instruction) {
 
 JsonObject ProgramWriter::buildInstruction(Operation *op, const Timeline &timeline) {
   JsonObject instruction;
-  instruction.add("attributes", buildAttributes(op).inOneLine());
+  instruction.add("attributes", buildAttributes(op));
   instruction.add("inputs", buildInputs(op, timeline).inOneLine());
   instruction.add("location", describe(op->getLoc()));
-  instruction.add("op", op->getName().stripDialect());
+  instruction.add("op", getInstructionName(op));
   instruction.add("outputs", buildOutputs(op, timeline).inOneLine());
   declareRole(op, instruction);
   if (std::optional<Json> cost = costs.describe(op))
@@ -395,7 +346,7 @@ JsonObject ProgramWriter::buildFunction(FuncOp function, const Timeline &timelin
   return entry;
 }
 
-JsonObject ProgramWriter::build(ArrayRef<Timeline> timelines) {
+std::optional<JsonObject> ProgramWriter::build(ArrayRef<Timeline> timelines) {
   JsonObject program{{"token_capacity", sizes.tokenCapacity},
                      {"state_bytes", sizes.stateBytes},
                      {"activation_bytes", sizes.activationBytes}};
@@ -416,6 +367,8 @@ JsonObject ProgramWriter::build(ArrayRef<Timeline> timelines) {
       functions.add(function.getName(), buildFunction(function, timeline).inLines());
   program.add("functions", functions.inLines());
   program.add("buffers", buffers.inLines());
+  if (hasFailed)
+    return std::nullopt;
   return program;
 }
 
@@ -480,8 +433,12 @@ LogicalResult graft::translateToProgram(ModuleOp module, raw_ostream &output) {
   return success();
 }
 
-void graft::registerToProgramTranslation() {
+void graft::registerToProgramTranslation(const DialectRegistry *otherDialects) {
   TranslateFromMLIRRegistration registration(
       "graft-to-program", "Writes a planned module as a program for graft-run", translateToProgram,
-      [](DialectRegistry &registry) { registry.insert<GraftDialect, func::FuncDialect>(); });
+      [otherDialects](DialectRegistry &registry) {
+        registry.insert<GraftDialect, func::FuncDialect>();
+        if (otherDialects)
+          otherDialects->appendTo(registry);
+      });
 }

@@ -52,6 +52,7 @@ add_library(GraftTransforms
   Precision/RoundAttention.cpp
   Utils/Blocks.cpp
   Utils/Costs.cpp
+  Utils/Statistics.cpp
   Utils/StepModule.cpp
   Utils/TargetMatcher.cpp)
 graft_configure_compiler_target(GraftTransforms)

@@ -40,9 +40,22 @@ static void addCleanup(OpPassManager &passes) {
   passes.addPass(createCSEPass());
 }
 
-static void addHook(OpPassManager &passes, const TrainPipelineHooks::Hook &hook) {
+static void addHook(OpPassManager &passes, const TrainPipelineHooks::Hook &hook,
+                    const TrainPipelineOptions::Option<std::string> &named) {
   if (hook)
     hook(passes);
+  std::string diagnostic;
+  llvm::raw_string_ostream stream(diagnostic);
+  // A trial, because the parser keeps a pass whose options it has refused.
+  OpPassManager trial(ModuleOp::getOperationName());
+  if (named.empty() || (succeeded(parsePassPipeline(named, trial, stream)) &&
+                        succeeded(parsePassPipeline(named, passes, stream))))
+    return;
+  // The parser may put its own name before the cause, and quote the text below.
+  StringRef cause = StringRef(diagnostic).split('\n').first;
+  if (cause.contains("error: "))
+    cause = cause.split("error: ").second;
+  passes.addPass(std::make_unique<RefusalPass>(("in " + named.ArgStr + ", " + cause).str()));
 }
 
 /// Takes each rank's finished step to its memory plan.
@@ -55,7 +68,7 @@ static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &opt
   // Function by function, so that all threads work, each on what fits its cache.
   OpPassManager &ranks = options.tp == 1 && options.pp == 1 ? passes : passes.nest<ModuleOp>();
   addCleanup(ranks.nest<func::FuncOp>());
-  addHook(passes, hooks.beforeScheduling);
+  addHook(passes, hooks.beforeScheduling, options.beforeScheduling);
   if (options.overlap && (options.tp > 1 || options.pp > 1 || options.dp > 1))
     passes.addPass(createSchedulePass(options.forSchedulePass()));
   if (options.feedForwardTile != 0)
@@ -73,7 +86,7 @@ static void addModelPasses(OpPassManager &passes, const TrainPipelineOptions &op
   passes.addPass(createRaisePass());
   addCleanup(passes);
   passes.addPass(createReportPrimitivesPass());
-  addHook(passes, hooks.afterRaising);
+  addHook(passes, hooks.afterRaising, options.afterRaising);
 
   if (options.vocabulary != 0)
     passes.addPass(createResizeVocabularyPass(options.forResizeVocabularyPass()));
@@ -83,7 +96,7 @@ static void addModelPasses(OpPassManager &passes, const TrainPipelineOptions &op
     passes.addPass(createTrainTokensPass(options.forTrainTokensPass()));
   if (options.quant != "none" || !options.quantPattern.empty())
     passes.addPass(createQuantizePass(options.forQuantizePass()));
-  addHook(passes, hooks.afterAdapters);
+  addHook(passes, hooks.afterAdapters, options.afterAdapters);
   if (options.disableDropout)
     passes.addPass(createDisableDropoutPass());
   // Before autodiff, so that logits are never saved.
@@ -104,7 +117,7 @@ static void addModelPasses(OpPassManager &passes, const TrainPipelineOptions &op
   // On whole tensors, so that collectives need no derivatives.
   if (options.train)
     passes.addPass(createAutodiffPass());
-  addHook(passes, hooks.afterAutodiff);
+  addHook(passes, hooks.afterAutodiff, options.afterAutodiff);
 }
 
 /// Takes those to a planned step.
@@ -157,6 +170,8 @@ static void addStop(OpPassManager &passes, const TrainPipelineOptions &options) 
   for (const std::string &pass : spellStepPasses(options))
     if (!llvm::is_contained(usual, pass))
       wanted.push_back(pass.substr(0, pass.find('{')));
+  if (wanted.empty() && !options.beforeScheduling.empty())
+    wanted.push_back(options.beforeScheduling);
   if (!wanted.empty())
     passes.addPass(std::make_unique<RefusalPass>(
         "stop-after-autodiff ends the pipeline before the passes that its other options ask for: " +

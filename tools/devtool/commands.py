@@ -14,6 +14,7 @@ from devtool.shell import ROOT, DevError, parallel_jobs, run, say, succeeds
 
 _TOOLS = ("graft-opt", "graft-translate", "graft-run", "graft-checkpoint", "graft-convert")
 _SELFTEST = "graft-selftest"
+_LSP_SERVER = "graft-lsp-server"
 _SCRIPTS = {
     "demo": "examples/demo.py",
     "bench": "benchmarks/train_step.py",
@@ -151,7 +152,7 @@ def _build(*targets: str) -> None:
 def _set_up(*targets: str) -> None:
     _build(*targets)
     python_env.require()
-    for tool in (*_TOOLS, _SELFTEST):
+    for tool in (*_TOOLS, _SELFTEST, _LSP_SERVER):
         link = python_env.BIN / tool
         target = Path(os.path.relpath(cmake.BUILD / "bin" / tool, link.parent.resolve()))
         if not link.is_symlink() or link.readlink() != target:

@@ -92,5 +92,5 @@ def _prepare_build(*, needs_mlir: bool) -> Path:
     with locked(folder / "lock"):
         cmake.configure(preset, folder, *(f"-D{option}=ON" for option in _FEWEST_UNITS))
         if needs_mlir:
-            output_of("cmake", "--build", folder, "--target", "graft-generated")
+            output_of("cmake", "--build", folder, "--target", "graft-all-generated")
     return folder

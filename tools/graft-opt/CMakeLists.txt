@@ -1,5 +1,6 @@
 add_executable(graft-opt graft-opt.cpp Help.cpp)
 graft_configure_compiler_target(graft-opt)
+graft_host_plugins(graft-opt)
 target_link_libraries(graft-opt PRIVATE GraftConversion GraftTransforms)
 if(GRAFT_BUILD_RUNTIME)
   target_link_libraries(graft-opt PRIVATE GraftPlanner)

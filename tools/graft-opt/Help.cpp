@@ -8,7 +8,6 @@
 #include "llvm/ADT/StringExtras.h"
 
 using namespace mlir;
-namespace cl = llvm::cl;
 
 static constexpr StringLiteral kOverview = R"(Runs Graft's passes on a graph, in text or bytecode
 
@@ -18,6 +17,7 @@ static constexpr StringLiteral kOverview = R"(Runs Graft's passes on a graph, in
   graft-opt model.mlir --graft-plan-pipeline='devices=8'             and a mesh for it
   graft-opt model.mlir --graft-quantize --remarks-filter='graft.*'   what changed, and what did not
   graft-opt model.mlir --graft-draw=depth=3                          a picture, in graph.dot
+  graft-opt model.mlir --graft-quantize --mlir-pass-statistics       how much changed
   graft-opt --explain=graft-lora                                     a pass in full, with defaults
 
 Exits with 0 for success and 2 for bad input. docs/guide/graft-opt.md has a tour.
@@ -31,12 +31,6 @@ static constexpr StringLiteral kPipeline = "graft-train-pipeline";
 static constexpr StringLiteral kPlanPipeline = "graft-plan-pipeline";
 
 StringRef graft::getOverview() { return kOverview; }
-
-void graft::hideOptionsOfLLVM() {
-  for (auto &[name, option] : cl::getRegisteredOptions())
-    if (!name.starts_with("help") && name != "version" && name != "color")
-      option->setHiddenFlag(cl::ReallyHidden);
-}
 
 /// The pass's section of the reference, without the marks that only a renderer needs.
 static void printSection(StringRef flag) {

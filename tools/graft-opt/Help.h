@@ -9,10 +9,6 @@ namespace graft {
 /// The start of `--help`.
 llvm::StringRef getOverview();
 
-/// Takes the hundreds of options of LLVM's back ends out of `--help`. Call it before any other
-/// option is registered.
-void hideOptionsOfLLVM();
-
 /// Prints what a registered pass or pipeline does, its options and their defaults.
 llvm::LogicalResult explain(llvm::StringRef flag);
 

@@ -1,3 +1,5 @@
+#include "Plugins.h"
+
 #include "graft/Target/Program.h"
 
 #include "mlir/IR/Diagnostics.h"
@@ -15,13 +17,21 @@ static constexpr int kBadInput = 2;
 // Not `mlirTranslateMain`, which exits with 1 on a bad flag and prints a whole op with each error.
 int main(int argc, char **argv) {
   llvm::InitLLVM llvm(argc, argv);
-  graft::registerToProgramTranslation();
+  mlir::DialectRegistry pluginDialects;
+  llvm::SmallVector<const char *> arguments(argv, argv + argc);
+  if (llvm::Error error = graft::loadPlugins(arguments, pluginDialects)) {
+    llvm::errs() << "graft-translate: error: " << toString(std::move(error)) << "\n";
+    return kBadInput;
+  }
+  graft::describeDialectPlugins();
+  graft::registerToProgramTranslation(&pluginDialects);
   cl::opt<std::string> inputPath(cl::Positional, cl::desc("<input file>"), cl::init("-"));
   cl::opt<std::string> outputPath("o", cl::desc("Output file"), cl::value_desc("file"),
                                   cl::init("-"));
   cl::opt<const mlir::Translation *, false, mlir::TranslationParser> translation(
       "", cl::desc("Translation to perform"));
-  if (!cl::ParseCommandLineOptions(argc, argv, "Graft's translator\n", &llvm::errs()))
+  if (!cl::ParseCommandLineOptions(static_cast<int>(arguments.size()), arguments.data(),
+                                   "Graft's translator\n", &llvm::errs()))
     return kBadInput;
   if (translation.getNumOccurrences() == 0) {
     llvm::errs() << "graft-translate: error: name a translation, such as --graft-to-program\n";

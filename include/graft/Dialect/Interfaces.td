@@ -139,6 +139,9 @@ def Graft_ComputeTyped : NativeOpTrait<"ComputeTyped"> { let cppNamespace = "::g
 def Graft_FullPrecision : NativeOpTrait<"FullPrecision"> { let cppNamespace = "::graft"; }
 // It treats each token alone, apart from summing over them, so it can run on a tile of the tokens.
 def Graft_Tokenwise : NativeOpTrait<"Tokenwise"> { let cppNamespace = "::graft"; }
+// It is the nonlinearity of a feed-forward block, as `gated` is. The block can then be tiled, and
+// the op's result can be computed again instead of being saved.
+def Graft_ActivationFunction : NativeOpTrait<"ActivationFunction"> { let cppNamespace = "::graft"; }
 // It has no matmul over the tokens, so its time is that of moving memory.
 def Graft_NoFlops : NativeOpTrait<"NoFlops"> { let cppNamespace = "::graft"; }
 // It only names memory that exists, so a program has no instruction for it.

@@ -23,7 +23,8 @@ bool runsForEachMicroBatch(mlir::func::FuncOp function);
 
 /// Requires a body of one block, which ends in a return.
 mlir::LogicalResult verifyOneBlock(mlir::func::FuncOp function);
-/// Also requires that every op but the last is one of this dialect's, and says what it costs.
+/// Also requires that every op but the last says what it costs, and passes `verifyForeignOp` if it
+/// is of another dialect.
 mlir::LogicalResult verifyStraightLine(mlir::func::FuncOp function);
 
 /// Requires that `backward` takes all that `forward` returns after its first result, and before

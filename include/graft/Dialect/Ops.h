@@ -68,6 +68,8 @@ template <typename Op> struct Primitive : mlir::OpTrait::TraitBase<Op, Primitive
 template <typename Op> struct ComputeTyped : mlir::OpTrait::TraitBase<Op, ComputeTyped> {};
 template <typename Op> struct FullPrecision : mlir::OpTrait::TraitBase<Op, FullPrecision> {};
 template <typename Op> struct Tokenwise : mlir::OpTrait::TraitBase<Op, Tokenwise> {};
+template <typename Op>
+struct ActivationFunction : mlir::OpTrait::TraitBase<Op, ActivationFunction> {};
 
 } // namespace graft
 

@@ -1,11 +1,7 @@
 #ifndef GRAFT_DIALECT_OPS_TD
 #define GRAFT_DIALECT_OPS_TD
 
-include "graft/Dialect/Base.td"
-include "graft/Dialect/Interfaces.td"
-include "mlir/IR/SymbolInterfaces.td"
-include "mlir/Interfaces/InferTypeOpInterface.td"
-include "mlir/Interfaces/SideEffectInterfaces.td"
+include "graft/Dialect/OpBase.td"
 
 class Graft_Op<string mnemonic, list<Trait> traits = [], bit changesExtent = false>
     : Op<Graft_Dialect, mnemonic, !if(changesExtent, traits, traits # [Graft_SameExtent])> {
@@ -15,20 +11,6 @@ class Graft_Op<string mnemonic, list<Trait> traits = [], bit changesExtent = fal
 }
 class Graft_PureOp<string mnemonic, list<Trait> traits = [], bit changesExtent = false>
     : Graft_Op<mnemonic, [Pure] # traits, changesExtent>;
-
-defvar Graft_Differentiable = DeclareOpInterfaceMethods<Graft_DifferentiableOpInterface>;
-defvar Graft_Shardable = DeclareOpInterfaceMethods<Graft_ShardableOpInterface>;
-defvar Graft_ShardableWithOffset =
-    DeclareOpInterfaceMethods<Graft_ShardableOpInterface, ["adaptToRank"]>;
-defvar Graft_MixesTokens = DeclareOpInterfaceMethods<Graft_TokenMixerOpInterface>;
-defvar Graft_HasCost = DeclareOpInterfaceMethods<Graft_CostOpInterface>;
-defvar Graft_WeightMatmul = DeclareOpInterfaceMethods<Graft_WeightMatmulOpInterface>;
-defvar Graft_Communicates = DeclareOpInterfaceMethods<Graft_CommunicatingOpInterface>;
-
-// An assembly form that ends in the types of all operands and results.
-class Graft_Typed<string start> {
-  string format = start # " attr-dict `:` functional-type(operands, results)";
-}
 
 include "graft/Dialect/StateOps.td"
 include "graft/Dialect/ElementwiseOps.td"

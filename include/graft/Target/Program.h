@@ -10,8 +10,8 @@ namespace graft {
 /// Writes nothing, and emits an error, unless the module is a whole step with a valid memory plan.
 mlir::LogicalResult translateToProgram(mlir::ModuleOp module, llvm::raw_ostream &output);
 
-/// Makes it known as `--graft-to-program`.
-void registerToProgramTranslation();
+/// Makes it known as `--graft-to-program`. `otherDialects` must outlive the translation's use.
+void registerToProgramTranslation(const mlir::DialectRegistry *otherDialects = nullptr);
 
 } // namespace graft
 

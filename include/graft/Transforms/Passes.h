@@ -44,6 +44,16 @@ struct TrainPipelineOptions : mlir::PassPipelineOptions<TrainPipelineOptions> {
   Option<bool> overlap{*this, "overlap", Help("Compute while collectives are under way"),
                        llvm::cl::init(true)};
 
+  // Textual pipelines, each of which runs after the `TrainPipelineHooks` member of its name.
+  Option<std::string> afterRaising{*this, "after-raising",
+                                   Help("Other passes, to run before adapters are added")};
+  Option<std::string> afterAdapters{*this, "after-adapters",
+                                    Help("Other passes, to run once adapters are added")};
+  Option<std::string> afterAutodiff{*this, "after-autodiff",
+                                    Help("Other passes, to run once there is a backward pass")};
+  Option<std::string> beforeScheduling{
+      *this, "before-scheduling", Help("Other passes, to run on the ranks' finished functions")};
+
 #include "graft/Transforms/PipelineOptions.h.inc"
 };
 

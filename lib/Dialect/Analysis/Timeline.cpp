@@ -1,5 +1,6 @@
 // The lifetimes of buffers.
 
+#include "graft/Dialect/ForeignOps.h"
 #include "graft/Dialect/MemoryPlan.h"
 #include "graft/Dialect/Ranks.h"
 
@@ -18,21 +19,29 @@ LogicalResult graft::verifyOneBlock(FuncOp function) {
   return success();
 }
 
-LogicalResult graft::verifyStraightLine(FuncOp function) {
-  if (failed(verifyOneBlock(function)))
-    return failure();
-  // What is asked of an op depends only on its name.
+static LogicalResult verifyOpsOfStep(Block &block) {
+  // What is asked of Graft's own ops depends only on their names.
   llvm::SmallDenseSet<OperationName, 64> checked;
-  for (Operation &op : function.front().without_terminator()) {
-    if (!checked.insert(op.getName()).second)
+  for (Operation &op : block.without_terminator()) {
+    if (checked.contains(op.getName()))
       continue;
-    if (!isa_and_present<GraftDialect>(op.getDialect()))
-      return op.emitOpError() << "is not supported in @" << function.getName()
-                              << ", where only graft ops are";
     if (!op.hasTrait<NoFlops>() && !isa<CostOpInterface>(op))
-      return op.emitOpError() << "has no cost rule, and does not say that it needs none";
+      return op.emitOpError() << "cannot be in a step, since it has no cost rule: it needs "
+                              << "CostOpInterface, or the trait Graft_NoFlops";
+    if (auto loop = dyn_cast<ForTilesOp>(op)) {
+      if (failed(verifyOpsOfStep(*loop.getBody())))
+        return failure();
+    } else if (!isForeign(&op)) {
+      checked.insert(op.getName());
+    } else if (failed(verifyForeignOp(&op))) {
+      return failure();
+    }
   }
   return success();
+}
+
+LogicalResult graft::verifyStraightLine(FuncOp function) {
+  return failed(verifyOneBlock(function)) ? failure() : verifyOpsOfStep(function.front());
 }
 
 LogicalResult graft::verifySavedValues(FuncOp forward, FuncOp backward) {

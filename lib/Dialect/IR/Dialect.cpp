@@ -1,5 +1,6 @@
 #include "Keywords.h"
 
+#include "graft/Dialect/Copies.h"
 #include "graft/Dialect/Objective.h"
 #include "graft/Dialect/Ranks.h"
 #include "graft/Dialect/Sharding.h"
@@ -80,6 +81,12 @@ struct EncodingAliases : OpAsmDialectInterface {
 };
 
 } // namespace
+
+/// It is in this file because the type ids are.
+[[gnu::constructor]] static void announceCopyOfDialect() {
+  if (graftNoteCopyOfDialect != nullptr)
+    graftNoteCopyOfDialect();
+}
 
 void GraftDialect::initialize() {
   addInterfaces<EncodingAliases>();

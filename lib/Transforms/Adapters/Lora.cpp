@@ -1,5 +1,6 @@
 #include "Adapters.h"
 #include "Import/Raise.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 
 #include "llvm/ADT/StringExtras.h"
@@ -226,6 +227,8 @@ LogicalResult LoraPass::addAdapters(ModuleOp module) {
       if (!adapter)
         return failure();
       entry->second = *adapter;
+      addToStatistic(getArgument(), isa<LinearOp>(op) ? statistics::kLinearsAdapted
+                                                      : statistics::kEmbeddingsAdapted);
       remarkRewritten(getArgument(), op->getLoc(),
                       "it has an adapter of rank " + Twine(getSettings(path).rank));
     }

@@ -1,5 +1,6 @@
 #include "Objectives/SftObjective.h"
 #include "SavedValues.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 #include "graft/Dialect/Adjoints.h"
@@ -36,7 +37,14 @@ private:
 struct AutodiffPass : graft::impl::AutodiffPassBase<AutodiffPass> {
   LogicalResult run(ModuleOp module) override {
     FuncOp forward = getForward(module, getArgument());
-    return forward ? Differentiator(module, forward).run() : failure();
+    if (!forward || failed(Differentiator(module, forward).run()))
+      return failure();
+    for (StateOp gradient : module.getOps<StateOp>())
+      if (gradient.getRole() == Role::Gradient)
+        addToStatistic(getArgument(), statistics::kElementsTrained,
+                       cast<ShapedType>(gradient.getType()).getNumElements());
+    addToStatistic(getArgument(), statistics::kValuesSaved, forward.getNumResults() - 1);
+    return success();
   }
 };
 
@@ -109,7 +117,8 @@ LogicalResult Differentiator::sweepBackward(Adjoints &adjoints) {
     }
     auto differentiable = dyn_cast<DifferentiableOpInterface>(op);
     if (!differentiable)
-      return op.emitOpError() << "has no derivative rule, but a trainable parameter needs one";
+      return op.emitOpError() << "has no derivative rule, but a trainable parameter needs one: "
+                              << "it does not implement DifferentiableOpInterface";
     if (failed(differentiable.differentiate(adjoints)))
       return failure();
   }

@@ -1,4 +1,5 @@
 #include "Parallel/Localize.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -43,7 +44,9 @@ namespace {
 
 struct FuseAccumulationPass : graft::impl::FuseAccumulationPassBase<FuseAccumulationPass> {
   LogicalResult run(ModuleOp module) override {
-    const auto fuseRank = [](ModuleOp rank) {
+    const auto fuseRank = [&](ModuleOp rank) {
+      const auto counter =
+          countNewOps<AccumulateWeightGradOp>(getArgument(), statistics::kAccumulationsFused, rank);
       const SymbolTable symbols(rank);
       for (FuncOp function : rank.getOps<FuncOp>())
         fuseAccumulation(function, symbols);

@@ -1,4 +1,5 @@
 #include "JoinPads.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -66,10 +67,12 @@ namespace {
 
 struct FuseAdditionsPass : graft::impl::FuseAdditionsPassBase<FuseAdditionsPass> {
   LogicalResult run(ModuleOp module) override {
-    module.walk([](AddOp sum) {
+    module.walk([&](AddOp sum) {
       if (sum.getLhs().getType() != sum.getType() || sum.getRhs().getType() != sum.getType())
         return;
-      if (!fuseIntoProducer(sum))
+      if (fuseIntoProducer(sum))
+        addToStatistic(getArgument(), statistics::kAdditionsFused);
+      else
         joinAdjacentPads(sum);
     });
     return success();

@@ -1,6 +1,7 @@
 #include "MatmulSums.h"
 #include "Parallel/Localize.h"
 #include "Utils/Costs.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -167,9 +168,12 @@ struct FuseProductsPass : graft::impl::FuseProductsPassBase<FuseProductsPass> {
     if (failed(forEachRank(module, fuseRank)))
       return failure();
     module.walk([&](JointMatmulOp joint) {
-      if (joint.getInputs().size() > 1)
-        remarkRewritten(getArgument(), joint.getLoc(),
-                        "joined " + Twine(joint.getInputs().size()) + " matmuls");
+      if (joint.getInputs().size() == 1)
+        return;
+      addToStatistic(getArgument(), statistics::kMatmulsJoined,
+                     static_cast<int64_t>(joint.getInputs().size()));
+      remarkRewritten(getArgument(), joint.getLoc(),
+                      "joined " + Twine(joint.getInputs().size()) + " matmuls");
     });
     return success();
   }

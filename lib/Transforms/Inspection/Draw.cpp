@@ -1,5 +1,7 @@
 #include "Utils/StepModule.h"
 
+#include "graft/Dialect/ForeignOps.h"
+
 #include "mlir/Support/FileUtilities.h"
 #include "llvm/ADT/StringExtras.h"
 #include "llvm/Support/Format.h"
@@ -55,7 +57,7 @@ static std::string quote(StringRef text) {
 static std::string describe(Operation *op) {
   std::string text;
   llvm::raw_string_ostream stream(text);
-  stream << op->getName().stripDialect();
+  stream << getInstructionName(op);
   if (auto slot = op->getAttrOfType<FlatSymbolRefAttr>("slot"))
     stream << " " << llvm::join(ArrayRef(splitPath(slot.getValue())).take_back(3), ".");
   if (auto type = dyn_cast_if_present<RankedTensorType>(

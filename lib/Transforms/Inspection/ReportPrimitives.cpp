@@ -1,3 +1,4 @@
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -18,6 +19,7 @@ struct ReportPrimitivesPass : graft::impl::ReportPrimitivesPassBase<ReportPrimit
         places[op->getName()].push_back(op->getLoc());
     });
     for (auto &[name, locations] : places) {
+      addToStatistic(getArgument(), statistics::kPrimitivesLeft, std::ssize(locations));
       InFlightDiagnostic remark = emitRemark(locations.front());
       remark << "no pattern claimed '" << name << "', so it runs on a plain kernel";
       if (locations.size() > 1)

@@ -1,5 +1,6 @@
 #include "Parallel/Localize.h"
 #include "Utils/Blocks.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -165,7 +166,8 @@ static void fetchWeights(FuncOp function, const DenseSet<Attribute> &weights) {
       read.erase();
 }
 
-static void offloadWeights(ModuleOp rank) {
+/// Returns how many.
+static int64_t offloadWeights(ModuleOp rank) {
   DenseSet<Attribute> weights;
   for (auto [parameter, reads] : collectParameterReads(rank)) {
     // A weight is loaded by way of the buffer that it is fetched to, so it needs one.
@@ -177,6 +179,7 @@ static void offloadWeights(ModuleOp rank) {
   }
   for (FuncOp function : rank.getOps<FuncOp>())
     fetchWeights(function, weights);
+  return weights.size();
 }
 
 namespace {
@@ -194,12 +197,13 @@ struct OffloadPass : graft::impl::OffloadPassBase<OffloadPass> {
     std::optional<std::vector<Timeline>> timelines = Timeline::collect(rank);
     if (!timelines)
       return failure();
+    const auto counter = countNewOps<OffloadOp>(getArgument(), statistics::kValuesOffloaded, rank);
     for (const Timeline &timeline : *timelines)
       if (ArrayRef<FuncOp> functions = timeline.getFunctions();
           activations && functions.size() == 2)
         offloadSavedValues(functions.front(), functions.back());
     if (weights)
-      offloadWeights(rank);
+      addToStatistic(getArgument(), statistics::kWeightsOffloaded, offloadWeights(rank));
     return success();
   }
 };

@@ -1,6 +1,7 @@
 #include "Fusion/MatmulSums.h"
 #include "Parallel/Localize.h"
 #include "Placement.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 #include "graft/Support/Layout.h"
@@ -155,7 +156,19 @@ struct PlanMemoryPass : graft::impl::PlanMemoryPassBase<PlanMemoryPass> {
     if (failed(
             forEachRank(module, [&](ModuleOp rank) { return planRank(rank, capacity, placer); })))
       return failure();
+    countLargestArenas(module);
     return verifyRanks(module);
+  }
+
+  void countLargestArenas(ModuleOp module) {
+    int64_t stateBytes = 0, activationBytes = 0;
+    for (ModuleOp rank : getRankModules(module)) {
+      const PlanSizes sizes = getPlanSizes(rank).value_or(PlanSizes());
+      stateBytes = std::max(stateBytes, sizes.stateBytes);
+      activationBytes = std::max(activationBytes, sizes.activationBytes);
+    }
+    addToStatistic(getArgument(), statistics::kStateBytes, stateBytes);
+    addToStatistic(getArgument(), statistics::kActivationBytes, activationBytes);
   }
 };
 

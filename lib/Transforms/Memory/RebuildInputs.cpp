@@ -1,5 +1,6 @@
 #include "Autodiff/SavedValues.h"
 #include "Utils/Blocks.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -15,6 +16,10 @@ using func::FuncOp;
 using Ops = DenseSet<Operation *>;
 
 static bool onlyMoves(Operation *op) { return isa_and_present<CastOp, ReshapeOp, ReshardOp>(op); }
+
+static bool isRebuildableActivation(Operation *op) {
+  return op && (isa<GatedOp>(op) || op->hasTrait<ActivationFunction>());
+}
 
 /// Whether it is a step from a layer's input to what its adapter keeps.
 static bool isAdapterStep(Operation *op) {
@@ -63,7 +68,7 @@ static Ops findOpsToRebuild(FuncOp forward, bool allLinears) {
       continue;
     if (isa_and_present<RmsNormOp, LayerNormOp>(source))
       addWithSteps(source, isAdapterStep, ops);
-    else if (isa_and_present<GatedOp>(source) && llvm::all_of(source->getOperands(), isSaved))
+    else if (isRebuildableActivation(source) && llvm::all_of(source->getOperands(), isSaved))
       addWithSteps(source, [](Operation *op) { return onlyMoves(op) || isa<DropoutOp>(op); }, ops);
   }
   return ops;
@@ -84,8 +89,10 @@ struct RebuildInputsPass : graft::impl::RebuildInputsPassBase<RebuildInputsPass>
     if (ops.empty())
       return success();
     for (Operation &op : step->forward.front())
-      if (ops.contains(&op) && isa<RmsNormOp, LayerNormOp, GatedOp>(op))
+      if (ops.contains(&op) && (isa<RmsNormOp, LayerNormOp>(op) || isRebuildableActivation(&op))) {
         remarkRewritten(getArgument(), op.getLoc(), "its result is not saved");
+        addToStatistic(getArgument(), statistics::kInputsRebuilt);
+      }
     unlinkSavedValues(step->forward, step->backward);
     linkSavedValues(step->forward, step->backward, [&](Operation *op) { return ops.contains(op); });
     return success();

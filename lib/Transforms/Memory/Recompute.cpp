@@ -1,5 +1,6 @@
 #include "Autodiff/SavedValues.h"
 #include "Utils/Blocks.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -78,12 +79,14 @@ struct RecomputePass : graft::impl::RecomputePassBase<RecomputePass> {
 private:
   void explain(const Blocks &blocks) {
     for (auto [block, input] : llvm::enumerate(blocks.inputs)) {
-      if (input == blocks.inputs.back())
+      if (input == blocks.inputs.back()) {
         remarkLeftAlone(getArgument(), input.getLoc(), "@backward starts with the block after it");
-      else if (isChosen(static_cast<int64_t>(block), share))
+      } else if (isChosen(static_cast<int64_t>(block), share)) {
         remarkRewritten(getArgument(), input.getLoc(), "the block after it is computed again");
-      else
+        addToStatistic(getArgument(), statistics::kBlocksRecomputed);
+      } else {
         remarkLeftAlone(getArgument(), input.getLoc(), "the block after it is outside the share");
+      }
     }
   }
 };

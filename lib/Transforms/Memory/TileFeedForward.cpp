@@ -1,4 +1,5 @@
 #include "Parallel/Localize.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -16,7 +17,8 @@ using func::FuncOp;
 using Ops = DenseSet<Operation *>;
 
 static bool isActivation(Operation *op) {
-  return isa<GatedOp, GatedGradOp, UnaryOp, UnaryGradOp>(op) &&
+  return (isa<GatedOp, GatedGradOp, UnaryOp, UnaryGradOp>(op) ||
+          op->hasTrait<ActivationFunction>()) &&
          hasTokenDim(op->getResult(0).getType());
 }
 
@@ -231,6 +233,7 @@ struct TileFeedForwardPass : graft::impl::TileFeedForwardPassBase<TileFeedForwar
     if (llvm::any_of(functions, [](FuncOp it) { return failed(verifyStraightLine(it)); }))
       return failure();
 
+    const auto counter = countNewOps<ForTilesOp>(getArgument(), statistics::kBlocksTiled, module);
     bool mayReorderCollectives = peersReorderAlike(module, tokens);
     auto report = [&](Location loc, bool isTiled) {
       if (isTiled)

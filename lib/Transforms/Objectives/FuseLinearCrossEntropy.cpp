@@ -1,5 +1,6 @@
 #include "Import/Raise.h"
 #include "SftObjective.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -207,10 +208,12 @@ struct FuseLinearCrossEntropyPass
       if (std::string obstacle = head.findObstacle(); !obstacle.empty()) {
         emitWarning(loss.getLoc()) << "the loss is not fused, because " << obstacle
                                    << "; all of a micro-batch's logits will be held";
+        addToStatistic(getArgument(), statistics::kLossesLeft);
         return;
       }
       remarkRewritten(getArgument(), loss.getLogits().getLoc(), "the head is part of the loss");
       head.fuseWith(loss, chunk);
+      addToStatistic(getArgument(), statistics::kLossesFused);
     });
     return success();
   }

@@ -1,4 +1,5 @@
 #include "Utils/Blocks.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 #include "Utils/StepModule.h"
 
@@ -67,6 +68,7 @@ static void prune(FuncOp function, StringRef pass) {
     return remarkLeftAlone(pass, function.getLoc(), "no matmul before the head could be pruned");
   remarkRewritten(pass, tail.back()->getLoc(),
                   Twine(tail.size()) + " ops run only on the supervised tokens");
+  addToStatistic(pass, statistics::kOpsPruned, std::ssize(tail));
 
   OpBuilder builder(function.getContext());
   DenseMap<Value, Value> selections;

@@ -1,5 +1,6 @@
 #include "MeshGradients.h"
 #include "Parallel/Localize.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 namespace graft {
@@ -48,6 +49,8 @@ struct AdamWPass : graft::impl::AdamWPassBase<AdamWPass> {
   }
 
   LogicalResult addUpdate(ModuleOp module) {
+    const auto collectives =
+        countNewOps<StartOp>(getArgument(), statistics::kCollectivesPlaced, module);
     SmallVector<StateOp> gradients = findGradients(module);
     SymbolTable symbols(module);
     if (failed(addReduce(symbols, gradients, bucketBytes)))

@@ -2,6 +2,8 @@
 
 #include "HeldParts.h"
 #include "ReshardBuckets.h"
+#include "ShardingChoice.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 #include "graft/Dialect/ParallelRanks.h"
@@ -208,7 +210,7 @@ static LogicalResult verifyShardings(Operation *op, int64_t ranks, const SymbolT
   }
   if (!shardable &&
       !isa<ReshardOp, ReadOp, ConstantOp, SlotOpInterface, FuncOp, func::ReturnOp>(op))
-    return op->emitOpError() << "has no sharding rule";
+    return refuseAsUnshardable(op);
   return success();
 }
 
@@ -237,6 +239,9 @@ LogicalResult graft::localize(ModuleOp module) {
       })))
     return failure();
 
+  // Under this name, whichever pass has asked.
+  const auto counter =
+      countNewOps<StartOp>("graft-localize", statistics::kCollectivesPlaced, module);
   ReshardBuckets buckets;
   for (ModuleOp stage : stages)
     for (FuncOp function : stage.getOps<FuncOp>())

@@ -1,6 +1,7 @@
 #include "Autodiff/SavedValues.h"
 #include "Fusion/JoinPads.h"
 #include "ShardingChoice.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
 #include "graft/Transforms/ModelShape.h"
@@ -45,6 +46,7 @@ struct PartitionPass : graft::impl::PartitionPassBase<PartitionPass> {
     if (tp == 1)
       return success();
 
+    const auto counter = countNewOps<ReshardOp>(getArgument(), statistics::kReshardsPlaced, module);
     // A split passes through a concat, but not through the pads that it stands for.
     module.walk(joinAdjacentPads);
     if (step->backward)
@@ -58,8 +60,11 @@ struct PartitionPass : graft::impl::PartitionPassBase<PartitionPass> {
     LogicalResult result = plan ? chooseShardings(module, ops, *plan, tp) : failure();
     if (step->backward)
       linkSavedValues(step->forward, step->backward);
-    for (ParameterOp parameter : module.getOps<ParameterOp>())
+    for (ParameterOp parameter : module.getOps<ParameterOp>()) {
       parameter->removeDiscardableAttr(kShardingAttr);
+      if (shardingOf(parameter.getType()))
+        addToStatistic(getArgument(), statistics::kParametersSplit);
+    }
     return result;
   }
 };

@@ -213,7 +213,7 @@ LogicalResult Chooser::shard(Operation *op) {
     return apply(op, {shardingOfSlot(getChangedSlots(op).front().getValue())});
   if (isa<ConstantOp, func::ReturnOp>(op))
     return apply(op, Shardings(op->getNumOperands() + op->getNumResults()));
-  return op->emitOpError() << "has no sharding rule";
+  return refuseAsUnshardable(op);
 }
 
 LogicalResult graft::chooseShardings(ModuleOp module, ArrayRef<Operation *> ops,

@@ -12,6 +12,10 @@ namespace graft {
 mlir::LogicalResult chooseShardings(mlir::ModuleOp module, llvm::ArrayRef<mlir::Operation *> ops,
                                     const SplitPlan &plan, int64_t ranks);
 
+inline mlir::LogicalResult refuseAsUnshardable(mlir::Operation *op) {
+  return op->emitOpError() << "has no sharding rule: it does not implement ShardableOpInterface";
+}
+
 } // namespace graft
 
 #endif // GRAFT_LIB_TRANSFORMS_PARALLEL_SHARDINGCHOICE_H

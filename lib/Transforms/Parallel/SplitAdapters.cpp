@@ -25,8 +25,9 @@ static bool isFullSize(Value value) {
 
 /// Whether it multiplies all tokens by a replicated matrix, and adds nothing.
 static bool isFullSizeMatmul(Operation *op) {
-  return isa_and_present<WeightMatmulOpInterface>(op) && op->getNumOperands() == 2 &&
-         isFullSize(op->getOperand(0)) && !shardingOf(op->getOperand(1));
+  return isa_and_present<WeightMatmulOpInterface>(op) && op->hasTrait<Tokenwise>() &&
+         op->getNumOperands() == 2 && op->getNumResults() == 1 && isFullSize(op->getOperand(0)) &&
+         !shardingOf(op->getOperand(1));
 }
 
 /// The value that `value` is a cast or a dropout of, or else itself.

@@ -2,6 +2,7 @@
 #include "Buckets.h"
 #include "Localize.h"
 #include "Utils/Blocks.h"
+#include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 #include "ZeroLevels.h"
 
@@ -282,6 +283,8 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
     return forEachRank(module, [&](ModuleOp rank) {
       if (failed(verifyFunctions(rank, getArgument())))
         return failure();
+      const auto counter =
+          countNewOps<StartOp>(getArgument(), statistics::kCollectivesPlaced, rank);
       if (mesh[Axis::DataShard] > 1)
         Sharder(rank, mesh, bucketBytes).run(*levels);
       return success();

@@ -1,5 +1,6 @@
 #include "Adapters/Adapters.h"
 #include "Import/Raise.h"
+#include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 
 #include "graft/Support/Formats.h"
@@ -51,6 +52,7 @@ private:
   const FormatRule *findRule(const WeightUses &uses) const;
   Type chooseElement(const WeightUses &uses) const;
   void remark(const WeightUses &uses, Type element);
+  void count(RankedTensorType weight, QuantizedType element);
 
   Type defaultElement;
   SmallVector<FormatRule, 0> rules;
@@ -170,6 +172,14 @@ void QuantizePass::remark(const WeightUses &uses, Type element) {
   remarkLeftAlone(getArgument(), location, why);
 }
 
+void QuantizePass::count(RankedTensorType weight, QuantizedType element) {
+  const int64_t elements = weight.getNumElements();
+  addToStatistic(getArgument(), statistics::kWeightsQuantized);
+  addToStatistic(getArgument(), statistics::kBytesQuantized,
+                 elements * weight.getElementTypeBitWidth() / 8);
+  addToStatistic(getArgument(), statistics::kBytesPacked, element.countBytes(elements));
+}
+
 LogicalResult QuantizePass::run(ModuleOp module) {
   if (groupSize != 0 &&
       (groupSize < kSmallestBlock || groupSize > kLargestBlock || !llvm::isPowerOf2_64(groupSize)))
@@ -203,6 +213,7 @@ LogicalResult QuantizePass::run(ModuleOp module) {
     parameter.setTrainable(false);
     if (seed >= 0)
       parameter.setRoundingSeed(seed.getValue());
+    count(parameter.getTensorType(), cast<QuantizedType>(element));
     setParameterType(parameter, reads, parameter.getTensorType().clone(element));
     changed = true;
   }

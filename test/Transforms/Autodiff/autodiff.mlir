@@ -133,7 +133,7 @@ func.func @forward() {
 // -----
 
 func.func @forward() -> tensor<f32> {
-  // expected-error @+1 {{is not supported in @forward, where only graft ops are}}
+  // expected-error @+1 {{'func.call' op cannot be in a step, since it has no cost rule}}
   %0 = call @forward() : () -> tensor<f32>
   return %0 : tensor<f32>
 }
