@@ -5,48 +5,23 @@ import math
 import os
 import re
 import subprocess
-from dataclasses import asdict
-from pathlib import Path
 
 import pytest
 from graft import api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
-from graft.cli import main
-from graft.support.processes import find_tool
-from manual_pages import EXAMPLE, commands
+from manual_pages import DOCS, ROOT
 from matching import TOLERANCES
+from outside_projects import code_not_from_the_examples, follow, shell
 from recipes import LLAMA, Recipe
 
-ROOT = Path(__file__).parents[2]
-BLOCKS = list(EXAMPLE.finditer((ROOT / "docs/guide/embedding.md").read_text()))
+PAGE = DOCS / "guide/embedding.md"
 # What examples/drive-runtime does.
 RECIPE = Recipe(LLAMA, quant="nf4", max_steps=3, learning_rate=1e-3)
 
 
-def shell(command, folder):
-    result = subprocess.run(command, shell=True, cwd=folder, capture_output=True, text=True)
-    assert result.returncode == 0, f"{command}\n{result.stdout}{result.stderr}"
-    return result.stdout
-
-
 @pytest.fixture(scope="module")
 def folder(lab, tmp_path_factory):
-    """After the page's commands."""
-    folder = tmp_path_factory.mktemp("outside")
-    (folder / "build").mkdir()
-    (folder / "build/release").symlink_to(Path(find_tool("graft-opt")).resolve().parents[1])
-    (folder / "examples").symlink_to(ROOT / "examples")
-    (folder / "model").symlink_to(lab.model_dir(RECIPE.model))
-    (folder / "train.jsonl").write_text("".join(json.dumps(asdict(r)) + "\n" for r in RECIPE.rows))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(folder)
-        patch.setenv("CMAKE_GENERATOR", "Ninja")
-        for command in (command for block in BLOCKS for command in commands(block)):
-            if command.startswith("graft "):
-                assert main(command.split()[1:]) == 0, command
-            else:
-                shell(command, folder)
-    return folder
+    return follow(PAGE, tmp_path_factory.mktemp("outside"), lab.model_dir(LLAMA), RECIPE.rows)
 
 
 def losses_of_the_examples(lab, folder, dropout):
@@ -108,10 +83,7 @@ def test_the_installed_tools_start_and_the_package_names_no_checkout(folder):
 
 
 def test_the_pages_code_is_from_the_examples():
-    sources = " ".join(" ".join(p.read_text().split()) for p in ROOT.glob("examples/*/*.cpp"))
-    lines = [line for b in BLOCKS if b["language"] == "cpp" for line in b["text"].splitlines()]
-    assert lines
-    assert [line for line in lines if line.strip() not in sources] == []
+    assert code_not_from_the_examples(PAGE) == []
 
 
 def test_a_build_names_every_package_that_it_lacks(tmp_path):

@@ -23,7 +23,7 @@ from tiny_tokenizer import VOCABULARY, write_tokenizer
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 USES_GRAFT = re.compile(r"^(\$ )?graft |^import graft", re.M)
 # Their examples have tests of their own.
-OTHER_PAGES = {DOCS / "guide/embedding.md", DOCS / "guide/installing.md"}
+OTHER_PAGES = {DOCS / f"guide/{name}.md" for name in ("embedding", "installing", "plugins")}
 PAGES_WITH_EXAMPLES = [
     page
     for page in PAGES
