@@ -61,7 +61,7 @@ public:
   ProgramWriter(ModuleOp module, const PlanSizes &sizes, const Objective &objective)
       : module(module), symbols(module), sizes(sizes), objective(objective), costs(module) {}
 
-  /// Nothing, after an error, if an op has no instruction.
+  /// Nothing, after an error, if an op has an attribute that no program can hold.
   std::optional<JsonObject> build(ArrayRef<Timeline> timelines);
 
 private:

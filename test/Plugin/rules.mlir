@@ -3,15 +3,20 @@
 
 // A pass names the interface that it lacks.
 // RUN: %refused %{opt} %s --graft-autodiff 2>&1 | FileCheck %s --check-prefix=DERIVATIVE
-// DERIVATIVE: error: 'test.bare' op has no derivative rule{{.*}} DifferentiableOpInterface
+// DERIVATIVE: error: 'test.mixer' op has no derivative rule{{.*}} DifferentiableOpInterface
 // RUN: %refused %{opt} %s --graft-partition 2>&1 | FileCheck %s --check-prefix=SHARDING
 // SHARDING: error: 'test.bare' op has no sharding rule{{.*}} ShardableOpInterface
 
-// An instruction keeps the op's dialect, and all of its attributes and properties.
+// A token mixer's heads limit the mesh.
+// RUN: %refused %{opt} %s --graft-partition=tp=3 2>&1 | FileCheck %s --check-prefix=HEADS
+// HEADS: tp can be at most 2
+
+// An instruction keeps the op's dialect, its cost, and all of its attributes and properties.
 // RUN: %{opt} %s --graft-add-evaluate=only --graft-plan-memory -o %t
 // RUN: %{translate} %t | FileCheck %s
 // CHECK: {"attributes":{"count":7,"function":"own","modules":[true,255,-3,"inf",[1,2],[0.5]]},"inputs":[null,{{[0-9]+}}],{{.*}}"op":"test.bare"
 // CHECK: {"attributes":{"count":2,"operand_counts":[1,2]},"inputs":[{{[0-9]+,[0-9]+,[0-9]+}}],{{.*}}"op":"test.bare"
+// CHECK: "cost":{"flops_per_pair":32{{.*}}"op":"test.mixer"
 
 // RUN: sed 's/function = "own"/function = [f32]/' %t | %refused %{translate} 2>&1 | FileCheck %s --check-prefix=KIND
 // KIND: error: 'test.bare' op has "function" = [f32], but a program holds only numbers
@@ -32,6 +37,7 @@ func.func @forward(%tokens: !ids, %positions: !ids, %labels: !ids, %rows: !graft
       : (!graft.rows, !x) -> !x
   %z = "test.bare"(%rows, %x, %y, %y) <{operandSegmentSizes = array<i32: 1, 1, 2>, count = 2}>
       : (!graft.rows, !x, !x, !x) -> !x
-  %loss = graft.cross_entropy %z, %labels : (!x, !ids) -> tensor<f32>
+  %mixed = "test.mixer"(%z, %rows) : (!x, !graft.rows) -> !x
+  %loss = graft.cross_entropy %mixed, %labels : (!x, !ids) -> tensor<f32>
   return %loss : tensor<f32>
 }

@@ -15,7 +15,7 @@ GRAPH = """func.func @f(%x: tensor<?x8xf32>) {
 
 
 def converse(text, *flags, **requests):
-    """Opens `text`. Returns its diagnostics, and the answer to each request at a line and column."""
+    """Opens `text`. Returns its diagnostics, and the answers to requests at (line, column)."""
     document = {"uri": URI, "languageId": "mlir", "version": 1, "text": text}
     messages = [
         {"id": "start", "method": "initialize", "params": {"capabilities": {}}},

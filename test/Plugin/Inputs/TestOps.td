@@ -15,8 +15,11 @@ class Test_Op<string mnemonic, list<Trait> traits> : Op<Test_Dialect, mnemonic, 
 def Test_CostlessOp : Test_Op<"costless", [Pure, Graft_Tokenwise]>;
 def Test_ImpureOp : Test_Op<"impure", [Graft_NoFlops, Graft_Tokenwise]>;
 def Test_SilentOp : Test_Op<"silent", [Pure, Graft_NoFlops]>;
-def Test_MixerOp : Test_Op<"mixer", [Pure, Graft_NoFlops, Graft_TokenMixerOpInterface]> {
-  let extraClassDeclaration = "int64_t countHeads() { return 1; }";
+def Test_MixerOp : Test_Op<"mixer", [Pure, Graft_CostOpInterface, Graft_TokenMixerOpInterface]> {
+  let extraClassDeclaration = [{
+    int64_t countHeads() { return 2; }
+    ::graft::Cost getCost() { return {.flopsPerPair = 32}; }
+  }];
 }
 def Test_RegionOp : Test_Op<"region", [Pure, Graft_NoFlops, Graft_Tokenwise]> {
   let regions = (region AnyRegion:$body);
