@@ -2,6 +2,8 @@
 
 #include "Loops.h"
 
+#include "Exchange.h"
+
 #include "graft/Conversion/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
@@ -17,6 +19,7 @@ using namespace mlir;
 void graft::registerLoweredDialects(DialectRegistry &registry) {
   registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
                   tensor::TensorDialect>();
+  lowering::registerMeshDialects(registry);
 }
 
 namespace graft::lowering {
@@ -34,6 +37,10 @@ Input broadcastTo(Value tensor, RankedTensorType to) {
     if (extent != full)
       dim = '0';
   return {tensor, dims};
+}
+
+Scalar lengthOf(ImplicitLocOpBuilder &builder, Value tensor) {
+  return {builder, tensor::DimOp::create(builder, tensor, int64_t{0})};
 }
 
 Scalar Point::index(char loop) const {
@@ -146,12 +153,16 @@ Value Loops::product(StringRef dims, const Input &lhs, const Input &rhs, Value i
 // Whole tensors
 //===----------------------------------------------------------------------===//
 
+Scalar Loops::countTokens() {
+  if (!tokenCount)
+    tokenCount = buildCount().materialize(builder, builder.getIndexType());
+  return {builder, tokenCount};
+}
+
 SmallVector<OpFoldResult> Loops::extentsOf(ArrayRef<int64_t> shape) {
-  if (!tokenCount && ShapedType::isDynamicShape(shape))
-    tokenCount = tensor::DimOp::create(builder, withTokens, int64_t{0});
   return llvm::map_to_vector(shape, [&](int64_t extent) -> OpFoldResult {
     if (ShapedType::isDynamic(extent))
-      return tokenCount;
+      return countTokens().materialize(builder, builder.getIndexType());
     return builder.getIndexAttr(extent);
   });
 }
@@ -184,7 +195,6 @@ Value Loops::convert(Value tensor, Type element) {
                      [](const Point &at) { return at[0].toFloat(); });
 }
 
-/// One of the two shapes must have the fewest dims that keep the token dim apart from the rest.
 Value Loops::regroup(Value tensor, ArrayRef<int64_t> shape) {
   if (shapeOf(tensor) == shape)
     return tensor;
@@ -208,28 +218,43 @@ Value Loops::reshape(Value tensor, ArrayRef<int64_t> shape) {
   return regroup(regroup(tensor, flat), shape);
 }
 
-static SmallVector<OpFoldResult> getOffsets(Builder &builder, size_t rank, int64_t dim,
-                                            int64_t start) {
+Value Loops::castShape(Value tensor, ArrayRef<int64_t> shape) {
+  if (shapeOf(tensor) == shape)
+    return tensor;
+  return tensor::CastOp::create(builder, tensorTypeOf(tensor).clone(shape), tensor);
+}
+
+static SmallVector<OpFoldResult> getOffsets(ImplicitLocOpBuilder &builder, size_t rank, int64_t dim,
+                                            const Scalar &start) {
   SmallVector<OpFoldResult> offsets(rank, builder.getIndexAttr(0));
-  offsets[dim] = builder.getIndexAttr(start);
+  offsets[dim] = start.getIndex(builder);
   return offsets;
+}
+
+Value Loops::extract(Value tensor, ArrayRef<int64_t> shape, int64_t dim, const Scalar &start) {
+  const SmallVector<OpFoldResult> offsets = getOffsets(builder, shape.size(), dim, start);
+  const SmallVector<OpFoldResult> strides(shape.size(), builder.getIndexAttr(1));
+  return tensor::ExtractSliceOp::create(builder, tensor, offsets, extentsOf(shape), strides);
 }
 
 Value Loops::slice(Value tensor, int64_t dim, int64_t start, int64_t length) {
   Shape shape(shapeOf(tensor));
   shape[dim] = length;
-  const SmallVector<OpFoldResult> strides(shape.size(), builder.getIndexAttr(1));
-  return tensor::ExtractSliceOp::create(
-      builder, tensor, getOffsets(builder, shape.size(), dim, start), extentsOf(shape), strides);
+  return extract(tensor, shape, dim, start);
 }
 
-Value Loops::insert(Value part, Value whole, int64_t dim, int64_t start) {
+Value Loops::crop(Value tensor, ArrayRef<int64_t> shape, const Scalar &firstRow) {
+  if (ShapedType::isStaticShape(shape) && shapeOf(tensor) == shape)
+    return tensor;
+  return extract(tensor, shape, 0, firstRow);
+}
+
+Value Loops::insert(Value part, Value whole, int64_t dim, const Scalar &start) {
   part = convert(part, elementTypeOf(whole));
   ArrayRef<int64_t> shape = shapeOf(part);
+  const SmallVector<OpFoldResult> offsets = getOffsets(builder, shape.size(), dim, start);
   const SmallVector<OpFoldResult> strides(shape.size(), builder.getIndexAttr(1));
-  return tensor::InsertSliceOp::create(builder, part, whole,
-                                       getOffsets(builder, shape.size(), dim, start),
-                                       extentsOf(shape), strides);
+  return tensor::InsertSliceOp::create(builder, part, whole, offsets, extentsOf(shape), strides);
 }
 
 } // namespace graft::lowering

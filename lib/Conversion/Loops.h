@@ -7,6 +7,7 @@
 
 #include "graft/Dialect/Shapes.h"
 
+#include <functional>
 #include <limits>
 #include <string>
 
@@ -27,6 +28,9 @@ using Inputs = llvm::ArrayRef<Input>;
 std::string dimsOf(mlir::Type type);
 /// `tensor` under NumPy's rule, in the loops `dimsOf(to)`.
 Input broadcastTo(mlir::Value tensor, mlir::RankedTensorType to);
+
+/// The length of dim 0.
+Scalar lengthOf(mlir::ImplicitLocOpBuilder &builder, mlir::Value tensor);
 
 /// One iteration of the loops.
 class Point {
@@ -50,9 +54,13 @@ using Formula = llvm::function_ref<Scalar(const Point &)>;
 /// dynamic, and is then as long as the token dim.
 class Loops {
 public:
-  /// `withTokens` is any tensor that has the token dim, or null if there will be none.
-  Loops(mlir::ImplicitLocOpBuilder &builder, mlir::Value withTokens)
-      : builder(builder), withTokens(withTokens) {}
+  /// `buildCount` builds the length of the token dim, when that is first needed.
+  Loops(mlir::ImplicitLocOpBuilder &builder, std::function<Scalar()> buildCount)
+      : builder(builder), buildCount(std::move(buildCount)) {}
+  Loops(mlir::ImplicitLocOpBuilder &builder, const Scalar &count)
+      : Loops(builder, [count] { return count; }) {}
+
+  Scalar countTokens();
 
   mlir::Value map(llvm::StringRef dims, Inputs inputs, Formula formula);
   mlir::Value map(mlir::RankedTensorType type, llvm::StringRef dims, Inputs inputs,
@@ -79,7 +87,19 @@ public:
   mlir::Value reshape(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
   mlir::Value slice(mlir::Value tensor, int64_t dim, int64_t start, int64_t length);
   /// Converts `part` to the element type of `whole`.
-  mlir::Value insert(mlir::Value part, mlir::Value whole, int64_t dim, int64_t start);
+  mlir::Value insert(mlir::Value part, mlir::Value whole, int64_t dim, const Scalar &start);
+
+  // In these, the other tensor's token dim may be of any length.
+  /// The corner of `tensor` that has `shape`, from row `firstRow`.
+  mlir::Value crop(mlir::Value tensor, llvm::ArrayRef<int64_t> shape, const Scalar &firstRow = 0);
+  /// The reverse: puts `part` into the corner of `whole`.
+  mlir::Value place(mlir::Value part, mlir::Value whole, const Scalar &firstRow = 0) {
+    return insert(part, whole, 0, firstRow);
+  }
+  /// One shape is the other with all dims from its last one on joined.
+  mlir::Value regroup(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
+  /// Changes only which dims are dynamic.
+  mlir::Value castShape(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
 
 private:
   using Combine = Scalar (*)(const Scalar &, const Scalar &);
@@ -89,10 +109,11 @@ private:
   mlir::RankedTensorType inferType(llvm::StringRef dims, Inputs inputs);
   llvm::SmallVector<mlir::OpFoldResult> extentsOf(llvm::ArrayRef<int64_t> shape);
   mlir::Value empty(mlir::RankedTensorType type);
-  mlir::Value regroup(mlir::Value tensor, llvm::ArrayRef<int64_t> shape);
+  mlir::Value extract(mlir::Value tensor, llvm::ArrayRef<int64_t> shape, int64_t dim,
+                      const Scalar &start);
 
   mlir::ImplicitLocOpBuilder &builder;
-  mlir::Value withTokens;
+  std::function<Scalar()> buildCount;
   /// Each is built at its first use, which comes before all others.
   mlir::Value tokenCount;
   llvm::DenseMap<mlir::Attribute, mlir::Value> constants;

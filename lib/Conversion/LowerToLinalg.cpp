@@ -1,13 +1,12 @@
-// Checks that a module can be lowered, and makes its functions pure. `Rules/` lowers the ops.
+// Takes each rank's functions through `Rules/`, op by op, and removes what only the runtime reads.
 
-#include "Rules.h"
-#include "Weights.h"
+#include "Checks.h"
+#include "Grid.h"
 
 #include "graft/Conversion/Passes.h"
 #include "graft/Dialect/Objective.h"
 #include "graft/Dialect/Ranks.h"
-
-#include "mlir/Dialect/Func/IR/FuncOps.h"
+#include "graft/Dialect/Sharding.h"
 
 namespace graft {
 #define GEN_PASS_DEF_LOWERTOLINALGPASS
@@ -19,67 +18,6 @@ using namespace mlir;
 using namespace graft;
 using namespace graft::lowering;
 
-static constexpr StringLiteral kAdvice =
-    "; lower what --graft-train-pipeline=stop-after-autodiff gives";
-
-/// Null for a type that nothing upstream stands for.
-static Type lowerType(Type type) {
-  if (isa<RowsType>(type))
-    return RankedTensorType::get({ShapedType::kDynamic}, IntegerType::get(type.getContext(), 32));
-  auto tensor = dyn_cast<RankedTensorType>(type);
-  if (isa<TransferType>(type) ||
-      (tensor && isa_and_present<ShardingAttr, ExtentAttr>(tensor.getEncoding())))
-    return nullptr;
-  return tensor && isa<QuantizedType>(tensor.getElementType()) ? getPackedType(tensor) : type;
-}
-
-static bool isGraftOp(Operation *op) { return isa_and_present<GraftDialect>(op->getDialect()); }
-
-static bool isSlotAccess(Operation *op) { return isa<ReadOp, WriteOp, AccumulateOp, ClearOp>(op); }
-
-static LogicalResult checkOp(Operation *op, const Rules &rules, bool hasTokens) {
-  SmallVector<Type> types(op->getOperandTypes());
-  llvm::append_range(types, op->getResultTypes());
-  if (!isGraftOp(op) && !isa<func::ReturnOp>(op)) {
-    if (isa<func::CallOp>(op) || llvm::any_of(types, [](Type t) { return lowerType(t) != t; }))
-      return op->emitOpError() << "cannot stay, since signatures and Graft's types will change";
-    return success();
-  }
-
-  if (isGraftOp(op) && !isSlotAccess(op) && !rules.find(op))
-    return op->emitOpError() << "has no lowering to linalg" << kAdvice;
-  if (!isa<func::FuncOp>(op->getParentOp()))
-    return op->emitOpError() << "cannot be lowered inside another op";
-  if (auto probability = op->getAttrOfType<FloatAttr>("probability");
-      probability && !probability.getValue().isZero())
-    return op->emitOpError() << "has dropout, which has no lowering to linalg; turn it off with "
-                                "--graft-disable-dropout, or the pipeline's disable-dropout";
-  for (StringRef name : {"entries", "group"})
-    if (op->getInherentAttr(name).value_or(nullptr))
-      return op->emitOpError() << "works on a rank's part, which has no lowering" << kAdvice;
-  for (Type type : types) {
-    if (!lowerType(type))
-      return op->emitOpError() << "uses " << type << ", which has no lowering to linalg";
-    if (hasTokenDim(type) && !hasTokens)
-      return op->emitOpError() << "has tokens, but no argument of its function says how many";
-  }
-  return success();
-}
-
-static LogicalResult checkFunction(func::FuncOp function, const Rules &rules) {
-  if (!function.getBody().hasOneBlock())
-    return function.emitOpError() << "must have a body of one block to be lowered";
-  bool hasTokens = false;
-  for (Type type : function.getArgumentTypes()) {
-    if (!lowerType(type))
-      return function.emitOpError() << "takes " << type << ", which has no lowering to linalg";
-    hasTokens |= hasTokenDim(lowerType(type));
-  }
-  return failure(function.getBody()
-                     .walk([&](Operation *op) { return WalkResult(checkOp(op, rules, hasTokens)); })
-                     .wasInterrupted());
-}
-
 /// Only Graft's runtime reports them. What is computed for them alone goes too.
 static void eraseMetrics(ModuleOp module) {
   SetVector<Operation *> unused;
@@ -88,172 +26,122 @@ static void eraseMetrics(ModuleOp module) {
     Operation *op = unused.pop_back_val();
     SmallVector<Value> operands(op->getOperands());
     op->erase();
-    for (Value operand : operands)
-      if (Operation *producer = operand.getDefiningOp(); producer && isOpTriviallyDead(producer))
+    for (Value operand : operands) {
+      Operation *producer = operand.getDefiningOp();
+      // Other ranks may still need this one's part of an exchange.
+      if (producer && isOpTriviallyDead(producer) && !getCommunicationAxis(producer))
         unused.insert(producer);
+    }
   }
 }
 
-static LogicalResult checkModule(ModuleOp module, const Rules &rules) {
-  if (getMesh(module).ranks() != 1 || !module.getOps<ModuleOp>().empty())
-    return emitError(UnknownLoc::get(module.getContext()))
-           << "only a single device's graph can be lowered to linalg" << kAdvice;
-  for (auto function : module.getOps<func::FuncOp>())
-    if (failed(checkFunction(function, rules)))
-      return failure();
-  return success();
+/// All tokens become one tile, since tiling is left to the next compiler.
+static void inlineTiles(ModuleOp module) {
+  IRRewriter rewriter(module);
+  module.walk([&](ForTilesOp loop) {
+    Operation *yield = &loop.getBody()->back();
+    rewriter.inlineBlockBefore(loop.getBody(), loop, loop.getInputs());
+    rewriter.replaceOp(loop, yield->getOperands());
+    rewriter.eraseOp(yield);
+  });
+}
+
+static void lowerFunction(func::FuncOp function, const SymbolTable &symbols, const Rules &rules) {
+  // Ranks agree on the order in which they start collectives, but not on that of their waits.
+  for (StartOp start : llvm::to_vector(function.getOps<StartOp>()))
+    start.getWait()->moveAfter(start);
+
+  const auto ops = llvm::to_vector(llvm::make_pointer_range(function.front()));
+  Frame frame(function, symbols);
+  for (Operation *op : ops) {
+    if (!isGraftOp(op)) {
+      for (Value result : op->getResults())
+        result.setType(lowerType(result.getType()));
+    } else if (!isa<StartOp>(op)) {
+      frame.moveTo(op);
+      frame.replace(op, rules.find(op)(frame, op));
+    }
+  }
+  for (StartOp start : llvm::to_vector(function.getOps<StartOp>()))
+    start.erase();
+  frame.finish();
+}
+
+static void lowerRank(ModuleOp rank, const Rules &rules) {
+  const SymbolTable symbols(rank);
+  for (auto function : llvm::to_vector(rank.getOps<func::FuncOp>()))
+    lowerFunction(function, symbols, rules);
+  for (auto slot : llvm::make_early_inc_range(rank.getOps<SlotOpInterface>()))
+    slot.erase();
+  declareGrid(rank);
+}
+
+static void removeRuntimeAttributes(Operation *op) {
+  using Dialect = GraftDialect;
+  for (StringRef name :
+       {kMeshAttr, kObjectiveAttr, kShardingAttr, Dialect::TokenCapacityAttrHelper::getNameStr(),
+        Dialect::StateBytesAttrHelper::getNameStr(),
+        Dialect::ActivationBytesAttrHelper::getNameStr(),
+        Dialect::OffloadedWeightBytesAttrHelper::getNameStr(),
+        Dialect::OffloadedActivationBytesAttrHelper::getNameStr(),
+        Dialect::OffsetsAttrHelper::getNameStr()})
+    op->removeDiscardableAttr(name);
+}
+
+/// `rank`, which is nested in `module`, takes the place of all that `module` holds.
+static void keepOnly(ModuleOp rank, ModuleOp module) {
+  rank->remove();
+  module.getBodyRegion().takeBody(rank.getBodyRegion());
+  for (NamedAttribute attribute : rank->getDiscardableAttrs())
+    module->setDiscardableAttr(attribute.getName(), attribute.getValue());
+  rank.erase();
 }
 
 namespace {
 
-class FunctionLowering {
-public:
-  FunctionLowering(func::FuncOp function, const SymbolTable &symbols)
-      : function(function), symbols(symbols), builder(function.getLoc(), function.getBody()),
-        loops(builder, retypeArguments()) {
-    function.getAllArgAttrs(argumentAttrs);
-    function.getAllResultAttrs(resultAttrs);
-  }
-
-  void run(const Rules &rules) {
-    for (Operation &op : llvm::make_early_inc_range(function.front())) {
-      if (!isGraftOp(&op))
-        continue;
-      builder.setLoc(op.getLoc());
-      builder.setInsertionPoint(&op);
-      op.replaceAllUsesWith(isSlotAccess(&op) ? lowerAccess(&op) : rules.find(&op)(loops, &op));
-      op.erase();
-    }
-    finishSignature();
-    for (Operation *cast : casts)
-      cast->erase();
-  }
-
-private:
-  /// Until the ops that use `lowered` are gone, they need it to have the type that they know.
-  UnrealizedConversionCastOp disguise(Value lowered, Type original) {
-    return casts.emplace_back(UnrealizedConversionCastOp::create(builder, original, lowered));
-  }
-
-  /// Returns one that has the token dim, if any has.
-  Value retypeArguments() {
-    Value withTokens;
-    for (BlockArgument argument : function.getArguments()) {
-      if (Type original = argument.getType(); lowerType(original) != original) {
-        argument.setType(lowerType(original));
-        auto cast = disguise(argument, original);
-        argument.replaceAllUsesExcept(cast.getResult(0), cast);
-      }
-      if (!withTokens && hasTokenDim(argument.getType()))
-        withTokens = argument;
-    }
-    return withTokens;
-  }
-
-  RankedTensorType typeOf(StringAttr slot) const {
-    return cast<RankedTensorType>(symbols.lookup<SlotOpInterface>(slot).getType());
-  }
-
-  /// Also says where a checkpoint has the tensor, and what a packed one's bytes stand for.
-  DictionaryAttr describe(StringAttr slot) {
-    NamedAttrList attributes;
-    attributes.set("graft.slot", slot);
-    if (auto packed = dyn_cast<QuantizedType>(typeOf(slot).getElementType())) {
-      attributes.set("graft.shape", builder.getDenseI64ArrayAttr(typeOf(slot).getShape()));
-      attributes.set("graft.format",
-                     builder.getStringAttr(stringifyQuantizedFormat(packed.getFormat())));
-      attributes.set("graft.block", builder.getI64IntegerAttr(packed.getBlock()));
-      attributes.set("graft.nested", builder.getI64IntegerAttr(packed.getNested()));
-    }
-    if (auto parameter = symbols.lookup<ParameterOp>(slot)) {
-      if (parameter.getKeysAttr())
-        attributes.set("graft.keys", parameter.getKeysAttr());
-      if (parameter.getTransposed())
-        attributes.set("graft.transposed", builder.getUnitAttr());
-    }
-    return attributes.getDictionary(builder.getContext());
-  }
-
-  Value read(StringAttr slot) {
-    if (Value changed = changedSlots.lookup(slot))
-      return changed;
-    Value &incoming = incomingSlots[slot];
-    if (!incoming) {
-      Type type = lowerType(typeOf(slot));
-      incoming = function.front().addArgument(type, symbols.lookup(slot)->getLoc());
-      argumentAttrs.push_back(describe(slot));
-      if (type != typeOf(slot))
-        incoming = disguise(incoming, typeOf(slot)).getResult(0);
-    }
-    return incoming;
-  }
-
-  Results lowerAccess(Operation *op) {
-    StringAttr slot = op->getAttrOfType<FlatSymbolRefAttr>("slot").getAttr();
-    if (isa<ReadOp>(op))
-      return {read(slot)};
-    Value value;
-    if (isa<ClearOp>(op))
-      value = loops.fill(typeOf(slot), 0);
-    else if (isa<WriteOp>(op))
-      value = loops.convert(op->getOperand(0), typeOf(slot).getElementType());
-    else
-      value = loops.elementwise(typeOf(slot), {read(slot), op->getOperand(0)},
-                                [](const Point &at) { return at[0] + at[1]; });
-    changedSlots[slot] = value;
-    return {};
-  }
-
-  void finishSignature() {
-    Operation *end = function.front().getTerminator();
-    SmallVector<Value> results;
-    for (Value result : end->getOperands())
-      results.push_back(lowerType(result.getType()) == result.getType() ? result
-                                                                        : loweredFormOf(result));
-    for (auto [slot, value] : changedSlots) {
-      results.push_back(value);
-      resultAttrs.push_back(describe(slot));
-    }
-    end->setOperands(results);
-    function.setFunctionType(
-        builder.getFunctionType(function.front().getArgumentTypes(), end->getOperandTypes()));
-    function.setAllArgAttrs(argumentAttrs);
-    function.setAllResultAttrs(resultAttrs);
-  }
-
-  func::FuncOp function;
-  const SymbolTable &symbols;
-  ImplicitLocOpBuilder builder;
-  SmallVector<UnrealizedConversionCastOp> casts;
-  Loops loops;
-  SmallVector<DictionaryAttr> argumentAttrs, resultAttrs;
-  DenseMap<StringAttr, Value> incomingSlots;
-  llvm::MapVector<StringAttr, Value> changedSlots;
-};
-
 struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass> {
+  using Base::Base;
+
   void getDependentDialects(DialectRegistry &registry) const override {
     registerLoweredDialects(registry);
   }
 
   void runOnOperation() override {
+    if (failed(lower(getOperation())))
+      signalPassFailure();
+  }
+
+  LogicalResult lower(ModuleOp module) {
+    if (failed(verifyRankModules(module)))
+      return failure();
+    if (rank != kEveryRank) {
+      const Mesh mesh = getMesh(module);
+      if (rank < 0 || rank >= mesh.ranks())
+        return emitError(UnknownLoc::get(&getContext()))
+               << "rank must be from 0 to " << mesh.ranks() - 1 << ", not " << rank.getValue();
+      ModuleOp own = getRankModules(module)[mesh.indexAlong(kProgramAxes, mesh.positionOf(rank))];
+      if (own != module)
+        keepOnly(own, module);
+    }
+
     Rules rules;
-    for (auto add : {addAttentionRules, addElementwiseRules, addLossRules, addNormRules,
-                     addMatmulRules, addShapeRules})
+    for (auto add : {addAttentionRules, addDropoutRules, addElementwiseRules, addLossRules,
+                     addNormRules, addMatmulRules, addMemoryRules, addMeshRules, addOptimizerRules,
+                     addSelectionRules, addShapeRules, addStateRules})
       add(rules);
 
-    ModuleOp module = getOperation();
     eraseMetrics(module);
-    if (failed(checkModule(module, rules)))
-      return signalPassFailure();
-    const SymbolTable symbols(module);
-    for (auto function : module.getOps<func::FuncOp>())
-      FunctionLowering(function, symbols).run(rules);
-    for (auto slot : llvm::make_early_inc_range(module.getOps<SlotOpInterface>()))
-      slot.erase();
-    module->removeAttr(kMeshAttr);
-    module->removeAttr(kObjectiveAttr);
+    inlineTiles(module);
+    const SmallVector<ModuleOp> ranks = getRankModules(module);
+    if (llvm::any_of(ranks, [&](ModuleOp each) { return failed(checkRank(each, rules)); }))
+      return failure();
+    for (ModuleOp each : ranks)
+      lowerRank(each, rules);
+    module.walk(removeRuntimeAttributes);
+    return success();
   }
+
+  static constexpr int64_t kEveryRank = -1;
 };
 
 } // namespace

@@ -1,9 +1,10 @@
-// How each pure op is lowered. A rule sees operands that are lowered already.
+// How each op is lowered. A rule sees operands that are lowered already.
 
 #ifndef GRAFT_LIB_CONVERSION_RULES_H
 #define GRAFT_LIB_CONVERSION_RULES_H
 
-#include "Loops.h"
+#include "Frame.h"
+#include "Types.h"
 
 #include "graft/Dialect/Ops.h"
 
@@ -13,12 +14,20 @@ using Results = llvm::SmallVector<mlir::Value, 2>;
 
 class Rules {
 public:
-  using Rule = std::function<Results(Loops &, mlir::Operation *)>;
+  using Rule = std::function<Results(Frame &, mlir::Operation *)>;
 
-  /// `lower` returns a value, or `Results`.
-  template <typename Result, typename Op> void add(Result (*lower)(Loops &, Op)) {
-    rules[Op::getOperationName()] = [lower](Loops &loops, mlir::Operation *op) {
-      return Results{lower(loops, llvm::cast<Op>(op))};
+  /// `lower` takes the op's `Loops`, or the `Frame` if it needs more. It returns a value, `Results`
+  /// or nothing.
+  template <typename Result, typename Scope, typename Op> void add(Result (*lower)(Scope &, Op)) {
+    rules[Op::getOperationName()] = [lower](Frame &frame, mlir::Operation *op) {
+      if constexpr (std::is_same_v<Scope, Loops>) {
+        return Results{lower(frame.getLoops(), llvm::cast<Op>(op))};
+      } else if constexpr (std::is_void_v<Result>) {
+        lower(frame, llvm::cast<Op>(op));
+        return Results();
+      } else {
+        return Results{lower(frame, llvm::cast<Op>(op))};
+      }
     };
   }
 
@@ -30,16 +39,20 @@ private:
 };
 
 void addAttentionRules(Rules &rules);
+void addDropoutRules(Rules &rules);
 void addElementwiseRules(Rules &rules);
 void addLossRules(Rules &rules);
 void addNormRules(Rules &rules);
 void addMatmulRules(Rules &rules);
+void addMemoryRules(Rules &rules);
+void addMeshRules(Rules &rules);
+void addOptimizerRules(Rules &rules);
+void addSelectionRules(Rules &rules);
 void addShapeRules(Rules &rules);
+void addStateRules(Rules &rules);
 
-/// An operand with one of Graft's own types is a cast of the tensor that stands for it.
-inline mlir::Value loweredFormOf(mlir::Value operand) {
-  auto cast = operand.getDefiningOp<mlir::UnrealizedConversionCastOp>();
-  return cast ? cast.getInputs().front() : operand;
+inline bool isGraftOp(mlir::Operation *op) {
+  return llvm::isa_and_present<GraftDialect>(op->getDialect());
 }
 
 /// `cap * tanh(x / cap)`, or `x` for a cap of 0.
@@ -51,6 +64,14 @@ inline Scalar softCapSlope(const Scalar &capped, double cap) {
     return 1;
   const Scalar tangent = capped / cap;
   return 1 - tangent * tangent;
+}
+
+/// `load(index)` for an index below `count`, and 0 for one that is negative or another rank's.
+inline Scalar loadIfHeld(const Scalar &index, int64_t count,
+                         llvm::function_ref<Scalar(const Scalar &)> load) {
+  const Scalar isAbove = 0 <= index;
+  const Scalar isHeld = both(isAbove, index < count);
+  return select(isHeld, load(select(isHeld, index, 0)), 0);
 }
 
 /// The logsumexp along the last dim is the sum of these, which would lose digits of a small loss.

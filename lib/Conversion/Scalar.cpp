@@ -10,7 +10,7 @@ namespace graft::lowering {
 static bool isFloat(Value value) { return isa<FloatType>(value.getType()); }
 
 Scalar Scalar::widen(ImplicitLocOpBuilder &builder, Value element) {
-  if (element.getType().isF32())
+  if (element.getType().isF32() || element.getType().isInteger(64))
     return {builder, element};
   if (isFloat(element))
     return {builder, arith::ExtFOp::create(builder, builder.getF32Type(), element)};
@@ -19,10 +19,12 @@ Scalar Scalar::widen(ImplicitLocOpBuilder &builder, Value element) {
   return {builder, arith::IndexCastOp::create(builder, builder.getIndexType(), element)};
 }
 
-Value Scalar::narrow(Type floatType) const {
-  if (floatType.isF32())
+Value Scalar::narrow(Type element) const {
+  if (element == value.getType())
     return value;
-  return arith::TruncFOp::create(*builder, floatType, value);
+  if (isa<FloatType>(element))
+    return arith::TruncFOp::create(*builder, element, value);
+  return arith::IndexCastOp::create(*builder, element, value);
 }
 
 Value Scalar::materialize(ImplicitLocOpBuilder &builder, Type type) const {
@@ -30,7 +32,14 @@ Value Scalar::materialize(ImplicitLocOpBuilder &builder, Type type) const {
     return value;
   if (isa<FloatType>(type))
     return arith::ConstantOp::create(builder, builder.getFloatAttr(type, literal));
-  return arith::ConstantIndexOp::create(builder, static_cast<int64_t>(literal));
+  return arith::ConstantOp::create(builder,
+                                   builder.getIntegerAttr(type, static_cast<int64_t>(literal)));
+}
+
+OpFoldResult Scalar::getIndex(Builder &attributes) const {
+  if (value)
+    return value;
+  return attributes.getIndexAttr(static_cast<int64_t>(literal));
 }
 
 Scalar Scalar::toFloat() const {
@@ -51,6 +60,7 @@ template <typename Op> Scalar Scalar::apply() const {
 
 Scalar Scalar::operator-() const { return apply<arith::NegFOp>(); }
 Scalar Scalar::exp() const { return apply<math::ExpOp>(); }
+Scalar Scalar::expm1() const { return apply<math::ExpM1Op>(); }
 Scalar Scalar::log() const { return apply<math::LogOp>(); }
 Scalar Scalar::sqrt() const { return apply<math::SqrtOp>(); }
 Scalar Scalar::rsqrt() const { return apply<math::RsqrtOp>(); }

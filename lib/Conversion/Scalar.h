@@ -7,9 +7,9 @@
 
 namespace graft::lowering {
 
-/// An f32, an index or an i1; or a literal, which takes the type of what it meets. Adding a literal
-/// 0 and multiplying by a literal 1 build nothing. An operation needs one operand that is no
-/// literal.
+/// An f32, an index, an i1 or an i64 key; or a literal, which takes the type of what it meets.
+/// Adding a literal 0 and multiplying by a literal 1 build nothing. An operation needs one operand
+/// that is no literal.
 class Scalar {
 public:
   Scalar(double literal) : literal(literal) {}
@@ -18,9 +18,13 @@ public:
 
   /// A tensor's element: a float becomes an f32, and an i32 or an unsigned byte an index.
   static Scalar widen(mlir::ImplicitLocOpBuilder &builder, mlir::Value element);
-  /// Rounds to nearest even.
-  mlir::Value narrow(mlir::Type floatType) const;
+  /// The reverse. It rounds to nearest even.
+  mlir::Value narrow(mlir::Type element) const;
   mlir::Value materialize(mlir::ImplicitLocOpBuilder &builder, mlir::Type type) const;
+  /// An index, as an attribute if it is a literal.
+  mlir::OpFoldResult getIndex(mlir::Builder &attributes) const;
+  /// A literal has none.
+  mlir::ImplicitLocOpBuilder &getBuilder() const { return *builder; }
 
   Scalar toFloat() const;
   /// The f32 that has the low 32 bits of this index.
@@ -28,6 +32,7 @@ public:
 
   Scalar operator-() const;
   Scalar exp() const;
+  Scalar expm1() const;
   Scalar log() const;
   Scalar sqrt() const;
   Scalar rsqrt() const;
@@ -68,6 +73,10 @@ private:
   mlir::Value value;
   double literal = 0;
 };
+
+inline Scalar divideRoundingUp(const Scalar &index, int64_t divisor) {
+  return (index + (divisor - 1)) / divisor;
+}
 
 } // namespace graft::lowering
 

@@ -1,7 +1,8 @@
 #include "Weights.h"
 
-#include "Rules.h"
+#include "Types.h"
 
+#include "graft/Dialect/Dialect.h"
 #include "graft/Support/Formats.h"
 #include "graft/Support/ScaleLevels.h"
 

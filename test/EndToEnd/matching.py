@@ -83,6 +83,14 @@ def assert_matches(actual, reference, limits=TOLERANCES):
         torch.testing.assert_close(actual.column(key), reference.column(key), rtol=1e-6, atol=0)
 
 
+def without_key_biases(run):
+    """Without rotary embeddings their true gradient is zero, and Adam magnifies its rounding."""
+    for name, change in run.weight_changes.items():
+        if name.endswith("c_attn.bias"):
+            change.chunk(3)[1].zero_()
+    return run
+
+
 def bfloat16_limits(pytorch_run, reference):
     return {key: BFLOAT16_RATIO * error for key, error in errors(pytorch_run, reference).items()}
 

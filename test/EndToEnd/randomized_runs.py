@@ -11,7 +11,7 @@ from families import ELEVEN
 from graft import InputError, api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.model.quantization import QUANTIZATION_OPTIONS
-from matching import assert_matches
+from matching import assert_matches, without_key_biases
 from quantized_files import write_dequantized
 from recipes import Recipe, random_row
 from safetensors.torch import load_file, save_file
@@ -215,14 +215,6 @@ def _pytorch_run(lab, recipe, folder):
     return oracle.train(plain, oracle.load(plain, model_dir, adapter_dir, {}))
 
 
-def _without_key_biases(run):
-    """Without rotary embeddings their true gradient is zero, and Adam magnifies its rounding."""
-    for name, change in run.weight_changes.items():
-        if name.endswith("c_attn.bias"):
-            change.chunk(3)[1].zero_()
-    return run
-
-
 def _check_resume(draw, lab, recipe, folder):
     """PyTorch has other random numbers, so this is also where dropout and shuffling are on."""
     dropout = {"disable_dropout": False, "lora_dropout": 0.2, "shuffle": True}
@@ -272,7 +264,7 @@ def check_run(draw, lab, folder, *, has_gpus):
     with instruction_set(draw):
         recipe = _with_budget(draw, lab, draw_recipe(draw, has_gpus=has_gpus), folder)
         run = lab.graft_again(recipe)
-    assert_matches(*map(_without_key_biases, (run, _pytorch_run(lab, recipe, folder))))
+    assert_matches(*map(without_key_biases, (run, _pytorch_run(lab, recipe, folder))))
     assert run.column("peak_memory_bytes").max() <= (recipe.max_memory or float("inf"))
     if resumes := draw.flag("resume", 0.2):
         _check_resume(draw, lab, recipe, folder)

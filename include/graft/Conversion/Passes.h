@@ -13,7 +13,7 @@ namespace graft {
 /// Adds the dialects that a lowered module is made of.
 void registerLoweredDialects(mlir::DialectRegistry &registry);
 
-/// Makes `graft-lower-to-linalg` known by its flag.
+/// Makes the passes known by their flags.
 void registerConversionPasses();
 
 } // namespace graft

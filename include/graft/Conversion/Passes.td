@@ -4,22 +4,46 @@
 include "mlir/Pass/PassBase.td"
 
 def LowerToLinalgPass : Pass<"graft-lower-to-linalg", "::mlir::ModuleOp"> {
-  let summary = "Lowers one device's forward and backward graph to linalg, tensor, arith and math";
+  let summary = "Lowers a step to linalg, tensor, arith and math, and its collectives to shard";
   let description = [{
     Nothing of Graft's dialect remains, so another compiler can take over. Functions become pure:
 
     | before | after |
     |---|---|
     | A parameter or state that a function reads | A further argument, whose `graft.slot` is its name |
-    | A state that it changes | A further result, likewise |
-    | `!graft.rows` | `tensor<?xi32>`: each token's position in its row, from 0 |
+    | One that it changes | A further result, likewise |
+    | `!graft.rows` | `tensor<?xi32>`: each token's position in its sequence, from 0 |
+    | Dropout | The runtime's masks, from arguments whose `graft.input` is `seed`, `step` and `examples` |
     | A quantized weight | `tensor<Nxi8>`: the runtime's buffer, decoded before each matmul |
+    | A collective | One of the `shard` dialect, or calls of `@graft_all_to_all_f32` if only some stages take part |
+    | Metrics, tiles, offloading and the memory plan | Nothing |
 
-    Dropout, a mesh, the optimizer and the ops that the passes for speed make are errors.
+    An op of another dialect stays, unless it uses `!graft.rows` or a quantized weight, or changes
+    a slot.
 
-    Runs on an exported graph, after any pass up to `graft-autodiff`, or after
-    `graft-train-pipeline` with `stop-after-autodiff`.
+    Runs on an exported graph, after `graft-train-pipeline`, or after any of its passes. A module
+    that `graft-partition` has split needs `graft-localize` first.
   }];
+  let options = [
+    Option<"rank", "rank", "int64_t", "-1",
+           "Keep only the module of this process, at the top level; -1 keeps those of all">,
+  ];
+}
+
+def ShardToMpiPass : Pass<"graft-shard-to-mpi", "::mlir::ModuleOp"> {
+  let summary = "Turns the collectives of a lowered step into sends and receives of the mpi dialect";
+  let description = [{
+    MLIR 22's own `convert-shard-to-mpi` has no gather, scatter or all-to-all. This pass makes each
+    collective of calls to `@graft_all_to_all_f32` or `@graft_all_to_all_i8`, and defines those with
+    blocking `mpi.send` and `mpi.recv` on the world's communicator, with tag 0. Floats travel and
+    are summed in fp32, in the order of the ranks. The caller initializes MPI.
+
+    Runs after `graft-lower-to-linalg`.
+  }];
+  let options = [
+    Option<"library", "library", "std::string", "\"OpenMPI\"",
+           "The MPI library that the result will be linked with: OpenMPI or MPICH">,
+  ];
 }
 
 #endif // GRAFT_CONVERSION_PASSES_TD

@@ -1,6 +1,7 @@
 // The loops are over the query's token `t`, the key's token `s`, the key-value head `h`, the query
 // head `g` within its group, and a head's features `d`.
 
+#include "Masks.h"
 #include "Rules.h"
 
 using namespace mlir;
@@ -32,17 +33,72 @@ static Value lowerRope(Loops &loops, RopeOp op) {
   return result;
 }
 
-/// Splits the query heads, in dim 1, by the key-value head that they share.
-template <typename Op> static Value groupHeads(Loops &loops, Op op, Value tensor) {
-  Shape shape(shapeOf(tensor));
-  const int64_t keyHeads = shapeOf(op.getKey())[1];
-  shape[1] /= keyHeads;
-  shape.insert(shape.begin() + 1, keyHeads);
-  return loops.reshape(tensor, shape);
+namespace {
+
+/// Splits the query heads, in dim 1, by the key-value head that they share. A rank that has only
+/// some of a group's heads fills the group with heads of zeros, which add nothing to any gradient.
+class HeadGroups {
+public:
+  template <typename Op>
+  HeadGroups(Loops &loops, Op op)
+      : loops(loops), heads(shapeOf(op.getQuery())[1]), keyHeads(shapeOf(op.getKey())[1]),
+        size(keyHeads == 1 ? heads : op.getGroup().value_or(heads / keyHeads)),
+        firstHead(op.getFirstHead().value_or(0)),
+        missing(keyHeads != 1 && op.getGroup() ? firstHead % size : 0) {}
+
+  Shape getShape() const { return {ShapedType::kDynamic, keyHeads, size}; }
+
+  /// Among the heads of all ranks.
+  Scalar getHead(const Point &at) const {
+    const Scalar first = at.index('h') * size + (firstHead - missing);
+    return first + at.index('g');
+  }
+
+  Value split(Value tensor) const {
+    Shape shape(shapeOf(tensor));
+    shape[1] = keyHeads * size;
+    if (shape[1] != heads)
+      tensor = loops.insert(tensor, loops.fill(tensorTypeOf(tensor).clone(shape), 0), 1, missing);
+    shape[1] = size;
+    shape.insert(shape.begin() + 1, keyHeads);
+    return loops.reshape(tensor, shape);
+  }
+
+  Value join(Value grouped, Value like) const {
+    Shape shape(shapeOf(like));
+    shape[1] = keyHeads * size;
+    Value joined = loops.reshape(grouped, shape);
+    if (shape[1] != heads)
+      joined = loops.slice(joined, 1, missing, heads);
+    return loops.convert(joined, elementTypeOf(like));
+  }
+
+private:
+  Loops &loops;
+  int64_t heads, keyHeads, size, firstHead;
+  /// The first group's heads that earlier ranks have.
+  int64_t missing;
+};
+
+} // namespace
+
+/// What dropout multiplies each probability by. Null if it is off.
+template <typename Op>
+static Value getAttentionMask(Frame &frame, Op op, const HeadGroups &groups) {
+  const DropoutRate rate = getDropoutRate(op.getProbability());
+  if (rate.threshold == 0)
+    return nullptr;
+  Value keys = getMaskKeys(frame, op.getRows(), op.getSite(), groups.getShape(), "thg",
+                           [&](const Point &at) { return groups.getHead(at); });
+  return frame.getLoops().map("thgs", {{keys, "thg"}, {loweredFormOf(op.getRows()), "s"}},
+                              [&](const Point &at) { return getMaskFactor(rate, at[0], at[1]); });
 }
 
-static Value restoreHeads(Loops &loops, Value grouped, Value like) {
-  return loops.convert(loops.reshape(grouped, shapeOf(like)), elementTypeOf(like));
+static Input applyMask(Loops &loops, Value weights, Value mask) {
+  if (mask)
+    weights = loops.map("thgs", {{weights, "thgs"}, {mask, "thgs"}},
+                        [](const Point &at) { return at[0] * at[1]; });
+  return {weights, "thgs"};
 }
 
 /// Scaled and capped.
@@ -71,46 +127,57 @@ static Value getProbabilities(Loops &loops, Value masked, Value logSumExp) {
                    [](const Point &at) { return (at[0] - at[1]).exp(); });
 }
 
-static Results lowerAttention(Loops &loops, AttentionOp op) {
-  Value masked = maskScores(loops, op, getScores(loops, op, groupHeads(loops, op, op.getQuery())));
+static Results lowerAttention(Frame &frame, AttentionOp op) {
+  Loops &loops = frame.getLoops();
+  const HeadGroups groups(loops, op);
+  Value masked = maskScores(loops, op, getScores(loops, op, groups.split(op.getQuery())));
   const LogSumExp parts = getLogSumExp(loops, masked);
   Value logSumExp = loops.map("thg", {{parts.largest, "thg"}, {parts.logTotal, "thg"}},
                               [](const Point &at) { return at[0] + at[1]; });
   Value probabilities = getProbabilities(loops, masked, logSumExp);
-  Value mixed = loops.product("thgd", {probabilities, "thgs"}, {op.getValue(), "shd"});
-  return {restoreHeads(loops, mixed, op.getResult()),
-          restoreHeads(loops, logSumExp, op.getLogsumexp())};
+  const Input kept = applyMask(loops, probabilities, getAttentionMask(frame, op, groups));
+  Value mixed = loops.product("thgd", kept, {op.getValue(), "shd"});
+  return {groups.join(mixed, op.getResult()), groups.join(logSumExp, op.getLogsumexp())};
 }
 
-static Results lowerAttentionGrad(Loops &loops, AttentionGradOp op) {
-  const Input query = {groupHeads(loops, op, op.getQuery()), "thgd"};
-  const Input gradient = {groupHeads(loops, op, op.getGradient()), "thgd"};
+static Results lowerAttentionGrad(Frame &frame, AttentionGradOp op) {
+  Loops &loops = frame.getLoops();
+  const HeadGroups groups(loops, op);
+  const Input query = {groups.split(op.getQuery()), "thgd"};
+  const Input gradient = {groups.split(op.getGradient()), "thgd"};
   Value scores = getScores(loops, op, query.tensor);
   Value masked = maskScores(loops, op, scores);
-  const Input probabilities = {
-      getProbabilities(loops, masked, groupHeads(loops, op, op.getLogsumexp())), "thgs"};
+  Value probabilities = getProbabilities(loops, masked, groups.split(op.getLogsumexp()));
+  Value mask = getAttentionMask(frame, op, groups);
 
   Value slopes;
   auto ofScores = [&]() -> Input {
     if (slopes)
       return {slopes, "thgs"};
-    Value each = loops.product("thgs", gradient, {op.getValue(), "shd"});
-    Value mean = loops.product("thg", gradient, {groupHeads(loops, op, op.getOutput()), "thgd"});
-    slopes = loops.map("thgs", {{each, "thgs"}, {mean, "thg"}, probabilities, {scores, "thgs"}},
-                       [&](const Point &at) {
-                         const Scalar ofCapped = (at[0] - at[1]) * at[2] * op.getScale();
-                         return ofCapped * softCapSlope(at[3], op.getSoftcap().value_or(0));
-                       });
+    const Input inputs[] = {
+        applyMask(loops, loops.product("thgs", gradient, {op.getValue(), "shd"}), mask),
+        {loops.product("thg", gradient, {groups.split(op.getOutput()), "thgd"}), "thg"},
+        {probabilities, "thgs"},
+        {scores, "thgs"}};
+    slopes = loops.map("thgs", inputs, [&](const Point &at) {
+      const Scalar ofCapped = (at[0] - at[1]) * at[2] * op.getScale();
+      return ofCapped * softCapSlope(at[3], op.getSoftcap().value_or(0));
+    });
     return {slopes, "thgs"};
   };
 
   Results results;
   for (auto [name, result] :
        llvm::zip(op.getWrt().getAsValueRange<StringAttr>(), op.getGradients())) {
-    Value sum = name == "query" ? loops.product("thgd", ofScores(), {op.getKey(), "shd"})
-                : name == "key" ? loops.product("shd", ofScores(), query)
-                                : loops.product("shd", probabilities, gradient);
-    results.push_back(restoreHeads(loops, sum, result));
+    if (name == "query") {
+      results.push_back(
+          groups.join(loops.product("thgd", ofScores(), {op.getKey(), "shd"}), result));
+      continue;
+    }
+    Value sum = name == "key"
+                    ? loops.product("shd", ofScores(), query)
+                    : loops.product("shd", applyMask(loops, probabilities, mask), gradient);
+    results.push_back(loops.convert(sum, elementTypeOf(result)));
   }
   return results;
 }

@@ -148,11 +148,6 @@ static Results lowerGatedGrad(Loops &loops, GatedGradOp op) {
                        op.getGradient())};
 }
 
-/// The pass has refused any probability but 0.
-static Value lowerDropout(Loops &loops, DropoutOp op) {
-  return loops.convert(op.getInput(), elementTypeOf(op));
-}
-
 void addElementwiseRules(Rules &rules) {
   rules.add(lowerBinary<AddOp, std::plus<>>);
   rules.add(lowerBinary<SubOp, std::minus<>>);
@@ -166,7 +161,6 @@ void addElementwiseRules(Rules &rules) {
   rules.add(lowerUnaryGrad);
   rules.add(lowerGated);
   rules.add(lowerGatedGrad);
-  rules.add(lowerDropout);
 }
 
 } // namespace graft::lowering

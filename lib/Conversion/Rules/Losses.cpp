@@ -1,5 +1,6 @@
 // The loops are over tokens, the vocabulary, and the features that go into the head.
 
+#include "Grid.h"
 #include "Rules.h"
 #include "Weights.h"
 
@@ -21,24 +22,54 @@ namespace {
 
 class CrossEntropy {
 public:
+  /// The logits are those from entry `first` of a vocabulary of `entries`.
   template <typename Op>
-  CrossEntropy(Loops &loops, Op op, Value logits)
+  CrossEntropy(Loops &loops, Op op, Value logits, int64_t first = 0,
+               std::optional<int64_t> entries = std::nullopt)
       : loops(loops), logits(logits), labels(op.getLabels()), parts(getLogSumExp(loops, logits)),
-        classes(static_cast<double>(shapeOf(logits).back())),
+        first(first), classes(static_cast<double>(entries.value_or(shapeOf(logits).back()))),
         smoothing(op.getLabelSmoothing().value_or(0)), zLoss(op.getZLoss().value_or(0)) {}
+
+  /// Vocabulary parallelism: the ranks trade five numbers a token, and each combines them all.
+  void joinRanks(Frame &frame) {
+    const Value own[] = {parts.largest, parts.logTotal, getChosen(), getSums(), getEarlier()};
+    auto type = tensorTypeOf(logits).clone({1, ShapedType::kDynamic, std::ssize(own)});
+    const auto inputs = llvm::map_to_vector<5>(own, [](Value it) { return Input{it, "t"}; });
+    Value stacked = loops.map(type, "rtm", inputs, [&](const Point &at) {
+      const Scalar place = at.index('m');
+      Scalar number = at[0];
+      for (size_t input = 1; input < inputs.size(); ++input)
+        number = select(isEqual(place, input), at[input], number);
+      return number;
+    });
+    Value all = buildOnGrid(frame, Collective::AllGather, Axis::Tensor, stacked);
+    auto ofRanks = [&](int64_t place) { return Input{loops.slice(all, 2, place, 1), "rt0"}; };
+
+    const Input largest = ofRanks(0);
+    parts.largest = loops.largest("t", largest);
+    Value total = loops.sum("t", {largest, ofRanks(1), {parts.largest, "t"}}, [](const Point &at) {
+      const Scalar term = (at[0] - at[2] + at[1]).exp();
+      return select(isEqual(at[0], -kInfinity), 0, term);
+    });
+    parts.logTotal = loops.map("t", Input{total, "t"}, [](const Point &at) { return at[0].log(); });
+    chosen = loops.sum("t", ofRanks(2));
+    sums = loops.sum("t", ofRanks(3));
+    earlier = loops.largest("t", ofRanks(4));
+  }
 
   /// `dims` is `t`, or empty for their sum.
   Value getLosses(StringRef dims) {
-    Value sums = smoothing != 0 ? loops.sum("t", {logits, "tv"}) : nullptr;
-    const Input inputs[] = {
-        {labels, "t"}, {parts.largest, "t"}, {parts.logTotal, "t"}, {sums, "t"}};
+    const Input inputs[] = {{labels, "t"},
+                            {parts.largest, "t"},
+                            {parts.logTotal, "t"},
+                            {getChosen(), "t"},
+                            {smoothing != 0 ? getSums() : nullptr, "t"}};
     auto lossOf = [&](const Point &at) {
       const Scalar &label = at[0], &largest = at[1], &logTotal = at[2];
-      const Scalar chosen = at.load(logits, {at.index('t'), max(label, 0)});
-      Scalar loss = largest - chosen + logTotal;
+      Scalar loss = largest - at[3] + logTotal;
       // A term that is off is left out, since a logit may be minus infinity.
       if (smoothing != 0)
-        loss = loss + (chosen - at[3] / classes) * smoothing;
+        loss = loss + (at[3] - at[4] / classes) * smoothing;
       if (zLoss != 0)
         loss = loss + (largest + logTotal).pow(2) * zLoss;
       return select(label < 0, 0, loss);
@@ -50,14 +81,10 @@ public:
   Value getCorrect(Value result) {
     if (!result || result.use_empty())
       return nullptr;
-    Value earlier = loops.map("tv", {{logits, "tv"}, {labels, "t"}}, [](const Point &at) {
-      return select(at.index('v') < at[1], at[0], -HUGE_VAL);
-    });
     const Input inputs[] = {
-        {labels, "t"}, {parts.largest, "t"}, {loops.largest("t", {earlier, "tv"}), "t"}};
+        {labels, "t"}, {parts.largest, "t"}, {getEarlier(), "t"}, {getChosen(), "t"}};
     return loops.map("t", inputs, [&](const Point &at) {
-      const Scalar chosen = at.load(logits, {at.index('t'), max(at[0], 0)});
-      const Scalar leads = select(both(at[1] <= chosen, at[2] < chosen), 1, 0);
+      const Scalar leads = select(both(at[1] <= at[3], at[2] < at[3]), 1, 0);
       return select(at[0] < 0, 0, leads);
     });
   }
@@ -75,16 +102,47 @@ public:
       if (zLoss != 0)
         slope = slope * ((largest + logTotal) * (2 * zLoss) + 1);
       const double uniform = smoothing / classes;
-      slope = slope - select(isEqual(at.index('v'), label), 1 - smoothing + uniform, uniform);
+      slope =
+          slope - select(isEqual(at.index('v') + first, label), 1 - smoothing + uniform, uniform);
       slope = slope * at[4];
       return select(label < 0, 0, slope);
     });
   }
 
 private:
+  /// The label's logit.
+  Value getChosen() {
+    if (!chosen)
+      chosen = loops.map("t", Input{labels, "t"}, [&](const Point &at) {
+        return loadIfHeld(at[0] - first, shapeOf(logits).back(), [&](const Scalar &entry) {
+          return at.load(logits, {at.index('t'), entry});
+        });
+      });
+    return chosen;
+  }
+
+  Value getSums() {
+    if (!sums)
+      sums = loops.sum("t", {logits, "tv"});
+    return sums;
+  }
+
+  /// The largest logit before the label's.
+  Value getEarlier() {
+    if (earlier)
+      return earlier;
+    Value before = loops.map("tv", {{logits, "tv"}, {labels, "t"}}, [&](const Point &at) {
+      return select(at.index('v') + first < at[1], at[0], -kInfinity);
+    });
+    return earlier = loops.largest("t", {before, "tv"});
+  }
+
   Loops &loops;
   Value logits, labels;
   LogSumExp parts;
+  /// Each is built when it is first needed.
+  Value chosen, sums, earlier;
+  int64_t first;
   double classes, smoothing, zLoss;
 };
 
@@ -102,7 +160,8 @@ static Value lowerCrossEntropyGrad(Loops &loops, CrossEntropyGradOp op) {
 }
 
 /// All tokens go through at once. Tiling that is left to the next compiler.
-static Results lowerLinearCrossEntropy(Loops &loops, LinearCrossEntropyOp op) {
+static Results lowerLinearCrossEntropy(Frame &frame, LinearCrossEntropyOp op) {
+  Loops &loops = frame.getLoops();
   const Type element = elementTypeOf(op.getInput());
   const Input input = {op.getInput(), "tf"}, bypass = {op.getBypass(), "tf"};
   const Input weight = {readWeight(loops, op.getWeight(), element), "vf"};
@@ -121,7 +180,9 @@ static Results lowerLinearCrossEntropy(Loops &loops, LinearCrossEntropyOp op) {
       loops.map("tv", {gained, gain, {bypassed, "tv"}, {op.getBias(), "v"}}, [&](const Point &at) {
         return softCap((at[0] * at[1] + at[2] + at[3]) * scale, cap);
       });
-  CrossEntropy loss(loops, op, logits);
+  CrossEntropy loss(loops, op, logits, op.getFirstIndex().value_or(0), op.getEntries());
+  if (op.getEntries())
+    loss.joinRanks(frame);
   Results results = {loss.getLosses("t"), loss.getCorrect(op.getCorrect())};
   if (op.getGradients().empty())
     return results;

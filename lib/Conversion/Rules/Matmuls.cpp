@@ -25,6 +25,25 @@ static Value lowerMatmul(Loops &loops, MatmulOp op) {
   return multiply(loops, op, "io", /*bias=*/nullptr);
 }
 
+static Results lowerJointMatmul(Loops &loops, JointMatmulOp op) {
+  Results results;
+  int64_t term = 0;
+  for (OpResult result : op.getSums()) {
+    const unsigned index = result.getResultNumber();
+    Value sum;
+    for (const int64_t end = term + op.getTerms()[index]; term < end; ++term) {
+      Value weight = readWeight(loops, op.getWeights()[term], elementTypeOf(result));
+      sum = loops.product("to", {op.getInputs()[term], "ti"},
+                          {weight, op.getTransposed() ? "oi" : "io"}, sum);
+    }
+    const double scale = cast<FloatAttr>(op.getScales()[index]).getValueAsDouble();
+    const Input inputs[] = {{sum, "to"}, {op.getBiasOf(index), "o"}, {op.getAddendOf(index), "to"}};
+    results.push_back(loops.map(tensorTypeOf(result), "to", inputs,
+                                [&](const Point &at) { return (at[0] + at[1] + at[2]) * scale; }));
+  }
+  return results;
+}
+
 static Value lowerWeightGrad(Loops &loops, WeightGradOp op) {
   return loops.product("oi", {op.getLhs(), "to"}, {op.getRhs(), "ti"});
 }
@@ -48,15 +67,20 @@ static Value lowerEmbedding(Loops &loops, EmbeddingOp op) {
   Value table = op.getTable();
   if (isa<QuantizedType>(elementTypeOf(table)))
     table = readWeight(loops, table, elementTypeOf(op));
-  return loops.map(op.getType(), "to", Input{op.getIndices(), "t"},
-                   [&](const Point &at) { return at.load(table, {at[0], at.index('o')}); });
+  return loops.map(op.getType(), "to", Input{op.getIndices(), "t"}, [&](const Point &at) {
+    auto load = [&](const Scalar &row) { return at.load(table, {row, at.index('o')}); };
+    if (!op.getEntries())
+      return load(at[0]);
+    return loadIfHeld(at[0] - op.getFirstIndex().value_or(0), shapeOf(table).front(), load);
+  });
 }
 
 /// linalg has no scatter, so each entry looks through all tokens.
 static Value lowerEmbeddingGrad(Loops &loops, EmbeddingGradOp op) {
   const Input inputs[] = {{op.getGradient(), "to"}, {op.getIndices(), "t"}};
   return loops.sum(op.getType(), "eo", inputs, [&](const Point &at) {
-    const Scalar term = select(isEqual(at.index('e'), at[1]), at[0], 0);
+    const Scalar entry = at.index('e') + op.getFirstIndex().value_or(0);
+    const Scalar term = select(isEqual(entry, at[1]), at[0], 0);
     const std::optional<int64_t> padding = op.getPaddingIndex();
     return padding ? select(isEqual(at[1], *padding), 0, term) : term;
   });
@@ -65,6 +89,7 @@ static Value lowerEmbeddingGrad(Loops &loops, EmbeddingGradOp op) {
 void addMatmulRules(Rules &rules) {
   rules.add(lowerLinear);
   rules.add(lowerMatmul);
+  rules.add(lowerJointMatmul);
   rules.add(lowerWeightGrad);
   rules.add(lowerSquaredNorms);
   rules.add(lowerDequantize);

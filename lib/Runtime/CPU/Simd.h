@@ -11,6 +11,7 @@
 #include "Operands/Codec.h"
 #include "Operands/LossFormula.h"
 #include "graft/Runtime/Tensor.h"
+#include "graft/Support/Random.h"
 
 namespace graft::runtime::cpu {
 

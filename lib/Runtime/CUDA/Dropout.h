@@ -11,10 +11,8 @@ namespace graft::runtime::cuda {
 
 /// What element `index` under `key` is multiplied by.
 __device__ __forceinline__ float dropoutFactor(DropoutRate rate, uint64_t key, uint32_t index) {
-  uint32_t bits = index * 0x9e3779b9U + static_cast<uint32_t>(key);
-  bits = ((bits ^ (bits >> 16)) * 0x85ebca6bU) ^ static_cast<uint32_t>(key >> 32);
-  bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
-  bits ^= bits >> 16;
+  const uint32_t bits =
+      getDropoutBits(static_cast<uint32_t>(key), static_cast<uint32_t>(key >> 32), index);
   return bits >= rate.threshold ? rate.scale : 0;
 }
 

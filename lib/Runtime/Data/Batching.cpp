@@ -1,7 +1,5 @@
 #include "graft/Runtime/Batching.h"
 
-#include "RandomStreams.h"
-
 #include "graft/Runtime/Random.h"
 #include "graft/Support/Layout.h"
 

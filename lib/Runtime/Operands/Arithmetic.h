@@ -16,12 +16,6 @@ enum class ScalarFunction : uint8_t {
 #undef GRAFT_FUNCTION
 };
 
-/// An element is kept, and multiplied by `scale`, if its 32 random bits are at least `threshold`.
-struct DropoutRate {
-  uint32_t threshold;
-  float scale;
-};
-
 struct NormSettings {
   int64_t width;
   float epsilon;

@@ -3,23 +3,16 @@
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_DROPOUT_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_DROPOUT_H
 
-#include "Arithmetic.h"
-#include "graft/Runtime/Random.h"
+#include "graft/Support/Random.h"
 
 namespace graft::runtime {
-
-/// Each run of so many of a token's elements has its own key.
-inline constexpr int64_t kDropoutRunElements = 1024;
 
 /// A mask depends on the row's key, the site and the place in the row, and so not on the packing.
 struct Dropout {
   DropoutRate rate;
   int64_t site;
 
-  Dropout(double probability, int64_t site)
-      : rate{static_cast<uint32_t>(probability * 0x1p32),
-             static_cast<float>(1 / (1 - probability))},
-        site(site) {}
+  Dropout(double probability, int64_t site) : rate(getDropoutRate(probability)), site(site) {}
 
   constexpr bool isOn() const { return rate.threshold != 0; }
   /// The key for one `part` of a token: a head, or a run of its features.

@@ -3,6 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_ELEMENTWISE_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_ELEMENTWISE_H
 
+#include "Arithmetic.h"
 #include "Dropout.h"
 #include "Shapes.h"
 

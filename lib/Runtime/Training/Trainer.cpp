@@ -1,7 +1,5 @@
 #include "graft/Runtime/Trainer.h"
 
-#include "Data/RandomStreams.h"
-
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Random.h"
 

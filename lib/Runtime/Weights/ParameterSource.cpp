@@ -1,7 +1,6 @@
 #include "ParameterSource.h"
 
 #include "Cut.h"
-#include "Data/RandomStreams.h"
 #include "PackedFiles.h"
 #include "TokenRows.h"
 

@@ -98,11 +98,7 @@ inline Floats normalDistribution(Floats x) {
 
 /// What dropout multiplies each element by. Each lane hashes its index with a 64-bit key.
 inline Floats dropoutFactors(DropoutRate rate, Bits keyLow, Bits keyHigh, Bits indices) {
-  Bits bits = (indices * 0x9e3779b9U) + keyLow;
-  bits = ((bits ^ (bits >> 16)) * 0x85ebca6bU) ^ keyHigh;
-  bits = (bits ^ (bits >> 13)) * 0xc2b2ae35U;
-  bits ^= bits >> 16;
-  return bits >= rate.threshold ? splat(rate.scale) : Floats{};
+  return getDropoutBits(keyLow, keyHigh, indices) >= rate.threshold ? splat(rate.scale) : Floats{};
 }
 
 } // namespace graft::runtime::cpu::GRAFT_ISA
