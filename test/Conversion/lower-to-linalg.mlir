@@ -101,3 +101,27 @@ func.func @other_ops_stay(%x: tensor<?x2x3xf32>) -> tensor<?x3x2xf32> {
   %1 = graft.reshape %0 : (tensor<?x2x3xf32>) -> tensor<?x3x2xf32>
   return %1 : tensor<?x3x2xf32>
 }
+
+// -----
+
+graft.parameter @w : tensor<8xf32>
+
+// CHECK-LABEL: func @the_inputs_of_masks_come_before_the_slots(
+// CHECK-SAME: tensor<i64> {graft.input = "seed"}, %{{.*}}: tensor<i32> {graft.input = "step"},
+// CHECK-SAME: tensor<?xi32> {graft.input = "examples"}, %{{.*}}: tensor<8xf32> {graft.slot = "w"})
+// CHECK: arith.constant 1073741824 : i32
+// CHECK-NEXT: arith.cmpi uge
+func.func @the_inputs_of_masks_come_before_the_slots(%rows: !graft.rows) -> tensor<?x8xf32> {
+  %w = graft.read @w : tensor<8xf32>
+  %x = graft.broadcast %w : (tensor<8xf32>) -> tensor<?x8xf32>
+  %y = graft.dropout %x, %rows {probability = 0.25, site = 0} : (tensor<?x8xf32>, !graft.rows) -> tensor<?x8xf32>
+  return %y : tensor<?x8xf32>
+}
+
+// CHECK-LABEL: func @tokens_from_nowhere(
+// CHECK-SAME: %[[ROWS:[^: ]*]]: tensor<?xi32> {graft.input = "rows"})
+// CHECK: tensor.dim %[[ROWS]]
+func.func @tokens_from_nowhere(%x: tensor<f32>) -> tensor<?xf32> {
+  %y = graft.broadcast %x : (tensor<f32>) -> tensor<?xf32>
+  return %y : tensor<?xf32>
+}

@@ -27,7 +27,9 @@ def columns_of(rows):
 def _split(whole, attributes):
     bounds = attributes["intervals"]
     pairs = zip(bounds[::2], bounds[1::2], strict=True)
-    return whole.index_select(attributes["split_dim"], torch.cat([torch.arange(*it) for it in pairs]))
+    return whole.index_select(
+        attributes["split_dim"], torch.cat([torch.arange(*it) for it in pairs])
+    )
 
 
 def _split_nf4(whole, shape, attributes):
@@ -161,7 +163,9 @@ def _metrics(processes, step, count):
         losses = [it.shown[key, step] for it in processes if (key, step) in it.shown]
         tp = processes[0].tp
         if losses:
-            metrics[key] = sum(_agreed(losses[n : n + tp]) for n in range(0, len(losses), tp)) / count
+            metrics[key] = (
+                sum(_agreed(losses[n : n + tp]) for n in range(0, len(losses), tp)) / count
+            )
     return metrics
 
 
@@ -187,13 +191,17 @@ def train(graph, passes, weight_of, steps, *, seed=0, learning_rate=0, evaluates
             process.take_step(index, rows, count, **settings)
         for name in process.trained:
             process.show(("weight", name), process.main.slots[name])
-    for process, printed in zip(processes, run_together([it.main for it in processes]), strict=True):
+    for process, printed in zip(
+        processes, run_together([it.main for it in processes]), strict=True
+    ):
         process.keep(printed)
 
     gradients, changes = {}, {}
     for name in {name for process in processes for name in process.trained}:
         start, is_transposed = initial[name]
-        gradient, end = (_assemble(processes, it, name, start.shape) for it in ("gradient", "weight"))
+        gradient, end = (
+            _assemble(processes, it, name, start.shape) for it in ("gradient", "weight")
+        )
         gradients[name], changes[name] = (
             it.T if is_transposed else it for it in (gradient, end - start)
         )

@@ -121,7 +121,9 @@ class Main:
         zero = self._emit("arith.constant 0 : index")
         length = self._emit(f"tensor.dim {value.name}, {zero} : {value.type}")
         length = self._emit(f"arith.index_cast {length} : index to i32")
-        header = Value(self._emit(f"tensor.from_elements {length} : tensor<1xi32>"), "tensor<1xi32>")
+        header = Value(
+            self._emit(f"tensor.from_elements {length} : tensor<1xi32>"), "tensor<1xi32>"
+        )
         for part in (header, value):
             memref = part.type.replace("tensor", "memref")
             name = self._emit(f"bufferization.to_buffer {part.name} : {part.type} to {memref}")
@@ -162,9 +164,7 @@ class Main:
     def _to_llvm(module, lines):
         start, _, end = module.rpartition("}")
         body = "\n".join(lines)
-        program = (
-            f"{start}{_PRINT}\nfunc.func @main() {{\n{body}\nreturn\n}}\n}}{end}"
-        )
+        program = f"{start}{_PRINT}\nfunc.func @main() {{\n{body}\nreturn\n}}\n}}{end}"
         return output_of(LLVM / "bin/mlir-opt", *_TO_LLVM, "--mlir-disable-threading", text=program)
 
     def _transfer(self, op, buffer, process):

@@ -233,7 +233,8 @@ class Graph:
         self._lines.append(f'graft.metric "total" {total.name} per sequences : {total.type}')
         self.metrics = {"total": total.tensor.item() / len(self._rows)}
         self._result = total.name
-        return total.tensor / counts[self._normalizer]
+        self.count = int(counts[self._normalizer])
+        return total.tensor / self.count
 
     def _objective(self, logits, losses):
         """A front end's sum, a sum with weights that are known beforehand, or one without."""

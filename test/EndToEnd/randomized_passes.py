@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 
+import lowered_runs
 import pytest
 import torch
 from drawing import instruction_set
@@ -116,12 +117,26 @@ def run_program(graph, rows, program, folder):
     return steps, {name: it.T if name in transposed else it for name, it in dump.items()}
 
 
-def assert_matches(graph, steps, dump):
+def run_lowered(graph, rows, passes):
+    """The same, with one micro-batch on each rank, under mlir-runner."""
+
+    def weight_of(name, attributes):
+        weight = graph.parameters.get(name)
+        if weight is None:
+            return None
+        return weight.detach().T if "transposed" in attributes else weight.detach()
+
+    steps = [(dict(enumerate(rows)), graph.count)] * 2
+    run = lowered_runs.train(graph.text, passes, weight_of, steps, evaluates=True)
+    return run.steps, {f"{name}.grad": it for name, it in run.first_gradients.items()}
+
+
+def assert_matches(graph, steps, dump, *, has_metrics=True):
     gradients = {name: it.grad for name, it in graph.parameters.items() if it.grad is not None}
     norm = torch.cat([it.flatten() for it in gradients.values()]).norm().item()
     losses = [*(step["loss"] for step in steps), steps[-1]["eval_loss"]]
     assert losses == pytest.approx([graph.loss.item()] * 3, rel=TOLERANCES["loss"])
-    for name, value in graph.metrics.items():
+    for name, value in graph.metrics.items() if has_metrics else ():
         reported = [steps[0][name], steps[-1][f"eval_{name}"]]
         assert reported == pytest.approx([value] * 2, rel=TOLERANCES["loss"])
     norms = [step["grad_norm"] for step in steps]
@@ -169,10 +184,14 @@ def check_graph(draw, folder):
     passes, program = _first_accepted(draw, graph, (drawn, ordered, on_one_device))
     with instruction_set(draw):
         assert_matches(graph, *run_program(graph, rows, program, folder))
+    has_mesh = any(it.startswith(MESH_PASSES) for it in passes)
+    if is_lowered := draw.flag("lowered", 0.25 if has_mesh else 0.05):
+        assert_matches(graph, *run_lowered(graph, rows, passes), has_metrics=False)
     traits = {
+        "lowering": is_lowered,
         "the pipeline's order": passes in (ordered, on_one_device),
         "another order": passes not in (ordered, on_one_device),
-        "a mesh": any(it.startswith(MESH_PASSES) for it in passes),
+        "a mesh": has_mesh,
         "after a refusal": passes != drawn,
     }
     return [name for name in traits if traits[name]]

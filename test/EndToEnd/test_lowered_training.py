@@ -33,7 +33,9 @@ COMMON = {
 UNEVEN = FAMILIES["llama"].having(num_hidden_layers=1, intermediate_size=1100)
 QLORA = Recipe(UNEVEN, quant="nf4", double_quant=False, label_smoothing=0.1, z_loss=0.01, **COMMON)
 # Its embedding is tied to its head, so the first and the last stage both train it.
-TIED = Recipe(GPT2.having(n_inner=40, hidden_size=24, num_attention_heads=3), targets=None, **COMMON)
+TIED = Recipe(
+    GPT2.having(n_inner=40, hidden_size=24, num_attention_heads=3), targets=None, **COMMON
+)
 DORA = replace(
     QLORA, targets=("q_proj", "down_proj"), adapter_fields=json.dumps({"use_dora": True})
 )
@@ -78,7 +80,11 @@ CASES = [
     case("qlora-tp2", QLORA, "tp=2"),
     case("tied-pp3", TIED, "pp=3"),
     # The logits are resharded from the vocabulary to the tokens, by an all-to-all.
-    case("tied-tp3-unfused", TIED, "tp=3 fuse-loss=false"),
+    case(
+        "tied-tp3-unfused",
+        replace(TIED, model=TIED.model.having(num_hidden_layers=1)),
+        "tp=3 fuse-loss=false",
+    ),
     case("qlora-dp2-zero3-with-savings", QLORA, f"dp=2 zero=3 {SAVINGS}"),
     case("tied", TIED, is_exhaustive=True),
     case("qlora-tp4-with-savings", QLORA, f"tp=4 {SAVINGS}", is_exhaustive=True),
@@ -113,7 +119,9 @@ def update(gradient, *, step, max_norm, beta1=0.9):
     """
     options = f"max-grad-norm={max_norm} beta1={beta1} weight-decay=0.5"
     names = ("w", "w.exp_avg", "w.exp_avg_sq", "w.gradient")
-    main = Main(module, f"--graft-adamw={options}", slots=dict(zip(names, (*START, gradient), strict=True)))
+    main = Main(
+        module, f"--graft-adamw={options}", slots=dict(zip(names, (*START, gradient), strict=True))
+    )
     (norm,) = main.call("update", torch.tensor(0.25), torch.tensor(step, dtype=torch.int32))
     return main.run([norm, *(main.slots[name] for name in names)])
 

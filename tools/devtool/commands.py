@@ -26,6 +26,7 @@ _NAMED_BENCHMARKS = {
     "checkpoint": "benchmarks/checkpoint_speed.py",
     "compile-time": "benchmarks/compile_time.py",
     "fused-loss": "benchmarks/fused_loss.py",
+    "iree": "benchmarks/iree_route.py",
     "large-data": "benchmarks/large_data.py",
     "large-plans": "benchmarks/large_plans.py",
     "many-threads": "benchmarks/many_threads.py",
