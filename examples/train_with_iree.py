@@ -41,7 +41,7 @@ class Step:
 
         returned = self._compiled[name](*arguments)
         results = list(returned) if len(function.type.results) > 1 else [returned]
-        described = function.attributes["res_attrs"] if "res_attrs" in function.attributes else ()
+        described = function.attributes.get("res_attrs", ())
         changed = [it["graft.slot"].value for it in described if "graft.slot" in it]
         first = len(function.type.results) - len(changed)
         self.slots.update(zip(changed, results[first:], strict=False))
@@ -76,7 +76,7 @@ def train(step: Step, job: dict[str, Any]) -> Tensors:
         loss, *saved = step.call("forward", tokens, positions, labels, positions, **inputs)
         step.call("backward", scale, *saved, **inputs)
         gradients = gradients or {
-            name.removesuffix(".gradient"): np.array(tensor)
+            name.removesuffix(".gradient"): np.asarray(tensor)
             for name, tensor in step.slots.items()
             if name.endswith(".gradient")
         }
@@ -84,7 +84,7 @@ def train(step: Step, job: dict[str, Any]) -> Tensors:
         updates += bool(np.isfinite(np.asarray(norm)))
         losses.append(np.asarray(loss) * scale)
         print(f"step {index + 1}: loss {losses[-1]:.6f}, gradient norm {np.asarray(norm):.6f}")
-    weights = {name: np.array(step.slots[name]) for name in gradients}
+    weights = {name: np.asarray(step.slots[name]) for name in gradients}
     first = {f"{name}.grad": gradient for name, gradient in gradients.items()}
     return weights | first | {"loss": np.array(losses)}
 

@@ -32,8 +32,10 @@ _TO_LLVM = (
 _RUNNER = (
     str(LLVM / "bin/mlir-runner"),
     "--entry-point-result=void",
-    # Generating good code would take far longer than running it.
-    "--O0",
+    # Generating good code would take longer than running it.
+    "--fast-isel",
+    "--regalloc=fast",
+    "--optimize-regalloc=false",
     *(f"--shared-libs={LLVM}/lib/libmlir_{name}_utils.so" for name in ("runner", "c_runner")),
 )
 _PRINT = 'func.func private @printMemrefF32(tensor<*xf32> {bufferization.access = "read"})'
