@@ -16,7 +16,7 @@ void registerLoweredDialects(mlir::DialectRegistry &registry);
 /// Adds those that a function for `graft-import-linalg` may be written in.
 void registerImportedDialects(mlir::DialectRegistry &registry);
 
-/// Makes both passes known by their flags.
+/// Makes the passes known by their flags.
 void registerConversionPasses();
 
 } // namespace graft
