@@ -1,8 +1,4 @@
 add_library(GraftConversion
-  Checks.cpp
-  Exchange.cpp
-  Frame.cpp
-  Grid.cpp
   Import/Arithmetic.cpp
   Import/Element.cpp
   Import/Folding.cpp
@@ -13,26 +9,30 @@ add_library(GraftConversion
   Import/Parameters.cpp
   Import/Reductions.cpp
   Import/TensorOps.cpp
-  LowerToLinalg.cpp
-  Loops.cpp
-  Masks.cpp
-  Rules/Attention.cpp
-  Rules/Dropout.cpp
-  Rules/Elementwise.cpp
-  Rules/Losses.cpp
-  Rules/Norms.cpp
-  Rules/Matmuls.cpp
-  Rules/Memory.cpp
-  Rules/Mesh.cpp
-  Rules/Optimizer.cpp
-  Rules/Selection.cpp
-  Rules/Shapes.cpp
-  Rules/State.cpp
-  Scalar.cpp
-  ShardToMpi.cpp
-  SlotAttributes.cpp
-  Types.cpp
-  Weights.cpp)
+  Lower/Checks.cpp
+  Lower/Exchange.cpp
+  Lower/Frame.cpp
+  Lower/Grid.cpp
+  Lower/Loops.cpp
+  Lower/LowerToLinalg.cpp
+  Lower/Masks.cpp
+  Lower/Rules/Attention.cpp
+  Lower/Rules/Dropout.cpp
+  Lower/Rules/Elementwise.cpp
+  Lower/Rules/Losses.cpp
+  Lower/Rules/Matmuls.cpp
+  Lower/Rules/Memory.cpp
+  Lower/Rules/Mesh.cpp
+  Lower/Rules/Norms.cpp
+  Lower/Rules/Optimizer.cpp
+  Lower/Rules/Selection.cpp
+  Lower/Rules/Shapes.cpp
+  Lower/Rules/State.cpp
+  Lower/Scalar.cpp
+  Lower/ShardToMpi.cpp
+  Lower/SlotAttributes.cpp
+  Lower/Types.cpp
+  Lower/Weights.cpp)
 graft_configure_compiler_target(GraftConversion)
-target_include_directories(GraftConversion PRIVATE .)
+target_include_directories(GraftConversion PRIVATE Lower)
 target_link_libraries(GraftConversion PUBLIC GraftDialect)

@@ -1,7 +1,7 @@
 // How each op is lowered. A rule sees operands that are lowered already.
 
-#ifndef GRAFT_LIB_CONVERSION_RULES_H
-#define GRAFT_LIB_CONVERSION_RULES_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_RULES_H
+#define GRAFT_LIB_CONVERSION_LOWER_RULES_H
 
 #include "Frame.h"
 #include "Types.h"
@@ -83,4 +83,4 @@ LogSumExp getLogSumExp(Loops &loops, mlir::Value scores);
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_RULES_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_RULES_H

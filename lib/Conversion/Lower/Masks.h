@@ -1,7 +1,7 @@
 // Dropout's masks, bit for bit those of the runtime.
 
-#ifndef GRAFT_LIB_CONVERSION_MASKS_H
-#define GRAFT_LIB_CONVERSION_MASKS_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_MASKS_H
+#define GRAFT_LIB_CONVERSION_LOWER_MASKS_H
 
 #include "Frame.h"
 
@@ -19,4 +19,4 @@ Scalar getMaskFactor(DropoutRate rate, const Scalar &key, const Scalar &index);
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_MASKS_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_MASKS_H

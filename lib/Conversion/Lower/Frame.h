@@ -1,7 +1,7 @@
 // A function while it is lowered: what a rule may need besides its op's operands.
 
-#ifndef GRAFT_LIB_CONVERSION_FRAME_H
-#define GRAFT_LIB_CONVERSION_FRAME_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_FRAME_H
+#define GRAFT_LIB_CONVERSION_LOWER_FRAME_H
 
 #include "Loops.h"
 
@@ -80,4 +80,4 @@ private:
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_FRAME_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_FRAME_H

@@ -1,7 +1,7 @@
 // What a lowered function says of an argument or result that stands for a slot.
 
-#ifndef GRAFT_LIB_CONVERSION_SLOTATTRIBUTES_H
-#define GRAFT_LIB_CONVERSION_SLOTATTRIBUTES_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_SLOTATTRIBUTES_H
+#define GRAFT_LIB_CONVERSION_LOWER_SLOTATTRIBUTES_H
 
 #include "mlir/IR/BuiltinAttributes.h"
 
@@ -13,4 +13,4 @@ mlir::DictionaryAttr describeSlot(mlir::Operation *declaration);
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_SLOTATTRIBUTES_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_SLOTATTRIBUTES_H

@@ -1,7 +1,7 @@
 // Formulas that build `arith` and `math` ops as they are evaluated.
 
-#ifndef GRAFT_LIB_CONVERSION_SCALAR_H
-#define GRAFT_LIB_CONVERSION_SCALAR_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_SCALAR_H
+#define GRAFT_LIB_CONVERSION_LOWER_SCALAR_H
 
 #include "mlir/IR/Builders.h"
 
@@ -80,4 +80,4 @@ inline Scalar divideRoundingUp(const Scalar &index, int64_t divisor) {
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_SCALAR_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_SCALAR_H

@@ -1,8 +1,8 @@
 // Collectives among any group of processes, made of calls to one function: `@graft_all_to_all_T`.
 // docs/guide/lowering.md documents it.
 
-#ifndef GRAFT_LIB_CONVERSION_EXCHANGE_H
-#define GRAFT_LIB_CONVERSION_EXCHANGE_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_EXCHANGE_H
+#define GRAFT_LIB_CONVERSION_LOWER_EXCHANGE_H
 
 #include "graft/Dialect/Ops.h"
 
@@ -31,4 +31,4 @@ mlir::Value buildByExchange(mlir::ImplicitLocOpBuilder &builder, Collective kind
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_EXCHANGE_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_EXCHANGE_H

@@ -1,7 +1,7 @@
 // A mesh and its collectives in upstream's `shard` dialect.
 
-#ifndef GRAFT_LIB_CONVERSION_GRID_H
-#define GRAFT_LIB_CONVERSION_GRID_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_GRID_H
+#define GRAFT_LIB_CONVERSION_LOWER_GRID_H
 
 #include "Frame.h"
 
@@ -17,4 +17,4 @@ mlir::Value buildOnGrid(Frame &frame, Collective kind, Axis axis, mlir::Value in
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_GRID_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_GRID_H

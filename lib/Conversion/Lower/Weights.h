@@ -1,7 +1,7 @@
 // Packed weights, as the bytes of the runtime's buffers.
 
-#ifndef GRAFT_LIB_CONVERSION_WEIGHTS_H
-#define GRAFT_LIB_CONVERSION_WEIGHTS_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_WEIGHTS_H
+#define GRAFT_LIB_CONVERSION_LOWER_WEIGHTS_H
 
 #include "Loops.h"
 
@@ -15,4 +15,4 @@ mlir::Value readWeight(Loops &loops, mlir::Value weight, mlir::Type element);
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_WEIGHTS_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_WEIGHTS_H

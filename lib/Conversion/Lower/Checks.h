@@ -1,7 +1,7 @@
 // Refuses what cannot be lowered, so that no rule has to.
 
-#ifndef GRAFT_LIB_CONVERSION_CHECKS_H
-#define GRAFT_LIB_CONVERSION_CHECKS_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_CHECKS_H
+#define GRAFT_LIB_CONVERSION_LOWER_CHECKS_H
 
 #include "Rules.h"
 
@@ -12,4 +12,4 @@ mlir::LogicalResult checkRank(mlir::ModuleOp rank, const Rules &rules);
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_CHECKS_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_CHECKS_H

@@ -1,7 +1,7 @@
 // Builds `linalg` and `tensor` ops from formulas whose dims are letters, as in an einsum.
 
-#ifndef GRAFT_LIB_CONVERSION_LOOPS_H
-#define GRAFT_LIB_CONVERSION_LOOPS_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_LOOPS_H
+#define GRAFT_LIB_CONVERSION_LOWER_LOOPS_H
 
 #include "Scalar.h"
 
@@ -121,4 +121,4 @@ private:
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_LOOPS_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_LOOPS_H

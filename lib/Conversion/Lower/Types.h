@@ -1,7 +1,7 @@
 // What stands for each of Graft's types.
 
-#ifndef GRAFT_LIB_CONVERSION_TYPES_H
-#define GRAFT_LIB_CONVERSION_TYPES_H
+#ifndef GRAFT_LIB_CONVERSION_LOWER_TYPES_H
+#define GRAFT_LIB_CONVERSION_LOWER_TYPES_H
 
 #include "mlir/IR/BuiltinOps.h"
 
@@ -27,4 +27,4 @@ bool isTokenShare(mlir::Type type);
 
 } // namespace graft::lowering
 
-#endif // GRAFT_LIB_CONVERSION_TYPES_H
+#endif // GRAFT_LIB_CONVERSION_LOWER_TYPES_H
