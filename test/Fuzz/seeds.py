@@ -110,6 +110,8 @@ def graphs():
         flags = re.findall(r"--(graft-[\w-]+|canonicalize)", text.partition("\n")[0])
         for part in re.split(r"^// -----$", text, flags=re.MULTILINE):
             yield _with_passes(flags, re.sub(r"^\s*//.*\n", "", part, flags=re.MULTILINE))
+    for path in sorted(TESTS.glob("EndToEnd/Inputs/imported/*.mlir")):
+        yield _with_passes(["graft-import-linalg", "graft-raise"], path.read_text())
     for index, (graph, options) in enumerate(_models()):
         passes = _passes_of(graph, options)
         yield _with_passes(passes, graph)
