@@ -5,6 +5,7 @@ add_library(GraftConversion
   Import/Graph.cpp
   Import/ImportLinalg.cpp
   Import/Importer.cpp
+  Import/JoinedLoops.cpp
   Import/LoopNests.cpp
   Import/Parameters.cpp
   Import/Reductions.cpp

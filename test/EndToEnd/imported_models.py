@@ -80,7 +80,9 @@ def _decoder(name, prefix, weight, scale, *, is_transposed):
         **{"second.up": (INNER, WIDTH), "second.down": (WIDTH, INNER)},
         "head": (VOCABULARY, WIDTH),
     }
-    shapes = {f"{path}.{weight}": it[:: -1 if is_transposed else 1] for path, it in matrices.items()}
+    shapes = {
+        f"{path}.{weight}": it[:: -1 if is_transposed else 1] for path, it in matrices.items()
+    }
     shapes |= {"words.weight": (VOCABULARY, WIDTH), "places.weight": (POSITIONS, WIDTH)}
     shapes |= {"first.up.bias": (INNER,), "first.down.bias": (WIDTH,)}
     for norm in ("first.norm1", "first.norm2", "second.norm1", "second.norm2"):

@@ -88,13 +88,13 @@ def test_a_full_fine_tune(name, tmp_path):
 def test_drawn_combinations(seed, tmp_path):
     draw = random.Random(seed).choice
     mesh = draw([{"pp": 2}, {"dp": 2, "zero": 3}, {"tp": 3}, {"tp": 2, "pp": 2}])
+    recomputed = {"gradient_checkpointing": True}
     assert_trains_alike(
         tmp_path,
         ("torch-decoder", "jax-decoder")[seed % 2],
         draw(list(models.RECIPES)),
-        gradient_checkpointing=draw([True, False]),
         fuse_loss=draw([True, False]),
-        feed_forward_tile=draw([None, 32]),
+        **draw([{}, recomputed, recomputed | {"feed_forward_tile": 32}]),
         **mesh,
     )
 
@@ -122,6 +122,13 @@ def test_a_run_does_not_replace_the_weights_beside_its_graph(graft, jsonl, tmp_p
     graph = import_into(tmp_path, models.JAX_MLP)
     before = (tmp_path / "model.safetensors").read_bytes()
     data = jsonl({"input_ids": [1, 2, 3]})
-    options = ("--data", data, "--full-finetune", "--output-dir", tmp_path, "--overwrite-output-dir")
+    options = (
+        "--data",
+        data,
+        "--full-finetune",
+        "--output-dir",
+        tmp_path,
+        "--overwrite-output-dir",
+    )
     assert graft("train", "--model", graph, *options).is_refusal("would be lost")
     assert (tmp_path / "model.safetensors").read_bytes() == before

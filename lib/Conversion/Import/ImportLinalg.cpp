@@ -101,6 +101,8 @@ struct ImportLinalgPass : graft::impl::ImportLinalgPassBase<ImportLinalgPass> {
   LogicalResult run(ModuleOp module) {
     func::FuncOp entry = findEntry(module, function);
     BlockArgument tokens = entry ? findTokens(entry) : nullptr;
+    if (tokens)
+      splitJoinedLoops(tokens);
     Value logits = tokens ? findLogits(entry, tokens) : nullptr;
     if (!logits)
       return failure();

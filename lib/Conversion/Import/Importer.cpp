@@ -20,6 +20,8 @@ static constexpr int kLongestChain = 256;
 SmallVector<Value> listSources(Operation *op) {
   if (isa<tensor::DimOp>(op))
     return {};
+  if (Value reshaped = getReshaped(op))
+    return {reshaped};
   SetVector<Value> sources;
   auto nest = dyn_cast<linalg::LinalgOp>(op);
   for (OpOperand &operand : op->getOpOperands())

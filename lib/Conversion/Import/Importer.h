@@ -56,6 +56,12 @@ private:
   llvm::DenseSet<mlir::Operation *> swapped;
 };
 
+/// Gives the sequence a loop of its own in the products of the function that takes `tokens`.
+void splitJoinedLoops(mlir::BlockArgument tokens);
+
+/// What `op` reshapes, before any other reshapes, which may undo each other. Null for other ops.
+mlir::Value getReshaped(mlir::Operation *op);
+
 /// The values that an op's results are computed from. Those that only give a size are left out.
 llvm::SmallVector<mlir::Value> listSources(mlir::Operation *op);
 

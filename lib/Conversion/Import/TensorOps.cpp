@@ -49,6 +49,14 @@ static SmallVector<Regrouping, 4> findRegroupings(ArrayRef<int64_t> from, ArrayR
   return groups;
 }
 
+Value getReshaped(Operation *op) {
+  Value source;
+  for (; isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp, tensor::CastOp>(op);
+       op = source.getDefiningOp())
+    source = op->getOperand(0);
+  return source;
+}
+
 static std::optional<Element> importReshape(Importer &importer, Value source, Value result,
                                             Roles roles) {
   if (!isa<RankedTensorType>(source.getType()))
@@ -195,8 +203,8 @@ std::optional<Element> importTensorOp(Importer &importer, Operation *op, Roles r
   if (isa<func::CallOp>(op))
     refuse("must be inlined first, as --inline does");
   Value result = op->getResult(0);
-  if (isa<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp, tensor::CastOp>(op))
-    return importReshape(importer, op->getOperand(0), result, roles);
+  if (Value reshaped = getReshaped(op))
+    return importReshape(importer, reshaped, result, roles);
   if (auto slice = dyn_cast<tensor::ExtractSliceOp>(op))
     return importSlice(importer, slice, roles);
   if (isa<tensor::EmptyOp>(op))

@@ -68,7 +68,9 @@ def _export(
             raise LengthError(guards[0] if guards else unplaced) from error
         frames = frames_of(error)
         if not isinstance(error, UnsupportedError):
-            cause = f"it cannot be traced at {running_line(frames)}: {type(error).__name__}: {cause}"
+            cause = (
+                f"it cannot be traced at {running_line(frames)}: {type(error).__name__}: {cause}"
+            )
         raise InputError(f"{running_module(model, frames)}: {cause}") from error
 
 
