@@ -33,7 +33,8 @@ add_library(GraftConversion
   Lower/ShardToMpi.cpp
   Lower/SlotAttributes.cpp
   Lower/Types.cpp
-  Lower/Weights.cpp)
+  Lower/Weights.cpp
+  Registration.cpp)
 graft_configure_compiler_target(GraftConversion)
 target_include_directories(GraftConversion PRIVATE Lower)
 target_link_libraries(GraftConversion PUBLIC GraftDialect)

@@ -13,13 +13,13 @@ add_library(GraftTransforms
   Fusion/FuseProducts.cpp
   Fusion/JoinPads.cpp
   Fusion/MatmulSums.cpp
-  Import/Raise.cpp
-  Import/RaiseActivations.cpp
-  Import/RaiseAttention.cpp
-  Import/RaiseLinears.cpp
-  Import/RaiseNorms.cpp
-  Import/RaiseRope.cpp
-  Import/ScoreFormula.cpp
+  Raising/Raise.cpp
+  Raising/RaiseActivations.cpp
+  Raising/RaiseAttention.cpp
+  Raising/RaiseLinears.cpp
+  Raising/RaiseNorms.cpp
+  Raising/RaiseRope.cpp
+  Raising/ScoreFormula.cpp
   Inspection/Draw.cpp
   Inspection/ReportPrimitives.cpp
   Memory/Offload.cpp

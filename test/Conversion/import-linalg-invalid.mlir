@@ -117,3 +117,55 @@ func.func @call(%tokens: tensor<4xi32>) -> tensor<4x4xf32> {
   return %y : tensor<4x4xf32>
 }
 func.func private @layer(tensor<4x4xf32>) -> tensor<4x4xf32>
+
+// -----
+
+!x = tensor<?x4xf32>
+func.func @all_but_the_last(%tokens: tensor<?xi32>) -> !x {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %length = tensor.dim %tokens, %c0 : tensor<?xi32>
+  %fewer = arith.subi %length, %c1 : index
+  %ids = arith.sitofp %tokens : tensor<?xi32> to tensor<?xf32>
+  %empty = tensor.empty(%length) : !x
+  %x = linalg.broadcast ins(%ids : tensor<?xf32>) outs(%empty : !x) dimensions = [1]
+  // expected-error @+1 {{it moves data between tokens}}
+  %y = tensor.extract_slice %x[0, 0] [%fewer, 4] [1, 1] : !x to !x
+  return %y : !x
+}
+
+// -----
+
+!x = tensor<?x4xf32>
+func.func @one_more(%tokens: tensor<?xi32>) -> !x {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %length = tensor.dim %tokens, %c0 : tensor<?xi32>
+  %fewer = arith.subi %length, %c1 : index
+  %ids = arith.sitofp %tokens : tensor<?xi32> to tensor<?xf32>
+  %empty = tensor.empty(%length) : !x
+  %x = linalg.broadcast ins(%ids : tensor<?xf32>) outs(%empty : !x) dimensions = [1]
+  // expected-error @+1 {{it moves data between tokens}}
+  %y = tensor.pad %x low[0, 0] high[1, 0] {
+  ^bb0(%t: index, %d: index):
+    %zero = arith.constant 0.0 : f32
+    tensor.yield %zero : f32
+  } : !x to !x
+  return %y : !x
+}
+
+// -----
+
+!x = tensor<?x4xf32>
+func.func @into_all_but_the_last(%tokens: tensor<?xi32>) -> !x {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %length = tensor.dim %tokens, %c0 : tensor<?xi32>
+  %fewer = arith.subi %length, %c1 : index
+  %ids = arith.sitofp %tokens : tensor<?xi32> to tensor<?xf32>
+  %empty = tensor.empty(%length) : !x
+  %x = linalg.broadcast ins(%ids : tensor<?xf32>) outs(%empty : !x) dimensions = [1]
+  // expected-error @+1 {{it moves data between tokens}}
+  %y = tensor.insert_slice %empty into %x[0, 0] [%fewer, 4] [1, 1] : !x into !x
+  return %y : !x
+}

@@ -10,14 +10,21 @@
 // RUN: graft-opt %s --graft-import-linalg='function=resources' -o /dev/null 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=UNSAVED
 
+// RUN: graft-opt %s --graft-import-linalg='function=positions frozen=table weights=%t.safetensors' \
+// RUN:   | FileCheck %s --check-prefix=BUFFER
+// RUN: graft-opt %s --graft-import-linalg='function=positions trained=table weights=%t.safetensors' \
+// RUN:   | FileCheck %s --check-prefix=LEARNED
+// RUN: not graft-opt %s --graft-import-linalg='function=positions' 2>&1 | FileCheck %s --check-prefix=UNDECIDED
+// RUN: graft-opt %s --graft-import-linalg='function=heads names=qkv' 2>&1 | FileCheck %s --check-prefix=HEADS
+
 // RUN: not graft-opt %s --graft-import-linalg 2>&1 | FileCheck %s --check-prefix=WHICH
-// WHICH: there are 4 public functions; name one with the option function
+// WHICH: there are 6 public functions; name one with the option function
 // RUN: not graft-opt %s --graft-import-linalg='function=main names=a' 2>&1 | FileCheck %s --check-prefix=COUNT
 // COUNT: names has 1 entries, but 2 arguments are weights
 // RUN: not graft-opt %s --graft-import-linalg='function=main names=a,a' 2>&1 | FileCheck %s --check-prefix=TAKEN
 // TAKEN: argument 2 cannot be named 'a'
 // RUN: not graft-opt %s --graft-import-linalg='function=main frozen=a' 2>&1 | FileCheck %s --check-prefix=FROZEN
-// FROZEN: uses no weight 'a' that could be frozen
+// FROZEN: the function uses no weight 'a'
 // RUN: not graft-opt %s --graft-import-linalg='function=main weights=%t.none' 2>&1 | FileCheck %s --check-prefix=NONE
 // NONE: no weight came as a resource
 // RUN: not graft-opt %s --graft-import-linalg='function=main' --graft-import-linalg 2>&1 \
@@ -30,14 +37,14 @@
 !pairs = tensor<6x6xf32>
 
 // CHECK: graft.max_positions = 6
-// CHECK: graft.parameter trainable @params.words.embedding : tensor<4x4xf32>
-// CHECK: graft.parameter trainable @arg2 : tensor<4x4xf32>
+// CHECK: graft.parameter trainable @params.words.weight : tensor<4x4xf32> {keys = ["params.words.embedding", "params.words.weight"]}
+// CHECK: graft.parameter trainable @arg2.weight : tensor<4x4xf32> {keys = ["arg2", "arg2.weight"]}
 // CHECK: graft.embedding {{.*}} {module = "params.words"}
 // CHECK: graft.matmul {{.*}} {module = "arg2"} : (tensor<?x4xf32>, tensor<4x4xf32>)
 // CHECK: graft.cross_entropy
 
-// NAMED: graft.parameter @words :
-// NAMED: graft.parameter trainable @head.kernel :
+// NAMED: graft.parameter @words.weight :
+// NAMED: graft.parameter trainable @head.weight :
 // NAMED: graft.matmul {{.*}} {module = "head"}
 func.func @main(%ids: tensor<6xi32>, %table: tensor<4x4xf32> loc("params['words']['embedding']"),
                 %head: tensor<4x4xf32>) -> !x {
@@ -95,9 +102,11 @@ func.func @attends(%ids: tensor<6xi32>, %table: tensor<4x4xf32>) -> !x {
                                 [0, 0, 0, 1, 1, 1], [0, 0, 0, 0, 1, 1], [0, 0, 0, 0, 0, 1]]> : tensor<6x6xi1>
   %none = arith.constant dense<0.0> : !pairs
   %masked = arith.constant dense<-1.0e30> : !pairs
+  // The product widens these inside its loops.
+  %narrow = arith.truncf %x : !x to tensor<6x4xbf16>
   %scores = linalg.contract
       indexing_maps = [affine_map<(k, q, d) -> (k, d)>, affine_map<(k, q, d) -> (q, d)>, affine_map<(k, q, d) -> (k, q)>]
-      ins(%x, %x : !x, !x) outs(%none : !pairs) -> !pairs
+      ins(%narrow, %narrow : tensor<6x4xbf16>, tensor<6x4xbf16>) outs(%none : !pairs) -> !pairs
   %visible = arith.select %seen, %scores, %masked : tensor<6x6xi1>, !pairs
   %weights = linalg.softmax dimension(0) ins(%visible : !pairs) outs(%none : !pairs) -> !pairs
   %y = linalg.contract
@@ -107,7 +116,7 @@ func.func @attends(%ids: tensor<6xi32>, %table: tensor<4x4xf32>) -> !x {
 }
 
 // RESOURCES-NOT: graft.max_positions
-// RESOURCES: graft.parameter trainable @table : tensor<2x2xf32>
+// RESOURCES: graft.parameter trainable @table.weight : tensor<2x2xf32>
 // RESOURCES-NOT: dialect_resources
 // HEADER: {"table":{"data_offsets":[0,8],"dtype":"BF16","shape":[2,2]}}
 // UNSAVED: warning: a graph holds no weights
@@ -125,6 +134,27 @@ func.func @resources(%ids: tensor<?xi64>) -> tensor<?x2xbf16> {
     linalg.yield %entry : bf16
   } -> tensor<?x2xbf16>
   return %x : tensor<?x2xbf16>
+}
+
+// BUFFER: graft.parameter @table.weight
+// LEARNED: graft.parameter trainable @table.weight
+// UNDECIDED: name each of these in the option trained or frozen: table
+func.func @positions(%ids: tensor<2xi32>) -> tensor<2x2xbf16> {
+  %table = arith.constant dense_resource<table> : tensor<2x2xbf16>
+  %numbers = arith.sitofp %ids : tensor<2xi32> to tensor<2xbf16>
+  %x = linalg.broadcast ins(%numbers : tensor<2xbf16>) outs(%table : tensor<2x2xbf16>) dimensions = [1]
+  %y = arith.addf %x, %table : tensor<2x2xbf16>
+  return %y : tensor<2x2xbf16>
+}
+
+// HEADS: warning: matmuls reshape or slice 1 of the weights, such as 'qkv'
+func.func @heads(%ids: tensor<6xi32>, %weight: tensor<4x2x2xf32>) -> !x {
+  %zeros = arith.constant dense<0.0> : !x
+  %numbers = arith.sitofp %ids : tensor<6xi32> to tensor<6xf32>
+  %x = linalg.broadcast ins(%numbers : tensor<6xf32>) outs(%zeros : !x) dimensions = [1]
+  %matrix = tensor.collapse_shape %weight [[0], [1, 2]] : tensor<4x2x2xf32> into tensor<4x4xf32>
+  %y = linalg.matmul ins(%x, %matrix : !x, tensor<4x4xf32>) outs(%zeros : !x) -> !x
+  return %y : !x
 }
 
 {-#

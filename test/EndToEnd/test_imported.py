@@ -13,6 +13,7 @@ import imported_models as models
 import imported_torch
 import pytest
 import torch
+from graft import api
 from graft.adapter.config import ADAPTER_CONFIG
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.support.processes import find_tool
@@ -39,17 +40,17 @@ def graft_opt(*arguments):
     return result
 
 
-def import_into(folder, model):
+def import_into(folder, model, more=""):
     """Writes model.mlir and model.safetensors."""
     weights, options = folder / "model.safetensors", ""
     if model is models.TORCH_MLP:
-        options = f"=weights={weights}"
+        options = f"weights={weights}"
     else:
         save_file(model.weights(), weights)
     if model is models.TORCH_DECODER:
-        options = f"=names={','.join(model.shapes)}"
+        options = f"names={','.join(model.shapes)}"
     graph = folder / "model.mlir"
-    assert not graft_opt(model.path, f"--graft-import-linalg{options}", "-o", graph).stderr
+    assert not graft_opt(model.path, f"--graft-import-linalg={options} {more}", "-o", graph).stderr
     return graph
 
 
@@ -67,7 +68,14 @@ def assert_trains_alike(folder, name, kind, **settings):
     model, recipe = _BY_NAME[name], replace(models.RECIPES[kind], **settings)
     graph = import_into(folder, model)
     adapter = write_adapter(folder / "adapter", model) if recipe.targets else None
-    assert_matches(graft_runs.train(recipe, graph, adapter, folder), reference(name, kind))
+    run = graft_runs.train(recipe, graph, adapter, folder)
+    # A module's weight is named after the module, whatever its key.
+    for key in model.shapes:
+        own = f"{key.removesuffix('.kernel')}.weight"
+        for tensors in (run.first_gradients, run.weight_changes):
+            if own in tensors:
+                tensors[key] = tensors.pop(own)
+    assert_matches(run, reference(name, kind))
 
 
 @pytest.mark.parametrize("name", _BY_NAME)
@@ -132,3 +140,40 @@ def test_a_run_does_not_replace_the_weights_beside_its_graph(graft, jsonl, tmp_p
     )
     assert graft("train", "--model", graph, *options).is_refusal("would be lost")
     assert (tmp_path / "model.safetensors").read_bytes() == before
+
+
+@pytest.fixture
+def data(jsonl):
+    return jsonl({"input_ids": list(range(3, 90, 7))})
+
+
+@pytest.mark.parametrize("name", ["torch-decoder", "torch-mlp", "jax-decoder", "jax-mlp"])
+def test_a_merge_updates_the_weights_under_their_own_keys(name, data, tmp_path):
+    model, merged = _BY_NAME[name], tmp_path / "merged"
+    graph, adapter = import_into(tmp_path, model), write_adapter(tmp_path / "adapter", model)
+    api.merge(model=graph, adapter=adapter, output_dir=merged)
+
+    expected, factors = model.weights(), model.adapter()
+    for path, key in model.linears.items():
+        update = factors[f"{path}.lora_B.weight"] @ factors[f"{path}.lora_A.weight"]
+        expected[key] += models.ALPHA / models.RANK * (update.T if model.is_transposed else update)
+    torch.testing.assert_close(load_file(merged / "model.safetensors"), expected)
+    adapted = api.evaluate(model=graph, adapter=adapter, data=data, dtype="float32").loss
+    assert api.evaluate(model=merged, data=data, dtype="float32").loss == pytest.approx(
+        adapted, 1e-5
+    )
+
+
+def test_a_merge_cannot_untie_a_graph(graft, data, tmp_path):
+    graph, run = import_into(tmp_path, models.JAX_MLP), tmp_path / "run"
+    api.train(model=graph, data=data, lora_target_modules="table_tied", output_dir=run)
+    result = graft("merge", "--model", graph, "--adapter", run, "--output-dir", tmp_path / "merged")
+    assert result.is_refusal("only a model of Transformers can be untied")
+
+
+def test_a_full_fine_tune_keeps_frozen_weights_and_loads_again(data, tmp_path):
+    graph, run = import_into(tmp_path, models.JAX_MLP, "frozen=params.up"), tmp_path / "run"
+    api.train(model=graph, data=data, full_finetune=True, max_steps=3, output_dir=run)
+    before, after = models.JAX_MLP.weights(), load_file(run / "model.safetensors")
+    assert [key for key in before if torch.equal(before[key], after[key])] == ["params.up"]
+    assert api.evaluate(model=run, data=data).loss < api.evaluate(model=graph, data=data).loss

@@ -146,11 +146,11 @@ FUNCTIONS = {
     name: getattr(torch, name)
     for name in ("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "relu")
 } | {"silu": F.silu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
-FUNCTIONS["erf"] = torch.erf
+FUNCTIONS |= {"erf": torch.erf, "log1p": torch.log1p, "expm1": torch.expm1}
 
 
 def test_every_function_and_its_slope():
-    x, needs_positive = torch.linspace(-3, 4, 6), ("log", "sqrt", "rsqrt")
+    x, needs_positive = torch.linspace(-3, 4, 6), ("log", "log1p", "sqrt", "rsqrt")
     parameters = {name: x.abs() if name in needs_positive else x for name in FUNCTIONS}
     row, all_rows = "tensor<6xf32>", f"tensor<{6 * len(FUNCTIONS)}xf32>"
     body = [f"%of_{name} = graft.unary {name} %{name} : ({row}) -> {row}" for name in FUNCTIONS]
@@ -252,3 +252,37 @@ def test_the_fused_loss_with_every_operand_and_term():
         x=(5, 4), w=(7, 4), bias=(7,), gain=(7,), a=(5, 2), b=(7, 2), bypass=(5, 4)
     )
     assert_matches_pytorch(body, parameters, expected, labels=labels.int())
+
+
+def test_pruned_tokens_make_no_nan_in_an_op_that_is_singular_at_zero():
+    graph = """
+      !ids = tensor<?xi32>
+      !x = tensor<?x4xf32>
+      !w = tensor<4x4xf32>
+      graft.parameter trainable @table : !w
+      graft.parameter trainable @inner : !w
+      graft.parameter trainable @head : !w
+      func.func @forward(%tokens: !ids, %positions: !ids, %labels: !ids, %rows: !graft.rows)
+          -> tensor<f32> {
+        %table = graft.read @table : !w
+        %inner = graft.read @inner : !w
+        %head = graft.read @head : !w
+        %0 = graft.embedding %table, %tokens : (!w, !ids) -> !x
+        %1 = graft.linear %0, %inner : (!x, !w) -> !x
+        %2 = graft.unary log %1 : (!x) -> !x
+        %3 = graft.linear %2, %head : (!x, !w) -> !x
+        %loss = graft.cross_entropy %3, %labels : (!x, !ids) -> tensor<f32>
+        return %loss : tensor<f32>
+      }
+    """
+    torch.manual_seed(0)
+    table, inner, head = (torch.rand(4, 4).add(0.5).requires_grad_() for _ in range(3))
+    tokens, labels = torch.tensor([0, 1, 2]), torch.tensor([IGNORED, 2, 3])
+    F.cross_entropy((table[tokens] @ inner.T).log() @ head.T, labels, reduction="sum").backward()
+
+    slots = {"table": table.detach(), "inner": inner.detach(), "head": head.detach()}
+    main = Main(graph, "--graft-prune-tokens", "--graft-autodiff", slots=slots)
+    _, *saved = main.call("forward", tokens.int(), tokens.int(), labels.int(), tokens.int())
+    main.call("backward", torch.tensor(1.0), *saved)
+    (gradient,) = main.run([main.slots["inner.gradient"]])
+    assert distance(gradient, inner.grad) < 1e-5

@@ -260,6 +260,7 @@ REFUSED = {
     "loss_weights is '0.5'": IDS | {"loss_weights": [0, 0.5, 1, 1, 1]},
     "token_type_ids": IDS | {"token_type_ids": [0, 0, 1, 1, 1]},
     "shift_labels": IDS | {"shift_labels": [6, 7, 8, 9, -100]},
+    "shifts them itself": {"input_ids": [*range(10, 20)], "labels": [*range(11, 21)]},
     "cu_seqlens": IDS | {"cu_seqlens": [0, 2, 5]},
 }
 

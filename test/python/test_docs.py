@@ -11,7 +11,7 @@ from graft.support.processes import find_tool
 from manual_pages import DOCS, EXAMPLE, PAGES, ROOT, name_of
 
 EXAMPLES = [DOCS / "internals/passes.md", DOCS / "internals/mesh-passes.md"]
-PASS_PAGES = [*EXAMPLES, DOCS / "guide/lowering.md"]
+PASS_PAGES = [*EXAMPLES, DOCS / "guide/importing.md", DOCS / "guide/lowering.md"]
 # A block of IR, with the command that makes it from the block before, if there is one.
 BLOCK = re.compile(
     r"(?:`graft-opt (?P<flags>[^`]*)` gives:\s*)?^```mlir\n(?P<ir>.*?)^```", re.DOTALL | re.M

@@ -77,6 +77,7 @@ REFUSALS = {
         lambda m, x, s, n: s * m.chunks[:n, :n],
         "slice.Tensor mixes tokens: it is no slice",
     ),
+    "mask with a step": (lambda m, x, s, n: s * m.causal[: 2 * n : 2, :n], "slice.Tensor"),
     "learned mask": (lambda m, x, s, n: s * m.learned[:n, :n], "only on the distance"),
     "term for each key": (lambda m, x, s, n: s + x.sum(-1)[:, None], "add.Tensor mixes tokens: it"),
     "prefix": (lambda m, x, s, n: s.masked_fill(torch.arange(n) > 3, -inf), "term for each key"),

@@ -179,6 +179,10 @@ REFUSALS = {
     "length": (lambda _, x, __: x / x.shape[1], "depends on the length of the row"),
     "stride": (lambda _, x, __: x[..., ::3], "has a step"),
     "stride over tokens": (lambda _, x, __: x[:, ::2], "mixes tokens"),
+    "stride over a table": (
+        lambda _, x, __: x + torch.ones(4096, 8)[: 2 * x.shape[1] : 2],
+        "slice.Tensor",
+    ),
     "shift": (lambda _, x, __: x[:, 1:] - x[:, :-1], "slice.Tensor mixes tokens"),
     "last token": (lambda _, x, __: x - x[:, -1], "select.int mixes tokens"),
     "detach": (lambda _, x, __: x * x.detach(), "stops a gradient"),

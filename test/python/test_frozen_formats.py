@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 from graft import api
 from graft.errors import InputError
-from graft.model.export_cache import GIVEN_GRAPH
+from graft.model.folder import GIVEN_GRAPH
 from graft.toolchain.mpirun import Launch
 from graft.toolchain.runtime import run_job
 

@@ -15,7 +15,7 @@ int main(int argc, char **argv) {
   graft::hideOptionsOfLLVM();
   mlir::DialectRegistry registry;
   registry.insert<graft::GraftDialect, mlir::func::FuncDialect>();
-  graft::registerLoweredDialects(registry);
+  graft::registerUpstreamDialects(registry);
 
   llvm::SmallVector<const char *> arguments(argv, argv + argc);
   if (llvm::Error error = graft::loadPlugins(arguments, registry)) {

@@ -48,7 +48,7 @@ int main(int argc, char **argv) {
 #endif
   mlir::DialectRegistry registry;
   registry.insert<graft::GraftDialect, mlir::func::FuncDialect>();
-  graft::registerImportedDialects(registry);
+  graft::registerUpstreamDialects(registry);
 
   // A pass's options point into its flag until the pipeline is built, but the parser would free the
   // text of an @FILE as it returns.

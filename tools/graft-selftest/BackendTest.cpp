@@ -58,7 +58,7 @@ TEST_F(Backends, StoresFloatsInBoundedPieces) {
 TEST_F(Backends, EveryKernelRefusesAnEmptyInstruction) {
   for (std::string_view op : subject().kernels)
     EXPECT_TRUE(refuses({std::string(op), {}, {}}, "is missing")) << op;
-  EXPECT_TRUE(refuses({"softmax", {}, {}}, "no kernel for 'softmax'"));
+  EXPECT_TRUE(refuses({"cholesky", {}, {}}, "no kernel for 'cholesky'"));
 }
 
 TEST_F(Backends, RefusesOperandsOfTheWrongNumberOrForm) {

@@ -34,6 +34,8 @@ constexpr auto kFunctions = std::to_array<FunctionCase>({
        return x * (1 + std::tanh(inner)) / 2;
      }},
     {"erf", [](double x) { return std::erf(x); }},
+    {"log1p", [](double x) { return std::log1p(x); }, -0.9},
+    {"expm1", [](double x) { return std::expm1(x); }},
 });
 
 template <typename Function> Values mapped(Values values, Function function) {
@@ -102,7 +104,7 @@ TEST_F(Elementwise, SelectBroadcastsAndIgnoresWhatItDoesNotChoose) {
   setRows({2});
   Tensor condition = filled(F32, {5}, {1e-30, 0, -1, NAN, INFINITY});
   Tensor result = poisoned(F32, {kT, 5});
-  run({"select", {condition, filled(BF16, {kT, 1}, {2, NAN}), scalar(-INFINITY)}, {result}});
+  run({"select", {condition, filled(BF16, {kT, 1}, {2, NAN}), scalar(-HUGE_VAL)}, {result}});
   EXPECT_TRUE(holds(
       result, {2, -INFINITY, -INFINITY, -INFINITY, 2, NAN, -INFINITY, -INFINITY, -INFINITY, NAN}));
   EXPECT_TRUE(refuses({"select", {condition, scalar(1), random(F32, {2})}, {result}},

@@ -124,7 +124,7 @@ TEST_F(Shapes, Max) {
       const Tensor terms = random(type, whole, -3, -1);
       const Tensor result = poisoned(F32, part);
       const Values values = read(terms);
-      Values expected(result.type.elements(tokens()), -INFINITY);
+      Values expected(result.type.elements(tokens()), -HUGE_VAL);
       forEachIndex(terms, [&](int64_t flat, const Shape &index) {
         double &largest = expected[flatten(result, index)];
         largest = std::max(largest, values[flat]);
@@ -138,7 +138,7 @@ TEST_F(Shapes, Max) {
 
 TEST_F(Shapes, MaxKeepsNanAndInfinities) {
   const Tensor terms =
-      filled(F32, {3, 3}, {NAN, -INFINITY, 1, -INFINITY, -INFINITY, -INFINITY, 2, -INFINITY, NAN});
+      filled(F32, {3, 3}, {NAN, -HUGE_VAL, 1, -HUGE_VAL, -HUGE_VAL, -HUGE_VAL, 2, -HUGE_VAL, NAN});
   for (const Shape &part : {Shape{3, 1}, {1, 3}}) {
     const Tensor result = random(F32, part);
     run({"max", {terms}, {result}});

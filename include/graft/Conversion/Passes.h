@@ -10,11 +10,8 @@ namespace graft {
 #define GEN_PASS_DECL
 #include "graft/Conversion/Passes.h.inc"
 
-/// Adds the dialects that a lowered module is made of.
-void registerLoweredDialects(mlir::DialectRegistry &registry);
-
-/// Adds those that a function for `graft-import-linalg` may be written in.
-void registerImportedDialects(mlir::DialectRegistry &registry);
+/// Adds the dialects that an imported function or a lowered module may be made of.
+void registerUpstreamDialects(mlir::DialectRegistry &registry);
 
 /// Makes the passes known by their flags.
 void registerConversionPasses();

@@ -14,6 +14,7 @@ def ImportLinalgPass : Pass<"graft-import-linalg", "::mlir::ModuleOp"> {
     |---|---|
     | An argument of floats | A parameter, named by `names`, by its location or by its number |
     | A resource of floats | A parameter under the resource's key, or a constant if any weight is an argument |
+    | The weight `up.kernel` of a matmul or a lookup | The module `up`, and its parameter `up.weight` with the key `up.kernel` |
     | A fixed length, or a table of positions | The limit `graft.max_positions` |
 
     What cannot be raised is an error at its op.
@@ -22,6 +23,8 @@ def ImportLinalgPass : Pass<"graft-import-linalg", "::mlir::ModuleOp"> {
     Option<"function", "function", "std::string", "", "Its name, if there are several">,
     ListOption<"names", "names", "std::string", "A name for each argument of floats, in order">,
     ListOption<"frozen", "frozen", "std::string", "The weights that are never trained">,
+    ListOption<"trained", "trained", "std::string",
+               "The tables of positions and the frequencies that are weights, and no buffers">,
     Option<"weights", "weights", "std::string", "",
            "A safetensors file to write, with the weights that came as resources">,
   ];

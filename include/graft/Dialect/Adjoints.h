@@ -7,6 +7,8 @@
 
 namespace graft {
 
+class DifferentiableOpInterface;
+
 /// The gradients of the loss so far, as derivative rules see them.
 class Adjoints {
 public:
@@ -27,6 +29,12 @@ public:
   /// that `value` was broadcast along, and converted to `getGradientType(value)`.
   void add(mlir::Value value, mlir::Value gradient);
 
+  /// Says that the op gives `value` no gradient, as a choice gives none to its condition.
+  void addZero(mlir::Value value) { answered.insert(value); }
+
+  /// Runs the op's rule. That of another dialect's op must `add` or `addZero` each wanted operand.
+  mlir::LogicalResult differentiate(DifferentiableOpInterface op);
+
   /// An activation's own type. A static value's gradient sums over tokens, so it is fp32.
   static mlir::RankedTensorType getGradientType(mlir::Value value);
 
@@ -34,6 +42,9 @@ private:
   mlir::ImplicitLocOpBuilder &builder;
   const llvm::DenseSet<mlir::Value> &activeValues;
   llvm::DenseMap<mlir::Value, mlir::Value> gradients;
+  /// What the running rule has done.
+  llvm::SmallDenseSet<mlir::Value, 4> answered;
+  std::string mistake;
 };
 
 } // namespace graft

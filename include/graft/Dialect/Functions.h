@@ -28,6 +28,8 @@ inline bool isActivation(Function function) {
   case Cos:
   case Tanh:
   case Erf:
+  case Log1p:
+  case Expm1:
     break;
   }
   return false;

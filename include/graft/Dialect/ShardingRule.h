@@ -67,6 +67,9 @@ public:
 
   // What follows from it.
 
+  /// Reports a tensor or a dim that the op does not have. The rest assumes that there is none.
+  mlir::LogicalResult verify() const;
+
   unsigned countTensors() const { return op->getNumOperands() + op->getNumResults(); }
   unsigned getResultTensor(unsigned result) const { return op->getNumOperands() + result; }
   mlir::Value getTensor(unsigned tensor) const;
@@ -85,6 +88,7 @@ public:
   bool admitsTypes(int64_t ranks) const;
 
 private:
+  bool hasStaticDim(const FactorDim &dim) const;
   bool isPossible(const Division &division) const;
   bool isDivided(const Division &division, unsigned tensor) const;
   ShardingAttr getSharding(const Division &division, unsigned tensor, bool partial) const;

@@ -45,7 +45,7 @@ void checkReplicasAgree(const Executor &executor);
 
 /// Writes the trainable parameters as PEFT and Transformers read them. Throws `Error` for a value
 /// that is not finite. If a whole model was trained, the file gets every key of the model's: a tied
-/// weight under each of its own, and a copy of any tensor that is no parameter. An adapter keeps
+/// weight under each of its own, and a copy of any tensor that was not trained. An adapter keeps
 /// the replacements that it was trained on.
 void saveTrainableParameters(const Executor &executor, const std::string &path,
                              const WeightSources &sources = {});

@@ -14,7 +14,7 @@ def RaisePass : Graft_Pass<"graft-raise", before=[Differentiated]> {
     | `x * rsqrt(mean(x²) + c) * w`, or with a division by `sqrt` | `rms_norm` |
     | `rms_norm(x - mean(x)) * w + b`, also with the variance as `mean(x²) - mean(x)²` | `layer_norm` |
     | `exp(x - max(x)) / sum(exp(x - max(x)))` | `softmax` |
-    | `scores`, then scales, a soft cap and masks in any order, `softmax`, perhaps `dropout`, and `mix` | `attention` |
+    | `scores`, then scales, a soft cap and masks, `softmax`, perhaps `dropout`, and `mix` | `attention` |
     | `x * cos + concat(-x₂, x₁) * sin`, or `concat(x₁ * cos - x₂ * sin, x₂ * cos + x₁ * sin)`, of positions times frozen frequencies | `rotary_table`, `rope` |
     | `concat(rope(start of x), rest of x)` | `rope` of `x` |
     | `attention` whose keys and values are repeated for each query head | `attention` with fewer key-value heads |

@@ -155,6 +155,8 @@ static std::optional<Function> findFunction(Operation *op) {
       .Case([](math::CosOp) { return Cos; })
       .Case([](math::TanhOp) { return Tanh; })
       .Case([](math::ErfOp) { return Erf; })
+      .Case([](math::Log1pOp) { return Log1p; })
+      .Case([](math::ExpM1Op) { return Expm1; })
       .Default(std::nullopt);
 }
 
@@ -191,10 +193,6 @@ static Element buildArithmetic(Elementwise ops, Operation *op, ArrayRef<Element>
     return ops.select(first, first, ops.unary(Function::Neg, first));
   } else if (isa<math::FmaOp>(op)) {
     return ops.binary<AddOp>(ops.multiply(first, operands[1]), last);
-  } else if (isa<math::ExpM1Op>(op)) {
-    return ops.binary<SubOp>(ops.unary(Function::Exp, first), ops.number(1));
-  } else if (isa<math::Log1pOp>(op)) {
-    return ops.unary(Function::Log, ops.binary<AddOp>(first, ops.number(1)));
   }
   refuse("has no counterpart among Graft's ops");
 }
@@ -206,6 +204,9 @@ Element applyArithmetic(Graph &graph, Operation *op, ArrayRef<Element> operands,
   if (std::optional<double> condition = operands.front().getNumber();
       condition && isa<arith::SelectOp>(op))
     return operands[*condition != 0 ? 1 : 2];
+  // First, since a product may widen its keys, which are along another loop than its queries.
+  if (keepsItsNumber(op) && operands.front().as<Computed>())
+    return operands.front();
   if (std::optional<Element> folded = foldArithmetic(graph, op, operands, roles))
     return *folded;
   if (keepsItsNumber(op))

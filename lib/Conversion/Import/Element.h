@@ -7,7 +7,11 @@
 #define GRAFT_LIB_CONVERSION_IMPORT_ELEMENT_H
 
 #include "graft/Dialect/Shapes.h"
+#include "graft/Support/Layout.h"
 
+#include "llvm/ADT/Sequence.h"
+
+#include <array>
 #include <variant>
 
 namespace graft::importing {
@@ -29,6 +33,10 @@ using Labels = llvm::SmallVector<Label, 4>;
 inline constexpr Label kNone = -1;
 /// Labels the few lengths of a sequence at which a dynamic size is evaluated.
 inline constexpr Label kLength = -2;
+/// What comes out the same for these is taken not to depend on the length.
+inline constexpr std::array<int64_t, 3> kSampledLengths = {2, 3, kMaxTokenCapacity};
+
+inline auto labelsBelow(size_t rank) { return llvm::seq(static_cast<Label>(rank)); }
 
 /// The dims that run along a sequence. Only attention's scores and masks have the second.
 struct Roles {
@@ -75,6 +83,7 @@ struct Computed {
   bool testsMask = false;
 };
 
+// NOLINTNEXTLINE(bugprone-exception-escape): moving its vectors throws nothing.
 struct Element {
   std::variant<Known, Counter, Steps, Computed> content;
   Labels labels;

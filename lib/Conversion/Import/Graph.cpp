@@ -202,8 +202,10 @@ Element Graph::lookUp(const Element &table, Label label, Value indices) {
   Shape shape(shapeOf(matrix));
   const int64_t entries = std::exchange(shape.front(), ShapedType::kDynamic);
   const int64_t features = countStaticElements(shape);
-  if (indices == layers.getPositions())
+  if (indices == layers.getPositions()) {
     limitPositions(entries);
+    parameters.noteTableOfPositions(matrix);
+  }
 
   matrix = reshape(matrix, {entries, features});
   Value rows = create<EmbeddingOp>({ShapedType::kDynamic, features}, matrix, indices,
@@ -245,7 +247,7 @@ Element Graph::assignRoles(const Element &element, Roles roles) {
   if (!known)
     refuse("has an entry for each key, but is no constant, as attention's mask must be");
   if (!hasQuery || known->shape.size() != 2)
-    refuse("is a mask or a bias that does not follow from the distance of a key to its query");
+    refuse("is a mask or a bias that differs among the heads, or only among the keys");
   return Element::of(findSteps(*known, element.labels.front() == roles.key), roles);
 }
 

@@ -4,9 +4,7 @@
 
 #include "graft/Conversion/Passes.h"
 
-#include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/IR/Dominance.h"
 #include "mlir/IR/PatternMatch.h"
 #include "mlir/Transforms/CSE.h"
@@ -17,11 +15,6 @@ namespace graft {
 } // namespace graft
 
 using namespace mlir;
-
-void graft::registerImportedDialects(DialectRegistry &registry) {
-  registerLoweredDialects(registry);
-  registry.insert<cf::ControlFlowDialect, scf::SCFDialect>();
-}
 
 namespace graft::importing {
 
@@ -116,11 +109,11 @@ struct ImportLinalgPass : graft::impl::ImportLinalgPassBase<ImportLinalgPass> {
     Value result = importLogits(graph, tokens, logits);
     if (!result)
       return failure();
-    for (const std::string &name : frozen)
-      if (!parameters.freeze(name))
-        return entry.emitError() << "uses no weight '" << name << "' that could be frozen";
+    for (const std::string &name : llvm::concat<const std::string>(*trained, *frozen))
+      if (!parameters.setTrained(name, !llvm::is_contained(frozen, name)))
+        return emitError(entry.getLoc()) << "the function uses no weight '" << name << "'";
     const OwningOpRef<ModuleOp> imported = std::move(layers).finish(result);
-    if (!imported || failed(saveWeights(parameters)))
+    if (!imported || failed(parameters.finish(*imported)) || failed(saveWeights(parameters)))
       return failure();
 
     removeRedundantOps(*imported);
@@ -143,9 +136,12 @@ struct ImportLinalgPass : graft::impl::ImportLinalgPassBase<ImportLinalgPass> {
       return graph.expand(element, {space.roles.query, classes}, space);
     } catch (const Refusal &refusal) {
       Operation *op = refusal.op ? refusal.op : tokens.getOwner()->getParentOp();
+      Operation *located = op;
+      while (isa<UnknownLoc>(located->getLoc()) && located->getParentOp())
+        located = located->getParentOp();
       // Not the op's own `emitError`, which would print its whole body.
-      emitError(op->getLoc()) << "cannot import this " << op->getName() << ": it "
-                              << refusal.reason;
+      emitError(located->getLoc())
+          << "cannot import this " << op->getName() << ": it " << refusal.reason;
       return nullptr;
     }
   }

@@ -105,7 +105,7 @@ Element Importer::importWithRoles(Value value, Roles roles) {
 static void requireSupportedType(Type type) {
   auto tensor = dyn_cast<RankedTensorType>(type);
   if (!(tensor ? tensor.getElementType() : type).isIntOrIndexOrFloat())
-    refuse("gives something other than numbers or a ranked tensor of them");
+    refuse("gives complex numbers, or something else that is neither real nor a ranked tensor");
   if (!tensor)
     return;
   double elements = 1;
@@ -169,7 +169,7 @@ Element Importer::importConstant(Attribute value, Roles roles) {
     return computedAs(ConstantOp::create(graph.builder, dense));
   const auto values = dense.getValues<Attribute>();
   return Element::of(Known{Shape(dense.getType().getShape()), {values.begin(), values.end()}},
-                     llvm::to_vector<4>(llvm::seq<Label>(dense.getType().getRank())));
+                     llvm::to_vector<4>(labelsBelow(dense.getType().getShape().size())));
 }
 
 static Index asIndex(const Element &element) {
@@ -200,9 +200,8 @@ Element Importer::importScalar(Operation *op, Evaluate evaluate, const Space &sp
       refuse("asks for a dim that is not known");
     if (!type.isDynamicDim(*index))
       return Element::of(graph.builder.getIndexAttr(type.getDimSize(*index)));
-    // What comes out the same for these lengths is taken not to depend on the length.
-    Known lengths = {{3}, {}};
-    for (int64_t length : {int64_t{2}, int64_t{3}, kMaxTokenCapacity})
+    Known lengths = {{std::ssize(kSampledLengths)}, {}};
+    for (int64_t length : kSampledLengths)
       lengths.values.push_back(graph.builder.getIndexAttr(length));
     return Element::of(std::move(lengths), {kLength});
   }

@@ -9,7 +9,8 @@ using namespace mlir;
 
 namespace graft::importing {
 
-/// Whether `operand` of a product has a free dim that was collapsed from one of `length` and others.
+/// Whether `operand` of a product has a free dim that was collapsed from one of `length` and
+/// others.
 static bool hasJoinedLoop(OpOperand &operand, int64_t length) {
   auto nest = dyn_cast<linalg::LinalgOp>(operand.getOwner());
   auto collapse = operand.get().getDefiningOp<tensor::CollapseShapeOp>();

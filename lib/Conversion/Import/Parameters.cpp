@@ -2,7 +2,6 @@
 #include "Element.h"
 
 #include "llvm/ADT/StringExtras.h"
-#include "llvm/ADT/StringSet.h"
 #include "llvm/Support/EndianStream.h"
 #include "llvm/Support/JSON.h"
 
@@ -18,18 +17,17 @@ static std::string getOwnName(BlockArgument argument) {
   return parts.empty() ? "arg" + std::to_string(argument.getArgNumber()) : llvm::join(parts, ".");
 }
 
-LogicalResult Parameters::nameArguments(Block &body, ArrayRef<std::string> names) {
+LogicalResult Parameters::nameArguments(Block &body, ArrayRef<std::string> given) {
   const auto weights = llvm::filter_to_vector(body.getArguments(), [](BlockArgument argument) {
     auto type = dyn_cast<RankedTensorType>(argument.getType());
     return type && isa<FloatType>(type.getElementType());
   });
-  if (!names.empty() && names.size() != weights.size())
-    return body.getParentOp()->emitError() << "names has " << names.size() << " entries, but "
+  if (!given.empty() && given.size() != weights.size())
+    return body.getParentOp()->emitError() << "names has " << given.size() << " entries, but "
                                            << weights.size() << " arguments are weights";
-  llvm::StringSet<> taken = {"", "forward"};
   for (auto [index, weight] : llvm::enumerate(weights)) {
-    const std::string name = names.empty() ? getOwnName(weight) : names[index];
-    if (!taken.insert(name).second)
+    const std::string name = given.empty() ? getOwnName(weight) : given[index];
+    if (!names.insert(name).second)
       return body.getParentOp()->emitError()
              << "argument " << weight.getArgNumber() << " cannot be named '" << name
              << "', since that name is empty or taken; the option names gives others";
@@ -63,35 +61,86 @@ Value Parameters::read(DenseResourceElementsAttr resource) {
   const StringRef name = resource.getRawHandle().getKey();
   if (name == "forward" || resources.try_emplace(name, resource).first->second != resource)
     refuse("is the resource '" + name + "', whose name stands for something else too");
+  names.insert(name);
   return declare(name, resource.getType());
+}
+
+/// The parameter whose elements `value` only rearranges. Null if there is none.
+static ReadOp findViewed(Value value) {
+  while (isa_and_present<ReshapeOp, TransposeOp, SliceOp, BroadcastOp>(value.getDefiningOp()))
+    value = value.getDefiningOp()->getOperand(0);
+  return value.getDefiningOp<ReadOp>();
 }
 
 void Parameters::nameLayer(Operation *layer, Value weight) {
   auto read = weight.getDefiningOp<ReadOp>();
-  if (!read)
+  if (!read) {
+    if (ReadOp viewed = findViewed(weight); viewed && !isa<EmbeddingOp>(layer))
+      unadaptable.insert(viewed.getSlot());
     return;
+  }
   const auto [owner, leaf] = read.getSlot().rsplit('.');
-  const bool isMainWeight = llvm::is_contained({"weight", "kernel", "embedding"}, leaf);
+  const bool isMainWeight =
+      !owner.empty() && llvm::is_contained({"weight", "kernel", "embedding"}, leaf);
   std::string path(isMainWeight ? owner : read.getSlot());
   // A module has one adapter, which could not serve both a table and the head that is tied to it.
   const std::pair use(read.getSlot(), layer->getName());
-  while (modules.try_emplace(path, use).first->second != use)
+  auto isOtherWeight = [&](StringRef name) {
+    return name != read.getSlot() && names.contains(name);
+  };
+  while (isOtherWeight(path + ".weight") || modules.try_emplace(path, use).first->second != use)
     path += "_tied";
+  pathsOfWeights[read.getSlot()].insert(StringAttr::get(layer->getContext(), path));
   auto name = StringAttr::get(layer->getContext(), path);
   layer->setInherentAttr(StringAttr::get(layer->getContext(), "module"), name);
   layer->setLoc(NameLoc::get(name, layer->getLoc()));
 }
 
-void Parameters::freeze(Value value) {
-  if (auto read = value.getDefiningOp<ReadOp>())
-    freeze(read.getSlot());
+void Parameters::noteTableOfPositions(Value table) {
+  if (ReadOp read = findViewed(table); read && resources.contains(read.getSlot()))
+    undecided.insert(read.getSlot());
 }
 
-bool Parameters::freeze(StringRef name) {
+void Parameters::freeze(Value value) {
+  if (ReadOp read = findViewed(value))
+    setTrained(read.getSlot(), false);
+}
+
+bool Parameters::setTrained(StringRef name, bool isTrained) {
   ParameterOp parameter = declarations.lookup(name);
-  if (parameter)
-    parameter.setTrainable(false);
-  return parameter != nullptr;
+  if (!parameter)
+    return false;
+  parameter.setTrainable(isTrained);
+  undecided.remove(name);
+  return true;
+}
+
+/// Checkpoints, adapters and merges find a module's weight as `PATH.weight`, so that becomes its
+/// name. Its own name stays the first of its keys, under which files hold it.
+static void nameAfterModules(ParameterOp parameter, ArrayRef<StringAttr> paths) {
+  MLIRContext *context = parameter.getContext();
+  SetVector<Attribute> keys;
+  keys.insert(parameter.getSymNameAttr());
+  for (StringAttr path : paths)
+    keys.insert(StringAttr::get(context, path.getValue() + ".weight"));
+  parameter.setKeysAttr(ArrayAttr::get(context, keys.getArrayRef()));
+  parameter.setSymName((paths.front().getValue() + ".weight").str());
+}
+
+LogicalResult Parameters::finish(ModuleOp graph) {
+  Location nowhere = UnknownLoc::get(graph.getContext());
+  if (!undecided.empty())
+    return emitError(nowhere) << "a resource that is read by position may be a weight or a fixed "
+                              << "table; name each of these in the option trained or frozen: "
+                              << llvm::join(undecided, ",");
+  if (!unadaptable.empty())
+    emitWarning(nowhere) << "matmuls reshape or slice " << unadaptable.size() << " of the weights, "
+                         << "such as '" << unadaptable.front() << "'; those get no adapter, and "
+                         << "are not quantized";
+  for (const auto &[name, paths] : pathsOfWeights)
+    nameAfterModules(declarations.at(name), paths.getArrayRef());
+  graph.walk([&](ReadOp read) { read.setSlot(declarations[read.getSlot()].getSymName()); });
+  return success();
 }
 
 llvm::Error Parameters::saveResources(StringRef path) const {

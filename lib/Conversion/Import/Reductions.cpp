@@ -130,8 +130,6 @@ public:
                             : graph.create<MatmulOp>(shape, input, weight, /*addend=*/nullptr,
                                                      /*module=*/nullptr);
     graph.parameters.nameLayer(result.getDefiningOp(), weight);
-    if (!weight.getDefiningOp<ReadOp>())
-      warnOfReshapedWeight();
     return ungroup(result, ofRhs);
   }
 
@@ -165,13 +163,6 @@ private:
     const Labels order = joined(space.roles.query, features);
     const auto shape = llvm::map_to_vector(order, [&](Label it) { return space.sizeOf(it); });
     return computedIn(graph.reshape(value, shape), order, space.roles);
-  }
-
-  void warnOfReshapedWeight() {
-    const auto *computed = rhs.as<Computed>();
-    if (auto read = computed ? computed->value.getDefiningOp<ReadOp>() : nullptr)
-      emitWarning(graph.builder.getLoc()) << "'" << read.getSlot() << "' is no matrix, so it will "
-                                          << "get no adapter and will not be quantized";
   }
 
   Graph &graph;

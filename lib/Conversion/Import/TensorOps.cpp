@@ -25,7 +25,7 @@ struct Regrouping {
 
 static SmallVector<Regrouping, 4> findRegroupings(ArrayRef<int64_t> from, ArrayRef<int64_t> to) {
   auto longDims = [](ArrayRef<int64_t> shape) {
-    return llvm::filter_to_vector<4>(llvm::reverse(llvm::seq<Label>(shape.size())),
+    return llvm::filter_to_vector<4>(llvm::reverse(labelsBelow(shape.size())),
                                      [&](Label dim) { return shape[dim] != 1; });
   };
   Labels sources = longDims(from), results = longDims(to);
@@ -51,7 +51,8 @@ static SmallVector<Regrouping, 4> findRegroupings(ArrayRef<int64_t> from, ArrayR
 
 Value getReshaped(Operation *op) {
   Value source;
-  for (; isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp, tensor::CastOp>(op);
+  for (; isa_and_present<tensor::CollapseShapeOp, tensor::ExpandShapeOp, tensor::ReshapeOp,
+                         tensor::CastOp>(op);
        op = source.getDefiningOp())
     source = op->getOperand(0);
   return source;
@@ -105,6 +106,26 @@ static int64_t requireNumber(Importer &importer, OpFoldResult number) {
   return static_cast<int64_t>(*known);
 }
 
+/// Whether a slice of this size has all the tokens of a dim of size `whole`.
+static bool spansSequence(Importer &importer, OpFoldResult size, int64_t whole) {
+  const auto value = dyn_cast<Value>(size);
+  const Element element = value ? importer.get(value) : Element::of(cast<Attribute>(size));
+  if (ShapedType::isStatic(whole))
+    return element.getNumber() == whole;
+  const auto *lengths = element.as<Known>();
+  if (!lengths || element.labels != Labels{kLength})
+    return false;
+  const auto sizes = llvm::map_to_vector<3>(
+      lengths->values, [](Attribute it) { return static_cast<int64_t>(numberOf(it)); });
+  if (ArrayRef(sizes).drop_back() != ArrayRef<int64_t>(kSampledLengths).drop_back() ||
+      sizes.back() > kSampledLengths.back())
+    return false;
+  // As in `x[:, :limit]`.
+  if (sizes.back() < kSampledLengths.back())
+    importer.graph.limitPositions(sizes.back());
+  return true;
+}
+
 static std::optional<Element> importSlice(Importer &importer, tensor::ExtractSliceOp slice,
                                           Roles roles) {
   const llvm::SmallBitVector dropped = slice.getDroppedDims();
@@ -126,12 +147,14 @@ static std::optional<Element> importSlice(Importer &importer, tensor::ExtractSli
 
   Element element = importer.get(source, ofSource);
   const Space space = {Shape(shapeOf(slice)), {}};
-  for (Label dim : llvm::seq<Label>(dims.size())) {
+  for (Label dim : labelsBelow(dims.size())) {
     if (!element.variesAlong(dim))
       continue;
     if (element.getRoles().has(dim)) {
-      const bool keepsAll = dims[dim] != kNone && space.sizes[dims[dim]] == shapeOf(source)[dim];
-      if (!ofSource.has(dim) && (!keepsAll || indices[dim].start != 0 || indices[dim].step != 1))
+      const bool isOfTable = ofSource.has(dim) && !importer.dependsOnTokens(source);
+      if (!isOfTable &&
+          (indices[dim].start != 0 || indices[dim].step != 1 ||
+           !spansSequence(importer, slice.getMixedSizes()[dim], shapeOf(source)[dim])))
         refuseMixing();
       continue;
     }
@@ -178,7 +201,7 @@ static Element importInsertion(Importer &importer, Value part, const Element &wh
     refuseMixing();
   if (partial.size() > 1)
     refuse("fills a part of more than one dim");
-  const Element inner = importer.get(part, space.roles);
+  Element inner = importer.get(part, space.roles);
   if (partial.empty())
     return inner;
 
@@ -224,13 +247,20 @@ std::optional<Element> importTensorOp(Importer &importer, Operation *op, Roles r
   };
   if (auto concat = dyn_cast<tensor::ConcatOp>(op))
     return importConcat(importer, concat, space);
-  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
+    for (auto [size, whole] : llvm::zip_equal(insert.getMixedSizes(), space.sizes))
+      if (ShapedType::isDynamic(whole) && !spansSequence(importer, size, whole))
+        refuseMixing();
     return importInsertion(importer, insert.getSource(), get(insert.getDest()),
                            insert.getMixedOffsets(), space);
+  }
   if (auto pad = dyn_cast<tensor::PadOp>(op)) {
     Value filler = pad.getConstantPaddingValue();
     if (!filler)
       refuse("pads with something other than one value");
+    for (auto [high, whole] : llvm::zip_equal(pad.getMixedHighPad(), space.sizes))
+      if (ShapedType::isDynamic(whole) && requireNumber(importer, high) != 0)
+        refuseMixing();
     return importInsertion(importer, pad.getSource(), get(filler), pad.getMixedLowPad(), space);
   }
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))

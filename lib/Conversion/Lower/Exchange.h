@@ -8,9 +8,6 @@
 
 namespace graft::lowering {
 
-/// Adds `shard`, and the dialects that `graft-shard-to-mpi` makes of it.
-void registerMeshDialects(mlir::DialectRegistry &registry);
-
 /// The element type follows it: `f32` or `i8`.
 inline constexpr llvm::StringLiteral kExchangePrefix = "graft_all_to_all_";
 

@@ -1,10 +1,4 @@
-// The one file that includes linalg's header, which takes long to parse.
-
 #include "Loops.h"
-
-#include "Exchange.h"
-
-#include "graft/Conversion/Passes.h"
 
 #include "mlir/Dialect/Arith/IR/Arith.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
@@ -15,12 +9,6 @@
 #include <numeric>
 
 using namespace mlir;
-
-void graft::registerLoweredDialects(DialectRegistry &registry) {
-  registry.insert<arith::ArithDialect, func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
-                  tensor::TensorDialect>();
-  lowering::registerMeshDialects(registry);
-}
 
 namespace graft::lowering {
 

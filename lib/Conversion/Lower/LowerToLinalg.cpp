@@ -10,7 +10,6 @@
 
 namespace graft {
 #define GEN_PASS_DEF_LOWERTOLINALGPASS
-#define GEN_PASS_REGISTRATION
 #include "graft/Conversion/Passes.h.inc"
 } // namespace graft
 
@@ -103,7 +102,7 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
   using Base::Base;
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registerLoweredDialects(registry);
+    registerUpstreamDialects(registry);
   }
 
   void runOnOperation() override {
@@ -145,5 +144,3 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
 };
 
 } // namespace
-
-void graft::registerConversionPasses() { registerGraftConversionPasses(); }

@@ -67,6 +67,7 @@ Scalar Scalar::rsqrt() const { return apply<math::RsqrtOp>(); }
 Scalar Scalar::sin() const { return apply<math::SinOp>(); }
 Scalar Scalar::cos() const { return apply<math::CosOp>(); }
 Scalar Scalar::tanh() const { return apply<math::TanhOp>(); }
+Scalar Scalar::log1p() const { return apply<math::Log1pOp>(); }
 Scalar Scalar::erf() const { return apply<math::ErfOp>(); }
 
 template <typename Build>

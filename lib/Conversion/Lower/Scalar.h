@@ -34,6 +34,7 @@ public:
   Scalar exp() const;
   Scalar expm1() const;
   Scalar log() const;
+  Scalar log1p() const;
   Scalar sqrt() const;
   Scalar rsqrt() const;
   Scalar sin() const;

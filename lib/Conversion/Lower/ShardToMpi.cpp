@@ -6,12 +6,7 @@
 #include "graft/Conversion/Passes.h"
 
 #include "mlir/AsmParser/AsmParser.h"
-#include "mlir/Dialect/Bufferization/IR/Bufferization.h"
-#include "mlir/Dialect/DLTI/DLTI.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
-#include "mlir/Dialect/MPI/IR/MPI.h"
-#include "mlir/Dialect/MemRef/IR/MemRef.h"
-#include "mlir/Dialect/SCF/IR/SCF.h"
 #include "mlir/Dialect/Shard/IR/ShardDialect.h"
 #include "mlir/Dialect/Shard/IR/ShardOps.h"
 #include "mlir/Parser/Parser.h"
@@ -25,11 +20,6 @@ namespace graft {
 using namespace mlir;
 using namespace graft;
 using namespace graft::lowering;
-
-void graft::lowering::registerMeshDialects(DialectRegistry &registry) {
-  registry.insert<bufferization::BufferizationDialect, DLTIDialect, memref::MemRefDialect,
-                  mpi::MPIDialect, scf::SCFDialect, shard::ShardDialect>();
-}
 
 /// It follows a definition of `!element`. Each process meets its peers in ascending order, and the
 /// lower of two sends first. So all follow one order of the pairs, and cannot deadlock.
@@ -149,7 +139,7 @@ struct ShardToMpiPass : graft::impl::ShardToMpiPassBase<ShardToMpiPass> {
   using Base::Base;
 
   void getDependentDialects(DialectRegistry &registry) const override {
-    registerLoweredDialects(registry);
+    registerUpstreamDialects(registry);
   }
 
   void runOnOperation() override {

@@ -1,6 +1,7 @@
 #include "graft/Dialect/ForeignOps.h"
 
 #include "graft/Dialect/Ops.h"
+#include "graft/Dialect/ShardingRule.h"
 
 using namespace mlir;
 using namespace graft;
@@ -62,6 +63,9 @@ static LogicalResult verifyUseOfTokens(Operation *op) {
 }
 
 LogicalResult graft::verifyForeignOp(Operation *op) {
-  return success(succeeded(verifyIsPlainFunction(op)) && succeeded(verifyForeignTypes(op)) &&
-                 succeeded(verifyUseOfTokens(op)));
+  if (failed(verifyIsPlainFunction(op)) || failed(verifyForeignTypes(op)) ||
+      failed(verifyUseOfTokens(op)))
+    return failure();
+  auto shardable = dyn_cast<ShardableOpInterface>(op);
+  return shardable ? ShardingRule(shardable).verify() : success();
 }

@@ -16,10 +16,35 @@ Value ShardingRule::getTensor(unsigned tensor) const {
 }
 
 Factor &ShardingRule::addFactor(ArrayRef<FactorDim> dims) {
-  const FactorDim &first = dims.front();
-  factors.push_back({.extent = shapeOf(getTensor(first.tensor))[first.dim] / first.scale,
-                     .dims = llvm::to_vector(dims)});
+  factors.push_back({.extent = 0, .dims = llvm::to_vector(dims)});
+  if (!dims.empty() && hasStaticDim(dims.front()))
+    factors.back().extent = shapeOf(getTensor(dims[0].tensor))[dims[0].dim] / dims[0].scale;
   return factors.back();
+}
+
+bool ShardingRule::hasStaticDim(const FactorDim &dim) const {
+  auto type = dim.tensor < countTensors()
+                  ? dyn_cast<RankedTensorType>(getTensor(dim.tensor).getType())
+                  : nullptr;
+  return type && dim.dim >= 0 && dim.dim < type.getRank() && !type.isDynamicDim(dim.dim) &&
+         dim.scale > 0 && dim.group > 0;
+}
+
+LogicalResult ShardingRule::verify() const {
+  for (const Factor &factor : factors) {
+    if (factor.dims.empty())
+      return op->emitOpError() << "has a sharding rule with a factor without dims";
+    for (const FactorDim &dim : factor.dims)
+      if (!hasStaticDim(dim))
+        return op->emitOpError() << "has a sharding rule that names dim " << dim.dim
+                                 << " of tensor " << dim.tensor << ", but its " << countTensors()
+                                 << " operands and results have no such static dim";
+  }
+  for (unsigned operand : llvm::concat<const unsigned>(multiplicands, summands))
+    if (operand >= op->getNumOperands())
+      return op->emitOpError() << "has a sharding rule that names operand " << operand
+                               << ", but it has " << op->getNumOperands();
+  return success();
 }
 
 void ShardingRule::addBroadcastFactors(function_ref<bool(int64_t)> skip) {

@@ -43,7 +43,7 @@ LogicalResult AttentionGradOp::verify() {
 }
 
 static LogicalResult verifyKeysDim(Operation *op, Value scores) {
-  if (featuresOf(scores) < 2)
+  if (shapeOf(scores).back() < 2)
     return op->emitOpError() << "needs a last dim of at least 2 to stand for the keys, not "
                              << scores.getType();
   return success();

@@ -57,9 +57,10 @@ bool hasGradient(const WholeParameter &whole) {
   });
 }
 
-bool trainsWholeModel(const Program &program) {
+/// Whether it has neither an adapter nor a quantized base.
+bool trainsModelItself(const Program &program) {
   return std::ranges::all_of(program.wholeParameters, [](const WholeParameter &whole) {
-    return whole.common().trainable && !whole.common().initBound;
+    return !whole.common().initBound && !isQuantized(whole.type.element);
   });
 }
 
@@ -72,16 +73,21 @@ TensorToWrite copyOf(const StoredTensor &stored) {
   return {stored.name, stored.dtype, stored.shape, contents, stored.sizeBytes};
 }
 
-/// Gives `tensors`, which has one for each parameter, the rest of the model's keys.
+/// Gives `tensors`, which has one for each trainable parameter, the rest of the model's keys.
 void addOtherKeys(std::vector<TensorToWrite> &tensors, const Program &program,
                   const StoredTensors &model) {
   StoredTensors others = model;
-  for (size_t index = 0; index < program.wholeParameters.size(); ++index)
-    for (const std::string &key : program.wholeParameters[index].common().keys)
+  size_t index = 0;
+  for (const WholeParameter &whole : program.wholeParameters) {
+    if (!whole.common().trainable)
+      continue;
+    for (const std::string &key : whole.common().keys)
       if (others.erase(key) != 0 && key != tensors[index].name) {
         tensors.push_back(tensors[index]);
         tensors.back().name = key;
       }
+    ++index;
+  }
   for (const auto &[key, stored] : others)
     if (!stored.packing)
       tensors.push_back(copyOf(model.at(key)));
@@ -111,7 +117,7 @@ void saveTrainableParameters(const Executor &executor, const std::string &path,
       }));
       tensors.back().shape = whole.storedShape();
     }
-    if (trainsWholeModel(executor.getProgram()))
+    if (trainsModelItself(executor.getProgram()))
       addOtherKeys(tensors, executor.getProgram(), sources.model);
     for (const StoredTensor &replacement : sources.replacements)
       tensors.push_back(copyOf(replacement));

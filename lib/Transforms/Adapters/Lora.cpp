@@ -1,5 +1,5 @@
 #include "Adapters.h"
-#include "Import/Raise.h"
+#include "Raising/Raise.h"
 #include "Utils/Counting.h"
 #include "Utils/Remarks.h"
 

@@ -1,7 +1,7 @@
 // Trained tokens as ordinary ops, in the form of a low-rank adapter.
 
 #include "Adapters.h"
-#include "Import/Raise.h"
+#include "Raising/Raise.h"
 #include "Utils/Remarks.h"
 
 #include "llvm/ADT/MapVector.h"

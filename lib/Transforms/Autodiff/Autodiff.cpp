@@ -119,7 +119,7 @@ LogicalResult Differentiator::sweepBackward(Adjoints &adjoints) {
     if (!differentiable)
       return op.emitOpError() << "has no derivative rule, but a trainable parameter needs one: "
                               << "it does not implement DifferentiableOpInterface";
-    if (failed(differentiable.differentiate(adjoints)))
+    if (failed(adjoints.differentiate(differentiable)))
       return failure();
   }
   return success();

@@ -1,4 +1,4 @@
-#include "Import/Raise.h"
+#include "Raising/Raise.h"
 #include "SftObjective.h"
 #include "Utils/Counting.h"
 #include "Utils/Remarks.h"

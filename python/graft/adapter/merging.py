@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from graft.adapter.config import scale_of
 from graft.adapter.tensors import TOKEN_ROWS, WRAPPER
+from graft.errors import InputError
 from graft.options import Options
 from graft.toolchain.compiler import Parameter, Program
 
@@ -76,6 +77,9 @@ def plan_tensors(program: Program, options: Options, stored_keys: Container[str]
         if options.adapter is None and program.parameters[origin].format:
             del names[1:]
         tensors += [Tensor(name, origin, update, rows) for name in names]
+    used = {tensor.update for tensor in tensors}
+    for name in (name for name, update in updates.items() if update not in used):
+        raise InputError(f"cannot merge the adapter: the model has no parameter {name}")
     return Plan(tensors, unties)
 
 

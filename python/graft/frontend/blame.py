@@ -44,12 +44,15 @@ def watching_guards(model: torch.nn.Module) -> Iterator[list[str]]:
     class Guards(list[Any]):
         def append(self, guard: Any) -> None:
             super().append(guard)
+            # Such a guard only says that two inputs are equally long.
+            if guard.expr.is_Equality and all(side.is_Symbol for side in guard.expr.args):
+                return
             fixes = guard.expr.is_Equality and any(side.is_Symbol for side in guard.expr.args)
             messages.insert(0 if fixes else len(messages), _describe_guard(model, guard.expr))
 
     def watch(_: object, *inputs: object) -> None:
         tensors = (it for it in tree_leaves(inputs) if isinstance(it, torch.Tensor))
-        sizes = (size for tensor in tensors for size in tensor.shape)
+        sizes: Iterator[object] = (size for tensor in tensors for size in tensor.shape)
         if symbol := next((size.node for size in sizes if isinstance(size, torch.SymInt)), None):
             symbol.shape_env.guards = Guards(symbol.shape_env.guards)
 

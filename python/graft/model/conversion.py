@@ -11,8 +11,8 @@ from pathlib import Path
 
 from graft.errors import InputError
 from graft.model.config import untie
-from graft.model.export_cache import GIVEN_GRAPH, frontend_version, graph_of
-from graft.model.folder import CONFIG
+from graft.model.export_cache import frontend_version, graph_of
+from graft.model.folder import CONFIG, GIVEN_GRAPH
 from graft.model.tied_weights import may_store_ties_apart, stores_ties_apart
 from graft.model.weights import MODEL_WEIGHTS, WEIGHT_INDEX, pickled_weight_files
 from graft.support.console import say, warn
@@ -85,7 +85,7 @@ def weights_beside(graph: Path) -> Path:
 
 
 def from_exported_graph(path: Path, *, weights: bool) -> Path:
-    """A folder of links to an `.mlir` file and its weights, so that diagnostics can name the file."""
+    """A folder of links to an `.mlir` file and its weights, so that diagnostics name the file."""
     if not path.is_file():
         raise InputError(f"the graph {path} does not exist")
     links = {GIVEN_GRAPH: path.resolve()}

@@ -8,14 +8,12 @@ from importlib import metadata
 from pathlib import Path
 
 from graft.errors import GraftError, InputError
-from graft.model.folder import CODE_PATTERN, CONFIG, QUANTIZATION_CONFIG, Limits
+from graft.model.folder import CODE_PATTERN, CONFIG, GIVEN_GRAPH, QUANTIZATION_CONFIG, Limits
 from graft.support.activity import activity
 from graft.support.files import cache_dir, read_json_object, read_text, write_atomically
 from graft.support.worker import call_in_worker
 from graft.version import __version__
 
-# A folder made from a `.pt2` or `.mlir` file has its graph, and no config to export one from.
-GIVEN_GRAPH = "graft_graph.mlir"
 _FRONTEND_SOURCES = Path(__file__).parents[1] / "frontend"
 
 

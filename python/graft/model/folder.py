@@ -11,6 +11,8 @@ from graft.support.files import read_json_object
 
 CONFIG = "config.json"
 GENERATION_CONFIG = "generation_config.json"
+# A folder made from a `.pt2` or `.mlir` file has its graph, and no config to export one from.
+GIVEN_GRAPH = "graft_graph.mlir"
 # A key of the config.
 QUANTIZATION_CONFIG = "quantization_config"
 # A tokenizer needs one of these.
@@ -132,3 +134,8 @@ def limits_from_config(folder: Path) -> Limits:
         return next((config[key] for key in keys if type(config.get(key)) is int), None)
 
     return Limits(first_of("vocab_size"), first_of("max_position_embeddings", "n_positions"))
+
+
+def has_given_graph(model: Path) -> bool:
+    """Whether a file or a folder is a model that Transformers knows nothing of."""
+    return (model / GIVEN_GRAPH).exists() if model.is_dir() else model.suffix in (".mlir", ".pt2")

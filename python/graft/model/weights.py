@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graft.errors import InputError
+from graft.model.folder import has_given_graph
 from graft.support.files import read_json_object
 
 MODEL_WEIGHTS = "model.safetensors"
@@ -148,11 +149,13 @@ def require_weights(folder: Path) -> None:
 
 def stored_dtype(files: list[Path]) -> str:
     """The one type of all weight matrices, or else float32, which holds any of them exactly."""
+    # Other front ends have other names for their weights.
+    suffix = "" if files and has_given_graph(files[0].parent) else ".weight"
     dtypes = {
         tensor.dtype
         for path in files
         for name, tensor in read_header(path).items()
-        if name.endswith(".weight") and len(tensor.shape) == 2 and tensor.dtype[:1] in ("F", "B")
+        if name.endswith(suffix) and len(tensor.shape) == 2 and tensor.dtype[:1] in ("F", "B")
     }
     return _DTYPE_NAMES.get(dtypes.pop(), "float32") if len(dtypes) == 1 else "float32"
 

@@ -8,8 +8,7 @@ from graft.adapter.config import ADAPTER_CONFIG
 from graft.adapter.tensors import ADAPTER_WEIGHTS, PICKLED_ADAPTER_WEIGHTS
 from graft.errors import InputError
 from graft.model.conversion import weights_beside
-from graft.model.export_cache import GIVEN_GRAPH
-from graft.model.folder import CONFIG, GENERATION_CONFIG, tokenizer_files
+from graft.model.folder import CONFIG, GENERATION_CONFIG, GIVEN_GRAPH, tokenizer_files
 from graft.model.weights import MODEL_WEIGHTS, WEIGHT_INDEX
 from graft.options import Options
 from graft.options.saved import SAVED_OPTIONS

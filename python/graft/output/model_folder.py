@@ -8,8 +8,14 @@ from typing import Any
 
 from graft.adapter.config import ADAPTER_CONFIG
 from graft.errors import InputError
-from graft.model.export_cache import GIVEN_GRAPH
-from graft.model.folder import CONFIG, GENERATION_CONFIG, copy_code, copy_side_files, copy_tokenizer
+from graft.model.folder import (
+    CONFIG,
+    GENERATION_CONFIG,
+    GIVEN_GRAPH,
+    copy_code,
+    copy_side_files,
+    copy_tokenizer,
+)
 from graft.options import Options
 from graft.options.saved import SAVED_OPTIONS
 from graft.output.inputs import Inputs
@@ -19,7 +25,6 @@ from graft.output.results import staged_results
 from graft.support.files import write_json
 
 _WEIGHT_PATTERNS = ("model*.safetensors", "model.safetensors.index.json")
-_COMPANIONS = (GENERATION_CONFIG, GIVEN_GRAPH)
 
 
 def check_model_output(options: Options) -> Path:
@@ -52,14 +57,19 @@ def staged_model(options: Options, model_dir: Path, config: dict[str, Any]) -> I
     with staged_results(folder, Inputs.of(options)) as results:
         staging = results.staging
         write_json(staging / CONFIG, config)
-        copy_code(model_dir, staging)
-        copy_side_files(model_dir, staging)
+        copy_companions(model_dir, staging)
         copy_tokenizer(model_dir, staging)
-        for name in _COMPANIONS:
-            if (model_dir / name).is_file():
-                shutil.copyfile(model_dir / name, staging / name)
         results.check()
         yield staging
+
+
+def copy_companions(model_dir: Path, destination: Path) -> None:
+    """All that a model needs besides its config, its weights and its tokenizer."""
+    copy_code(model_dir, destination)
+    copy_side_files(model_dir, destination)
+    for name in (GENERATION_CONFIG, GIVEN_GRAPH):
+        if (model_dir / name).is_file():
+            shutil.copyfile(model_dir / name, destination / name)
 
 
 def _weights_in(folder: Path) -> list[Path]:

@@ -17,8 +17,7 @@ from typing import Any
 from graft.adapter.config import ADAPTER_CONFIG
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.errors import InputError
-from graft.model.export_cache import GIVEN_GRAPH
-from graft.model.folder import CODE_PATTERN, CONFIG, GENERATION_CONFIG, tokenizer_files
+from graft.model.folder import CODE_PATTERN, CONFIG, GENERATION_CONFIG, GIVEN_GRAPH, tokenizer_files
 from graft.model.weights import MODEL_WEIGHTS, WEIGHT_INDEX
 from graft.options.saved import SAVED_OPTIONS
 from graft.support.files import read_json_object, write_atomically

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from graft.data import Statistics
 from graft.model import quantization
+from graft.model.folder import has_given_graph
 from graft.options import Options
 from graft.options.saved import SAVED_OPTIONS
 from graft.options.table import SPECS, default_of
@@ -59,6 +60,10 @@ def _metadata(options: Options) -> dict[str, object]:
 
 
 def _usage(options: Options) -> str:
+    if has_given_graph(Path(options.model).expanduser()):
+        if options.full_finetune:
+            return "`model.safetensors` has the base's keys. Graft takes this folder as `--model`."
+        return "`graft merge --adapter` with this folder writes the weights under the base's keys."
     library, loader = "peft", "AutoPeftModelForCausalLM"
     if options.full_finetune:
         library, loader = "transformers", "AutoModelForCausalLM"

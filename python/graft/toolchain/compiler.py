@@ -52,7 +52,6 @@ class Program:
     adapted_modules: list[str]
     # Those whose weight is stored as [in, out], like GPT-2's Conv1D.
     transposed_modules: set[str]
-    frozen_parameters: tuple[str, ...] = ()
     parameters: dict[str, Parameter] = field(default_factory=dict)
     trainable_elements: int = 0
 
@@ -69,8 +68,6 @@ class Program:
         }
         adapted = [match["module"] for name in names if (match := ADAPTED_MODULE.fullmatch(name))]
         transposed = {p["name"].removesuffix(".weight") for p in parameters if p.get("transposed")}
-        trainable = {p["name"] for p in parameters if p.get("trainable")}
-        frozen = tuple(name for name in names if name not in trainable)
         shapes = {
             p["name"]: (p.get("whole") or rank["buffers"][p["buffer"]])["shape"]
             for rank in ranks
@@ -79,7 +76,7 @@ class Program:
         }
         elements = sum(map(math.prod, shapes.values()))
         linears = content["linear_modules"]
-        return Program(path, linears, adapted, transposed, frozen, names, elements)
+        return Program(path, linears, adapted, transposed, names, elements)
 
 
 def pipeline_options(options: Options, *, train: bool, stored_dtype: str) -> str:

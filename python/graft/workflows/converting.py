@@ -17,7 +17,7 @@ from graft.errors import InputError
 from graft.model import quantization, weights
 from graft.model.config import set_dtype, set_vocabulary, untie
 from graft.model.fingerprint import write_fingerprint
-from graft.model.folder import CONFIG, QUANTIZATION_CONFIG
+from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, has_given_graph
 from graft.options import Options
 from graft.output.model_folder import check_model_output, staged_model
 from graft.runs.inheritance import inherited_settings
@@ -103,6 +103,7 @@ def quantize(options: Options) -> Quantized:
         raise InputError("--quant none leaves nothing to quantize")
     with _open_source(options, may_be_quantized=False) as source:
         own = _quantization_config(source)
+        is_of_transformers = not has_given_graph(source.model_dir)
         config = read_json_object(source.model_dir / CONFIG) | {QUANTIZATION_CONFIG: own}
         with staged_model(options, source.model_dir, config) as staging:
             write_fingerprint(source.model_dir, staging)
@@ -114,7 +115,7 @@ def quantize(options: Options) -> Quantized:
         original_bytes=_total(events, "original_bytes"),
         bits_per_weight=8 * _total(packed, "bytes") / _total(packed, "elements"),
         weight_error=_relative_error(packed),
-        loads_in_transformers=own["quant_method"] == "bitsandbytes",
+        loads_in_transformers=own["quant_method"] == "bitsandbytes" and is_of_transformers,
         weights={
             event["name"]: QuantizedWeight(
                 event["format"], event["bytes"], _relative_error([event])
@@ -145,6 +146,11 @@ def _merged_config(source: _Source) -> dict[str, Any]:
         config.pop(key, None)
     set_vocabulary(config, source.options.resized_vocabulary)
     if source.plan.unties:
+        if has_given_graph(source.model_dir):
+            raise InputError(
+                "cannot merge the adapter: it changes a weight differently for the modules that "
+                "share it, and only a model of Transformers can be untied"
+            )
         untie(config)
     if source.options.dtype != "auto":
         set_dtype(config, source.options.dtype)

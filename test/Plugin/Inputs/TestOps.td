@@ -25,6 +25,13 @@ def Test_RegionOp : Test_Op<"region", [Pure, Graft_NoFlops, Graft_Tokenwise]> {
   let regions = (region AnyRegion:$body);
 }
 
+// Its rules make the mistake that it names.
+def Test_FaultyOp : Op<Test_Dialect, "faulty",
+    [Pure, Graft_NoFlops, Graft_Tokenwise, Graft_Differentiable, Graft_Shardable]> {
+  let arguments = (ins AnyType:$input, AnyType:$weight, StrAttr:$mistake);
+  let results = (outs AnyType:$result);
+}
+
 // It has what every op needs, but no derivative or sharding rule. Its attributes have names that
 // mean something on Graft's ops.
 def Test_BareOp : Test_Op<"bare",

@@ -1,6 +1,8 @@
 // The dialect of TestOps.td, and a pass that matches Graft's ops.
 
+#include "graft/Dialect/Adjoints.h"
 #include "graft/Dialect/Ops.h"
+#include "graft/Dialect/ShardingRule.h"
 
 #include "mlir/IR/OpImplementation.h"
 #include "mlir/Pass/Pass.h"
@@ -17,7 +19,20 @@
 using namespace mlir;
 
 void test::TestDialect::initialize() {
-  addOperations<CostlessOp, ImpureOp, SilentOp, MixerOp, RegionOp, BareOp>();
+  addOperations<CostlessOp, ImpureOp, SilentOp, MixerOp, RegionOp, FaultyOp, BareOp>();
+}
+
+LogicalResult test::FaultyOp::differentiate(graft::Adjoints &adjoints) {
+  Value gradient = getMistake() == "shape" ? getWeight() : adjoints.lookup(getResult());
+  adjoints.add(getInput(), getMistake() == "null" ? nullptr : gradient);
+  if (getMistake() != "forgets")
+    adjoints.addZero(getWeight());
+  return failure(getMistake() == "fails");
+}
+
+void test::FaultyOp::describeSharding(graft::ShardingRule &rule) {
+  rule.addFactor({{getMistake() == "tensor" ? 3U : 0U, 1}, {1, getMistake() == "dim"}, {2, 1}});
+  rule.multiplicands = {getMistake() == "operand" ? 2U : 0U};
 }
 
 namespace {

@@ -47,6 +47,10 @@ static Scalar evaluate(Function function, const Scalar &x) {
     return (geluTangent(x) + 1) * x * 0.5;
   case Function::Erf:
     return x.erf();
+  case Function::Log1p:
+    return x.log1p();
+  case Function::Expm1:
+    return x.expm1();
   }
   llvm_unreachable("the cases are complete");
 }
@@ -90,6 +94,10 @@ static Scalar slopeOf(Function function, const Scalar &x) {
   }
   case Function::Erf:
     return (-(x * x)).exp() * (2 * std::numbers::inv_sqrtpi);
+  case Function::Log1p:
+    return 1 / (x + 1);
+  case Function::Expm1:
+    return x.exp();
   }
   llvm_unreachable("the cases are complete");
 }

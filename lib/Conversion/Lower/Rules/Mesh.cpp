@@ -28,7 +28,9 @@ static Value lowerReduceScatter(Frame &frame, StartOp start, Value term, ArrayRe
   Loops &loops = frame.getLoopsOfAll();
   if (hasTokenDim(term.getType())) {
     term = padTokens(frame, loops, term, frame.getShareCapacity() * start.countRanks());
-  } else if (Shape padded(part); (padded.front() *= start.countRanks()) != shapeOf(term).front()) {
+  } else if (part.front() * start.countRanks() != shapeOf(term).front()) {
+    Shape padded(part);
+    padded.front() *= start.countRanks();
     term = loops.place(term, loops.fill(tensorTypeOf(term).clone(padded), 0));
   }
   Value sum = buildOnGrid(frame, Collective::ReduceScatter, start.getAxis(), term);

@@ -22,6 +22,13 @@ Floats logarithm(Floats x) {
   return mapLanes(x, [](float value) { return __builtin_logf(value); });
 }
 
+Floats logarithmOfOnePlus(Floats x) {
+  return mapLanes(x, [](float value) { return __builtin_log1pf(value); });
+}
+
+/// Unlike exp(x) - 1, it does not cancel near 0.
+Floats exponentialMinusOne(Floats x) { return hyperbolicTangent(x / 2) * (exponential(x) + 1); }
+
 /// x * sigmoid(inner), where `inner` is a function of x.
 Tangent selfGated(Floats x, Tangent inner) {
   Floats gate = sigmoid(inner.value);
@@ -86,6 +93,10 @@ template <typename Loop> void withFunction(ScalarFunction function, Loop loop) {
     return loop([](Floats x) { return geluTanh(x); });
   case ScalarFunction::Erf:
     return loop([](Floats x) { return errorFunction(x); });
+  case ScalarFunction::Log1p:
+    return loop([](Floats x) { return Tangent{logarithmOfOnePlus(x), 1 / (1 + x)}; });
+  case ScalarFunction::Expm1:
+    return loop([](Floats x) { return Tangent{exponentialMinusOne(x), exponential(x)}; });
   }
 }
 

@@ -99,6 +99,10 @@ __device__ __forceinline__ Tangents evaluate(ScalarFunction function, const Pack
     return each([](float x) { return gelu(x); });
   case ScalarFunction::Erf:
     return each([](float x) { return errorFunction(x); });
+  case ScalarFunction::Log1p:
+    return each([](float x) { return Tangent{log1pf(x), 1 / (1 + x)}; });
+  case ScalarFunction::Expm1:
+    return each([](float x) { return Tangent{expm1f(x), expf(x)}; });
   case ScalarFunction::GeluTanh:
     break;
   }

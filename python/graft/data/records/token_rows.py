@@ -20,6 +20,8 @@ _REFUSED = {
     "shift_labels": "give labels, unshifted",
     **dict.fromkeys(("cu_seqlens", "cu_seq_lens_q", "cu_seq_lens_k"), "give seq_lengths"),
 }
+# So many labels do not equal the next id, and differ from their own, by chance.
+_SIGNS_OF_A_SHIFT = 8
 
 
 def token_rows(fields: Fields) -> list[Row]:
@@ -29,6 +31,11 @@ def token_rows(fields: Fields) -> list[Row]:
     input_ids = _integers(fields, "input_ids", None)
     length = len(input_ids)
     labels = _integers(fields, "labels", length) or input_ids
+    if labels is not input_ids and _are_shifted(labels, input_ids):
+        raise InputError(
+            "each of the labels is the next token's id, but Graft shifts them itself; give each "
+            "token's own id, or leave the labels out"
+        )
     # Masks say by position what is padding or context. A token's value never does.
     for name in fields.filled(_LOSS_MASKS):
         mask = _list(fields, name, length)
@@ -44,6 +51,15 @@ def token_rows(fields: Fields) -> list[Row]:
         Row([input_ids[i] for i in document], [labels[i] for i in document])
         for document in _documents(fields, length)
     ]
+
+
+def _are_shifted(labels: list[int], input_ids: list[int]) -> bool:
+    signs = 0
+    for label, (own, following) in zip(labels, pairwise(input_ids), strict=False):
+        if label not in (following, IGNORED):
+            return False
+        signs += label == following != own
+    return signs >= _SIGNS_OF_A_SHIFT
 
 
 def _documents(fields: Fields, length: int) -> list[list[int]]:

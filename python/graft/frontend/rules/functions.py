@@ -15,26 +15,14 @@ aten = torch.ops.aten
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
-def _expm1(x: Term) -> Term:
-    """Unlike exp(x) - 1, it does not cancel near 0."""
-    return (x * 0.5).function("tanh") * (x.function("exp") + 1)
-
-
-def _log1p(x: Term) -> Term:
-    """What rounding takes from 1 + x is added back, to the first order."""
-    rounded = x + 1
-    correction = (x - (rounded - 1)) / rounded
-    return rounded.function("log") + correction.select_unless_nan(correction, 0)
-
-
 def _softplus(x: Term, beta: float = 1, threshold: float = 20) -> Term:
     scaled = x * beta
     excess = scaled - threshold
-    return excess.select(x, _log1p(excess.select(0, scaled).function("exp")) / beta)
+    return excess.select(x, excess.select(0, scaled).function("exp").function("log1p") / beta)
 
 
 def _elu(x: Term, alpha: float, scale: float, input_scale: float) -> Term:
-    return x.select(x, _expm1(x.select(0, x) * input_scale) * alpha) * scale
+    return x.select(x, (x.select(0, x) * input_scale).function("expm1") * alpha) * scale
 
 
 def _hardsigmoid(x: Term) -> Term:
@@ -44,8 +32,6 @@ def _hardsigmoid(x: Term) -> Term:
 _FORMULAS: dict[Any, Callable[..., Term]] = {
     aten.abs: abs,
     aten.sign: lambda x: x.select(1, (-x).select(-1, 0)),
-    aten.expm1: _expm1,
-    aten.log1p: _log1p,
     aten.leaky_relu: lambda x, slope: x.select(x, x * slope),
     aten.elu: _elu,
     aten.selu: lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1),

@@ -135,6 +135,8 @@ def _slice(
     is_along_tokens = call.layout.sizes[dim] in (TOKENS, KEYS)
     if start is LENGTH or step is LENGTH or (end is LENGTH and not is_along_tokens):
         raise UnsupportedError("depends on the length of the row")
+    if is_along_tokens and step != 1:
+        raise MixesTokensError
     if is_along_tokens and call.layout.key_dim is not None:
         return slice_mask(call, tensor, dim, start or 0)
     if tensor.layout.key_dim is not None and tensor.layout != call.layout:

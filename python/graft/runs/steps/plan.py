@@ -10,7 +10,6 @@ from graft.model.folder import CONFIG
 from graft.options import Options
 from graft.options.mesh import describe_ranks, ranks_of, warn_of_idle_settings
 from graft.options.schedule import total_steps
-from graft.output.full_model import check_all_trainable
 from graft.planning.budget import check_host_memory, find_budget
 from graft.planning.choice import Choice, describe_ranking
 from graft.planning.planner import Task, choose
@@ -54,8 +53,6 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
     task = Task(data.graph.path, train, stored_dtype, data.statistics, earlier)
     compiled = compile_task(task, options, folder, request.goal)
     warn_of_idle_settings(compiled.options, train=train)
-    if options.full_finetune:
-        check_all_trainable(compiled.program)
     if request.adapter_dir is not None:
         check_targets(compiled.options, compiled.program, request.adapter_dir)
     return compiled

@@ -1,7 +1,7 @@
 // The parts of graft-raise.
 
-#ifndef GRAFT_LIB_TRANSFORMS_IMPORT_RAISE_H
-#define GRAFT_LIB_TRANSFORMS_IMPORT_RAISE_H
+#ifndef GRAFT_LIB_TRANSFORMS_RAISING_RAISE_H
+#define GRAFT_LIB_TRANSFORMS_RAISING_RAISE_H
 
 #include "graft/Dialect/Ops.h"
 
@@ -89,4 +89,4 @@ inline bool isFeatureVector(mlir::Value vector, mlir::Value activation) {
 
 } // namespace graft
 
-#endif // GRAFT_LIB_TRANSFORMS_IMPORT_RAISE_H
+#endif // GRAFT_LIB_TRANSFORMS_RAISING_RAISE_H

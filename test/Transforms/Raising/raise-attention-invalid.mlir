@@ -119,3 +119,22 @@ func.func @returned_scores(%x: tensor<?x1x8xf32>, %rows: !graft.rows) -> tensor<
       : (tensor<?x1x8xf32>, tensor<?x1x8xf32>, !graft.rows) -> tensor<?x1x16xf32>
   return %0 : tensor<?x1x16xf32>
 }
+
+// -----
+
+!heads = tensor<?x1x8xf32>
+!scores = tensor<?x1x16xf32>
+func.func @clamped_then_scaled(%x: !heads, %rows: !graft.rows) -> !heads {
+  %mask = graft.by_distance %rows {starts = array<i64: 0>, values = array<f32: -1.0e9, 0.0>}
+      : (!graft.rows) -> tensor<?x16xf32>
+  %wide = graft.reshape %mask : (tensor<?x16xf32>) -> !scores
+  %0 = graft.scores %x, %x, %rows : (!heads, !heads, !graft.rows) -> !scores
+  %1 = graft.add %0, %wide : (!scores, !scores) -> !scores
+  %small = graft.constant dense<1.0e-4> : tensor<f32>
+  %finite = graft.clamp %1 {lower = -1.0e4} : (!scores) -> !scores
+  %scaled = graft.mul %finite, %small : (!scores, tensor<f32>) -> !scores
+  %2 = graft.softmax %scaled : (!scores) -> !scores
+  // expected-error @+1 {{it is not causal: a token sees later ones}}
+  %y = graft.mix %2, %x, %rows : (!scores, !heads, !graft.rows) -> !heads
+  return %y : !heads
+}

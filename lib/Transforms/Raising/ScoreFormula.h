@@ -1,7 +1,7 @@
 // What the ops between `scores` and their softmax do, in whatever order a model has written them.
 
-#ifndef GRAFT_LIB_TRANSFORMS_IMPORT_SCOREFORMULA_H
-#define GRAFT_LIB_TRANSFORMS_IMPORT_SCOREFORMULA_H
+#ifndef GRAFT_LIB_TRANSFORMS_RAISING_SCOREFORMULA_H
+#define GRAFT_LIB_TRANSFORMS_RAISING_SCOREFORMULA_H
 
 #include "graft/Dialect/Ops.h"
 
@@ -25,4 +25,4 @@ mlir::Value skipViewsOfScores(mlir::Value value);
 
 } // namespace graft
 
-#endif // GRAFT_LIB_TRANSFORMS_IMPORT_SCOREFORMULA_H
+#endif // GRAFT_LIB_TRANSFORMS_RAISING_SCOREFORMULA_H

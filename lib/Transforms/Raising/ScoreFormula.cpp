@@ -75,8 +75,8 @@ static std::optional<Score> evaluateScore(Operation *op, ArrayRef<Score> operand
     return first.offset > 0 ? operands[1] : last;
   // Some models keep masked scores finite.
   if (auto clamp = dyn_cast<ClampOp>(op);
-      clamp && !clamp.getUpper() && clamp.getLower().value_or(kMaskedScore) <= kMaskedScore)
-    return first;
+      clamp && !clamp.getUpper() && clamp.getLower() && *clamp.getLower() <= kMaskedScore)
+    return first.offset <= *clamp.getLower() ? Score{*clamp.getLower()} : first;
   auto unary = dyn_cast<UnaryOp>(op);
   if (unary && unary.getFunction() == Function::Neg)
     return first.times(-1);
