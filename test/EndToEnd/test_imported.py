@@ -159,9 +159,8 @@ def test_a_merge_updates_the_weights_under_their_own_keys(name, data, tmp_path):
         expected[key] += models.ALPHA / models.RANK * (update.T if model.is_transposed else update)
     torch.testing.assert_close(load_file(merged / "model.safetensors"), expected)
     adapted = api.evaluate(model=graph, adapter=adapter, data=data, dtype="float32").loss
-    assert api.evaluate(model=merged, data=data, dtype="float32").loss == pytest.approx(
-        adapted, 1e-5
-    )
+    plain = api.evaluate(model=merged, data=data, dtype="float32").loss
+    assert plain == pytest.approx(adapted, rel=1e-5)
 
 
 def test_a_merge_cannot_untie_a_graph(graft, data, tmp_path):

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graft.errors import InputError
-from graft.model.folder import has_given_graph
 from graft.support.files import read_json_object
 
 MODEL_WEIGHTS = "model.safetensors"
@@ -147,10 +146,8 @@ def require_weights(folder: Path) -> None:
         )
 
 
-def stored_dtype(files: list[Path]) -> str:
+def stored_dtype(files: list[Path], suffix: str = ".weight") -> str:
     """The one type of all weight matrices, or else float32, which holds any of them exactly."""
-    # Other front ends have other names for their weights.
-    suffix = "" if files and has_given_graph(files[0].parent) else ".weight"
     dtypes = {
         tensor.dtype
         for path in files

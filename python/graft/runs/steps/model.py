@@ -9,7 +9,7 @@ from graft.errors import InputError
 from graft.model import weights
 from graft.model.conversion import with_ties_as_stored
 from graft.model.export_cache import Graph, graph_of
-from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, check_config
+from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, check_config, has_given_graph
 from graft.model.location import model_folder
 from graft.model.quantization import stored_quantization
 from graft.options import Options, Settings
@@ -54,5 +54,7 @@ def open_model(
         if adapter_dir is not None:
             check_base(options, adapter_dir, folder)
     folder = with_ties_as_stored(folder, options.trust_remote_code)
-    stored_dtype = weights.stored_dtype(weights.weight_files(folder))
+    # Other front ends have other names for their weights.
+    suffix = "" if has_given_graph(folder) else ".weight"
+    stored_dtype = weights.stored_dtype(weights.weight_files(folder), suffix)
     return Model(folder, stored_dtype, quantization, options.trust_remote_code)
