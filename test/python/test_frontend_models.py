@@ -84,7 +84,7 @@ REFUSALS = {
         {"moe_layers": [], "intermediate_size_mlp": 24, "attention_chunk_size": 8},
         "only its mask applies",
     ),
-    "ALiBi written out": ("bloom", {}, "h.0.self_attention: .* a term for each key"),
+    "own backward": ("bloom", {}, "h.0.mlp.gelu_impl: GeLUFunction has a backward of its own"),
     "bidirectional written out": ("xglm", {"is_causal": False}, "0.self_attn: .* not causal"),
     "ALiBi": ("falcon", {"alibi": True, "head_dim": None}, "transformer"),
     "sinks": ("gpt_oss", {"num_local_experts": 4}, "self_attn: attention uses `s_aux`"),

@@ -203,6 +203,22 @@ def test_refusal_names_the_module_and_the_op(function, cause):
         export(function)
 
 
+class StraightThrough(torch.autograd.Function):
+    @staticmethod
+    def forward(_, x):
+        return x.tanh()
+
+    @staticmethod
+    def backward(_, gradient):
+        return gradient
+
+
+def test_a_backward_of_its_own_is_refused():
+    apply = StraightThrough.apply
+    with pytest.raises(InputError, match=r"^block: StraightThrough has a backward of its own"):
+        export(lambda _, x, __: apply(x))
+
+
 def loop_over_tokens(_, x, __):
     return torch.stack([x[:, place] for place in range(x.shape[1])], 1)
 

@@ -14,6 +14,7 @@ from graft.errors import InputError
 from graft.frontend.blame import frames_of, running_line, running_module, watching_guards
 from graft.frontend.builder import LABELS, TOKEN_IDS, Builder, Parameter, Value
 from graft.frontend.call import Loss, Tensor
+from graft.frontend.derivatives import RefusingOwnDerivatives
 from graft.frontend.errors import UnsupportedError
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.translate import outputs_of, translate
@@ -54,7 +55,7 @@ def _export(
     shapes: ShapesCollection,
 ) -> ExportedProgram:
     try:
-        with watching_guards(model) as guards:
+        with watching_guards(model) as guards, RefusingOwnDerivatives():
             return export(model, tuple(args), dict(kwargs), dynamic_shapes=shapes, strict=False)
     except Exception as error:  # The model's own code runs here.
         cause = _first_lines(error)
