@@ -4,6 +4,7 @@
 #include "mlir/Dialect/Bufferization/IR/Bufferization.h"
 #include "mlir/Dialect/ControlFlow/IR/ControlFlow.h"
 #include "mlir/Dialect/DLTI/DLTI.h"
+#include "mlir/Dialect/Func/Extensions/InlinerExtension.h"
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/MPI/IR/MPI.h"
@@ -25,6 +26,8 @@ void graft::registerUpstreamDialects(DialectRegistry &registry) {
                   DLTIDialect, func::FuncDialect, linalg::LinalgDialect, math::MathDialect,
                   memref::MemRefDialect, mpi::MPIDialect, scf::SCFDialect, shard::ShardDialect,
                   tensor::TensorDialect>();
+  // A function to import may need --inline first.
+  func::registerInlinerExtension(registry);
 }
 
 void graft::registerConversionPasses() { registerGraftConversionPasses(); }

@@ -112,6 +112,15 @@ def _limit():
     resource.setrlimit(resource.RLIMIT_CPU, (_CPU_SECONDS, _CPU_SECONDS))
 
 
+def _crashes_upstream(text, tools):
+    """Whether it has nothing of Graft's, and cannot even be parsed and verified."""
+    if "graft." in text:
+        return False
+    command = [tools / "graft-opt"]
+    result = subprocess.run(command, input=text.encode(), capture_output=True, preexec_fn=_limit)
+    return result.returncode not in (0, _DECLINED)
+
+
 def _check(text, tools):
     """How far it got, and what went wrong if anything did."""
     passes = text.partition("\n")[0].removeprefix("// ")
@@ -126,6 +135,8 @@ def _check(text, tools):
         if result.returncode == _DECLINED and "error: " in errors:
             return f"declined by {tool}", None
         if result.returncode != 0:
+            if _crashes_upstream(text, tools):
+                return "crashed in MLIR's own parser", None
             return "findings", f"{tool} ended with {result.returncode}\n{errors[:2000]}"
         data = result.stdout
     return "accepted", None

@@ -50,6 +50,11 @@ def test_it_knows_grafts_ops():
     assert "linear_cross_entropy" in {item["label"] for item in answers["completion"]["items"]}
 
 
+def test_it_reads_a_function_to_import():
+    path = Path(__file__).parents[1] / "EndToEnd/Inputs/imported/torch-decoder.mlir"
+    assert converse(path.read_text())[0] == []
+
+
 def test_it_reports_a_verifiers_error_at_its_line():
     (error,), _ = converse(GRAPH.replace("-> tensor<?x8x", "-> tensor<?x9x"))
     assert error["message"].startswith("'graft.unary' op")
