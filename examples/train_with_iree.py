@@ -55,8 +55,8 @@ def pack(data: Tensors, examples: range) -> list[NDArray[np.int32]]:
         start, end = data["row_offsets"][example : example + 2]
         labels = [*data["labels"][start + 1 : end], IGNORED]
         places = np.arange(end - start)
-        ids, examples = data["input_ids"][start:end], np.full_like(places, example)
-        columns.append(np.stack([ids, places, np.array(labels), examples]))
+        ids, owners = data["input_ids"][start:end], np.full_like(places, example)
+        columns.append(np.stack([ids, places, np.array(labels), owners]))
     return list(np.concatenate(columns, axis=1).astype(np.int32))
 
 

@@ -222,6 +222,28 @@ static Element importInsertion(Importer &importer, Value part, const Element &wh
   return importer.graph.join(parts, sizes, dim, space);
 }
 
+static Element importInsertSlice(Importer &importer, tensor::InsertSliceOp insert,
+                                 const Space &space) {
+  if (!insert.hasUnitStride() || insert.getDroppedDims().any())
+    refuse("has a stride, or inserts a tensor of a lower rank");
+  for (auto [size, whole] : llvm::zip_equal(insert.getMixedSizes(), space.sizes))
+    if (ShapedType::isDynamic(whole) && !spansSequence(importer, size, whole))
+      refuseMixing();
+  return importInsertion(importer, insert.getSource(), importer.get(insert.getDest(), space.roles),
+                         insert.getMixedOffsets(), space);
+}
+
+static Element importPad(Importer &importer, tensor::PadOp pad, const Space &space) {
+  Value filler = pad.getConstantPaddingValue();
+  if (!filler)
+    refuse("pads with something other than one value");
+  for (auto [high, whole] : llvm::zip_equal(pad.getMixedHighPad(), space.sizes))
+    if (ShapedType::isDynamic(whole) && requireNumber(importer, high) != 0)
+      refuseMixing();
+  return importInsertion(importer, pad.getSource(), importer.get(filler), pad.getMixedLowPad(),
+                         space);
+}
+
 std::optional<Element> importTensorOp(Importer &importer, Operation *op, Roles roles) {
   if (isa<func::CallOp>(op))
     refuse("must be inlined first, as --inline does");
@@ -237,9 +259,6 @@ std::optional<Element> importTensorOp(Importer &importer, Operation *op, Roles r
   if (!isa<tensor::ConcatOp, tensor::InsertSliceOp, tensor::PadOp, linalg::SoftmaxOp>(op) &&
       !op->hasTrait<OpTrait::Elementwise>())
     refuse("has no counterpart among Graft's ops");
-  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op);
-      insert && (!insert.hasUnitStride() || insert.getDroppedDims().any()))
-    refuse("has a stride, or inserts a tensor of a lower rank");
 
   const Space space = {Shape(shapeOf(result)), findSharedRoles(importer, op, roles)};
   auto get = [&](Value value) {
@@ -247,22 +266,10 @@ std::optional<Element> importTensorOp(Importer &importer, Operation *op, Roles r
   };
   if (auto concat = dyn_cast<tensor::ConcatOp>(op))
     return importConcat(importer, concat, space);
-  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op)) {
-    for (auto [size, whole] : llvm::zip_equal(insert.getMixedSizes(), space.sizes))
-      if (ShapedType::isDynamic(whole) && !spansSequence(importer, size, whole))
-        refuseMixing();
-    return importInsertion(importer, insert.getSource(), get(insert.getDest()),
-                           insert.getMixedOffsets(), space);
-  }
-  if (auto pad = dyn_cast<tensor::PadOp>(op)) {
-    Value filler = pad.getConstantPaddingValue();
-    if (!filler)
-      refuse("pads with something other than one value");
-    for (auto [high, whole] : llvm::zip_equal(pad.getMixedHighPad(), space.sizes))
-      if (ShapedType::isDynamic(whole) && requireNumber(importer, high) != 0)
-        refuseMixing();
-    return importInsertion(importer, pad.getSource(), get(filler), pad.getMixedLowPad(), space);
-  }
+  if (auto insert = dyn_cast<tensor::InsertSliceOp>(op))
+    return importInsertSlice(importer, insert, space);
+  if (auto pad = dyn_cast<tensor::PadOp>(op))
+    return importPad(importer, pad, space);
   if (auto softmax = dyn_cast<linalg::SoftmaxOp>(op))
     return softmaxElement(importer.graph, get(softmax.getInput()),
                           static_cast<Label>(softmax.getDimension()), space);

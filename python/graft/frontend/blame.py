@@ -53,8 +53,9 @@ def watching_guards(model: torch.nn.Module) -> Iterator[list[str]]:
     def watch(_: object, *inputs: object) -> None:
         tensors = (it for it in tree_leaves(inputs) if isinstance(it, torch.Tensor))
         sizes: Iterator[object] = (size for tensor in tensors for size in tensor.shape)
-        if symbol := next((size.node for size in sizes if isinstance(size, torch.SymInt)), None):
-            symbol.shape_env.guards = Guards(symbol.shape_env.guards)
+        traced = (size.node.shape_env for size in sizes if isinstance(size, torch.SymInt))
+        if environment := next(traced, None):
+            environment.guards = Guards(environment.guards)
 
     with model.register_forward_pre_hook(watch, with_kwargs=True):
         yield messages
