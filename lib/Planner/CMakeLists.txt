@@ -18,8 +18,9 @@ target_link_libraries(GraftPlanner PUBLIC GraftTransforms GraftRuntime
   PRIVATE GraftTarget GraftRuntimePlatforms)
 
 # Debian's LLVM folder has another OpenMP under the name of GCC's, and MLIR puts that folder on the
-# loader's path. That one can exhaust the memory on a malformed OMP_NUM_THREADS.
-if(OpenMP_gomp_LIBRARY AND EXISTS ${LLVM_LIBRARY_DIR}/libgomp.so.1 AND NOT GRAFT_WHEEL)
+# loader's path. That one can exhaust the memory on a malformed OMP_NUM_THREADS. It is a link, which
+# may lead nowhere until a package is installed after the build.
+if(OpenMP_gomp_LIBRARY AND IS_SYMLINK ${LLVM_LIBRARY_DIR}/libgomp.so.1 AND NOT GRAFT_WHEEL)
   file(REAL_PATH ${OpenMP_gomp_LIBRARY} gomp)
   cmake_path(GET gomp PARENT_PATH gomp_folder)
   target_link_options(GraftPlanner INTERFACE LINKER:-rpath,${gomp_folder})
