@@ -4,8 +4,6 @@ from dataclasses import asdict
 import graft as api
 import pytest
 import torch
-from bitsandbytes.backends.default.ops import _dequantize_4bit_compute
-from bitsandbytes.functional import get_4bit_type
 from graft.model.weights import MODEL_WEIGHTS
 from laboratory import Lab
 from nccl_log import NcclLog
@@ -13,20 +11,6 @@ from safetensors.torch import load_file, save_file
 
 # The models are too small to gain from threads, and other sessions need the cores.
 torch.set_num_threads(1)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _portable_bitsandbytes():
-    """Its AVX-512 kernel takes the wrong scales where blocks cross rows, so use its generic one."""
-
-    def dequantize(codes, scales, block, quant_type, shape, dtype):
-        levels, flat = get_4bit_type(quant_type, device="cpu"), codes.view(torch.uint8).reshape(-1)
-        with torch.compiler.set_stance("force_eager"):
-            return _dequantize_4bit_compute(flat, scales, levels, block, shape, dtype)
-
-    library = torch.library.Library("bitsandbytes", "IMPL")
-    library.impl("dequantize_4bit", dequantize, "CPU", allow_override=True)
-    yield
 
 
 @pytest.fixture(scope="session")

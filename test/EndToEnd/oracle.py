@@ -6,9 +6,13 @@ from graft.data import IGNORED
 from matching import Trace
 from nf4_buffers import unpack
 from peft import PeftModel
+from portable_nf4 import use_generic_kernel
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM, BitsAndBytesConfig, Trainer, get_scheduler
+
+# Here, so that the tools which record references get it as the tests do.
+use_generic_kernel()
 
 
 def load(recipe, model_dir, adapter_dir, packed_weights):

@@ -79,13 +79,14 @@ SHAPES = {
     ),
     # Small enough for the host harness, but with more tiles of attention and of the joined query,
     # key and value projections than its four multiprocessors take at once. Under 65 tokens the
-    # portable and the Hopper attention would give the same bits.
+    # portable and the Hopper attention would give the same bits. Rows are whole NF4 blocks, without
+    # which the peer dequantizes wrongly on a CPU with AVX-512.
     "tiny": Shape(
         vocabulary=256,
-        hidden=48,
+        hidden=64,
         intermediate=64,
         layers=2,
-        heads=6,
+        heads=8,
         key_heads=2,
         sequence_tokens=80,
         sequences=2,
