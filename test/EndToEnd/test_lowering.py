@@ -147,6 +147,7 @@ FUNCTIONS = {
     for name in ("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "relu")
 } | {"silu": F.silu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
 FUNCTIONS |= {"erf": torch.erf, "log1p": torch.log1p, "expm1": torch.expm1}
+FUNCTIONS |= {"softplus": F.softplus}
 
 
 def test_every_function_and_its_slope():

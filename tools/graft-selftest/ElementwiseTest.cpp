@@ -36,6 +36,7 @@ constexpr auto kFunctions = std::to_array<FunctionCase>({
     {"erf", [](double x) { return std::erf(x); }},
     {"log1p", [](double x) { return std::log1p(x); }, -0.9},
     {"expm1", [](double x) { return std::expm1(x); }},
+    {"softplus", [](double x) { return x > 700 ? x : std::log1p(std::exp(x)); }},
 });
 
 template <typename Function> Values mapped(Values values, Function function) {

@@ -30,6 +30,7 @@ inline bool isActivation(Function function) {
   case Erf:
   case Log1p:
   case Expm1:
+  case Softplus:
     break;
   }
   return false;

@@ -18,7 +18,7 @@ def RaisePass : Graft_Pass<"graft-raise", before=[Differentiated]> {
     | `x * cos + concat(-x₂, x₁) * sin`, or `concat(x₁ * cos - x₂ * sin, x₂ * cos + x₁ * sin)`, of positions times frozen frequencies | `rotary_table`, `rope` |
     | `concat(rope(start of x), rest of x)` | `rope` of `x` |
     | `attention` whose keys and values are repeated for each query head | `attention` with fewer key-value heads |
-    | `1 / (1 + exp(-x))`, `x * sigmoid(x)`, and both formulas of GELU | `unary` |
+    | `1 / (1 + exp(-x))`, `x * sigmoid(x)`, `log1p(exp(x))`, and both formulas of GELU | `unary` |
     | `activation(gate) * up` | `gated` |
     | `matmul` of a module with its parameter, as in GPT-2's Conv1D | `linear` with the parameter `transposed` |
     | `matmul` with a transpose | `linear` |

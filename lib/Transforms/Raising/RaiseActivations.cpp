@@ -31,6 +31,15 @@ static LogicalResult raiseSigmoid(DivOp quotient, PatternRewriter &rewriter) {
   return success();
 }
 
+/// `log1p(exp(x))`, whose gradient overflows even where a `select` leaves it unused.
+static LogicalResult raiseSoftplus(UnaryOp logarithm, PatternRewriter &rewriter) {
+  Value power = matchUnary(logarithm, Function::Log1p);
+  Value input = power ? matchUnary(power, Function::Exp) : nullptr;
+  if (input)
+    rewriter.replaceOpWithNewOp<UnaryOp>(logarithm, logarithm.getType(), Function::Softplus, input);
+  return success(input != nullptr);
+}
+
 static LogicalResult raiseSilu(MulOp product, PatternRewriter &rewriter) {
   return success(matchEitherOrder(product, [&](Value input, Value factor) {
     if (matchUnary(factor, Function::Sigmoid) != input)
@@ -113,6 +122,7 @@ static LogicalResult dropShiftBeforeSoftmax(SoftmaxOp softmax, PatternRewriter &
 
 void graft::addActivationPatterns(RewritePatternSet &patterns) {
   patterns.add(raiseSigmoid);
+  patterns.add(raiseSoftplus);
   patterns.add(raiseSilu);
   patterns.add(raiseGelu);
   patterns.add(raiseGated);

@@ -53,6 +53,15 @@ func.func @bias_before_the_weight(%x: !x, %w: !vector, %b: !vector) -> !x {
   return %2 : !x
 }
 
+// CHECK-LABEL: @softplus
+// CHECK-NEXT: %[[Y:.*]] = graft.unary softplus %arg0
+// CHECK-NEXT: return %[[Y]]
+func.func @softplus(%x: !x) -> !x {
+  %0 = graft.unary exp %x : (!x) -> !x
+  %1 = graft.unary log1p %0 : (!x) -> !x
+  return %1 : !x
+}
+
 // CHECK-LABEL: @silu
 // CHECK-NEXT: %[[Y:.*]] = graft.unary silu %arg0
 // CHECK-NEXT: return %[[Y]]

@@ -51,6 +51,8 @@ static Scalar evaluate(Function function, const Scalar &x) {
     return x.log1p();
   case Function::Expm1:
     return x.expm1();
+  case Function::Softplus:
+    return max(x, 0) + (-max(x, -x)).exp().log1p();
   }
   llvm_unreachable("the cases are complete");
 }
@@ -98,6 +100,8 @@ static Scalar slopeOf(Function function, const Scalar &x) {
     return 1 / (x + 1);
   case Function::Expm1:
     return x.exp();
+  case Function::Softplus:
+    return sigmoid(x);
   }
   llvm_unreachable("the cases are complete");
 }

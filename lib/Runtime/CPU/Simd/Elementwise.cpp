@@ -29,6 +29,11 @@ Floats logarithmOfOnePlus(Floats x) {
 /// Unlike exp(x) - 1, it does not cancel near 0.
 Floats exponentialMinusOne(Floats x) { return hyperbolicTangent(x / 2) * (exponential(x) + 1); }
 
+/// Unlike log(1 + exp(x)), it does not overflow.
+Floats softplus(Floats x) {
+  return greater(Floats{}, x) + logarithmOfOnePlus(exponential(-magnitude(x)));
+}
+
 /// x * sigmoid(inner), where `inner` is a function of x.
 Tangent selfGated(Floats x, Tangent inner) {
   Floats gate = sigmoid(inner.value);
@@ -97,6 +102,8 @@ template <typename Loop> void withFunction(ScalarFunction function, Loop loop) {
     return loop([](Floats x) { return Tangent{logarithmOfOnePlus(x), 1 / (1 + x)}; });
   case ScalarFunction::Expm1:
     return loop([](Floats x) { return Tangent{exponentialMinusOne(x), exponential(x)}; });
+  case ScalarFunction::Softplus:
+    return loop([](Floats x) { return Tangent{softplus(x), sigmoid(x)}; });
   }
 }
 

@@ -103,6 +103,8 @@ __device__ __forceinline__ Tangents evaluate(ScalarFunction function, const Pack
     return each([](float x) { return Tangent{log1pf(x), 1 / (1 + x)}; });
   case ScalarFunction::Expm1:
     return each([](float x) { return Tangent{expm1f(x), expf(x)}; });
+  case ScalarFunction::Softplus:
+    return each([](float x) { return Tangent{fmaxf(x, 0) + log1pf(expf(-fabsf(x))), sigmoid(x)}; });
   case ScalarFunction::GeluTanh:
     break;
   }

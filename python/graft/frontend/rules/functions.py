@@ -17,8 +17,7 @@ _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 def _softplus(x: Term, beta: float = 1, threshold: float = 20) -> Term:
     scaled = x * beta
-    excess = scaled - threshold
-    return excess.select(x, excess.select(0, scaled).function("exp").function("log1p") / beta)
+    return (scaled - threshold).select(x, scaled.function("softplus") / beta)
 
 
 def _elu(x: Term, alpha: float, scale: float, input_scale: float) -> Term:
