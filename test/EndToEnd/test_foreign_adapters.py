@@ -1,7 +1,7 @@
 """Adapters that PEFT wrote in its less usual ways mean here what they mean there."""
 
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import oracle
 import pytest
@@ -133,10 +133,15 @@ def test_resized_embeddings_load(lab, graft, jsonl, evaluate, tmp_path, model, c
 
 
 @pytest.mark.parametrize("factor", [1, 1.5])
+@pytest.mark.parametrize(
+    "model",
+    [LLAMA, QWEN3, *(replace(LLAMA, stored_dtype=it) for it in ("bfloat16", "float16"))],
+    ids=["untied", "tied", "bfloat16", "float16"],
+)
 def test_a_checkpoint_keeps_the_head_that_its_run_was_given(
-    lab, graft, jsonl, evaluate, tmp_path, factor
+    lab, graft, jsonl, evaluate, tmp_path, model, factor
 ):
-    recipe, base = adapted(LLAMA, ("q_proj", "lm_head"), r=4), lab.model_dir(LLAMA)
+    recipe, base = adapted(model, ("q_proj", "lm_head"), r=4), lab.model_dir(model)
     adapter, further = shutil.copytree(lab.adapter_of(recipe), tmp_path / "first"), tmp_path / "out"
     tensors = load_file(adapter / ADAPTER_WEIGHTS)
     tensors["base_model.model.lm_head.base_layer.weight"] *= factor

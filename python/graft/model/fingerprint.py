@@ -30,7 +30,7 @@ def fingerprint_of(model_dir: Path) -> Fingerprint:
     # Codes don't tell which values they came from, but `graft quantize` has noted that.
     original = (_read(model_dir) or {}) if quantized else {}
     return {key: original[key] for key in sorted(quantized) if key in original} | {
-        key: _digests(sample_of(tensor))
+        key: _digests(_sample_of(tensor))
         for key, tensor in tensors.items()
         if tensor.header.dtype in FLOAT_BYTES and key not in quantized
     }
@@ -60,7 +60,7 @@ def describe_difference(result_dir: Path, model_dir: Path) -> str | None:
     return f"{len(differing)} of {len(pairs)} tensors differ, such as {differing[0]}"
 
 
-def sample_of(tensor: StoredTensor) -> list[float]:
+def _sample_of(tensor: StoredTensor) -> list[float]:
     elements = (tensor.header.end - tensor.header.start) // FLOAT_BYTES[tensor.header.dtype]
     length = min(_VALUES_A_RUN, elements)
     starts = (0, (elements - length) // 2, elements - length)

@@ -4,7 +4,6 @@ from collections import Counter
 from pathlib import Path
 
 from graft.model.config import TIE, config_parts
-from graft.model.fingerprint import sample_of
 from graft.model.folder import CONFIG
 from graft.model.outline import Outline
 from graft.model.weights import FLOAT_BYTES, StoredTensor, quantized_keys, stored_tensors
@@ -38,6 +37,4 @@ def _differ(first: StoredTensor, second: StoredTensor) -> bool:
     # The runtime refuses these, with a better message.
     if first.header.shape != second.header.shape or not dtypes <= FLOAT_BYTES.keys():
         return False
-    if len(dtypes) > 1:
-        return sample_of(first) != sample_of(second)
-    return not first.is_copy_of(second)
+    return not first.has_values_of(second)

@@ -59,10 +59,29 @@ class StoredTensor:
             content = bytes(widened)
         return list(struct.unpack(f"<{count}{'e' if dtype == 'F16' else 'f'}", content))
 
-    def is_copy_of(self, other: "StoredTensor") -> bool:
-        if (self.header.dtype, self.header.shape) != (other.header.dtype, other.header.shape):
+    def has_values_of(self, other: "StoredTensor") -> bool:
+        """Whatever float types the two are stored in, as the runtime compares them."""
+        dtypes = {self.header.dtype, other.header.dtype}
+        if self.header.shape != other.header.shape:
             return False
-        return all(map(bytes.__eq__, self.pieces(_COMPARED_BYTES), other.pieces(_COMPARED_BYTES)))
+        if len(dtypes) == 1:
+            pieces = self.pieces(_COMPARED_BYTES), other.pieces(_COMPARED_BYTES)
+        elif dtypes <= FLOAT_BYTES.keys():
+            pieces = self._float32_pieces(), other._float32_pieces()
+        else:
+            return False
+        return all(map(bytes.__eq__, *pieces))
+
+    def _float32_pieces(self) -> Iterator[bytes]:
+        # Here, since every command loads this module and few need NumPy.
+        import numpy as np
+
+        dtype = self.header.dtype
+        for piece in self.pieces(_COMPARED_BYTES // 4 * FLOAT_BYTES[dtype]):
+            if dtype == "BF16":
+                yield (np.frombuffer(piece, "<u2").astype("<u4") << 16).tobytes()
+            else:
+                yield np.frombuffer(piece, f"<f{FLOAT_BYTES[dtype]}").astype("<f4").tobytes()
 
 
 def stored_tensors(folder: Path) -> dict[str, StoredTensor]:

@@ -25,15 +25,21 @@ def checkpoint_setting(program: Program, model: Path, adapter: Path | None) -> d
     if adapter is None:
         return {_SETTING: _NONE}
     parameters = program.parameters.values()
-    frozen = {key for it in parameters if not it.is_in_adapter for key in it.model_keys}
-    frozen -= {WRAPPER.sub("", it.name) for it in parameters if it.is_in_adapter}
+    copied = {WRAPPER.sub("", it.name) for it in parameters if it.is_in_adapter}
+    # A tied weight may be in the model's files under only one of its keys.
+    frozen = {
+        key: it.model_keys
+        for it in parameters
+        for key in it.model_keys
+        if not it.is_in_adapter and key not in copied
+    }
     bases = stored_tensors(model)
     keys = [
         key
         for key, tensor in tensors_in(adapter).items()
         if (name := WRAPPER.sub("", key.removeprefix(PEFT_PREFIX))) in frozen
         # PEFT saves an adapted embedding even if it is the model's own.
-        and not (name in bases and tensor.is_copy_of(bases[name]))
+        and not any(tensor.has_values_of(bases[it]) for it in frozen[name] if it in bases)
     ]
     return {_SETTING: ",".join(sorted(keys)) or _NONE}
 
