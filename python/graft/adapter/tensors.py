@@ -5,8 +5,9 @@ from pathlib import Path
 
 from graft.errors import InputError
 from graft.model.conversion import adapter_as_safetensors
+from graft.model.module_matching import is_saved
 from graft.model.outline import Outline
-from graft.model.weights import read_header
+from graft.model.weights import read_header, stored_tensors, tensors_in
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 PICKLED_ADAPTER_WEIGHTS = "adapter_model.bin"
@@ -44,3 +45,27 @@ def stored_vocabulary(folder: Path, graph: Path) -> int | None:
         return None
     outline = Outline.read(graph)
     return rows.get(f"{outline.embedding}.weight") or rows.get(f"{outline.head}.weight")
+
+
+def replaces_in_another_type(folder: Path, model: Path, graph: Path, saved: str) -> bool:
+    """Whether the adapter brings a frozen matrix of its own, in a type that the model's has not.
+
+    `saved` is its `modules_to_save`, whose copies are trained, and so fp32.
+    """
+    matrices = {
+        WRAPPER.sub("", key.removeprefix(PEFT_PREFIX)): tensor
+        for key, tensor in tensors_in(weights_file(folder)).items()
+        if key.endswith(".weight") and ".lora_" not in key and len(tensor.header.shape) == 2
+    }
+    if not matrices:
+        return False
+    bases = stored_tensors(model)
+    for keys in Outline.read(graph).parameter_keys:
+        base = next((bases[key] for key in keys if key in bases), None)
+        for key in matrices.keys() & keys:
+            if base is None or is_saved(saved, key):
+                continue
+            own = matrices[key]
+            if own.header.dtype != base.header.dtype and not own.has_values_of(base):
+                return True
+    return False

@@ -42,6 +42,11 @@ def selects(targets: str, path: str) -> bool:
     return any(f".{path}".endswith(f".{name.strip()}") for name in targets.split(","))
 
 
+def is_saved(modules_to_save: str, path: str) -> bool:
+    """Whether a module or a parameter is trained in full, alone or with one that holds it."""
+    return any(selects(modules_to_save, parent) for parent in _with_parents([path]))
+
+
 def with_regexes_matched(options: Options, graph: Path) -> Options:
     """`options` as the compiler takes them."""
     patterns = (options.rank_pattern, options.alpha_pattern, options.quant_pattern)

@@ -11,7 +11,7 @@ from pathlib import Path
 from graft.data.cache import StoredRows
 from graft.data.rows_file import read_rows
 from graft.errors import InputError
-from graft.model.module_matching import selects
+from graft.model.module_matching import is_saved, selects
 from graft.model.outline import Outline
 from graft.options import Options
 from graft.options.token_lists import MAX_TRAINABLE_TOKENS, ids_by_module
@@ -75,9 +75,8 @@ def _modules_to_wrap(options: Options, outline: Outline) -> list[str]:
     """A module with an adapter, or that is trained in full, learns the tokens that way."""
 
     def is_free(module: str) -> bool:
-        parents = (module.rsplit(".", depth)[0] for depth in range(module.count(".") + 1))
-        is_saved = any(selects(options.modules_to_save, parent) for parent in parents)
-        return not is_saved and not selects(options.lora_target_modules, module)
+        is_adapted = selects(options.lora_target_modules, module)
+        return not is_adapted and not is_saved(options.modules_to_save, module)
 
     free = [it for it in (outline.embedding, outline.head) if it is not None and is_free(it)]
     if not outline.is_tied:

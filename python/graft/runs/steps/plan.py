@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graft.adapter.config import check_targets
+from graft.adapter.tensors import replaces_in_another_type
 from graft.errors import InputError
 from graft.model import quantization, weights
 from graft.model.folder import CONFIG
@@ -49,7 +50,7 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
         f"Compiling for {'a GPU' if options.device == 'cuda' else 'the CPU'}: {options.dtype}, "
         f"quantization {quantization.describe(options)}"
     )
-    stored_dtype = _stored_dtype(model, request.goal)
+    stored_dtype = _stored_dtype(request, model, options, data.graph.path)
     task = Task(data.graph.path, train, stored_dtype, data.statistics, earlier)
     compiled = compile_task(task, options, folder, request.goal)
     warn_of_idle_settings(compiled.options, train=train)
@@ -58,10 +59,19 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
     return compiled
 
 
-def _stored_dtype(model: Model, goal: Goal) -> str:
+def _stored_dtype(request: Request, model: Model, options: Options, graph: Path) -> str:
     # A program has to hold whatever the files turn out to be. A plan takes the config at its word.
-    if goal is Goal.PLAN and not weights.weight_files(model.folder):
+    if request.goal is Goal.PLAN and not weights.weight_files(model.folder):
         return weights.configured_dtype(read_json_object(model.folder / CONFIG))
+    # Only fp32 keeps the stored type, which must not round what the adapter brings.
+    if (
+        options.dtype == "float32"
+        and request.adapter_dir is not None
+        and replaces_in_another_type(
+            request.adapter_dir, model.folder, graph, options.modules_to_save
+        )
+    ):
+        return "float32"
     return model.stored_dtype
 
 
