@@ -74,7 +74,7 @@ class Lab:
 
     def assert_matches_oracle(self, recipe):
         if recipe.dtype == "bfloat16":
-            recipe = replace(recipe, max_steps=BFLOAT16_STEPS)
+            recipe = recipe.without_repeats(BFLOAT16_STEPS)
         simplest = recipe.simplest_equivalent()
         reference = self.oracle(replace(simplest, dtype="float32"))
         if recipe.dtype == "float32":

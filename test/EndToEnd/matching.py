@@ -8,7 +8,7 @@ TOLERANCES = {"loss": 1e-4, "grad_norm": 1e-3, "gradient": 1e-3, "weight_change"
 # In bf16, the most that Graft's error may be of PyTorch's own.
 BFLOAT16_RATIO = 2
 # A step's error in the loss is one draw of rounding noise, for PyTorch as for Graft. Over a few
-# steps, the ratio of their worst draws is mostly chance.
+# steps, the ratio of their worst draws is mostly chance, as it is over rows that repeat.
 BFLOAT16_STEPS = 20
 
 

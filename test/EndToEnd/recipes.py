@@ -130,6 +130,17 @@ class Recipe:
         neutral = [f for f in fields(self) if f.metadata.get("changes_result") is False]
         return replace(self, **{f.name: f.default for f in neutral})
 
+    def without_repeats(self, steps):
+        """For `steps` in one epoch. Further rows take the tokens and the lengths of these."""
+        draw, tokens = random.Random(0), [token for row in self.rows for token in row.input_ids]
+        rows = list(self.rows)
+        while len(rows) < steps * self.global_batch_size:
+            labels = rows[-len(self.rows)].labels
+            ids = tuple(draw.choices(tokens, k=len(labels)))
+            pairs = zip(ids, labels, strict=True)
+            rows.append(Row(ids, tuple(IGNORED if old == IGNORED else new for new, old in pairs)))
+        return replace(self, rows=tuple(rows), max_steps=steps)
+
     def batches(self):
         size = self.global_batch_size
         epoch = [self.rows[start : start + size] for start in range(0, len(self.rows), size)]

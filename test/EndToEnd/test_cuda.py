@@ -14,7 +14,7 @@ from graft.options.saved import SAVED_OPTIONS
 from graft.support.processes import child_process, find_tool, run_to_end
 from graft.toolchain.mpirun import Launch
 from graft_runs import read_metrics
-from matching import BFLOAT16_STEPS, assert_matches, have_same_bits
+from matching import assert_matches, have_same_bits
 from mesh_recipes import DROPOUT, FAMILIES, MESHES, METHODS
 from nccl_log import taken_bytes
 from recipes import GPT2, LLAMA, QWEN3, Recipe, random_row
@@ -32,16 +32,6 @@ def on_gpu(model, **options):
     return Recipe(model, ROWS, device="cuda", max_steps=3, micro_batch_tokens=23, **options)
 
 
-def in_bfloat16(model, **options):
-    """Each step has rows of its own. Over a few that repeat, the steps' errors are one draw."""
-    rows = tuple(
-        random_row(length, prompt=length // 4, seed=step)
-        for step in range(BFLOAT16_STEPS)
-        for length in (19, 5, 12)
-    )
-    return replace(on_gpu(model, dtype="bfloat16", **options), rows=rows)
-
-
 @pytest.mark.parametrize(
     ("model", "method"), [(LLAMA, "lora"), (QWEN3, "qlora"), (GPT2, "full")], ids=list(METHODS)
 )
@@ -50,12 +40,12 @@ def test_one_gpu_matches_pytorch(lab, model, method):
 
 
 def test_bfloat16_is_as_close_as_pytorchs(lab):
-    lab.assert_matches_oracle(in_bfloat16(LLAMA.having(num_hidden_layers=1)))
+    lab.assert_matches_oracle(on_gpu(LLAMA.having(num_hidden_layers=1), dtype="bfloat16"))
 
 
 def test_hoppers_kernels_are_as_close_as_pytorchs(lab, monkeypatch):
     model = LLAMA.having(num_hidden_layers=1)
-    recipe = in_bfloat16(model, adapter_fields='{"r": 16}')
+    recipe = on_gpu(model, dtype="bfloat16", adapter_fields='{"r": 16}')
     portable = lab.graft_again(recipe)
     monkeypatch.setenv("GRAFT_EMULATED_SM", "90")
     monkeypatch.setenv("GRAFT_HOPPER_KERNELS", "always")
@@ -121,7 +111,7 @@ def test_all_to_all_on_gpus_matches_one_cpu(lab):
 @pytest.mark.parametrize("tp", [3, pytest.param(8, marks=pytest.mark.exhaustive)])
 def test_bfloat16_summed_round_a_ring_is_as_close_as_pytorchs(lab, tp):
     model = LLAMA.having(num_hidden_layers=1, intermediate_size=75, num_attention_heads=8)
-    lab.assert_matches_oracle(in_bfloat16(model, tp=tp))
+    lab.assert_matches_oracle(on_gpu(model, dtype="bfloat16", tp=tp))
 
 
 def test_the_same_command_gives_the_same_bits_unless_nvls_is_asked_for(lab, monkeypatch):

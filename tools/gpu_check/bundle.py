@@ -31,14 +31,16 @@ from gpu_check.benchmark import Benchmark
 from gpu_check.shapes import SHAPES, Shape
 
 # The fastest kernels need a rank of whole 16-byte packs.
-_BFLOAT16 = {"dtype": "bfloat16", "max_steps": BFLOAT16_STEPS, "adapter_fields": '{"r": 16}'}
+_BFLOAT16 = {"dtype": "bfloat16", "adapter_fields": '{"r": 16}'}
 RECIPES = {
     "llama-lora": Recipe(LLAMA),
     "llama-full": Recipe(LLAMA, targets=None),
     "qwen3-qlora": Recipe(QWEN3, quant="nf4", micro_batch_tokens=90),
     "gpt2-lora": Recipe(GPT2, fuse_loss=False),
-    "llama-lora-bf16": Recipe(LLAMA, **_BFLOAT16),
-    "qwen3-qlora-bf16": Recipe(QWEN3, quant="nf4", gradient_checkpointing=True, **_BFLOAT16),
+    "llama-lora-bf16": Recipe(LLAMA, **_BFLOAT16).without_repeats(BFLOAT16_STEPS),
+    "qwen3-qlora-bf16": Recipe(
+        QWEN3, quant="nf4", gradient_checkpointing=True, **_BFLOAT16
+    ).without_repeats(BFLOAT16_STEPS),
 }
 
 # Two for each of the twelve models that the first seeds take turns on.
