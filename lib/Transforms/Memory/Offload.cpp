@@ -188,9 +188,13 @@ struct OffloadPass : graft::impl::OffloadPassBase<OffloadPass> {
   using Base::Base;
 
   LogicalResult run(ModuleOp module) override {
-    if (activations && !weights && !hasReached(module, Phase::Differentiated))
+    if (failed(forEachRank(module, [&](ModuleOp rank) { return offloadRank(rank); })))
+      return failure();
+    // A step that only evaluates may still have had weights to offload.
+    if (activations && !hasReached(module, Phase::Differentiated) &&
+        !hasReached(module, Phase::Offloaded))
       remarkIdle(getArgument(), module, "no values are saved", "graft-autodiff");
-    return forEachRank(module, [&](ModuleOp rank) { return offloadRank(rank); });
+    return success();
   }
 
   LogicalResult offloadRank(ModuleOp rank) {
