@@ -34,13 +34,14 @@ def trace_of_run(parameters, initial, final, dump, steps):
     gradients, changes = {}, {}
     for parameter in parameters:
         if parameter["trainable"]:
-            name, key = parameter["name"], parameter["keys"][0]
+            name, keys = parameter["name"], parameter["keys"]
             gradient = dump[f"{name}.grad"]
             gradients[name] = gradient.T if parameter.get("transposed") else gradient
-            start = next(initial[it] for it in parameter["keys"] if it in initial)
-            trained = final.pop(key)
+            start = next(initial[it] for it in keys if it in initial)
+            # A result keeps the key of the model's files, as GPT-NeoX's embed_out.weight.
+            trained = final.pop(next(it for it in keys if it in final))
             # A tied weight is saved under each of its keys that the model's files had.
-            for twin in initial.keys() & parameter["keys"][1:]:
+            for twin in initial.keys() & keys:
                 assert torch.equal(final.pop(twin, trained), trained)
             changes[name] = trained - start
     # What the graph does not read, such as a saved mask, is passed on as it was.

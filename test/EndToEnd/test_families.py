@@ -71,3 +71,7 @@ def test_a_row_long_enough_to_change_the_frequencies_is_refused(lab, graft, json
     folder = lab.model_dir(OTHERS["phi3-longrope"])
     result = graft("eval", "--model", folder, "--data", jsonl(asdict(random_row(91))))
     assert result.is_refusal("original_max_position_embeddings", "'longrope'", "--max-length 90")
+
+
+def test_a_head_that_its_files_call_otherwise_is_trained_in_full(lab):
+    lab.assert_matches_oracle(Recipe(ELEVEN["gpt-neox"], targets=None, max_steps=2))
