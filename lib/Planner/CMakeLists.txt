@@ -18,9 +18,10 @@ target_link_libraries(GraftPlanner PUBLIC GraftTransforms GraftRuntime
   PRIVATE GraftTarget GraftRuntimePlatforms)
 
 # Debian's LLVM folder has another OpenMP under the name of GCC's, and MLIR puts that folder on the
-# loader's path. That one can exhaust the memory on a malformed OMP_NUM_THREADS. It is a link, which
-# may lead nowhere until a package is installed after the build.
-if(OpenMP_gomp_LIBRARY AND IS_SYMLINK ${LLVM_LIBRARY_DIR}/libgomp.so.1 AND NOT GRAFT_WHEEL)
+# loader's path. That one can exhaust the memory on a malformed OMP_NUM_THREADS. Its package may be
+# installed after the build, so Debian's folder is told by its name, not by what it holds now.
+if(OpenMP_gomp_LIBRARY AND NOT GRAFT_WHEEL AND
+    (LLVM_LIBRARY_DIR MATCHES "/llvm-[0-9]+/lib$" OR EXISTS ${LLVM_LIBRARY_DIR}/libgomp.so.1))
   file(REAL_PATH ${OpenMP_gomp_LIBRARY} gomp)
   cmake_path(GET gomp PARENT_PATH gomp_folder)
   target_link_options(GraftPlanner INTERFACE LINKER:-rpath,${gomp_folder})
