@@ -126,7 +126,7 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
     Rules rules;
     for (auto add : {addAttentionRules, addDropoutRules, addElementwiseRules, addLossRules,
                      addNormRules, addMatmulRules, addMemoryRules, addMeshRules, addOptimizerRules,
-                     addSelectionRules, addShapeRules, addStateRules})
+                     addRotaryRules, addSelectionRules, addShapeRules, addStateRules})
       add(rules);
 
     eraseMetrics(module);

@@ -5,19 +5,9 @@
 using namespace mlir;
 using namespace graft;
 
-static constexpr int64_t kTokens = ShapedType::kDynamic;
-
 //===----------------------------------------------------------------------===//
 // Verifiers
 //===----------------------------------------------------------------------===//
-
-LogicalResult RopeOp::verify() {
-  int64_t headSize = featuresOf(getInput());
-  if (headSize % 2 != 0)
-    return emitOpError() << "needs an even head size, not " << headSize;
-  return verifyShape(*this, "tables", getCos(),
-                     {kTokens, std::min(featuresOf(getCos()), headSize / 2)});
-}
 
 static LogicalResult refuseSharing(Operation *op, int64_t keyHeads, int64_t heads) {
   return op->emitOpError() << "cannot share " << keyHeads << " key-value heads among " << heads
@@ -74,14 +64,6 @@ LogicalResult ByDistanceOp::verify() {
 // Derivatives
 //===----------------------------------------------------------------------===//
 
-LogicalResult RopeOp::differentiate(Adjoints &adjoints) {
-  if (adjoints.wants(getCos()) || adjoints.wants(getSin()))
-    return emitOpError() << "has no derivative rule for its tables";
-  emit<RopeOp>(adjoints, getInput(), adjoints.lookup(getResult()), getCos(), getSin(),
-               !getInverse());
-  return success();
-}
-
 LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
   if (failed(requireNoGradient(*this, adjoints, getLogsumexp())))
     return failure();
@@ -109,13 +91,6 @@ LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
 //===----------------------------------------------------------------------===//
 // Sharding
 //===----------------------------------------------------------------------===//
-
-void RotaryTableOp::describeSharding(ShardingRule &) {}
-
-void RopeOp::describeSharding(ShardingRule &rule) {
-  rule.addFactor({{0, 1}, {rule.getResultTensor(0), 1}});
-  rule.multiplicands = {0};
-}
 
 template <typename Op> static int64_t getGroupSize(Op op) {
   return shapeOf(op.getQuery())[1] / shapeOf(op.getKey())[1];
