@@ -9,7 +9,7 @@ import torch
 from graft.frontend.builder import POSITIONS, ROWS, Builder, Parameter, Value
 from graft.frontend.distance import ByDistance, Distances
 from graft.frontend.errors import UnsupportedError
-from graft.frontend.layout import KEYS, TOKENS, Layout
+from graft.frontend.layout import KEYS, TOKENS, Layout, Shape
 
 # Stands for any number that follows from the length of the row. Results' layouts say enough.
 LENGTH = object()
@@ -105,7 +105,7 @@ class Call:
             case HalfSlicedMask():
                 return self.builder.reshape(tensor.source.look_up(), tensor.layout.shape)
             case Positions():
-                return self.builder.reshape(self._evaluate(tensor.source), tensor.layout.shape)
+                return self._spread(self._evaluate(tensor.source), tensor.layout.shape)
             case Parameter():
                 return self.builder.read(tensor.source)
             case torch.Tensor():
@@ -144,12 +144,15 @@ class Call:
         values = mask.values.float()
         if values.isnan().any():
             raise UnsupportedError("takes a mask that is uninitialized or NaN")
-        builder, shape = self.builder, layout.shape
-        row = builder.op(
+        row = self.builder.op(
             "by_distance", [ROWS], (TOKENS, KEYS), starts=mask.starts, values=values.numpy()
         )
-        row = builder.reshape(row, tuple(min(size, 1) for size in shape))
-        return row if row.shape == shape else builder.op("broadcast", [row], shape)
+        return self._spread(row, layout.shape)
+
+    def _spread(self, value: Value, shape: Shape) -> Value:
+        """Over the features, of which `value` has none."""
+        value = self.builder.reshape(value, tuple(min(size, 1) for size in shape))
+        return value if value.shape == shape else self.builder.op("broadcast", [value], shape)
 
     def _evaluate(self, positions: Positions) -> Value:
         builder = self.builder

@@ -1,26 +1,76 @@
 """The names under which Transformers would find a model's tensors in a checkpoint."""
 
+import re
+from collections.abc import Iterable, Sequence
 from typing import Any
+from unittest import mock
 
 import torch
-from transformers.core_model_loading import revert_weight_conversion
+from transformers.conversion_mapping import get_model_conversion_mapping
+from transformers.core_model_loading import (
+    WeightConverter,
+    WeightRenaming,
+    rename_source_key,
+    revert_weight_conversion,
+)
 
 from graft.errors import InputError
 
 
 def other_keys(model: Any) -> dict[str, list[str]]:
-    """For each tensor, its name as Transformers saves it, and both without the base's prefix."""
+    """For each tensor, its names as Transformers saves it, and all without the base's prefix."""
     stand_ins = {
         name: torch.empty_like(tensor, device="meta") for name, tensor in model.state_dict().items()
     }
-    saved = revert_weight_conversion(model, dict(stand_ins))
-    saved_names = {id(tensor): key for key, tensor in saved.items()}
+    spellings = _spellings(model, stand_ins)
+    return {name: [key for key in spellings[name] if key not in stand_ins] for name in stand_ins}
 
-    keys = {}
-    for name, tensor in stand_ins.items():
-        if name in saved and saved[name] is not tensor:
-            raise InputError(f"{name}: Transformers rearranges this weight as it loads it")
-        names = [name, saved_names.get(id(tensor), name)]
-        names += [key.removeprefix(f"{model.base_model_prefix}.") for key in names]
-        keys[name] = [key for key in dict.fromkeys(names) if key not in stand_ins]
-    return keys
+
+def key_patterns(model: Any, paths: Sequence[str]) -> list[str]:
+    """Regexes that find the keys of all tensors at or under `paths`, which need not be built."""
+    stand_ins = {f"{path}.any": torch.empty(0, device="meta") for path in paths}
+    starts = {
+        key.removesuffix("any") for keys in _spellings(model, stand_ins).values() for key in keys
+    }
+    patterns = [rf"^{re.escape(start[:-1])}(\.|$)" for start in sorted(starts)]
+    # A part of a tower may be stored outside it.
+    for transform in get_model_conversion_mapping(model, add_legacy=False):
+        target = transform.target_patterns[0].replace("\\", "")
+        if transform.scope_prefix is None and f"{target}.".startswith(tuple(starts)):
+            patterns.append(transform.compiled_sources.pattern)
+    return patterns
+
+
+def loaded_names(model: Any, keys: Iterable[str]) -> dict[str, str]:
+    """The tensor that each key is loaded as. Leaves out keys that are rearranged, or not loaded."""
+    transforms = get_model_conversion_mapping(model)
+    renamings = [it for it in transforms if isinstance(it, WeightRenaming)]
+    converters = [it for it in transforms if isinstance(it, WeightConverter)]
+    tensors, names = model.state_dict(), {}
+    for key in keys:
+        name, converter = rename_source_key(
+            key, renamings, converters, model.base_model_prefix, tensors
+        )
+        if name in tensors and converter is None:
+            names[key] = name
+        elif name not in tensors and key in tensors:
+            names[key] = key
+    return names
+
+
+def _spellings(model: Any, stand_ins: dict[str, torch.Tensor]) -> dict[str, list[str]]:
+    names = {name: [name] for name in stand_ins}
+    # A model that was loaded is saved with the prefixes of its files, and a new one without.
+    for transforms in (None, get_model_conversion_mapping(model, add_legacy=False)):
+        with mock.patch.object(model, "_weight_conversions", transforms, create=True):
+            saved = revert_weight_conversion(model, dict(stand_ins))
+        saved_names = {id(tensor): key for key, tensor in saved.items()}
+        for name, tensor in stand_ins.items():
+            if name in saved and saved[name] is not tensor:
+                raise InputError(f"{name}: Transformers rearranges this weight as it loads it")
+            names[name].append(saved_names.get(id(tensor), name))
+    prefix = f"{model.base_model_prefix}."
+    return {
+        name: list(dict.fromkeys([*keys, *(key.removeprefix(prefix) for key in keys)]))
+        for name, keys in names.items()
+    }

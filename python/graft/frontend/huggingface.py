@@ -1,5 +1,8 @@
 """Builds a Transformers model from its config alone, and exports it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +14,7 @@ from transformers import (
     MODEL_FOR_CAUSAL_LM_MAPPING,
     AutoConfig,
     AutoModelForCausalLM,
+    AutoModelForMultimodalLM,
 )
 from transformers import __version__ as transformers_version
 
@@ -22,7 +26,10 @@ from graft.frontend.checkpoint_keys import other_keys
 from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.layout import TOKENS, Layout
+from graft.frontend.placeholders import assume_no_placeholders
 from graft.frontend.rotary import fix_frequencies
+from graft.frontend.rotary_axes import join_axes
+from graft.frontend.towers import is_wrapper, towers_note, without_towers
 from graft.frontend.weights import tensor_sources
 from graft.support.files import read_json_object
 
@@ -33,6 +40,22 @@ _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
     """The model's graph, as MLIR text."""
+    with _opened_config(model_dir, trust_remote_code) as config:
+        return _export(_build(config, trust_remote_code))
+
+
+@contextmanager
+def whole_model(model_dir: Path, trust_remote_code: bool = False) -> Iterator[Any]:
+    """With its towers, on the meta device."""
+    with _opened_config(model_dir, trust_remote_code) as config:
+        with torch.device("meta"):
+            model = _from_config(config, "eager", trust_remote_code)
+        yield model
+
+
+@contextmanager
+def _opened_config(model_dir: Path, trust_remote_code: bool) -> Iterator[Any]:
+    """Whatever fails in the block is blamed on the model."""
     path = model_dir / CONFIG_NAME
     content = read_json_object(path)
     model_type = content.get("model_type")
@@ -47,7 +70,7 @@ def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
     config = None
     try:
         config = _load_config(model_dir, trust_remote_code)
-        return _export(_build(config, trust_remote_code))
+        yield config
     except InputError as error:
         raise InputError(
             f"cannot use the {model_type} model in {model_dir}: {error}{_mixture_note(config)}"
@@ -61,23 +84,36 @@ def _load_config(model_dir: Path, trust_remote_code: bool) -> Any:
     config = AutoConfig.from_pretrained(model_dir, trust_remote_code=trust_remote_code)
     # The graph is the same, and quantization is a pass over it.
     vars(config).pop("quantization_config", None)
-    has_own_class = trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {})
-    is_language_model = has_own_class or type(config) in MODEL_FOR_CAUSAL_LM_MAPPING
-    if getattr(config, "is_encoder_decoder", False) or not is_language_model:
+    if getattr(config, "is_encoder_decoder", False) or not _auto_class(config, trust_remote_code):
         raise InputError("it is not a decoder-only language model")
     return config
 
 
+def _auto_class(config: Any, trust_remote_code: bool) -> Any:
+    """None if the config is not a language model's."""
+    if trust_remote_code and "AutoModelForCausalLM" in getattr(config, "auto_map", {}):
+        return AutoModelForCausalLM
+    # Its text model alone would have other names, and may have another loss.
+    if is_wrapper(config):
+        return AutoModelForMultimodalLM
+    return AutoModelForCausalLM if type(config) in MODEL_FOR_CAUSAL_LM_MAPPING else None
+
+
+def _from_config(config: Any, implementation: str, trust_remote_code: bool) -> Any:
+    return _auto_class(config, trust_remote_code).from_config(
+        config,
+        dtype=torch.float32,
+        attn_implementation=implementation,
+        trust_remote_code=trust_remote_code,
+    )
+
+
 def _build(config: Any, trust_remote_code: bool) -> Any:
     def build(implementation: str) -> Any:
-        return build_hollow(
-            lambda: AutoModelForCausalLM.from_config(
-                config,
-                dtype=torch.float32,
-                attn_implementation=implementation,
-                trust_remote_code=trust_remote_code,
-            )
+        hollow = partial(
+            build_hollow, lambda: _from_config(config, implementation, trust_remote_code)
         )
+        return without_towers(config, hollow) if is_wrapper(config) else hollow()
 
     try:
         return build(IMPLEMENTATION)
@@ -93,6 +129,7 @@ def _build(config: Any, trust_remote_code: bool) -> Any:
 def _export(model: Any) -> str:
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     causes = fix_frequencies(model)
+    join_axes(model)
     limit = min([*causes, positions] if positions and positions > 0 else causes, default=None)
     buffers = dict(model.named_buffers(remove_duplicate=False))
     sources = tensor_sources(model.state_dict(keep_vars=True), buffers, other_keys(model))
@@ -103,15 +140,18 @@ def _export(model: Any) -> str:
     length = Dim("tokens", min=_EXAMPLE_LENGTH, max=limit)
     with KeepingLiterals():
         program = trace(model.to("meta").train(), (), arguments, {ids: 1}, length)
+    placeholders = assume_no_placeholders(program, model.config)
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])
     text = write_graph(program.graph_module, inputs, type(model).__name__, limit)
+    text += towers_note(model, program, placeholders)
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text
 
 
 def _mixture_note(config: object) -> str:
     """The op in the way is then only the router's first."""
+    text_config = getattr(config, "text_config", config)
     for field in _EXPERT_COUNTS:
-        experts = getattr(config, field, None)
+        experts = getattr(text_config, field, None)
         if isinstance(experts, int) and experts > 1:
             return f" (mixtures of experts are not supported, and {field} is {experts})"
     return ""

@@ -95,7 +95,7 @@ def _embedding(
     if scale_gradient:
         raise UnsupportedError("scales gradients by frequency")
     matrix, module = call.float_value(table), call.owning_module(table)
-    if isinstance(indices.source, Positions):
+    if isinstance(indices.source, Positions) and indices.layout.is_one_per_token:
         return look_up_positions(call, matrix, indices.source, padding_index, module)
     ids = call.value(indices)
     if ids.element != "i32":

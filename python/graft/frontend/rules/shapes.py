@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from graft.frontend.builder import Parameter, Value
-from graft.frontend.call import LENGTH, Call, HalfSlicedMask, Symbolic, Tensor, rule
+from graft.frontend.call import LENGTH, Call, HalfSlicedMask, Positions, Symbolic, Tensor, rule
 from graft.frontend.distance import ByDistance, Distances
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.formula import Term
@@ -76,8 +76,15 @@ def _expand(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
         tensor.source, ByDistance | Distances
     ):
         return call.unchanged(tensor)
+    if _has_positions(tensor) and call.layout.key_dim is None:
+        return call.unchanged(tensor)
     value = call.builder.reshape(call.float_value(tensor), tensor.layout.shape_within(call.layout))
     return call.builder.op("broadcast", [value], call.layout.shape)
+
+
+def _has_positions(tensor: Tensor) -> bool:
+    """All of a token's features are then the same."""
+    return isinstance(tensor.source, Positions)
 
 
 @rule(aten.repeat.default, takes_scores=True)
@@ -117,7 +124,7 @@ def _repeat_each(call: Call, tensor: Tensor, repeats: int, dim: int | None, _: o
 
 
 def _range(call: Call, tensor: Tensor, dim: int, start: int, result: Layout) -> Value | Symbolic:
-    if result == tensor.layout:
+    if result == tensor.layout or _has_positions(tensor):
         return call.unchanged(tensor)
     return call.builder.op(
         "slice",
@@ -162,7 +169,7 @@ def _slice(
 def _select(call: Call, tensor: Tensor, dim: int, index: int) -> Value | Symbolic:
     sizes = tensor.layout.sizes
     along = tensor.layout.feature_dim(dim)
-    if along is None or sizes[dim] == 1:
+    if along is None or sizes[dim] == 1 or _has_positions(tensor):
         return call.unchanged(tensor)
     value = call.float_value(tensor)
     shape = (*value.shape[:along], 1, *value.shape[along + 1 :])

@@ -1,0 +1,99 @@
+"""Tiny multimodal checkpoints, and Transformers and PEFT on the class that each one names."""
+
+import json
+
+from families import ELEVEN, MIXED_LAYERS, OTHERS, rope
+from recipes import LLAMA, QWEN3, VOCABULARY, Model
+
+# `random_row` never draws it.
+IMAGE = VOCABULARY - 1
+
+_SIZES = {"hidden_size": 16, "intermediate_size": 24}
+_VIT = {
+    **_SIZES,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+    "image_size": 8,
+    "patch_size": 4,
+}
+_QWEN_VIT = {**_SIZES, "depth": 1, "num_heads": 2, "patch_size": 2, "out_hidden_size": 64}
+
+
+def _wrapper(model_type, text, vision, **settings):
+    config = {"text_config": json.loads(text.config), "vision_config": vision}
+    return Model(json.dumps({"model_type": model_type, **config, **settings}))
+
+
+def _sections(*sizes, **settings):
+    return rope("default", mrope_section=list(sizes), **settings)
+
+
+# The soft cap in its text config is one that the wrapper does not apply.
+GEMMA3 = _wrapper("gemma3", ELEVEN["gemma3"], _VIT, mm_tokens_per_image=4, image_token_index=IMAGE)
+GEMMA4 = _wrapper(
+    "gemma4",
+    OTHERS["gemma4"].having(
+        pad_token_id=2,
+        final_logit_softcapping=3.0,
+        num_hidden_layers=4,
+        layer_types=MIXED_LAYERS["layer_types"] * 2,
+    ),
+    _VIT | {"num_key_value_heads": 2, "head_dim": 8, "position_embedding_size": 8},
+    audio_config={
+        "hidden_size": 16,
+        "num_hidden_layers": 1,
+        "num_attention_heads": 2,
+        "subsampling_conv_channels": [4, 4],
+        "output_proj_dims": 16,
+    },
+    image_token_id=IMAGE,
+)
+MINISTRAL3 = _wrapper(
+    "mistral3",
+    Model.of(
+        "ministral3",
+        head_dim=16,
+        **rope("yarn", factor=64.0, original_max_position_embeddings=16, llama_4_scaling_beta=0.3),
+    ),
+    _VIT | {"model_type": "pixtral", "head_dim": 8},
+    image_token_index=IMAGE,
+    tie_word_embeddings=False,
+)
+QWEN3_5 = _wrapper(
+    "qwen3_5",
+    Model.of(
+        "qwen3_5_text",
+        head_dim=32,
+        layer_types=["full_attention", "full_attention"],
+        **_sections(2, 1, 1, partial_rotary_factor=0.25, mrope_interleaved=True),
+    ),
+    _QWEN_VIT | {"num_position_embeddings": 4},
+    image_token_id=IMAGE,
+    tie_word_embeddings=True,
+)
+LLAVA = _wrapper(
+    "llava", LLAMA, _VIT | {"model_type": "clip_vision_model"}, image_token_index=IMAGE
+)
+
+FOUR = {"gemma3": GEMMA3, "gemma4": GEMMA4, "ministral3": MINISTRAL3, "qwen3.5": QWEN3_5}
+MORE = {
+    "llava": LLAVA,
+    "llava-next": LLAVA.having(model_type="llava_next"),
+    # Its placeholder lies beyond the embedding, so the wrapper replaces it.
+    "gemma3-short": GEMMA3.having(image_token_index=VOCABULARY),
+    "idefics3": _wrapper("idefics3", LLAMA, _VIT, image_token_id=IMAGE, pad_token_id=2),
+    "qwen2.5-vl": _wrapper(
+        "qwen2_5_vl", Model.of("qwen2_5_vl_text", **_sections(2, 3, 3)), _QWEN_VIT
+    ),
+    "qwen3-vl": _wrapper(
+        "qwen3_vl",
+        QWEN3.having(model_type="qwen3_vl_text", **_sections(4, 4, 4)),
+        _QWEN_VIT | {"num_position_embeddings": 4, "deepstack_visual_indexes": [0]},
+    ),
+    "lfm2-vl": _wrapper(
+        "lfm2_vl",
+        Model.of("lfm2", layer_types=["full_attention", "full_attention"]),
+        _VIT | {"model_type": "siglip2_vision_model", "num_patches": 4},
+        projector_hidden_size=16,
+    ),
+}
