@@ -13,12 +13,14 @@ add_library(GraftTransforms
   Fusion/FuseProducts.cpp
   Fusion/JoinPads.cpp
   Fusion/MatmulSums.cpp
+  Raising/Origins.cpp
   Raising/Raise.cpp
   Raising/RaiseActivations.cpp
   Raising/RaiseAttention.cpp
   Raising/RaiseLinears.cpp
   Raising/RaiseNorms.cpp
   Raising/RaiseRope.cpp
+  Raising/RotaryTables.cpp
   Raising/ScoreFormula.cpp
   Inspection/Draw.cpp
   Inspection/ReportPrimitives.cpp

@@ -27,8 +27,8 @@ func.func @unknown_function(%tokens: tensor<4xi32>) -> tensor<4x4xf32> {
   %ids = arith.sitofp %tokens : tensor<4xi32> to tensor<4xf32>
   %zeros = arith.constant dense<0.0> : tensor<4x4xf32>
   %x = linalg.broadcast ins(%ids : tensor<4xf32>) outs(%zeros : tensor<4x4xf32>) dimensions = [1]
-  // expected-error @+1 {{cannot import this math.floor: it has no counterpart among Graft's ops}}
-  %y = math.floor %x : tensor<4x4xf32>
+  // expected-error @+1 {{cannot import this math.atan: it has no counterpart among Graft's ops}}
+  %y = math.atan %x : tensor<4x4xf32>
   return %y : tensor<4x4xf32>
 }
 

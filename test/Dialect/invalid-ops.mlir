@@ -306,6 +306,24 @@ func.func @rope_odd_head(%q: tensor<?x2x9xf32>, %t: tensor<?x4xf32>) {
 
 // -----
 
+func.func @rope_past_the_head(%q: tensor<?x2x8xf32>, %t: tensor<?x3xf32>) {
+  // expected-error @+1 {{tables}}
+  %0 = graft.rope %q, %t, %t {start = 3}
+      : (tensor<?x2x8xf32>, tensor<?x3xf32>, tensor<?x3xf32>) -> tensor<?x2x8xf32>
+  return
+}
+
+// -----
+
+func.func @rope_without_a_pair(%q: tensor<?x2x8xf32>, %t: tensor<?x1xf32>) {
+  // expected-error @+1 {{has no pair from 7 in a head of 8}}
+  %0 = graft.rope %q, %t, %t {start = 7}
+      : (tensor<?x2x8xf32>, tensor<?x1xf32>, tensor<?x1xf32>) -> tensor<?x2x8xf32>
+  return
+}
+
+// -----
+
 func.func @rope_narrow_table(%q: tensor<?x4x8xf32>, %t: tensor<?x4xbf16>) {
   // expected-error @+1 {{operand #1 must be}}
   %0 = graft.rope %q, %t, %t

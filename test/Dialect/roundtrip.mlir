@@ -165,8 +165,8 @@ func.func @norms(%x: !x, %w: !vector) {
 func.func @attention(%q: !query, %k: !key, %i: !indices, %f: tensor<4xf32>, %rows: !graft.rows) {
   // CHECK: %[[COS:.*]], %[[SIN:.*]] = graft.rotary_table %arg2, %arg3 {scale
   %cos, %sin = graft.rotary_table %i, %f {scale = 1.0} : (!indices, tensor<4xf32>) -> (!table, !table)
-  // CHECK: graft.rope inverse %arg0, %[[COS]], %[[SIN]]
-  %0 = graft.rope inverse %q, %cos, %sin : (!query, !table, !table) -> !query
+  // CHECK: graft.rope inverse interleaved %arg0, %[[COS]], %[[SIN]]
+  %0 = graft.rope inverse interleaved %q, %cos, %sin : (!query, !table, !table) -> !query
   // CHECK: %[[Y:.*]], %[[LSE:.*]] = graft.attention %arg0, %arg1, %arg1, %arg4 {scale = 5.000000e-01 : f64, window = 7 : i64}
   %y, %lse = graft.attention %q, %k, %k, %rows {scale = 0.5, window = 7}
       : (!query, !key, !key, !graft.rows) -> (!query, !table)

@@ -113,6 +113,12 @@ OTHERS = {
     "jais2": Model.of("jais2"),
     "llama-dynamic": Model.of("llama", **rope("dynamic", factor=3.0)),
     "ministral": Model.of("ministral", **_HEADS_OF_16, **MIXED_LAYERS),
+    # Most rows are longer than the 16 positions after which its queries are scaled.
+    "ministral3": Model.of(
+        "ministral3",
+        **_HEADS_OF_16,
+        **rope("yarn", factor=64.0, original_max_position_embeddings=16, llama_4_scaling_beta=0.3),
+    ),
     "nanochat": Model.of("nanochat", final_logit_softcapping=2.0),
     "nemotron": Model.of("nemotron"),
     "olmo": Model.of("olmo"),

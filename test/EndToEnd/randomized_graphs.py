@@ -96,7 +96,7 @@ class Graph:
 
     def _constant(self, number):
         result = Value(f"%v{len(self._lines)}", torch.tensor(number), has_tokens=False)
-        self._lines.append(f"{result.name} = graft.constant dense<{number}> : tensor<f32>")
+        self._lines.append(f"{result.name} = graft.constant dense<{number}> : {result.type}")
         return result
 
     def _parameter(self, *shape, scale, trainable=None):
@@ -198,6 +198,27 @@ class Graph:
             "concat", lambda *all: torch.cat(all, 1), part, other, attributes="{dim = 1}"
         )
 
+    def _positions(self):
+        return torch.cat([torch.arange(len(row.input_ids)) for row in self._rows]).float()
+
+    def _rope(self, x):
+        start, pairs = self._choose("rotated", (0, 2), (0, 1), (2, 1), (1, 1))
+        is_interleaved = self._choose("interleaved", False, True)
+        frequencies = self._constant([0.75, 0.125][:pairs])
+        angles = (self._positions()[:, None] * frequencies.tensor)[:, None]
+        members = torch.arange(start, start + 2 * pairs)
+        first, second = members.view(pairs, 2).T if is_interleaved else members.view(2, pairs)
+        a, b, turned = x.tensor[..., first], x.tensor[..., second], x.tensor.clone()
+        turned[..., first] = a * angles.cos() - b * angles.sin()
+        turned[..., second] = b * angles.cos() + a * angles.sin()
+        name, table = f"%v{len(self._lines)}", f"tensor<?x{pairs}xf32>"
+        self._lines.append(
+            f"{name}:2 = graft.rotary_table %positions, {frequencies.name} {{scale = 1.0}} : "
+            f"(tensor<?xi32>, {frequencies.type}) -> ({table}, {table})"
+        )
+        syntax = f"rope {'interleaved' * is_interleaved} {x.name}, {name}#0, {name}#1"
+        return self._emit(f"{syntax} {{start = {start}}}", [x, table, table], turned)
+
     def _attention(self, x):
         heads, groups = self._choose("heads", (2, 2), (4, 2), (3, 1))
         # Large scores would make the softmax magnify rounding beyond the tolerances.
@@ -207,6 +228,8 @@ class Graph:
             self._reshape(self._linear(source, 4 * count), count, 4)
             for count in (heads, groups, groups)
         )
+        if self._choose("rotates", False, True):
+            query, key = self._rope(query), self._rope(key)
 
         def attend(*row):
             by_head = (it.transpose(0, 1) for it in row)
@@ -263,12 +286,14 @@ class Graph:
         if kind == "summed":
             return self._emit(loss, [logits, "tensor<?xi32>"], losses.sum())
         if kind == "weighted":
-            positions = torch.cat([torch.arange(len(row.input_ids)) for row in self._rows])
-            places = self._emit("cast %positions", ["tensor<?xi32>"], positions.float())
+            places = self._emit("cast %positions", ["tensor<?xi32>"], self._positions())
             # With both signs, the sum could cancel to little but its rounding errors.
             weights = self._apply("unary sqrt", torch.sqrt, places)
+            count = 2
+            if self._choose("stepwise", False, True):
+                weights, count = self._apply("unary floor", torch.floor, weights), 3
             # Ahead of the head, as a column of the data would be.
-            self._lines[:0] = [self._lines.pop(-2), self._lines.pop()]
+            self._lines = self._lines[-count:] + self._lines[:-count]
         terms = self._emit(loss, [logits, "tensor<?xi32>"], losses)
         if kind == "weighted":
             terms = self._apply("mul", torch.mul, terms, weights)

@@ -139,7 +139,7 @@ def assert_matches_pytorch(body, parameters, expected, *, labels=None):
     loss = expected(**leaves)
     wanted = [loss, *torch.autograd.grad(loss, list(leaves.values()))]
     for name, got, reference in zip(["loss", *parameters], actual, wanted, strict=True):
-        assert distance(got, reference) < 1e-5, name
+        assert (distance(got, reference) < 1e-5) if reference.any() else not got.any(), name
 
 
 FUNCTIONS = {
@@ -147,7 +147,7 @@ FUNCTIONS = {
     for name in ("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "relu")
 } | {"silu": F.silu, "gelu": F.gelu, "gelu_tanh": lambda x: F.gelu(x, approximate="tanh")}
 FUNCTIONS |= {"erf": torch.erf, "log1p": torch.log1p, "expm1": torch.expm1}
-FUNCTIONS |= {"softplus": F.softplus}
+FUNCTIONS |= {"softplus": F.softplus, "floor": torch.floor}
 
 
 def test_every_function_and_its_slope():
@@ -209,6 +209,30 @@ def test_shape_ops_and_broadcasts():
         return (z - z.mean((1, 3), keepdim=True))[:, :, 1:3].pow(3).sum()
 
     assert_matches_pytorch(body, random_tensors(x=(5, 24), y=(3, 1, 2)), expected)
+
+
+@pytest.mark.parametrize("layout", ["", "interleaved"])
+def test_rope_of_the_middle_of_each_head(layout):
+    heads, table = "tensor<?x2x8xf32>", "tensor<?x2xf32>"
+    body = f"""
+      %0 = graft.embedding %x, %ids : (tensor<5x16xf32>, tensor<?xi32>) -> tensor<?x16xf32>
+      %1 = graft.reshape %0 : (tensor<?x16xf32>) -> {heads}
+      %f = graft.constant dense<[1.0, 0.25]> : tensor<2xf32>
+      %t:2 = graft.rotary_table %ids, %f {{scale = 1.0}}
+          : (tensor<?xi32>, tensor<2xf32>) -> ({table}, {table})
+      %2 = graft.rope {layout} %1, %t#0, %t#1 {{start = 3}} : ({heads}, {table}, {table}) -> {heads}
+      %3 = graft.mul %2, %y : ({heads}, tensor<2x8xf32>) -> {heads}
+      %loss = graft.sum %3 : ({heads}) -> tensor<f32>
+    """
+
+    def expected(x, y):
+        z, angles = x.view(5, 2, 8).clone(), torch.arange(5).view(5, 1, 1) * torch.tensor([1, 0.25])
+        first, second = ([3, 5], [4, 6]) if layout else ([3, 4], [5, 6])
+        turned = torch.complex(z[..., first], z[..., second]) * torch.exp(1j * angles)
+        z[..., first], z[..., second] = turned.real, turned.imag
+        return (z * y).sum()
+
+    assert_matches_pytorch(body, random_tensors(x=(5, 16), y=(2, 8)), expected)
 
 
 def test_select_softmax_and_a_max_with_ties():

@@ -83,6 +83,23 @@ def finite(x):
     return torch.where(x == -inf, 7.0, x)
 
 
+def assigned(x):
+    """Views from before a write see it, and values that were computed from them do not."""
+    y = x * 2
+    row, before = y[:, :, 1], y[:, :, 1] + 1
+    row[..., 1::2] = x[:, :, 0, :2]
+    y[..., 0] = 0.5
+    y[:, :, 1:, :3].sub_(x[:, :, :2, 1:])
+    y[..., 1:9:3] += 1
+    return y + (row * before)[:, :, None]
+
+
+def complex_product(x):
+    numbers = torch.view_as_complex(x.unflatten(-1, (2, 2)))
+    turns = torch.polar(x[..., :2].sigmoid(), x[..., 2:])
+    return torch.view_as_real(0.5 * numbers * turns[:, :, :1] * torch.tensor([1j, 2 - 1j]))
+
+
 FUNCTIONS = {
     "softmax": lambda x: x.softmax(-1),
     "softmax_across": lambda x: F.softmax(x * 30, dim=2),
@@ -102,6 +119,10 @@ FUNCTIONS = {
     "normalize": lambda x: F.normalize(x, dim=-1, eps=0.1),
     "glu": F.glu,
     "repeat": lambda x: x.repeat(1, 1, 2, 3),
+    "strides": lambda x: x[..., ::3] * x[..., 1::2] + x[..., 2::4],
+    "assigned": assigned,
+    "complex": complex_product,
+    "floor": lambda x: x * x.floor() + (x / 2).ceil(),
     "abs": torch.abs,
     "sign": lambda x: x.sign() * (x + 1),
     "erf": torch.erf,

@@ -91,7 +91,6 @@ REFUSALS = {
     "experts": ("mixtral", {}, "mlp.gate: the op .* num_local_experts is 8"),
     "positions from tokens": ("roberta", {"is_decoder": True}, "roberta.embeddings: the op"),
     "random depth": ("opt", {"layerdrop": 0.1, "ffn_dim": 8}, "model.decoder"),
-    "scale by position": ("ministral3", {}, "self_attn: the op aten.floor"),
     "invalid config": ("llama", {"hidden_size": "wide"}, "hidden_size"),
 }
 

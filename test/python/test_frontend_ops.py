@@ -69,7 +69,13 @@ def in_no_grad(function):
 
 def mutate_a_view(_, x, __):
     x = x * 2
-    x[..., :4].mul_(3)
+    x.view(1, -1, 2, 4).mul_(3)
+    return x
+
+
+def assign_to_tokens(_, x, __):
+    x = x * 2
+    x[:, 0] = 1
     return x
 
 
@@ -177,7 +183,6 @@ REFUSALS = {
     "covariance": (lambda _, x, __: x @ (x.transpose(1, 2) @ x), "matmul.default mixes tokens"),
     "cumsum": (lambda _, x, __: x.cumsum(1), "aten.cumsum.default mixes tokens"),
     "length": (lambda _, x, __: x / x.shape[1], "depends on the length of the row"),
-    "stride": (lambda _, x, __: x[..., ::3], "has a step"),
     "stride over tokens": (lambda _, x, __: x[:, ::2], "mixes tokens"),
     "stride over a table": (
         lambda _, x, __: x + torch.ones(4096, 8)[: 2 * x.shape[1] : 2],
@@ -192,6 +197,12 @@ REFUSALS = {
     "truncation": (lambda _, x, __: x.long().float(), "converts to integers"),
     "integers": (lambda _, x, p: x * (p * p)[..., None], "computes with integers"),
     "mutation": (mutate_a_view, "aten.mul_.Tensor writes in place"),
+    "write to a weight": (lambda b, x, _: x * b.saved[:4].mul_(2).sum(-1), "writes in place"),
+    "write to a token": (assign_to_tokens, "mixes tokens"),
+    "complex": (
+        lambda _, x, __: torch.view_as_complex(x.view(1, -1, 4, 2)).abs(),
+        "aten.abs.default is not supported on complex numbers",
+    ),
     "no_grad": (in_no_grad(lambda _, x, __: x * 2), "stops a gradient"),
     "certain dropout": (lambda _, x, __: functional.dropout(x, 1), "outside [0, 1)"),
 }

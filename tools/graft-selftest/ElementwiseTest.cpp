@@ -10,9 +10,12 @@ struct FunctionCase {
   const char *name;
   double (*value)(double);
   double lowest = -6;
+  bool isStepwise = false;
 
   std::string attributes() const { return std::string(R"({"function": ")") + name + "\"}"; }
-  double slope(double x) const { return (value(x + 1e-6) - value(x - 1e-6)) / 2e-6; }
+  double slope(double x) const {
+    return isStepwise ? 0 : (value(x + 1e-6) - value(x - 1e-6)) / 2e-6;
+  }
 };
 
 constexpr auto kFunctions = std::to_array<FunctionCase>({
@@ -37,6 +40,7 @@ constexpr auto kFunctions = std::to_array<FunctionCase>({
     {"log1p", [](double x) { return std::log1p(x); }, -0.9},
     {"expm1", [](double x) { return std::expm1(x); }},
     {"softplus", [](double x) { return x > 700 ? x : std::log1p(std::exp(x)); }},
+    {"floor", [](double x) { return std::floor(x); }, -6, true},
 });
 
 template <typename Function> Values mapped(Values values, Function function) {

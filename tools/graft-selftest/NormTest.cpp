@@ -201,48 +201,54 @@ TEST_F(Rotary, TableKeepsDistantPositionsApart) {
   EXPECT_TRUE(holds(sines, expectedSines));
 }
 
-TEST_F(Rotary, RotatesHeadsOfWholeVectors) {
-  constexpr size_t kHalf = 32;
-  Tensor cosines = random(F32, {kT, kHalf});
-  Tensor sines = random(F32, {kT, kHalf});
-  Values cos = read(cosines);
-  Values sin = read(sines);
-  for (ElementType type : kFloatTypes) {
-    Tensor x = random(type, {kT, 3, 2 * kHalf});
-    Values values = read(x);
-    Values expected(values.size());
-    for (size_t i = 0; i < values.size(); ++i) {
-      size_t angle = i / (6 * kHalf) * kHalf + i % kHalf;
-      double partner = i % (2 * kHalf) < kHalf ? -values[i + kHalf] : values[i - kHalf];
-      expected[i] = values[i] * cos[angle] + partner * sin[angle];
-    }
-    run({"rope", {x, cosines, sines}, {x}});
-    EXPECT_TRUE(holds(x, expected));
-  }
-}
+/// Where in a head the pairs lie.
+struct PairLayout {
+  size_t headSize, start, pairs;
+  bool isInterleaved;
 
-TEST_F(Rotary, LeavesTheRestOfEachHead) {
-  constexpr size_t kHalf = 5;
-  constexpr size_t kHeadSize = 32;
-  Tensor cosines = random(F32, {kT, kHalf});
-  Tensor sines = random(F32, {kT, kHalf});
-  Values cos = read(cosines);
-  Values sin = read(sines);
-  for (ElementType type : kFloatTypes) {
-    Tensor x = random(type, {kT, 3, kHeadSize});
-    Values values = read(x);
-    Values expected = values;
-    for (size_t head = 0; head < values.size() / kHeadSize; ++head) {
-      for (size_t pair = 0; pair < kHalf; ++pair) {
-        size_t i = head * kHeadSize + pair;
-        size_t angle = head / 3 * kHalf + pair;
-        expected[i] = values[i] * cos[angle] - values[i + kHalf] * sin[angle];
-        expected[i + kHalf] = values[i + kHalf] * cos[angle] + values[i] * sin[angle];
+  std::string attributes(bool isInverse) const {
+    return R"({"start": )" + std::to_string(start) +
+           (isInterleaved ? R"(, "interleaved": true)" : "") +
+           (isInverse ? R"(, "inverse": true})" : "}");
+  }
+
+  Values rotate(const Values &x, const Values &cos, const Values &sin, double sign) const {
+    const size_t heads = x.size() / headSize / (cos.size() / pairs);
+    Values result = x;
+    for (size_t head = 0; head < x.size() / headSize; ++head) {
+      for (size_t pair = 0; pair < pairs; ++pair) {
+        const size_t a = head * headSize + start + (isInterleaved ? 2 * pair : pair);
+        const size_t b = a + (isInterleaved ? 1 : pairs);
+        const size_t angle = head / heads * pairs + pair;
+        result[a] = x[a] * cos[angle] - sign * x[b] * sin[angle];
+        result[b] = x[b] * cos[angle] + sign * x[a] * sin[angle];
       }
     }
-    for (const Tensor &result : {poisoned(F32, x.type.shape), x}) {
-      run({"rope", {x, cosines, sines}, {result}});
-      EXPECT_TRUE(holds(result, expected));
+    return result;
+  }
+};
+
+TEST_F(Rotary, RotatesAnyPartOfEachHeadInPlaceOrNot) {
+  for (bool isInterleaved : {false, true}) {
+    for (const PairLayout &layout : {PairLayout{64, 0, 32, isInterleaved},
+                                     {38, 0, 19, isInterleaved},
+                                     {32, 0, 5, isInterleaved},
+                                     {48, 16, 16, isInterleaved},
+                                     {24, 8, 4, isInterleaved},
+                                     {32, 3, 11, isInterleaved}}) {
+      SCOPED_TRACE(layout.attributes(false));
+      Tensor cosines = random(F32, {kT, static_cast<int64_t>(layout.pairs)});
+      Tensor sines = random(F32, cosines.type.shape);
+      for (ElementType type : kFloatTypes) {
+        Tensor x = random(type, {kT, 3, static_cast<int64_t>(layout.headSize)});
+        for (auto [result, isInverse] : {std::pair{poisoned(F32, x.type.shape), false},
+                                         {poisoned(x.type), true},
+                                         {x, false}}) {
+          Values expected = layout.rotate(read(x), read(cosines), read(sines), isInverse ? -1 : 1);
+          run({"rope", {x, cosines, sines}, {result}, layout.attributes(isInverse)});
+          EXPECT_TRUE(holds(result, expected));
+        }
+      }
     }
   }
 }
@@ -253,13 +259,7 @@ TEST_F(Rotary, RotatesAndTheInverseIsItsGradient) {
   Tensor cosines = random(F32, {kT, kHalf});
   Tensor sines = random(F32, {kT, kHalf});
   auto rotate = [cos = read(cosines), sin = read(sines)](const Values &x) {
-    Values result(x.size());
-    for (size_t i = 0; i < x.size(); ++i) {
-      size_t angle = i / (4 * kHalf) * kHalf + i % kHalf;
-      double partner = i % (2 * kHalf) < kHalf ? -x[i + kHalf] : x[i - kHalf];
-      result[i] = x[i] * cos[angle] + partner * sin[angle];
-    }
-    return result;
+    return PairLayout{2 * kHalf, 0, kHalf, false}.rotate(x, cos, sin, 1);
   };
   for (ElementType type : kFloatTypes) {
     Tensor x = random(type, {kT, 2, 2 * kHalf});
@@ -274,6 +274,8 @@ TEST_F(Rotary, RotatesAndTheInverseIsItsGradient) {
   Tensor narrow = random(F32, {kT, 2, 2 * kHalf - 2});
   EXPECT_TRUE(refuses({"rope", {odd, cosines, sines}, {odd}}, "must be even"));
   EXPECT_TRUE(refuses({"rope", {narrow, cosines, sines}, {narrow}}, "cos must be ?x18xf32"));
+  EXPECT_TRUE(refuses({"rope", {narrow, cosines, sines}, {narrow}, R"({"start": 5})"}, "?x15xf32"));
+  EXPECT_TRUE(refuses({"rope", {narrow, cosines, sines}, {narrow}, R"({"start": 35})"}, "no pair"));
 }
 
 } // namespace

@@ -45,9 +45,9 @@ class Graft_Enum<string name, string summary, list<string> keywords, list<string
 
 def Graft_Function : Graft_Enum<"Function", "an elementwise function",
     ["neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "sigmoid", "relu", "silu", "gelu",
-     "gelu_tanh", "erf", "log1p", "expm1", "softplus"],
+     "gelu_tanh", "erf", "log1p", "expm1", "softplus", "floor"],
     ["Neg", "Exp", "Log", "Sqrt", "Rsqrt", "Sin", "Cos", "Tanh", "Sigmoid", "Relu", "Silu", "Gelu",
-     "GeluTanh", "Erf", "Log1p", "Expm1", "Softplus"]>;
+     "GeluTanh", "Erf", "Log1p", "Expm1", "Softplus", "Floor"]>;
 
 def Graft_Role : Graft_Enum<"Role", "what a state holds for its parameter",
     ["gradient", "exp_avg", "exp_avg_sq", "compute_copy", "partial_gradient", "gathered_copy",

@@ -31,6 +31,7 @@ inline bool isActivation(Function function) {
   case Log1p:
   case Expm1:
   case Softplus:
+  case Floor:
     break;
   }
   return false;

@@ -19,20 +19,24 @@ def Graft_RotaryTableOp : Graft_PureOp<"rotary_table",
 
 def Graft_RopeOp : Graft_PureOp<"rope", [Graft_Differentiable, Graft_Shardable, Graft_NoFlops,
     Graft_Overwrites<[["input"]]>, AllShapesMatch<["input", "result"]>, AllTypesMatch<["cos", "sin"]>]> {
-  let summary = "Rotates the two halves of each head against each other";
+  let summary = "Rotates pairs of each head's features";
   let description = [{
-    Halves (a, b) become (a cos - b sin, b cos + a sin). `inverse` negates sin, which makes the
-    op its own derivative. The halves are as wide as the tables, and what follows them in a head
-    stays as it is.
+    A pair (a, b) becomes (a cos - b sin, b cos + a sin). `inverse` negates sin, which makes the
+    op its own derivative. There are as many pairs as the tables are wide. They begin at `start`,
+    and the rest of a head stays as it is. All the a come before all the b, unless they are
+    `interleaved`.
 
     ```mlir
     %y = graft.rope %q, %cos, %sin
         : (tensor<?x9x64xf32>, tensor<?x32xf32>, tensor<?x32xf32>) -> tensor<?x9x64xf32>
+    %z = graft.rope interleaved %k, %cos, %sin {start = 128}
+        : (tensor<?x9x192xf32>, tensor<?x32xf32>, tensor<?x32xf32>) -> tensor<?x9x192xf32>
     ```
   }];
   let arguments = (ins Graft_Heads:$input, Graft_F32Features:$cos, Graft_F32Features:$sin,
-    UnitAttr:$inverse);
+    UnitAttr:$inverse, UnitAttr:$interleaved, DefaultValuedAttr<Graft_IntAttr<0>, "0">:$start);
   let results = (outs Graft_Heads:$result);
-  let assemblyFormat = Graft_Typed<"(`inverse` $inverse^)? $input `,` $cos `,` $sin">.format;
+  let assemblyFormat = Graft_Typed<
+    "(`inverse` $inverse^)? (`interleaved` $interleaved^)? $input `,` $cos `,` $sin">.format;
   let hasVerifier = 1;
 }

@@ -15,8 +15,8 @@ def RaisePass : Graft_Pass<"graft-raise", before=[Differentiated]> {
     | `rms_norm(x - mean(x)) * w + b`, also with the variance as `mean(x²) - mean(x)²` | `layer_norm` |
     | `exp(x - max(x)) / sum(exp(x - max(x)))` | `softmax` |
     | `scores`, then scales, a soft cap and masks, `softmax`, perhaps `dropout`, and `mix` | `attention` |
-    | `x * cos + concat(-x₂, x₁) * sin`, or `concat(x₁ * cos - x₂ * sin, x₂ * cos + x₁ * sin)`, of positions times frozen frequencies | `rotary_table`, `rope` |
-    | `concat(rope(start of x), rest of x)` | `rope` of `x` |
+    | Pairs (a, b) of a head's features that become (a cos - b sin, b cos + a sin), however they are sliced and joined, with angles of positions times frozen frequencies or a constant's rows | `rotary_table`, `rope` |
+    | `rope` of a part of `x`, joined with the rest of `x` | `rope` of `x` |
     | `attention` whose keys and values are repeated for each query head | `attention` with fewer key-value heads |
     | `1 / (1 + exp(-x))`, `x * sigmoid(x)`, `log1p(exp(x))`, and both formulas of GELU | `unary` |
     | `activation(gate) * up` | `gated` |

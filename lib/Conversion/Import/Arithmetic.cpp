@@ -157,6 +157,7 @@ static std::optional<Function> findFunction(Operation *op) {
       .Case([](math::ErfOp) { return Erf; })
       .Case([](math::Log1pOp) { return Log1p; })
       .Case([](math::ExpM1Op) { return Expm1; })
+      .Case([](math::FloorOp) { return Floor; })
       .Default(std::nullopt);
 }
 

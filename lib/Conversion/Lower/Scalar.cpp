@@ -69,6 +69,7 @@ Scalar Scalar::cos() const { return apply<math::CosOp>(); }
 Scalar Scalar::tanh() const { return apply<math::TanhOp>(); }
 Scalar Scalar::log1p() const { return apply<math::Log1pOp>(); }
 Scalar Scalar::erf() const { return apply<math::ErfOp>(); }
+Scalar Scalar::floor() const { return apply<math::FloorOp>(); }
 
 template <typename Build>
 Scalar Scalar::combine(const Scalar &lhs, const Scalar &rhs, Build build) {

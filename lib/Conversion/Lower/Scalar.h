@@ -41,6 +41,7 @@ public:
   Scalar cos() const;
   Scalar tanh() const;
   Scalar erf() const;
+  Scalar floor() const;
   Scalar pow(double exponent) const;
 
   friend Scalar operator+(const Scalar &lhs, const Scalar &rhs);

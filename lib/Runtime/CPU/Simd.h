@@ -180,9 +180,12 @@ struct Simd {
   void (*normalizeGrad)(const NormSettings &norm, const float *gradient, const float *input,
                         const float *weight, const float *addend, float *result);
   void (*softmax)(const float *input, float *result, int64_t count);
-  /// Rotates the `heads` of one token. `sign` multiplies the sines.
-  void (*rotate)(const float *input, const float *cosines, const float *sines, float sign,
-                 float *result, int64_t heads, int64_t headSize);
+  /// Rotates `pairs` at the start of each of one token's `heads`. `sign` multiplies the sines.
+  void (*rotateHalves)(const float *input, const float *cosines, const float *sines, float sign,
+                       float *result, int64_t heads, int64_t headSize, int64_t pairs);
+  /// As `rotateHalves`, with a cosine and a signed sine for each feature, not for each pair.
+  void (*rotateNeighbours)(const float *input, const float *cosines, const float *sines,
+                           float *result, int64_t heads, int64_t headSize, int64_t pairs);
   /// softcap * tanh(factor * logit)
   void (*capLogits)(const float *logits, float factor, float softcap, float *result, int64_t count);
   /// Passes over NaN.

@@ -17,6 +17,8 @@ struct RopeOperands {
   Operand input, cosines, sines, result;
   /// What the sines are multiplied by.
   float sign;
+  bool isInterleaved;
+  int64_t start;
 };
 RopeOperands readRope(OperandReader &reader);
 

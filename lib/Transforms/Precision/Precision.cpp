@@ -40,9 +40,15 @@ static void castOperands(Operation *op, Type compute) {
   }
 }
 
+/// Such a table holds what follows from the positions, as rotary angles do.
+static bool looksUpConstant(Operation *op) {
+  auto lookup = dyn_cast<EmbeddingOp>(op);
+  return lookup && lookup.getTable().getDefiningOp<ConstantOp>();
+}
+
 /// The narrow type spreads from the matmuls, and stops at ops that need full precision.
 static void narrowActivations(Operation *op, Type compute) {
-  bool isComputeTyped = op->hasTrait<ComputeTyped>();
+  bool isComputeTyped = op->hasTrait<ComputeTyped>() && !looksUpConstant(op);
   if (isComputeTyped)
     castOperands(op, compute);
   auto isNarrow = [&](Value value) {

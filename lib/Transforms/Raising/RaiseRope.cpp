@@ -1,244 +1,217 @@
-// Recognises the ways to write a rotary embedding, and the tables that it uses.
+// Recognises a rotary embedding by what each feature of a head becomes, and not by its spelling.
 
 #include "Raise.h"
+#include "RotaryTables.h"
 
 using namespace mlir;
 using namespace graft;
 
+/// Each feature is followed on its own, so this bounds the time.
+static constexpr int64_t kMostRotatedFeatures = 4096;
+
 namespace {
 
-/// `scale * function(position * frequency)`, for `half` frequencies.
-struct Table {
-  Value positions;
-  Attribute frequencies;
-  int64_t half = 0;
-  float scale = 1;
-  Operation *angles = nullptr;
+/// A feature of a head, times a table's entry.
+struct RotaryTerm {
+  Spot feature;
+  TableEntry entry;
+};
+using RotarySum = std::array<RotaryTerm, 2>;
+
+/// Where the two members of each pair lie.
+struct Pairing {
+  int64_t pairs;
+  bool isInterleaved;
+
+  int64_t placeOf(int64_t pair, int64_t member) const {
+    return isInterleaved ? 2 * pair + member : pair + member * pairs;
+  }
 };
 
 } // namespace
 
-/// Looks through ops that leave the elements and their order alone.
-static Value skipViews(Value value) {
-  while (true) {
-    if (auto reshape = value.getDefiningOp<ReshapeOp>()) {
-      value = reshape.getInput();
-      continue;
+static int64_t countPerHead(Value value, int64_t heads) {
+  return countStaticElements(shapeOf(value)) / heads;
+}
+
+static std::optional<RotaryTerm> matchRotaryTerm(Spot spot, int64_t heads) {
+  spot = findOrigin(spot, heads);
+  auto product = spot.getOp<MulOp>();
+  ArrayRef<int64_t> shape = shapeOf(spot.tensor);
+  if (!product || shape.size() < 3 || shape[1] != heads)
+    return std::nullopt;
+  return matchEitherOrder(product, [&](Value features, Value table) -> std::optional<RotaryTerm> {
+    if (shapeOf(features) != shape || shapeOf(table).size() != shape.size() ||
+        shapeOf(table)[1] != 1)
+      return std::nullopt;
+    Spot factor = findOperandSpot(spot, table);
+    factor.isNegated = spot.isNegated;
+    if (std::optional<TableEntry> entry = matchTableEntry(factor))
+      return RotaryTerm{{features, spot.index}, *entry};
+    return std::nullopt;
+  });
+}
+
+static std::optional<RotarySum> matchRotarySum(Spot spot, int64_t heads) {
+  spot = findOrigin(spot, heads);
+  Operation *op = spot.tensor.getDefiningOp();
+  if (!isa_and_nonnull<AddOp, SubOp>(op))
+    return std::nullopt;
+  RotarySum sum;
+  for (auto [side, operand] : llvm::enumerate(op->getOperands())) {
+    const bool isNegated = spot.isNegated != (side == 1 && isa<SubOp>(op));
+    if (shapeOf(operand) != shapeOf(spot.tensor))
+      return std::nullopt;
+    std::optional<RotaryTerm> term = matchRotaryTerm({operand, spot.index, isNegated}, heads);
+    if (!term)
+      return std::nullopt;
+    sum[side] = *term;
+  }
+  return sum;
+}
+
+/// The nearest origin of `spot` that has `width` features in a head. Of its views, this prefers
+/// one of `[tokens, heads, features]`.
+static std::optional<Spot> findWholeHead(std::optional<Spot> spot, int64_t heads, int64_t width) {
+  while (spot && countPerHead(spot->tensor, heads) < width)
+    spot = stepBack(*spot, heads);
+  while (spot && spot->getOp<ReshapeOp>() &&
+         (shapeOf(spot->tensor).size() != 3 || shapeOf(spot->tensor)[1] != heads))
+    spot = stepBack(*spot, heads);
+  return spot;
+}
+
+/// The entry that multiplies the feature `wanted` in `sum`.
+static std::optional<TableEntry> findCoefficient(const RotarySum &sum, const Spot &wanted,
+                                                 int64_t heads) {
+  for (RotaryTerm term : sum) {
+    std::optional<Spot> spot = term.feature;
+    while (spot && spot->tensor != wanted.tensor)
+      spot = stepBack(*spot, heads);
+    if (spot && spot->index == wanted.index) {
+      term.entry.scale *= spot->isNegated ? -1.0F : 1.0F;
+      return term.entry;
     }
-    auto transpose = value.getDefiningOp<TransposeOp>();
-    if (!transpose)
-      return value;
-    auto isLong = [&](int64_t dim) { return shapeOf(transpose.getInput())[dim] != 1; };
-    if (!llvm::is_sorted(llvm::filter_to_vector(transpose.getPermutation(), isLong)))
-      return value;
-    value = transpose.getInput();
   }
+  return std::nullopt;
 }
 
-/// Whether a token's elements all lie along the last dim.
-static bool isVectorPerToken(Value value) {
-  return hasTokenDim(value.getType()) &&
-         countStaticElements(shapeOf(value)) == shapeOf(value).back();
-}
-
-/// The `half` in `concat(half, half)`.
-static Value matchDuplicate(Value value) {
-  auto concat = value.getDefiningOp<ConcatOp>();
-  if (!concat || concat.getInputs().size() != 2 || !llvm::all_equal(concat.getInputs()) ||
-      !isVectorPerToken(value))
-    return nullptr;
-  return skipViews(concat.getInputs().front());
-}
-
-/// The values of a constant, or the name of a frozen parameter, as a vector of `count`. Or null.
-static Attribute matchFrequencies(Value value, int64_t count) {
-  if (auto constant = value.getDefiningOp<ConstantOp>())
-    return constant.getValue().getNumElements() == count
-               ? constant.getValue().reshape(constant.getType().clone({count}))
-               : nullptr;
-  auto read = value.getDefiningOp<ReadOp>();
-  if (!read || shapeOf(value) != ArrayRef(count) || !elementTypeOf(value).isF32())
-    return nullptr;
-  auto parameter = SymbolTable::lookupNearestSymbolFrom<ParameterOp>(read, read.getSlotAttr());
-  return parameter && !parameter.getTrainable() ? read.getSlotAttr() : nullptr;
-}
-
-/// `value` has `half` angles for each token, either once or twice over.
-static std::optional<Table> matchTable(Value value, Function function, int64_t half) {
-  if (!isVectorPerToken(value) || shapeOf(value).size() != 3)
-    return std::nullopt;
-  bool isDoubled = shapeOf(value).back() == 2 * half;
-  if (!isDoubled && shapeOf(value).back() != half)
-    return std::nullopt;
-
-  // The halves are joined either before the function and the scale, or after them.
-  Table table;
-  value = skipViews(value);
-  if (Value joinedLast = isDoubled ? matchDuplicate(value) : nullptr) {
-    value = joinedLast;
-    isDoubled = false;
+/// The tables, if `sums` are the rotations of the pairs that begin at `first`.
+static std::optional<RotaryTables> matchRotations(ArrayRef<RotarySum> sums, const Spot &first,
+                                                  Pairing input, Pairing output, int64_t heads,
+                                                  PatternRewriter &rewriter) {
+  Value source = skipReshapes(first.tensor);
+  SmallVector<TableEntry> cosines, sines;
+  for (int64_t pair = 0; pair < input.pairs; ++pair) {
+    const auto coefficient = [&](int64_t to, int64_t from) {
+      return findCoefficient(sums[output.placeOf(pair, to)],
+                             {source, first.index + input.placeOf(pair, from)}, heads);
+    };
+    const auto isMultiple = [](const std::optional<TableEntry> &entry, const TableEntry &other,
+                               float sign) {
+      return entry && entry->hasAngleOf(other) && entry->function == other.function &&
+             entry->scale == sign * other.scale;
+    };
+    const std::optional<TableEntry> cosine = coefficient(0, 0), sine = coefficient(1, 0);
+    if (!cosine || !sine || !isMultiple(coefficient(1, 1), *cosine, 1) ||
+        !isMultiple(coefficient(0, 1), *sine, -1))
+      return std::nullopt;
+    cosines.push_back(*cosine);
+    sines.push_back(*sine);
   }
-  if (std::optional<WithScalar> scaled = matchWithScalar<MulOp>(value)) {
-    table.scale = scaled->scalar;
-    value = skipViews(scaled->tensor);
-  }
-  value = matchUnary(value, function);
-  if (value)
-    value = isDoubled ? matchDuplicate(skipViews(value)) : skipViews(value);
-  auto angles = value ? value.getDefiningOp<MulOp>() : nullptr;
-  if (!angles)
-    return std::nullopt;
-
-  table.angles = angles;
-  table.half = half;
-  bool isMatch = matchEitherOrder(angles, [&](Value position, Value frequency) {
-    auto cast = skipViews(position).getDefiningOp<CastOp>();
-    table.frequencies = matchFrequencies(skipViews(frequency), half);
-    if (!cast || !table.frequencies)
-      return false;
-    table.positions = skipViews(cast.getInput());
-    return elementTypeOf(table.positions).isInteger() && hasTokenDim(table.positions.getType()) &&
-           shapeOf(table.positions).size() == 1;
-  });
-  return isMatch ? std::optional(table) : std::nullopt;
+  return buildRotaryTables(cosines, sines, rewriter);
 }
 
-/// The `x` of which `value` is one half of each head.
-static Value matchHalf(Value value, bool isSecond) {
-  auto slice = value ? value.getDefiningOp<SliceOp>() : nullptr;
-  if (!slice || slice.getDim() != 2 || shapeOf(value).size() != 3)
-    return nullptr;
-  int64_t half = shapeOf(value).back();
-  if (shapeOf(slice.getInput()).back() != 2 * half || slice.getStart() != (isSecond ? half : 0))
-    return nullptr;
-  return slice.getInput();
-}
-
-/// The `x` in `concat(-x₂, x₁)`.
-static Value matchRotatedHalves(Value value) {
-  auto concat = value.getDefiningOp<ConcatOp>();
-  if (!concat || concat.getInputs().size() != 2 || concat.getDim() != 2)
-    return nullptr;
-  Value input = matchHalf(concat.getInputs()[1], /*isSecond=*/false);
-  Value negated = matchUnary(concat.getInputs()[0], Function::Neg);
-  return input == matchHalf(negated, /*isSecond=*/true) ? input : nullptr;
-}
-
-/// One op serves every layer, right after the angles that it replaces.
-static RotaryTableOp getOrCreateTable(const Table &table, PatternRewriter &rewriter) {
-  for (Operation *user : table.positions.getUsers()) {
-    auto existing = dyn_cast<RotaryTableOp>(user);
-    if (existing && matchFrequencies(existing.getFrequencies(), table.half) == table.frequencies &&
-        existing.getScale() == table.scale && existing->getBlock() == table.angles->getBlock() &&
-        existing->isBeforeInBlock(table.angles))
-      return existing;
-  }
-  OpBuilder::InsertionGuard guard(rewriter);
-  rewriter.setInsertionPoint(table.angles);
-  Location loc = table.angles->getLoc();
-  Value frequencies;
-  if (auto name = dyn_cast<FlatSymbolRefAttr>(table.frequencies))
-    frequencies = ReadOp::create(rewriter, loc,
-                                 RankedTensorType::get({table.half}, rewriter.getF32Type()), name);
-  else
-    frequencies = ConstantOp::create(rewriter, loc, cast<DenseElementsAttr>(table.frequencies));
-  Type type = RankedTensorType::get({ShapedType::kDynamic, table.half}, rewriter.getF32Type());
-  return RotaryTableOp::create(rewriter, loc, type, type, table.positions, frequencies,
-                               table.scale);
-}
-
-/// The table in `factor * table`, if `factor` is not null.
-static std::optional<Table> matchTerm(Value value, Value factor, Function function, int64_t half) {
-  auto product = value.getDefiningOp<MulOp>();
-  if (!product || !factor)
-    return std::nullopt;
-  return matchEitherOrder(product, [&](Value lhs, Value rhs) {
-    bool isMatch = lhs == factor && shapeOf(rhs).take_back() == shapeOf(factor).take_back();
-    return isMatch ? matchTable(rhs, function, half) : std::nullopt;
-  });
-}
-
-/// The operand of a product for which `match` gives something.
-template <typename Match> static Value findFactor(Value value, Match match) {
-  auto product = value.getDefiningOp<MulOp>();
-  if (!product)
-    return nullptr;
-  return matchEitherOrder(product, [&](Value lhs, Value) { return match(lhs) ? lhs : Value(); });
-}
-
-static bool replaceWithRope(Operation *op, Value input, ArrayRef<std::optional<Table>> tables,
-                            PatternRewriter &rewriter) {
-  auto isLikeFirst = [&](const std::optional<Table> &table) {
-    return table && table->positions == tables[0]->positions &&
-           table->frequencies == tables[0]->frequencies && table->scale == tables[0]->scale;
+/// The pairs that begin at `first`, as `[tokens, heads, features]` and in the order of `output`.
+static Value gatherPairs(ImplicitLocOpBuilder &builder, const Spot &first, Pairing input,
+                         Pairing output, int64_t heads) {
+  const auto typeWith = [&](auto... sizes) {
+    return tensorTypeOf(first.tensor).clone({ShapedType::kDynamic, heads, int64_t{sizes}...});
   };
-  if (!hasTokenDim(input.getType()) || !llvm::all_of(tables, isLikeFirst))
-    return false;
-  RotaryTableOp table = getOrCreateTable(*tables[0], rewriter);
-  rewriter.replaceOpWithNewOp<RopeOp>(op, op->getResult(0).getType(), input, table.getCos(),
-                                      table.getSin());
-  return true;
-}
-
-/// `x * cos + concat(-x₂, x₁) * sin`.
-static LogicalResult raiseSumOfRotations(AddOp sum, PatternRewriter &rewriter) {
-  return success(matchEitherOrder(sum, [&](Value straight, Value rotated) {
-    Value halves = findFactor(rotated, matchRotatedHalves);
-    if (!halves)
-      return false;
-    Value input = matchRotatedHalves(halves);
-    int64_t half = shapeOf(input).back() / 2;
-    return replaceWithRope(sum, input,
-                           {matchTerm(straight, input, Function::Cos, half),
-                            matchTerm(rotated, halves, Function::Sin, half)},
-                           rewriter);
-  }));
-}
-
-/// `concat(x₁ * cos - x₂ * sin, x₂ * cos + x₁ * sin)`.
-static LogicalResult raiseJoinedHalves(ConcatOp concat, PatternRewriter &rewriter) {
-  if (concat.getInputs().size() != 2 || concat.getDim() != 2)
-    return failure();
-  auto front = concat.getInputs()[0].getDefiningOp<SubOp>();
-  auto back = concat.getInputs()[1].getDefiningOp<AddOp>();
-  if (!front || !back)
-    return failure();
-  Value first = findFactor(front.getLhs(), [](Value x) { return matchHalf(x, false); });
-  if (!first)
-    return failure();
-  Value input = matchHalf(first, /*isSecond=*/false);
-  auto matchHalfTimes = [&](Value term, bool isSecond, Function function) {
-    Value factor = findFactor(term, [&](Value x) { return matchHalf(x, isSecond) == input; });
-    return matchTerm(term, factor, function, shapeOf(first).back());
+  const auto view = [&](Value value, Type type) -> Value {
+    return value.getType() == type ? value : ReshapeOp::create(builder, type, value);
   };
-  return success(matchEitherOrder(back, [&](Value cosTerm, Value sinTerm) {
-    return replaceWithRope(concat, input,
-                           {matchHalfTimes(front.getLhs(), /*isSecond=*/false, Function::Cos),
-                            matchHalfTimes(front.getRhs(), /*isSecond=*/true, Function::Sin),
-                            matchHalfTimes(cosTerm, /*isSecond=*/true, Function::Cos),
-                            matchHalfTimes(sinTerm, /*isSecond=*/false, Function::Sin)},
-                           rewriter);
-  }));
+  const Type type = typeWith(2 * input.pairs);
+  Value part = view(first.tensor, typeWith(countPerHead(first.tensor, heads)));
+  if (part.getType() != type)
+    part = SliceOp::create(builder, type, part, 2, first.index);
+  if (input.isInterleaved == output.isInterleaved)
+    return part;
+  part = TransposeOp::create(builder, typeWith(2, input.pairs),
+                             view(part, typeWith(input.pairs, 2)), ArrayRef<int64_t>{0, 1, 3, 2});
+  return view(part, type);
 }
 
-/// `concat(rope(start of x), rest of x)`.
+/// Each feature of `op` is a sum of two features times entries of tables.
+template <typename Op> static LogicalResult raiseRotations(Op op, PatternRewriter &rewriter) {
+  if (!hasTokenDim(op.getType()) || shapeOf(op).size() < 3)
+    return failure();
+  const int64_t heads = shapeOf(op)[1], width = countPerHead(op, heads);
+  if (width % 2 != 0 || width > kMostRotatedFeatures)
+    return failure();
+  SmallVector<RotarySum> sums;
+  for (int64_t index = 0; index < width; ++index) {
+    std::optional<RotarySum> sum = matchRotarySum({op, index}, heads);
+    if (!sum)
+      return failure();
+    sums.push_back(*sum);
+  }
+
+  const Pairing halves = {width / 2, false}, neighbours = {width / 2, true};
+  for (const RotaryTerm &term : sums.front()) {
+    const std::optional<Spot> first = findWholeHead(term.feature, heads, width);
+    if (!first || !hasTokenDim(first->tensor.getType()) ||
+        first->index + width > countPerHead(first->tensor, heads))
+      continue;
+    for (auto [input, output] :
+         {std::pair{halves, halves}, {neighbours, neighbours}, {neighbours, halves}}) {
+      std::optional<RotaryTables> tables =
+          matchRotations(sums, *first, input, output, heads, rewriter);
+      if (!tables)
+        continue;
+      ImplicitLocOpBuilder builder(op.getLoc(), rewriter);
+      Value result =
+          RopeOp::create(builder, op.getType().clone({ShapedType::kDynamic, heads, width}),
+                         gatherPairs(builder, *first, input, output, heads), tables->cosines,
+                         tables->sines, tables->isInverse, output.isInterleaved);
+      if (result.getType() != op.getType())
+        result = ReshapeOp::create(builder, op.getType(), result);
+      rewriter.replaceOp(op, result);
+      return success();
+    }
+  }
+  return failure();
+}
+
+/// The slices of a tensor's heads, joined again after a `rope` of one of them.
 static LogicalResult raisePartialRope(ConcatOp concat, PatternRewriter &rewriter) {
-  if (concat.getInputs().size() != 2 || concat.getDim() != 2 || shapeOf(concat).back() % 2 != 0)
+  if (concat.getDim() != 2 || shapeOf(concat).back() % 2 != 0)
     return failure();
-  auto rope = concat.getInputs()[0].getDefiningOp<RopeOp>();
-  auto start = rope ? rope.getInput().getDefiningOp<SliceOp>() : nullptr;
-  auto rest = concat.getInputs()[1].getDefiningOp<SliceOp>();
-  if (!start || !rest || start.getInput() != rest.getInput() ||
-      shapeOf(start.getInput()) != shapeOf(concat) || start.getStart() != 0 ||
-      rest.getStart() != shapeOf(start).back())
+  RopeOp rope;
+  Value whole;
+  int64_t start = 0, end = 0;
+  for (Value part : concat.getInputs()) {
+    if (!rope && (rope = part.getDefiningOp<RopeOp>())) {
+      start = end + rope.getStart();
+      part = rope.getInput();
+    }
+    auto slice = part.getDefiningOp<SliceOp>();
+    if (!slice || slice.getStart() != end || shapeOf(slice.getInput()) != shapeOf(concat) ||
+        (whole && slice.getInput() != whole))
+      return failure();
+    whole = slice.getInput();
+    end += shapeOf(part)[2];
+  }
+  if (!rope)
     return failure();
-  rewriter.replaceOpWithNewOp<RopeOp>(concat, concat.getType(), start.getInput(), rope.getCos(),
-                                      rope.getSin(), rope.getInverse());
+  rewriter.replaceOpWithNewOp<RopeOp>(concat, concat.getType(), whole, rope.getCos(), rope.getSin(),
+                                      rope.getInverse(), rope.getInterleaved(), start);
   return success();
 }
 
 void graft::addRopePatterns(RewritePatternSet &patterns) {
-  patterns.add(raiseSumOfRotations);
-  patterns.add(raiseJoinedHalves);
+  patterns.add(raiseRotations<AddOp>);
+  patterns.add(raiseRotations<SubOp>);
+  patterns.add(raiseRotations<ConcatOp>);
   patterns.add(raisePartialRope);
 }

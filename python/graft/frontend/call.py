@@ -17,7 +17,7 @@ LENGTH = object()
 
 @dataclass(frozen=True)
 class Positions:
-    """`step * position + start`, for each token's position in its row."""
+    """`step * position + start`, for each token's position in its row, along all other dims."""
 
     step: int = 1
     start: int = 0
@@ -56,12 +56,20 @@ class HalfSlicedMask:
 
 
 @dataclass(frozen=True)
+class Complex:
+    """Two real tensors of one layout."""
+
+    real: "Tensor"
+    imaginary: "Tensor"
+
+
+@dataclass(frozen=True)
 class Tensor:
     """A tensor of the exported graph. Parameters and constants are written out at each use."""
 
     layout: Layout
     # None for an empty tensor, which only a concatenation can take.
-    source: Value | Parameter | torch.Tensor | Symbolic | HalfSlicedMask | None
+    source: Value | Parameter | torch.Tensor | Symbolic | HalfSlicedMask | Complex | None
 
     @property
     def number(self) -> float | None:
@@ -106,6 +114,8 @@ class Call:
                 return self.builder.reshape(tensor.source.look_up(), tensor.layout.shape)
             case Positions():
                 return self._spread(self._evaluate(tensor.source), tensor.layout.shape)
+            case Complex():
+                raise UnsupportedError("is not supported on complex numbers")
             case Parameter():
                 return self.builder.read(tensor.source)
             case torch.Tensor():

@@ -28,7 +28,6 @@ from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.placeholders import assume_no_placeholders
 from graft.frontend.rotary import fix_frequencies
-from graft.frontend.rotary_axes import join_axes
 from graft.frontend.towers import is_wrapper, towers_note, without_towers
 from graft.frontend.weights import tensor_sources
 from graft.support.files import read_json_object
@@ -129,7 +128,6 @@ def _build(config: Any, trust_remote_code: bool) -> Any:
 def _export(model: Any) -> str:
     positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
     causes = fix_frequencies(model)
-    join_axes(model)
     limit = min([*causes, positions] if positions and positions > 0 else causes, default=None)
     buffers = dict(model.named_buffers(remove_duplicate=False))
     sources = tensor_sources(model.state_dict(keep_vars=True), buffers, other_keys(model))

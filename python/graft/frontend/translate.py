@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -12,10 +13,11 @@ from torch.utils._pytree import tree_leaves
 from graft.errors import InputError
 from graft.frontend.builder import Builder, Parameter, Value
 from graft.frontend.call import LENGTH, RULES, TAKING_LENGTH, TAKING_SCORES, Call, Loss, Tensor
+from graft.frontend.complex_numbers import split_complex
 from graft.frontend.constants import fold
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.layout import Layout
-from graft.frontend.mutation import functional_form, needed_nodes
+from graft.frontend.mutation import functional_form, needed_nodes, spread_write
 from graft.frontend.rules.masks import is_elementwise, map_masks
 
 _TYPES = (torch.float32, torch.int64, torch.int32, torch.bool)
@@ -33,6 +35,7 @@ def translate(
     placeholders = module.graph.find_nodes(op="placeholder")
     results: dict[Node, Any] = dict(zip(placeholders, inputs, strict=True))
     needed = needed_nodes(module, [output for output in outputs if isinstance(output, Node)])
+    apply = partial(_translate_call, builder)
     for node in needed:
         if node.op == "get_attr":
             results[node] = operator.attrgetter(str(node.target))(module)
@@ -40,8 +43,8 @@ def translate(
             builder.location = module_path(node) or path
             args, kwargs = map_arg((node.args, node.kwargs), results.__getitem__)
             try:
-                op = functional_form(node, needed)
-                results[node] = _translate_call(builder, op, node.meta.get("val"), args, kwargs)
+                results[node] = apply(functional_form(node), node.meta.get("val"), args, kwargs)
+                spread_write(node, needed, results, apply)
             except UnsupportedError as error:
                 name = op_name(node)
                 raise InputError(f"{builder.location}: the op {name} {error}") from None
@@ -72,6 +75,8 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
         return _inline_autocast(builder, *args)
     if (folded := fold(op, args, kwargs)) is not None:
         return folded
+    if parts := split_complex(partial(_translate_call, builder), op, example, args, kwargs):
+        return parts
     if mask := map_masks(op, args, kwargs):
         return Tensor(Layout.of(example), mask)
     if op not in RULES:

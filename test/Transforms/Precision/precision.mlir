@@ -57,6 +57,15 @@ func.func @forward(%tokens: !indices, %positions: tensor<?x1xi32>) -> tensor<f32
   return %loss : tensor<f32>
 }
 
+// CHECK-LABEL: @looks_up_a_constant
+// CHECK: graft.embedding {{.*}} -> tensor<?x8xf32>
+// CHECK-NEXT: return
+func.func @looks_up_a_constant(%positions: !indices) -> !x {
+  %table = graft.constant dense<0.1> : !square
+  %0 = graft.embedding %table, %positions : (!square, !indices) -> !x
+  return %0 : !x
+}
+
 // CHECK-LABEL: @keeps_its_signature
 // CHECK: %[[Y:.*]] = graft.cast {{.*}} -> tensor<?x8xf32>
 // CHECK-NEXT: return %[[Y]]

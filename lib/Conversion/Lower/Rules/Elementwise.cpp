@@ -53,6 +53,8 @@ static Scalar evaluate(Function function, const Scalar &x) {
     return x.expm1();
   case Function::Softplus:
     return max(x, 0) + (-max(x, -x)).exp().log1p();
+  case Function::Floor:
+    return x.floor();
   }
   llvm_unreachable("the cases are complete");
 }
@@ -102,6 +104,8 @@ static Scalar slopeOf(Function function, const Scalar &x) {
     return x.exp();
   case Function::Softplus:
     return sigmoid(x);
+  case Function::Floor:
+    return 0;
   }
   llvm_unreachable("the cases are complete");
 }

@@ -30,24 +30,32 @@ Launch buildRope(KernelBuilder &builder) {
   RopeOperands op = readRope(builder);
   int64_t heads = op.input.dim(1);
   int64_t headSize = op.input.dim(2);
-  int64_t half = op.cosines.dim(1);
+  int64_t pairs = op.cosines.dim(1);
   int64_t width = heads * headSize;
-  auto rowBuffer = builder.perThread<float>(width);
+  auto rowBuffer = builder.perThread<float>(width + (op.isInterleaved ? 4 * pairs : 0));
   return [=](const Rows &rows, std::byte *workspace) {
     forEachRow(rows.tokens(), width, [&](int64_t token) {
       float *buffer = rowBuffer.in(workspace);
       Elements resultRow = Elements(op.result) + token * width;
       float *values = resultRow.target(buffer);
       const float *input = (Elements(op.input) + token * width).read(width, buffer);
-      const float *cosines = op.cosines.as<float>() + token * half;
-      const float *sines = op.sines.as<float>() + token * half;
-      if (2 * half == headSize) {
-        simd().rotate(input, cosines, sines, op.sign, values, heads, headSize);
+      const float *cosines = op.cosines.as<float>() + token * pairs;
+      const float *sines = op.sines.as<float>() + token * pairs;
+      if (2 * pairs < headSize && values != input)
+        std::copy_n(input, width, values);
+      if (op.isInterleaved) {
+        float *eachCosine = buffer + width;
+        float *eachSine = eachCosine + 2 * pairs;
+        for (int64_t pair = 0; pair < pairs; ++pair) {
+          eachCosine[2 * pair] = eachCosine[2 * pair + 1] = cosines[pair];
+          eachSine[2 * pair] = -op.sign * sines[pair];
+          eachSine[2 * pair + 1] = op.sign * sines[pair];
+        }
+        simd().rotateNeighbours(input + op.start, eachCosine, eachSine, values + op.start, heads,
+                                headSize, pairs);
       } else {
-        if (values != input)
-          std::copy_n(input, width, values);
-        for (float *head = values; head != values + width; head += headSize)
-          simd().rotate(head, cosines, sines, op.sign, head, 1, 2 * half);
+        simd().rotateHalves(input + op.start, cosines, sines, op.sign, values + op.start, heads,
+                            headSize, pairs);
       }
       resultRow.write(values, width);
     });

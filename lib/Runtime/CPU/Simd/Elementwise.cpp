@@ -26,6 +26,10 @@ Floats logarithmOfOnePlus(Floats x) {
   return mapLanes(x, [](float value) { return __builtin_log1pf(value); });
 }
 
+Floats roundDown(Floats x) {
+  return mapLanes(x, [](float value) { return __builtin_floorf(value); });
+}
+
 /// Unlike exp(x) - 1, it does not cancel near 0.
 Floats exponentialMinusOne(Floats x) { return hyperbolicTangent(x / 2) * (exponential(x) + 1); }
 
@@ -104,6 +108,8 @@ template <typename Loop> void withFunction(ScalarFunction function, Loop loop) {
     return loop([](Floats x) { return Tangent{exponentialMinusOne(x), exponential(x)}; });
   case ScalarFunction::Softplus:
     return loop([](Floats x) { return Tangent{softplus(x), sigmoid(x)}; });
+  case ScalarFunction::Floor:
+    return loop([](Floats x) { return Tangent{roundDown(x), Floats{}}; });
   }
 }
 

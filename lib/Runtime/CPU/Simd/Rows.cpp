@@ -68,17 +68,32 @@ void normalizeGrad(const NormSettings &norm, const float *gradient, const float 
   });
 }
 
-void rotate(const float *input, const float *cosines, const float *sines, float sign, float *result,
-            int64_t heads, int64_t headSize) {
-  int64_t half = headSize / 2;
+void rotateHalves(const float *input, const float *cosines, const float *sines, float sign,
+                  float *result, int64_t heads, int64_t headSize, int64_t pairs) {
   for (int64_t head = 0; head < heads; ++head, input += headSize, result += headSize) {
-    forEachVector(half, [=](auto at) {
+    forEachVector(pairs, [=](auto at) {
       Floats front = at.load(input);
-      Floats back = at.load(input + half);
+      Floats back = at.load(input + pairs);
       Floats cosine = at.load(cosines);
       Floats sine = at.load(sines) * sign;
       at.store(result, front * cosine - back * sine);
-      at.store(result + half, back * cosine + front * sine);
+      at.store(result + pairs, back * cosine + front * sine);
+    });
+  }
+}
+
+Floats swapNeighbours(Floats values) {
+  using Couples = uint64_t __attribute__((vector_size(sizeof(Floats))));
+  const auto couples = __builtin_bit_cast(Couples, values);
+  return __builtin_bit_cast(Floats, couples << 32 | couples >> 32);
+}
+
+void rotateNeighbours(const float *input, const float *cosines, const float *sines, float *result,
+                      int64_t heads, int64_t headSize, int64_t pairs) {
+  for (int64_t head = 0; head < heads; ++head, input += headSize, result += headSize) {
+    forEachVector(2 * pairs, [=](auto at) {
+      Floats values = at.load(input);
+      at.store(result, values * at.load(cosines) + swapNeighbours(values) * at.load(sines));
     });
   }
 }
@@ -139,7 +154,8 @@ void installRows(Simd &table) {
   table.normalize = normalize;
   table.normalizeGrad = normalizeGrad;
   table.softmax = softmax;
-  table.rotate = rotate;
+  table.rotateHalves = rotateHalves;
+  table.rotateNeighbours = rotateNeighbours;
   table.capLogits = capLogits;
   table.largest = largest;
   table.weighLogits = weighLogits;

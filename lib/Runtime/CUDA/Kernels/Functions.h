@@ -105,6 +105,8 @@ __device__ __forceinline__ Tangents evaluate(ScalarFunction function, const Pack
     return each([](float x) { return Tangent{expm1f(x), expf(x)}; });
   case ScalarFunction::Softplus:
     return each([](float x) { return Tangent{fmaxf(x, 0) + log1pf(expf(-fabsf(x))), sigmoid(x)}; });
+  case ScalarFunction::Floor:
+    return each([](float x) { return Tangent{floorf(x), 0}; });
   case ScalarFunction::GeluTanh:
     break;
   }

@@ -372,6 +372,8 @@ Rope::Rope(OperandReader &reader) {
   sin = reader.input("sin", kF32Features);
   result = reader.output("result", kHeads);
   inverse = reader.flag("inverse");
+  interleaved = reader.flag("interleaved");
+  start = reader.has("start") ? reader.integer("start", 0) : int64_t(0);
   reader.allowInPlace(result, {input});
   reader.requireShape(result, input.shape());
   reader.requireType(sin, cos.type);

@@ -373,6 +373,8 @@ struct Rope {
   Operand sin{};
   Operand result{};
   bool inverse{};
+  bool interleaved{};
+  int64_t start{};
 };
 
 struct RotaryTable {

@@ -10,6 +10,7 @@ from graft.frontend.rules import (
     reductions,
     rows,
     shapes,
+    writes,
 )
 
 __all__ = [
@@ -22,4 +23,5 @@ __all__ = [
     "reductions",
     "rows",
     "shapes",
+    "writes",
 ]

@@ -19,7 +19,7 @@ aten = torch.ops.aten
 
 _FUNCTIONS = (
     *("neg", "exp", "log", "sqrt", "rsqrt", "sin", "cos", "tanh", "erf"),
-    *("log1p", "expm1", "sigmoid", "relu", "silu"),
+    *("log1p", "expm1", "sigmoid", "relu", "silu", "floor"),
 )
 
 

@@ -31,6 +31,7 @@ def _hardsigmoid(x: Term) -> Term:
 _FORMULAS: dict[Any, Callable[..., Term]] = {
     aten.abs: abs,
     aten.sign: lambda x: x.select(1, (-x).select(-1, 0)),
+    aten.ceil: lambda x: -(-x).function("floor"),
     aten.leaky_relu: lambda x, slope: x.select(x, x * slope),
     aten.elu: _elu,
     aten.selu: lambda x: _elu(x, _SELU_ALPHA, _SELU_SCALE, 1),

@@ -104,7 +104,7 @@ def _repeat(call: Call, tensor: Tensor, counts: list[object]) -> Value | Symboli
     return call.builder.op("broadcast", [value], tuple(repeated))
 
 
-def _with_dim_split(value: Value, dim: int, outer: int, inner: int) -> Shape:
+def with_dim_split(value: Value, dim: int, outer: int, inner: int) -> Shape:
     return (*value.shape[:dim], outer, inner, *value.shape[dim + 1 :])
 
 
@@ -119,8 +119,22 @@ def _repeat_each(call: Call, tensor: Tensor, repeats: int, dim: int | None, _: o
     if along is None:
         raise UnsupportedError("repeats the row")
     size = value.shape[along]
-    column = call.builder.reshape(value, _with_dim_split(value, along, size, 1))
-    return call.builder.op("broadcast", [column], _with_dim_split(value, along, size, repeats))
+    column = call.builder.reshape(value, with_dim_split(value, along, size, 1))
+    return call.builder.op("broadcast", [column], with_dim_split(value, along, size, repeats))
+
+
+def cut_or_pad(call: Call, value: Value, dim: int, start: int, length: int) -> Value:
+    """`length` elements of a dim from `start`, with zeros for those that lie outside it."""
+
+    def resized(mnemonic: str, size: int, offset: int) -> Value:
+        shape = (*value.shape[:dim], size, *value.shape[dim + 1 :])
+        if shape == value.shape:
+            return value
+        return call.builder.op(mnemonic, [value], shape, dim=dim, start=offset)
+
+    first = max(start, 0)
+    value = resized("slice", min(start + length, value.shape[dim]) - first, first)
+    return resized("pad", length, first - start)
 
 
 def _range(call: Call, tensor: Tensor, dim: int, start: int, result: Layout) -> Value | Symbolic:
@@ -157,11 +171,12 @@ def _slice(
         return _range(call, tensor, dim, first, call.layout)
 
     count = call.layout.sizes[dim]
-    if count * step != size:
-        raise UnsupportedError("has a step, and does not take one of every so many elements")
     value = call.float_value(tensor)
-    groups = call.builder.reshape(value, _with_dim_split(value, along, count, step))
-    shape = _with_dim_split(value, along, count, 1)
+    if count * step != size or first >= step:
+        value = cut_or_pad(call, value, along, first, count * step)
+        first = 0
+    groups = call.builder.reshape(value, with_dim_split(value, along, count, step))
+    shape = with_dim_split(value, along, count, 1)
     return call.builder.op("slice", [groups], shape, dim=along + 1, start=first)
 
 

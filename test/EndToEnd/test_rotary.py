@@ -1,0 +1,80 @@
+"""Each of Transformers' spellings of a rotary embedding becomes `rope`, and keeps its numbers."""
+
+import re
+from collections import Counter
+
+import pytest
+from families import OTHERS, rope
+from graft import export, run_passes
+from recipes import Model, Recipe
+
+_PLANES = Model.of(
+    "qwen3_5_text",
+    head_dim=32,
+    layer_types=["full_attention"] * 2,
+    **rope("default", mrope_section=[3, 3, 2], partial_rotary_factor=0.5),
+)
+_COMPLEX = Model.of(
+    "llama4_text",
+    head_dim=16,
+    moe_layers=[],
+    intermediate_size_mlp=272,
+    layer_types=["full_attention"] * 2,
+)
+
+# Each with the slices and concatenations that it has for other reasons.
+SPELLINGS = {
+    "cohere": (OTHERS["cohere"], 0, 0),
+    "glm": (OTHERS["glm"], 4, 0),
+    # The two halves of its table, once for all layers.
+    "gptj": (OTHERS["gptj"], 2, 0),
+    "helium": (OTHERS["helium"], 0, 0),
+    "ernie4.5": (OTHERS["ernie4.5"], 0, 0),
+    "nanochat": (OTHERS["nanochat"], 0, 0),
+    "phi": (OTHERS["phi"], 0, 0),
+    "stablelm": (OTHERS["stablelm"].having(qk_layernorm=False), 0, 0),
+    "qwen3.5": (_PLANES, 4, 0),
+    "llama4": (_COMPLEX, 0, 0),
+}
+_ALWAYS = ("cohere", "gptj", "qwen3.5", "llama4")
+_NAMES = [n if n in _ALWAYS else pytest.param(n, marks=pytest.mark.exhaustive) for n in SPELLINGS]
+
+
+@pytest.mark.parametrize("name", _NAMES)
+def test_it_is_raised(lab, name):
+    model, slices, concatenations = SPELLINGS[name]
+    raised = run_passes(export(lab.model_dir(model)), "--graft-raise")
+    ops = Counter(re.findall(r"= graft\.(\w+)", raised))
+    assert (ops["rope"], ops["slice"], ops["concat"]) == (4, slices, concatenations)
+    assert ops["rotary_table"] == (name != "gptj")
+    assert not re.search("graft.unary (cos|sin)", raised)
+
+
+@pytest.mark.parametrize("name", _NAMES)
+def test_it_keeps_its_numbers(lab, name):
+    lab.assert_matches_oracle(Recipe(SPELLINGS[name][0], max_steps=2))
+
+
+@pytest.mark.parametrize("name", ["gptj", pytest.param("cohere", marks=pytest.mark.exhaustive)])
+def test_in_bf16(lab, name):
+    lab.assert_matches_oracle(Recipe(SPELLINGS[name][0], dtype="bfloat16"))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", SPELLINGS)
+def test_on_a_mesh(lab, name):
+    lab.assert_matches_oracle(Recipe(SPELLINGS[name][0], tp=2, pp=2, max_steps=2))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"tp": 2, "pp": 2},
+        pytest.param({"quant": "nf4"}, marks=pytest.mark.exhaustive),
+        pytest.param({"targets": None}, marks=pytest.mark.exhaustive),
+        pytest.param({"dtype": "bfloat16"}, marks=pytest.mark.exhaustive),
+    ],
+    ids=["tp2-pp2", "nf4", "full", "bf16"],
+)
+def test_queries_that_are_scaled_by_their_position(lab, options):
+    lab.assert_matches_oracle(Recipe(OTHERS["ministral3"], **options))
