@@ -36,6 +36,7 @@ add_library(GraftRuntime
   ModelFiles/MergedMatrix.cpp
   ModelFiles/Narrowing.cpp
   ModelFiles/Shards.cpp
+  ModelFiles/UnusedTensors.cpp
   Operands/Attention.cpp
   Operands/Elementwise.cpp
   Operands/Losses.cpp

@@ -44,8 +44,8 @@ def trace_of_run(parameters, initial, final, dump, steps):
             for twin in initial.keys() & keys:
                 assert torch.equal(final.pop(twin, trained), trained)
             changes[name] = trained - start
-    # What the graph does not read, such as a saved mask, is passed on as it was.
-    for key in (initial.keys() & final.keys()).difference(*(it["keys"] for it in parameters)):
+    # What is not trained, such as a saved mask or a tower, is passed on as it was.
+    for key in initial.keys() & final.keys():
         assert torch.equal(final.pop(key), initial[key])
     assert not final
     packed = {name: tensor for name, tensor in dump.items() if tensor.dtype == torch.uint8}

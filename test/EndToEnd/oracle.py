@@ -1,5 +1,7 @@
 """Follows a recipe with Transformers, PEFT and bitsandbytes, on padded batches."""
 
+import re
+
 import torch
 from bitsandbytes.nn import Linear4bit
 from graft.data import IGNORED
@@ -7,12 +9,16 @@ from matching import Trace
 from nf4_buffers import unpack
 from peft import PeftModel
 from portable_nf4 import use_generic_kernel
+from tiny_models import load_model
 from torch.nn.functional import cross_entropy
 from torch.nn.utils.rnn import pad_sequence
-from transformers import AutoModelForCausalLM, BitsAndBytesConfig, Trainer, get_scheduler
+from transformers import BitsAndBytesConfig, Trainer, get_scheduler
 
 # Here, so that the tools which record references get it as the tests do.
 use_generic_kernel()
+
+# A wrapper's modules and tensors that text never reaches.
+TOWERS = r"model\.(vis|audio|multi_modal|connector|embed_vision|embed_audio|image_newline)\w*"
 
 
 def load(recipe, model_dir, adapter_dir, packed_weights):
@@ -23,8 +29,9 @@ def load(recipe, model_dir, adapter_dir, packed_weights):
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=recipe.double_quant,
         bnb_4bit_compute_dtype=dtype,
+        llm_int8_skip_modules=["lm_head", TOWERS],
     )
-    network = AutoModelForCausalLM.from_pretrained(
+    network = load_model(
         model_dir,
         dtype=torch.float32,
         attn_implementation="eager",
@@ -38,6 +45,8 @@ def load(recipe, model_dir, adapter_dir, packed_weights):
             parameter.data = parameter.data.to(dtype)
     if adapter_dir is not None:
         network = PeftModel.from_pretrained(network, adapter_dir, is_trainable=True)
+    for name, parameter in network.named_parameters():
+        parameter.requires_grad &= not re.match(TOWERS, _graft_name(name))
     return without_dropout(network)
 
 

@@ -15,6 +15,7 @@ from matching import assert_matches, without_key_biases
 from quantized_files import write_dequantized
 from recipes import Recipe, random_row
 from safetensors.torch import load_file, save_file
+from wrappers import in_llava
 
 STEPS = 3
 _MOST_RANKS = 8
@@ -52,7 +53,8 @@ def _model(draw, family):
     if "n_inner" in config:
         sizes["n_inner"] = inner
     stored = draw("stored type", "float32", "bfloat16", "float16", plain=0.3)
-    return replace(ELEVEN[family].having(**sizes), stored_dtype=stored)
+    model = replace(ELEVEN[family].having(**sizes), stored_dtype=stored)
+    return in_llava(model) if family not in _MODULES and draw.flag("wrapper", 0.15) else model
 
 
 def _rows(draw, lengths):

@@ -4,8 +4,16 @@ import json
 
 import torch
 from peft import LoraConfig, get_peft_model
-from transformers import AutoConfig, AutoModelForCausalLM
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForMultimodalLM
 from transformers.pytorch_utils import Conv1D
+
+
+def auto_class(config):
+    return AutoModelForMultimodalLM if "text_config" in config.sub_configs else AutoModelForCausalLM
+
+
+def load_model(folder, **settings):
+    return auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(folder, **settings)
 
 
 @torch.no_grad()
@@ -13,7 +21,7 @@ def write_model(model, folder):
     """Logits and attention scores are of order one; norms and biases have left their defaults."""
     torch.manual_seed(0)
     config = AutoConfig.for_model(**json.loads(model.config))
-    network = AutoModelForCausalLM.from_config(config)
+    network = auto_class(config).from_config(config)
     for module in network.modules():
         for parameter in module.parameters(recurse=False):
             if parameter.dim() == 1:
@@ -29,7 +37,7 @@ def write_model(model, folder):
 def write_adapter(model_dir, targets, folder, **fields):
     """Neither factor is zero, so both have a gradient at once. Nothing is as it would start."""
     torch.manual_seed(1)
-    base = AutoModelForCausalLM.from_pretrained(model_dir, dtype=torch.float32)
+    base = load_model(model_dir, dtype=torch.float32)
     config = LoraConfig(
         lora_alpha=9,
         target_modules=targets if isinstance(targets, str) else list(targets),

@@ -1,6 +1,7 @@
-"""Tiny multimodal checkpoints, and Transformers and PEFT on the class that each one names."""
+"""Tiny multimodal checkpoints."""
 
 import json
+from dataclasses import replace
 
 from families import ELEVEN, MIXED_LAYERS, OTHERS, rope
 from recipes import LLAMA, QWEN3, VOCABULARY, Model
@@ -64,16 +65,26 @@ QWEN3_5 = _wrapper(
     Model.of(
         "qwen3_5_text",
         head_dim=32,
-        layer_types=["full_attention", "full_attention"],
+        tie_word_embeddings=True,
+        num_hidden_layers=4,
+        layer_types=["full_attention"] * 4,
         **_sections(2, 1, 1, partial_rotary_factor=0.25, mrope_interleaved=True),
     ),
     _QWEN_VIT | {"num_position_embeddings": 4},
     image_token_id=IMAGE,
     tie_word_embeddings=True,
 )
-LLAVA = _wrapper(
-    "llava", LLAMA, _VIT | {"model_type": "clip_vision_model"}, image_token_index=IMAGE
-)
+
+
+def in_llava(text):
+    """It takes any text model. The randomized runs read the settings that are repeated."""
+    config = json.loads(text.config)
+    repeated = {key: config[key] for key in ("tie_word_embeddings", "num_hidden_layers")}
+    wrapper = _wrapper("llava", text, _VIT | {"model_type": "clip_vision_model"}, **repeated)
+    return replace(wrapper, stored_dtype=text.stored_dtype)
+
+
+LLAVA = in_llava(LLAMA.having(tie_word_embeddings=False))
 
 FOUR = {"gemma3": GEMMA3, "gemma4": GEMMA4, "ministral3": MINISTRAL3, "qwen3.5": QWEN3_5}
 MORE = {

@@ -128,7 +128,7 @@ def test_given_targets_must_select_the_adapters_modules(adapter):
         ("ensure_weight_tying", True),
         ("trainable_token_indices", [0, 0]),
         ("lora_bias", True),
-        ("exclude_modules", ["v"]),
+        ("exclude_modules", [1]),
         ("layers_to_transform", 0),
         ("init_lora_weights", "pissa_niter_4"),
         ("peft_type", "IA3"),

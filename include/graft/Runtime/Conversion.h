@@ -6,6 +6,7 @@
 #include "graft/Runtime/Backend.h"
 
 #include <iosfwd>
+#include <set>
 
 namespace graft::runtime {
 
@@ -28,6 +29,17 @@ struct ConvertedTensor {
   std::optional<std::string> tokenRows = std::nullopt;
 };
 
+/// What the adapter makes of a tensor that the program has no parameter for. The other names are
+/// keys of the adapter's file. A kernel's dims after the first count as one.
+struct UnusedTensor {
+  /// Its key in the model's files, and in the output.
+  std::string name;
+  std::optional<std::string> replacement;
+  std::optional<AdapterUpdate> update;
+  /// Whether the file holds the factors' transposes, as it does for an embedding.
+  bool hasTransposedFactors = false;
+};
+
 struct Conversion {
   /// One for a single device.
   std::string program;
@@ -37,6 +49,9 @@ struct Conversion {
   std::string output;
   /// Those of the model that the program has no parameter for are written too.
   std::vector<ConvertedTensor> tensors;
+  /// The keys of the adapter's tensors that the program is not meant to use, and what they change.
+  std::set<std::string> passedOn;
+  std::vector<UnusedTensor> unused;
   /// Whether quantized parameters are written as codes and scales, and not as their values.
   bool keepsPacked = false;
   /// Without one, each tensor keeps the model's. What was trained is rounded stochastically.

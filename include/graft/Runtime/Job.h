@@ -8,6 +8,7 @@
 
 #include <atomic>
 #include <iosfwd>
+#include <set>
 
 namespace graft::runtime {
 
@@ -15,6 +16,8 @@ struct Job {
   std::string program;
   std::string model;
   std::optional<std::string> adapter;
+  /// Keys of the model's or the adapter's tensors that the program is not meant to use.
+  std::set<std::string> passedOn;
   std::optional<std::string> trainRows;
   std::optional<std::string> evalRows;
   std::optional<std::string> metrics;

@@ -74,6 +74,9 @@ struct TensorToWrite {
   std::optional<int64_t> sizeBytes = std::nullopt;
 };
 
+/// Its bytes as they are, which it reads only when they are due.
+TensorToWrite copyOf(const StoredTensor &stored);
+
 /// All that comes before the data, if that is `tensors` in this order.
 std::string encodeSafetensorsHeader(const std::vector<TensorToWrite> &tensors,
                                     const Metadata &metadata);

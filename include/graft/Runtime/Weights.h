@@ -6,6 +6,8 @@
 #include "graft/Runtime/Executor.h"
 #include "graft/Runtime/Safetensors.h"
 
+#include <set>
+
 namespace graft::runtime {
 
 struct WeightSources {
@@ -19,12 +21,20 @@ struct WeightSources {
   StoredTensors model;
   /// The adapter's tensors that are loaded in place of the model's, such as a resized embedding.
   std::vector<StoredTensor> replacements;
+  /// The adapter's tensors that are only passed on, such as those of a vision tower.
+  StoredTensors passedOn;
 };
 
 /// Finds every parameter's tensor and checks its shape and dtype, before any memory is spent.
 /// Throws `InputError` wherever loading would give another model than the files describe.
+/// `passedOn` are keys that the adapter may have although the program does not.
 WeightSources findWeights(const Program &program, const std::string &modelFolder,
-                          const std::optional<std::string> &adapterPath);
+                          const std::optional<std::string> &adapterPath,
+                          const std::set<std::string> &passedOn = {});
+
+/// What a run's result has besides its trained tensors and `replacements`: an adapter's that are
+/// passed on, or all others of a model that is trained itself.
+StoredTensors findUntrainedTensors(const Program &program, const WeightSources &sources);
 
 /// A parameter is saved under its first key. This makes that a key of the model's own files.
 void putStoredKeysFirst(Program &program, const WeightSources &sources);
@@ -46,7 +56,7 @@ void checkReplicasAgree(const Executor &executor);
 /// Writes the trainable parameters as PEFT and Transformers read them. Throws `Error` for a value
 /// that is not finite. If a whole model was trained, the file gets every key of the model's: a tied
 /// weight under each of its own, and a copy of any tensor that was not trained. An adapter keeps
-/// the replacements that it was trained on.
+/// the replacements that it was trained on, and what it passes on.
 void saveTrainableParameters(const Executor &executor, const std::string &path,
                              const WeightSources &sources = {});
 

@@ -17,6 +17,8 @@ using Path = std::filesystem::path;
 inline constexpr std::string_view kManifestName = "manifest.json";
 /// The folder of the files that came with the job.
 inline constexpr std::string_view kFilesFolder = "files";
+/// The tensors that the weights need besides the trained ones, if there are any.
+inline constexpr std::string_view kUntrainedFile = "files/untrained.safetensors";
 inline constexpr int64_t kFloatBytes = sizeof(float);
 
 /// What is stored of each trainable parameter: itself, and the states with these roles.

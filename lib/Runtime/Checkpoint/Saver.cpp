@@ -64,7 +64,6 @@ std::vector<StoredFile> attachFiles(const Path &source, const Path &skipped, con
     if (entry.is_regular_file() && entry.path().filename() != skipped)
       names.insert(entry.path().filename());
 
-  createFolder(staging / kFilesFolder);
   std::vector<StoredFile> files;
   for (const Path &name : names) {
     const InputFile input(source / name);
@@ -72,15 +71,37 @@ std::vector<StoredFile> attachFiles(const Path &source, const Path &skipped, con
     input.forEachChunk([&](auto bytes) { copy.append(bytes); });
     files.push_back({kFilesFolder / name, input.size(), std::move(copy).finish()});
   }
-  Folder(staging / kFilesFolder).sync();
   return files;
+}
+
+/// A bounded piece at a time, since training goes on beside it.
+StoredFile attachUntrained(const StoredTensors &tensors, const Path &staging) {
+  std::vector<TensorToWrite> listed;
+  for (const auto &[key, tensor] : tensors)
+    listed.push_back(copyOf(tensor));
+  const std::string header = encodeSafetensorsHeader(listed, {{"format", "pt"}});
+  CheckedFile file(staging / kUntrainedFile);
+  file.append(std::as_bytes(std::span(header)));
+  int64_t size = std::ssize(header);
+  std::vector<std::byte> piece;
+  for (const auto &[key, tensor] : tensors) {
+    for (int64_t first = 0; first < tensor.sizeBytes; first += kTransferBytes) {
+      piece.resize(std::min(kTransferBytes, tensor.sizeBytes - first));
+      tensor.readBytes(first, piece);
+      file.append(piece);
+    }
+    size += tensor.sizeBytes;
+  }
+  return {std::string(kUntrainedFile), size, std::move(file).finish()};
 }
 
 } // namespace
 
 Saver::Saver(const Job &job, const CheckpointOptions &options, const Identity &identity,
-             int64_t totalSteps, const Executor &executor, Reporter &reporter)
+             int64_t totalSteps, StoredTensors untrained, const Executor &executor,
+             Reporter &reporter)
     : options(options), executor(executor), world(executor.getWorld()), reporter(reporter),
+      untrained(std::move(untrained)),
       plan(planCheckpoint(executor.getProgram(), options.parallel)),
       snapshot(options.saveSteps > 0 ? plan.countBytesOf(world.rank()) : 0) {
   latest.training = job.training;
@@ -217,9 +238,16 @@ void Saver::commit(Manifest manifest) const {
   discardingOnFailure(staging, Writers::ThisRank, [&] {
     // After a power cut, the metrics must reach as far as the checkpoint.
     reporter.syncMetrics();
+    const bool hasFiles = options.files || !untrained.empty();
+    if (hasFiles)
+      createFolder(staging / kFilesFolder);
     if (options.files)
       for (StoredFile &file : attachFiles(*options.files, manifest.weightsFile, staging))
         manifest.files.push_back(std::move(file));
+    if (!untrained.empty())
+      manifest.files.push_back(attachUntrained(untrained, staging));
+    if (hasFiles)
+      Folder(staging / kFilesFolder).sync();
     const std::string text = encodeManifest(manifest);
     OutputFile file(staging / kManifestName);
     file.append(std::as_bytes(std::span(text)));

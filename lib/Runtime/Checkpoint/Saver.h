@@ -4,6 +4,7 @@
 #include "Identity.h"
 #include "Training/Reporter.h"
 #include "Writer.h"
+#include "graft/Runtime/Safetensors.h"
 
 #include <chrono>
 #include <future>
@@ -16,8 +17,9 @@ namespace graft::runtime::checkpoint {
 class Saver {
 public:
   /// Allocates the snapshot, if there are to be regular saves. The references must outlive it.
+  /// Each checkpoint gets a copy of `untrained`, without which its weights would not be whole.
   Saver(const Job &job, const CheckpointOptions &options, const Identity &identity,
-        int64_t totalSteps, const Executor &executor, Reporter &reporter);
+        int64_t totalSteps, StoredTensors untrained, const Executor &executor, Reporter &reporter);
 
   int64_t getSnapshotBytes() const { return std::ssize(snapshot); }
 
@@ -51,6 +53,7 @@ private:
   const Executor &executor;
   World &world;
   Reporter &reporter;
+  StoredTensors untrained;
   Plan plan;
   std::vector<std::byte> snapshot;
   /// That of the latest save, without its files.

@@ -70,10 +70,14 @@ void consolidateCheckpoint(const std::string &folder, const std::string &outputF
                        parameter.transposed ? Shape(shape.rbegin(), shape.rend()) : shape,
                        [&] { return readWeight(reader, parameter); }});
   }
+  const auto isUntrained = [](const StoredFile &file) { return file.name == kUntrainedFile; };
+  if (std::ranges::any_of(manifest.files, isUntrained))
+    for (const auto &[key, tensor] : openSafetensors(Path(folder) / kUntrainedFile).tensors)
+      tensors.push_back(copyOf(tensor));
   writeSafetensors(Path(outputFolder) / manifest.weightsFile, std::move(tensors),
                    {{"format", "pt"}});
   for (const StoredFile &file : manifest.files) {
-    if (!file.pieces.empty())
+    if (!file.pieces.empty() || isUntrained(file))
       continue;
     StagedFile copy(Path(outputFolder) / Path(file.name).filename());
     InputFile(Path(folder) / file.name).forEachChunk([&](auto bytes) { copy.append(bytes); });

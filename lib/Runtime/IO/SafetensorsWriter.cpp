@@ -63,6 +63,15 @@ void checkWritten(const std::string &path, const std::vector<TensorToWrite> &ten
 
 } // namespace
 
+TensorToWrite copyOf(const StoredTensor &stored) {
+  const auto contents = [stored] {
+    std::vector<std::byte> bytes(stored.sizeBytes);
+    stored.readBytes(0, bytes);
+    return bytes;
+  };
+  return {stored.name, stored.dtype, stored.shape, contents, stored.sizeBytes};
+}
+
 std::string encodeSafetensorsHeader(const std::vector<TensorToWrite> &tensors,
                                     const Metadata &metadata) {
   nlohmann::json header = {{"__metadata__", metadata}};

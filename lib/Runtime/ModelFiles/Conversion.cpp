@@ -5,6 +5,7 @@
 #include "MergedMatrix.h"
 #include "Narrowing.h"
 #include "Shards.h"
+#include "UnusedTensors.h"
 #include "Weights/ParameterSource.h"
 #include "Weights/TokenRows.h"
 
@@ -43,18 +44,34 @@ std::vector<float> readAll(const ElementReader &read, int64_t count) {
   return values;
 }
 
+/// What the program never reads may be infinite on purpose, as the limits of a clamp are.
+enum class Infinities : uint8_t { Refused, Kept };
+
+uint64_t keyOfName(const std::string &name) {
+  uint64_t key = 0;
+  for (const char letter : name)
+    key = deriveKey(key, static_cast<unsigned char>(letter));
+  return key;
+}
+
 class Converter {
 public:
   Converter(const Conversion &conversion, Backend &backend, std::ostream &events)
       : conversion(conversion), backend(backend), events(events),
         program(loadProgram(conversion.program)),
-        sources(findWeights(program, conversion.model, conversion.adapter)) {}
+        sources(findWeights(program, conversion.model, conversion.adapter, conversion.passedOn)) {}
 
   void run() {
     for (const ConvertedTensor &tensor : conversion.tensors)
       planTensor(tensor);
-    for (const std::string &key : sources.unusedKeys)
-      planCopy(key, sources.model.at(key), sources.model.at(key));
+    std::set<std::string> unchanged(sources.unusedKeys.begin(), sources.unusedKeys.end());
+    for (const UnusedTensor &tensor : conversion.unused) {
+      if (unchanged.erase(tensor.name) == 0)
+        throw InputError(tensor.name, " is not one of the model's unused tensors");
+      planUnused(tensor);
+    }
+    for (const std::string &key : unchanged)
+      planCopy(key, sources.model.at(key), sources.model.at(key), Infinities::Kept);
     for (const std::string &key : sources.derivedKeys)
       planBytes(key, sources.model.at(key), sources.model.at(key));
     writeShards(conversion.output, groups, conversion.shardBytes);
@@ -120,25 +137,56 @@ private:
   /// The same for all keys of a tied weight. It depends on the update, so that adapters that are
   /// merged one after the other do not all round the same elements up.
   uint64_t roundingKeyOf(const ConvertedTensor &tensor) {
-    uint64_t key = 0;
-    for (const char letter : tensor.parameter)
-      key = deriveKey(key, static_cast<unsigned char>(letter));
     if (!tensor.update)
-      return key;
+      return keyOfName(tensor.parameter);
     const Parameter &factor = findParameter(tensor.update->left);
-    for (const float value : readFactor(factor.name, program.wholeType(factor).shape))
+    return keyWith(keyOfName(tensor.parameter),
+                   readFactor(factor.name, program.wholeType(factor).shape));
+  }
+
+  static uint64_t keyWith(uint64_t key, std::span<const float> values) {
+    for (const float value : values)
       key = deriveKey(key, std::bit_cast<uint32_t>(value));
     return key;
+  }
+
+  void planUnused(const UnusedTensor &tensor) {
+    const StoredTensor &original = sources.model.at(tensor.name);
+    const StoredTensor &source = findValuesOf(tensor, sources);
+    if (!tensor.update && !floatTypeOf(source.dtype)) {
+      planBytes(tensor.name, source, original);
+      return;
+    }
+    const auto open = [&] {
+      ElementReader read = readerOf(source);
+      uint64_t key = keyOfName(tensor.name);
+      if (tensor.update) {
+        LowRankUpdate update = readUpdateOf(tensor, sources);
+        key = keyWith(key, update.left);
+        read = withUpdate(std::move(read), asMatrix(source.shape), std::move(update));
+      }
+      return roundStochastically(std::move(read), outputTypeOf(original), key);
+    };
+    planFloats(tensor.name, source.shape, original, open,
+               tensor.update ? Infinities::Refused : Infinities::Kept);
+  }
+
+  ElementReader withUpdate(ElementReader read, const std::vector<int64_t> &shape,
+                           LowRankUpdate update) {
+    const auto merged =
+        std::make_shared<MergedMatrix>(backend, std::move(read), shape, std::move(update));
+    return [merged](int64_t first, std::span<float> values) { merged->read(first, values); };
   }
 
   ElementType outputTypeOf(const StoredTensor &original) const {
     return conversion.dtype.value_or(floatTypeOf(original.dtype).value_or(ElementType::F32));
   }
 
-  void planCopy(const std::string &name, const StoredTensor &source, const StoredTensor &original) {
+  void planCopy(const std::string &name, const StoredTensor &source, const StoredTensor &original,
+                Infinities infinities = Infinities::Refused) {
     const std::optional<ElementType> type = floatTypeOf(source.dtype);
     if (source.packing || (type && type != outputTypeOf(original)))
-      planFloats(name, source.shape, original, [&] { return readerOf(source); });
+      planFloats(name, source.shape, original, [&] { return readerOf(source); }, infinities);
     else
       planBytes(name, source, original);
   }
@@ -159,29 +207,34 @@ private:
 
   /// `open` is called only when the tensor's turn has come.
   void planFloats(const std::string &name, const std::vector<int64_t> &shape,
-                  const StoredTensor &original, std::function<ElementReader()> open) {
+                  const StoredTensor &original, std::function<ElementReader()> open,
+                  Infinities infinities = Infinities::Refused) {
     const TensorType type{outputTypeOf(original), shape};
     plan({{name, dtypeOf(type.element), shape, nullptr, type.bytes(0)}}, original,
-         [this, type, open = std::move(open)](const TensorSink &sink) {
-           writeFloats(open(), type, sink);
+         [this, type, infinities, open = std::move(open)](const TensorSink &sink) {
+           writeFloats(open(), type, infinities, sink);
            return nlohmann::json::object();
          });
   }
 
-  void writeFloats(const ElementReader &read, const TensorType &type, const TensorSink &sink) {
+  void writeFloats(const ElementReader &read, const TensorType &type, Infinities infinities,
+                   const TensorSink &sink) {
     const int64_t elements = type.staticElements();
     const int64_t width = elementBytes(type.element);
     const float overflow = overflowOf(type.element);
+    const auto fits = [&](float value) {
+      return std::abs(value) < overflow || (infinities == Infinities::Kept && std::isinf(value));
+    };
     const OwnedTensor piece =
         allocateTensor(backend, {type.element, {std::min(elements, kPieceElements)}});
     std::vector<std::byte> bytes;
     forEachPiece(elements, [&](int64_t first, int64_t count) {
-      backend.store({{type.element, {count}}, piece.data}, [&](int64_t at,
-                                                               std::span<float> values) {
-        read(first + at, values);
-        if (!std::ranges::all_of(values, [&](float value) { return std::abs(value) < overflow; }))
-          throw InputError("it has a value that is not finite in ", nameOf(type.element));
-      });
+      backend.store(
+          {{type.element, {count}}, piece.data}, [&](int64_t at, std::span<float> values) {
+            read(first + at, values);
+            if (!std::ranges::all_of(values, fits))
+              throw InputError("it has a value that is not finite in ", nameOf(type.element));
+          });
       bytes.resize(count * width);
       backend.copyToHost(bytes, piece.data);
       sink(0, first * width, bytes);
@@ -231,11 +284,8 @@ private:
       read = withRowsReplaced(std::move(read), trained.rows,
                               readFactor(trained.name, {std::ssize(trained.rows), type.shape[1]}));
     }
-    if (const std::optional<AdapterUpdate> &update = tensor.update) {
-      const auto merged = std::make_shared<MergedMatrix>(backend, std::move(read), type.shape,
-                                                         readUpdate(*update, type.shape));
-      read = [merged](int64_t first, std::span<float> values) { merged->read(first, values); };
-    }
+    if (const std::optional<AdapterUpdate> &update = tensor.update)
+      read = withUpdate(std::move(read), type.shape, readUpdate(*update, type.shape));
     if (!parameter.transposed)
       return read;
     // Reading by columns would compute each row many times.

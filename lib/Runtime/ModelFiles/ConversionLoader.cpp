@@ -29,12 +29,25 @@ ConvertedTensor parseTensor(const JsonValue &json) {
           tokenRows ? std::optional<std::string>(tokenRows->asString()) : std::nullopt};
 }
 
+UnusedTensor parseUnused(const JsonValue &json) {
+  json.allowOnlyKeys({"name", "replacement", "update", "transposed_factors"});
+  UnusedTensor tensor;
+  tensor.name = json.at("name").asString();
+  if (const auto replacement = json.find("replacement"))
+    tensor.replacement = replacement->asString();
+  if (const auto update = json.find("update"))
+    tensor.update = parseUpdate(*update);
+  if (const auto transposed = json.find("transposed_factors"))
+    tensor.hasTransposedFactors = transposed->asBool();
+  return tensor;
+}
+
 } // namespace
 
 Conversion loadConversion(const std::string &path) {
   const JsonValue json = JsonValue::parseFile(path);
-  json.allowOnlyKeys(
-      {"program", "model", "adapter", "output", "tensors", "keep_packed", "dtype", "shard_bytes"});
+  json.allowOnlyKeys({"program", "model", "adapter", "output", "tensors", "passed_on", "unused",
+                      "keep_packed", "dtype", "shard_bytes"});
   Conversion conversion;
   conversion.program = json.at("program").asString();
   conversion.model = json.at("model").asString();
@@ -42,6 +55,12 @@ Conversion loadConversion(const std::string &path) {
   conversion.shardBytes = json.at("shard_bytes").asInteger(1);
   for (const JsonValue &tensor : json.at("tensors").items())
     conversion.tensors.push_back(parseTensor(tensor));
+  if (const auto keys = json.find("passed_on"))
+    for (const JsonValue &key : keys->items())
+      conversion.passedOn.insert(key.asString());
+  if (const auto unused = json.find("unused"))
+    for (const JsonValue &tensor : unused->items())
+      conversion.unused.push_back(parseUnused(tensor));
   if (const auto adapter = json.find("adapter"))
     conversion.adapter = adapter->asString();
   if (const auto keepsPacked = json.find("keep_packed"))

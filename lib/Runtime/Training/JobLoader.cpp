@@ -79,6 +79,7 @@ Job loadJob(const std::string &path) {
   json.allowOnlyKeys({"program",
                       "model",
                       "adapter",
+                      "passed_on",
                       "train_rows",
                       "eval_rows",
                       "eval_steps",
@@ -106,6 +107,9 @@ Job loadJob(const std::string &path) {
   job.program = parsePath(json.at("program"));
   job.model = parsePath(json.at("model"));
   job.adapter = findPath(json, "adapter");
+  if (const auto keys = json.find("passed_on"))
+    for (const JsonValue &key : keys->items())
+      job.passedOn.insert(key.asString());
   job.trainRows = findPath(json, "train_rows");
   job.evalRows = findPath(json, "eval_rows");
   job.metrics = findPath(json, "metrics");

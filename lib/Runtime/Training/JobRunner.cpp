@@ -54,7 +54,7 @@ public:
   JobRunner(const Job &job, const JobEnvironment &environment)
       : job(job), environment(environment), program(loadProgramFor(job, worldOf(environment))),
         trainRows(openRows(job.trainRows, program)), evalRows(openRows(job.evalRows, program)),
-        sources(findWeights(program, job.model, job.adapter)),
+        sources(findWeights(program, job.model, job.adapter, job.passedOn)),
         executor(program, environment.backend, environment.communicator,
                  job.offloadFolder.value_or("")),
         reporter(environment, executor.getWorld(), executor.getProgram().objective, job.metrics) {
@@ -100,7 +100,9 @@ private:
       reporter.reportLoaded(++done, program.parameters.size());
     }
     initializeMagnitudes(executor, sources);
-    reporter.warnOfUnusedTensors(sources.unusedKeys);
+    std::vector<std::string> unexpected = sources.unusedKeys;
+    std::erase_if(unexpected, [&](const std::string &key) { return job.passedOn.contains(key); });
+    reporter.warnOfUnusedTensors(unexpected);
   }
 
   void train(const Dataset &rows) {
@@ -144,8 +146,12 @@ private:
       identity = checkpoint::identify(job, program);
     for (std::string *part : {&identity.model, &identity.quantization, &identity.data})
       *part = world.broadcast(0, *part);
+    StoredTensors untrained = findUntrainedTensors(program, sources);
+    for (const std::string &key : sources.derivedKeys)
+      untrained.erase(key);
     // First, since resuming changes the folder, and this can still fail.
-    saver.emplace(job, options, identity, trainer.getTotalSteps(), executor, reporter);
+    saver.emplace(job, options, identity, trainer.getTotalSteps(), std::move(untrained), executor,
+                  reporter);
     trainer.continueFrom(
         checkpoint::resume(job, options, identity, trainer.getTotalSteps(), executor, reporter));
   }

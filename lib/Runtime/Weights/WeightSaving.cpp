@@ -64,18 +64,10 @@ bool trainsModelItself(const Program &program) {
   });
 }
 
-TensorToWrite copyOf(const StoredTensor &stored) {
-  const auto contents = [&stored] {
-    std::vector<std::byte> bytes(stored.sizeBytes);
-    stored.readBytes(0, bytes);
-    return bytes;
-  };
-  return {stored.name, stored.dtype, stored.shape, contents, stored.sizeBytes};
-}
-
-/// Gives `tensors`, which has one for each trainable parameter, the rest of the model's keys.
-void addOtherKeys(std::vector<TensorToWrite> &tensors, const Program &program,
-                  const StoredTensors &model) {
+/// Gives `tensors`, which has one for each trainable parameter, its other keys in the model's
+/// files.
+void addTiedKeys(std::vector<TensorToWrite> &tensors, const Program &program,
+                 const StoredTensors &model) {
   StoredTensors others = model;
   size_t index = 0;
   for (const WholeParameter &whole : program.wholeParameters) {
@@ -88,12 +80,21 @@ void addOtherKeys(std::vector<TensorToWrite> &tensors, const Program &program,
       }
     ++index;
   }
-  for (const auto &[key, stored] : others)
-    if (!stored.packing)
-      tensors.push_back(copyOf(model.at(key)));
 }
 
 } // namespace
+
+StoredTensors findUntrainedTensors(const Program &program, const WeightSources &sources) {
+  if (!trainsModelItself(program))
+    return sources.passedOn;
+  StoredTensors others = sources.model;
+  for (const WholeParameter &whole : program.wholeParameters)
+    if (whole.common().trainable)
+      for (const std::string &key : whole.common().keys)
+        others.erase(key);
+  std::erase_if(others, [](const auto &entry) { return entry.second.packing != nullptr; });
+  return others;
+}
 
 void checkReplicasAgree(const Executor &executor) {
   if (executor.getWorld().size() == 1)
@@ -118,7 +119,9 @@ void saveTrainableParameters(const Executor &executor, const std::string &path,
       tensors.back().shape = whole.storedShape();
     }
     if (trainsModelItself(executor.getProgram()))
-      addOtherKeys(tensors, executor.getProgram(), sources.model);
+      addTiedKeys(tensors, executor.getProgram(), sources.model);
+    for (const auto &[key, stored] : findUntrainedTensors(executor.getProgram(), sources))
+      tensors.push_back(copyOf(stored));
     for (const StoredTensor &replacement : sources.replacements)
       tensors.push_back(copyOf(replacement));
     // Transformers refuses a file without this.

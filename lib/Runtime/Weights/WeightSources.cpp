@@ -149,7 +149,8 @@ bool repeatsTokenRows(const StoredTensor &tensor, const WeightSources &sources) 
 void takeReplacements(const TensorPool &adapter, const Program &program, WeightSources &sources) {
   std::set<std::string> settled;
   for (const StoredTensor &tensor : adapter.leftOver()) {
-    if (repeatsSavedModule(tensor, adapter) || repeatsTokenRows(tensor, sources))
+    if (sources.passedOn.contains(tensor.name) || repeatsSavedModule(tensor, adapter) ||
+        repeatsTokenRows(tensor, sources))
       continue;
     const WholeParameter *whole = findParameterOf(unwrapped(tensor.name), program);
     if (whole == nullptr)
@@ -173,7 +174,8 @@ void takeReplacements(const TensorPool &adapter, const Program &program, WeightS
 } // namespace
 
 WeightSources findWeights(const Program &program, const std::string &modelFolder,
-                          const std::optional<std::string> &adapterPath) {
+                          const std::optional<std::string> &adapterPath,
+                          const std::set<std::string> &passedOn) {
   WeightSources sources;
   sources.model = openModelWeights(modelFolder);
   const bool isModelQuantized = std::ranges::any_of(
@@ -195,8 +197,12 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
       sources.byParameter[parameter.name] = adapter->take(parameter.keys, whole);
   }
 
-  if (adapter)
+  if (adapter) {
+    for (const StoredTensor &tensor : adapter->leftOver())
+      if (passedOn.contains(tensor.name))
+        sources.passedOn[tensor.name] = tensor;
     takeReplacements(*adapter, program, sources);
+  }
   for (const StoredTensor &tensor : model.leftOver())
     (isDerivedBuffer(tensor.name) ? sources.derivedKeys : sources.unusedKeys)
         .push_back(tensor.name);

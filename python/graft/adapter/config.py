@@ -8,13 +8,14 @@ from typing import Any
 from graft.adapter.tensors import TOKEN_ROWS, tensor_shapes
 from graft.errors import InputError
 from graft.model.location import revision_of
-from graft.model.module_matching import matches_end
+from graft.model.module_matching import matches_end, selects
+from graft.model.towers import NO_TOWERS, Towers
 from graft.options import Options, Settings
 from graft.options.adapter_base import require_adapter_config
 from graft.options.module_patterns import MODULE_NAME, entries_of, is_name_list, plain_number
 from graft.options.resolve import convert
 from graft.options.table import default_of, flag_of
-from graft.options.token_lists import peft_form
+from graft.options.token_lists import ids_by_module, peft_form
 from graft.support.console import count
 from graft.support.files import read_json_object
 from graft.toolchain.compiler import ADAPTED_MODULE, Program
@@ -42,6 +43,7 @@ _HARMLESS_FIELDS = {
     "auto_mapping",
     "base_model_name_or_path",
     "eva_config",
+    "exclude_modules",
     "fan_in_fan_out",
     "inference_mode",
     "megatron_core",
@@ -73,7 +75,7 @@ def adapter_settings(options: Options, folder: Path) -> Settings:
         }
         config |= {field: fields[field] for field in _PEFT_DEFAULTS if field in fields}
         settings = {name: convert(name, config[field]) for field, name in _OPTION_OF_FIELD.items()}
-        targets = _targets(fields.get("target_modules"))
+        targets = _targets(fields.get("target_modules"), fields.get("exclude_modules"))
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -113,9 +115,11 @@ def refuse_adapter_in_model(options: Options, model_dir: Path) -> None:
         )
 
 
-def check_targets(options: Options, program: Program, folder: Path) -> None:
+def check_targets(
+    options: Options, program: Program, folder: Path, towers: Towers = NO_TOWERS
+) -> None:
     """Requires that the program adapts the very modules that the adapter has weights for."""
-    names = list(tensor_shapes(folder))
+    names = [name for name in tensor_shapes(folder) if not towers.hold(name)]
     if trainable_tokens(folder):
         # The runtime would start missing rows from the model's.
         for name in program.parameters:
@@ -157,7 +161,15 @@ def adapter_config(options: Options, program: Program) -> dict[str, object]:
         "modules_to_save": options.modules_to_save.split(",") if options.modules_to_save else None,
         "bias": options.bias,
         "inference_mode": True,
-    } | ({_TOKENS: peft_form(tokens)} if tokens else {})
+    } | ({_TOKENS: _token_indices(tokens, program)} if tokens else {})
+
+
+def _token_indices(tokens: str, program: Program) -> list[int] | dict[str, list[int]]:
+    """To the compiler a plain list is for every table of tokens, and to PEFT for the main one."""
+    indices = peft_form(tokens)
+    tables = [it.removesuffix(TOKEN_ROWS) for it in program.parameters if it.endswith(TOKEN_ROWS)]
+    is_ambiguous = isinstance(indices, list) and len(tables) > 1
+    return dict.fromkeys(tables, ids_by_module(tokens)[""]) if is_ambiguous else indices
 
 
 def target_modules(program: Program) -> list[str]:
@@ -168,17 +180,20 @@ def target_modules(program: Program) -> list[str]:
     return sorted(leaves if selected == set(program.adapted_modules) else program.adapted_modules)
 
 
+def rank_of(options: Options, module: str) -> float:
+    return _value_for(module, options.rank_pattern, options.lora_r)
+
+
 def scale_of(options: Options, module: str) -> float:
     """What the product of a module's two factors is multiplied by."""
-
-    def value(pattern: str, fallback: float) -> float:
-        entries = entries_of(pattern).items()
-        matches = (v for regex, v in entries if matches_end(regex, module))
-        return next(matches, fallback)
-
-    rank = value(options.rank_pattern, options.lora_r)
+    rank = rank_of(options, module)
     divisor = math.sqrt(rank) if options.use_rslora else rank
-    return value(options.alpha_pattern, options.lora_alpha) / divisor
+    return _value_for(module, options.alpha_pattern, options.lora_alpha) / divisor
+
+
+def _value_for(module: str, pattern: str, fallback: float) -> float:
+    entries = entries_of(pattern).items()
+    return next((value for regex, value in entries if matches_end(regex, module)), fallback)
 
 
 def describe(options: Options, program: Program) -> str:
@@ -215,6 +230,11 @@ def _is_same(name: str, given: Any, saved: Any) -> bool:
     # PEFT sorts a pattern's entries as it saves them.
     if name.endswith("_pattern"):
         return entries_of(given) == entries_of(saved)
+    # On a wrapper, the modules are saved by their paths.
+    if name == "modules_to_save" and given and saved:
+        names, paths = given.split(","), saved.split(",")
+        is_covered = all(selects(given, path) for path in paths)
+        return is_covered and all(any(selects(it, path) for path in paths) for it in names)
     return bool(given == saved)
 
 
@@ -244,15 +264,25 @@ def _is_unsupported(field: str, value: object) -> bool:
     return field not in _HARMLESS_FIELDS and bool(value)
 
 
-def _targets(value: object) -> str:
+def _targets(value: object, excluded: object) -> str:
+    if excluded:
+        if value == "all-linear":
+            raise InputError("not supported yet: exclude_modules beside all-linear")
+        return rf"(?!{_regex('exclude_modules', excluded)}\Z){_regex('target_modules', value)}"
     if value == "all-linear":
         return "all-linear"
-    if isinstance(value, str) and value:
-        # To PEFT any string is a regex. The group stops a plain one from reading as a list.
-        return f"(?:{value})" if is_name_list(value) else value
-    if not (isinstance(value, list) and value and all(it and type(it) is str for it in value)):
-        raise InputError(f"target_modules must be a regex or a list of module names, not {value!r}")
-    if all(map(MODULE_NAME.fullmatch, value)):
+    regex = _regex("target_modules", value)
+    if isinstance(value, list) and all(map(MODULE_NAME.fullmatch, value)):
         return ",".join(value)
+    # To PEFT any string is a regex. The group stops a plain one from reading as a list.
+    return value if isinstance(value, str) and not is_name_list(value) else regex
+
+
+def _regex(field: str, value: object) -> str:
+    """For the paths that the field's value selects."""
+    if isinstance(value, str) and value:
+        return f"(?:{value})"
+    if not (isinstance(value, list) and value and all(it and type(it) is str for it in value)):
+        raise InputError(f"{field} must be a regex or a list of module names, not {value!r}")
     # A module's name may have any character, which only a regex can spell.
     return rf"(?s:.*\.)?(?:{'|'.join(map(re.escape, value))})"

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container
 from dataclasses import dataclass
+from itertools import chain
 
 from graft.adapter.config import scale_of
 from graft.adapter.tensors import TOKEN_ROWS, WRAPPER
@@ -63,7 +64,10 @@ def plan_tensors(program: Program, options: Options, stored_keys: Container[str]
             if (origin := copies.get(name, own))
         }
         if len(set(sources.values())) > 1:
-            tensors += [Tensor(name, *source) for name, source in sources.items()]
+            tensors += [
+                Tensor(_as_stored(name, keys, stored_keys), *source)
+                for name, source in sources.items()
+            ]
         else:
             source = next(iter(sources.values()), (parameters[0].name, None, None))
             shared.append((keys, *source))
@@ -83,9 +87,22 @@ def plan_tensors(program: Program, options: Options, stored_keys: Container[str]
     return Plan(tensors, unties)
 
 
+def _as_stored(name: str, keys: tuple[str, ...], stored_keys: Container[str]) -> str:
+    """The key for one module's part of a tied weight: that which begins most as the files' do."""
+    stored = [_with_prefix(key, keys) for key in keys if key in stored_keys]
+    own = [key for key in keys if key.split(".")[-2:] == name.split(".")[-2:]]
+    beside = (key for key in own for other in stored if _first_part(key) == _first_part(other))
+    return next(chain((key for key in own if key in stored), beside), name)
+
+
+def _first_part(key: str) -> str:
+    return key.partition(".")[0]
+
+
 def _with_prefix(name: str, keys: tuple[str, ...]) -> str:
     """Beside a head, the keys need the prefix that a checkpoint of the base model lacks."""
-    return next((key for key in keys if key.endswith(f".{name}")), name)
+    prefixed = (key for key in keys if _first_part(key) == _first_part(keys[0]))
+    return next((key for key in prefixed if key.endswith(f".{name}")), name)
 
 
 def _token_rows(program: Program) -> dict[str, str]:
@@ -101,21 +118,26 @@ def _token_rows(program: Program) -> dict[str, str]:
     return rows
 
 
+def factors_of(module: str, scale: float, options: Options, *, is_embedding: bool) -> Update:
+    left, right = (
+        ("lora_embedding_A", "lora_embedding_B")
+        if is_embedding
+        else ("lora_B.weight", "lora_A.weight")
+    )
+    magnitude = f"{module}.lora_magnitude_vector" if options.use_dora else None
+    return Update(
+        f"{module}.{left}", f"{module}.{right}", scale, magnitude, 0 if is_embedding else 1
+    )
+
+
 def _updates(program: Program, options: Options) -> dict[str, Update]:
     """By the name of the weight."""
-    updates = {}
-    for module in program.adapted_modules:
-        is_linear = f"{module}.lora_A.weight" in program.parameters
-        left, right = (
-            ("lora_B.weight", "lora_A.weight")
-            if is_linear
-            else ("lora_embedding_A", "lora_embedding_B")
-        )
-        updates[f"{module}.weight"] = Update(
-            f"{module}.{left}",
-            f"{module}.{right}",
+    return {
+        f"{module}.weight": factors_of(
+            module,
             scale_of(options, module),
-            f"{module}.lora_magnitude_vector" if options.use_dora else None,
-            norm_dim=1 if is_linear else 0,
+            options,
+            is_embedding=f"{module}.lora_A.weight" not in program.parameters,
         )
-    return updates
+        for module in program.adapted_modules
+    }

@@ -15,6 +15,15 @@ PICKLED_ADAPTER_WEIGHTS = "adapter_model.bin"
 WRAPPER = re.compile(r"\.(?:modules_to_save|token_adapter|base_layer)(?=\.)")
 TOKEN_ROWS = ".token_adapter.trainable_tokens_delta"
 PEFT_PREFIX = "base_model.model."
+_CHANGE_OF_A_WEIGHT = re.compile(
+    r"\.(?:lora_(?:[AB]\.weight|embedding_[AB]|magnitude_vector)|trainable_tokens_delta)$"
+)
+
+
+def model_name(key: str) -> str:
+    """That of the model's tensor which an adapter's tensor changes or replaces."""
+    name = WRAPPER.sub("", key.removeprefix(PEFT_PREFIX)).replace(".original_module.", ".")
+    return _CHANGE_OF_A_WEIGHT.sub(".weight", name)
 
 
 def weights_file(folder: Path) -> Path:

@@ -4,6 +4,7 @@ import filecmp
 from pathlib import Path
 
 from graft.model.folder import NAMED_TEMPLATES, TEMPLATE_FILE, VOCABULARY_FILES, tokenizer_files
+from graft.model.processor import PROCESSOR_TEMPLATE, remove_processor_template
 from graft.options.saved import SAVED_OPTIONS
 from graft.support.files import read_json_object
 
@@ -33,6 +34,9 @@ def has_own_tokenizer(adapter_dir: Path, model_dir: Path, *, is_template_given: 
 def remove_overriding_files(adapter_dir: Path, folder: Path) -> None:
     """Those of the base's tokenizer in `folder` that would be read in place of the adapter's."""
     has_template, has_vocabulary = _has_template(adapter_dir), _has_vocabulary(adapter_dir)
+    own, base = adapter_dir / TEMPLATE_FILE, folder / TEMPLATE_FILE
+    if own.is_file() and not _are_alike(own, base, ()):
+        remove_processor_template(folder)
     for name in tokenizer_files(folder):
         if (
             has_template
@@ -47,7 +51,7 @@ def _has_vocabulary(folder: Path) -> bool:
 
 
 def _is_template(name: Path) -> bool:
-    return name.parts[0] in (TEMPLATE_FILE, "chat_template.json", NAMED_TEMPLATES)
+    return name.parts[0] in (TEMPLATE_FILE, PROCESSOR_TEMPLATE, NAMED_TEMPLATES)
 
 
 def _has_template(folder: Path) -> bool:

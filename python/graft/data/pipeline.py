@@ -39,6 +39,7 @@ def encode_rows(
         for (place, _), whole in zip(batch, rows, strict=True):
             row = whole.truncated(source.max_length) if source.max_length else whole
             try:
+                _check_placeholders(whole, limits)
                 _check_vocabulary(whole, limits.vocabulary or INT32_MAX)
                 _check_length(row, most, limits)
             except InputError as error:
@@ -76,6 +77,15 @@ def _batches(
             batch, size = [], 0
     statistics.tokenizer_use = recorder.use()
     yield batch
+
+
+def _check_placeholders(row: Row, limits: Limits) -> None:
+    for token, field in limits.placeholders:
+        if token in row.input_ids:
+            raise InputError(
+                f"token {token} is the model's {field}, which stands for a tower's output, and "
+                "Graft trains on text alone; remove it"
+            )
 
 
 def _check_vocabulary(row: Row, vocabulary: int) -> None:

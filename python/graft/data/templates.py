@@ -5,6 +5,7 @@ from pathlib import Path
 from graft.errors import InputError
 from graft.model.folder import TEMPLATE_FILE
 from graft.model.location import find_model
+from graft.model.processor import processor_template
 from graft.support.files import read_json_object, read_text
 
 _REFUSE_TOOLS = (
@@ -58,8 +59,8 @@ def _is_template(text: str) -> bool:
 def _from_model(folder: Path) -> str:
     if (folder / TEMPLATE_FILE).exists():
         return read_text(folder / TEMPLATE_FILE)
-    configs = (folder / name for name in ("chat_template.json", "tokenizer_config.json"))
-    return next((_from_config(path) for path in configs if path.exists()), "")
+    config = folder / "tokenizer_config.json"
+    return processor_template(folder) or (_from_config(config) if config.exists() else "")
 
 
 def _from_config(path: Path) -> str:

@@ -8,10 +8,12 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from graft.data.content_parts import ignores_plain_text, in_parts
 from graft.data.records.messages import Message
 from graft.data.template_date import CLOCK, with_fixed_date
 from graft.errors import InputError
 from graft.model.folder import CONFIG, VOCABULARY_FILES, tokenizer_files
+from graft.model.processor import processor_template
 from graft.model.stop_tokens import stop_ids
 from graft.options import Options
 from graft.options.table import LABELS_VERSION
@@ -69,13 +71,16 @@ class Tokenizer:
         model_type = read_json_object(config).get("model_type") if config.exists() else None
         versions = [metadata.version(name) for name in ("transformers", "tokenizers")]
         settings = self.chat_template, self.trust_remote_code, self.eos_token, self.labels_version
-        return digests, model_type, versions, settings, stop_ids(self.folder), self.template_date
+        others = stop_ids(self.folder), processor_template(self.folder), self.template_date
+        return digests, model_type, versions, settings, others
 
     @property
     def prints_date(self) -> bool:
         """Whether the template may, which shows without loading anything."""
         if self.chat_template:
             return CLOCK in self.chat_template
+        if CLOCK in (processor_template(self.folder) or ""):
+            return True
         paths = (self.folder / name for name in tokenizer_files(self.folder))
         holders = (it for it in paths if it.suffix == ".jinja" or "config" in it.name)
         return any(CLOCK.encode() in path.read_bytes() for path in holders)
@@ -155,6 +160,13 @@ class Tokenizer:
         return str(self._backend.decode(ids))
 
     def render(self, messages: list[Message], variables: dict[str, Any]) -> str:
+        return self._render(in_parts(messages) if self._needs_parts else messages, variables)
+
+    @cached_property
+    def _needs_parts(self) -> bool:
+        return ignores_plain_text(lambda messages: self._render(messages, {}))
+
+    def _render(self, messages: list[Message], variables: dict[str, Any]) -> str:
         if not self._backend.chat_template:
             raise InputError(
                 "the row is a conversation, but the model's tokenizer has no chat template; "
@@ -221,7 +233,9 @@ class Tokenizer:
         except Exception as error:  # The Rust library raises plain `Exception`s.
             cause = str(error).strip().partition("\n")[0]
             raise InputError(f"cannot load the tokenizer of {self.folder}: {cause}") from None
-        backend.chat_template = self.chat_template or backend.chat_template
+        backend.chat_template = (
+            self.chat_template or backend.chat_template or processor_template(self.folder)
+        )
         if self.eos_token:
             if self.eos_token not in backend.get_vocab():
                 raise InputError(

@@ -42,19 +42,23 @@ def key_patterns(model: Any, paths: Sequence[str]) -> list[str]:
 
 
 def loaded_names(model: Any, keys: Iterable[str]) -> dict[str, str]:
-    """The tensor that each key is loaded as. Leaves out keys that are rearranged, or not loaded."""
+    """The tensor that each key is loaded as. Leaves out keys that are rearranged, or not loaded.
+
+    A wrapper also takes the names that its text model has in a class of its own.
+    """
     transforms = get_model_conversion_mapping(model)
     renamings = [it for it in transforms if isinstance(it, WeightRenaming)]
     converters = [it for it in transforms if isinstance(it, WeightConverter)]
     tensors, names = model.state_dict(), {}
+    decoder = next(path for path, it in model.named_modules() if it is model.get_decoder())
     for key in keys:
         name, converter = rename_source_key(
             key, renamings, converters, model.base_model_prefix, tensors
         )
-        if name in tensors and converter is None:
-            names[key] = name
-        elif name not in tensors and key in tensors:
-            names[key] = key
+        in_decoder = f"{decoder}.{key.removeprefix('model.')}"
+        found = next((it for it in (name, key, in_decoder) if it in tensors), None)
+        if found and converter is None:
+            names[key] = found
     return names
 
 

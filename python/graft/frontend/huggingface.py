@@ -22,7 +22,7 @@ from graft.errors import InputError
 from graft.frontend.attention import IMPLEMENTATION
 from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
-from graft.frontend.checkpoint_keys import other_keys
+from graft.frontend.checkpoint_keys import loaded_names, other_keys
 from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.layout import TOKENS, Layout
@@ -43,13 +43,12 @@ def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
         return _export(_build(config, trust_remote_code))
 
 
-@contextmanager
-def whole_model(model_dir: Path, trust_remote_code: bool = False) -> Iterator[Any]:
-    """With its towers, on the meta device."""
+def names_in_model(model_dir: Path, keys: list[str], trust_remote_code: bool) -> dict[str, str]:
+    """As `loaded_names`. This builds the towers too, on the meta device."""
     with _opened_config(model_dir, trust_remote_code) as config:
         with torch.device("meta"):
             model = _from_config(config, "eager", trust_remote_code)
-        yield model
+        return loaded_names(model, keys)
 
 
 @contextmanager

@@ -75,7 +75,6 @@ def towers_note(model: Any, program: ExportedProgram, placeholders: Mapping[int,
     if not towers and not ignored and not placeholders:
         return ""
     note = {
-        "architecture": type(model).__name__,
         "paths": towers,
         "keys": [*key_patterns(model, towers), *ignored],
         "placeholders": placeholders,

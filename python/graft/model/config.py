@@ -3,7 +3,7 @@
 from typing import Any
 
 TIE = "tie_word_embeddings"
-_DTYPE_KEYS = ("dtype", "torch_dtype")
+DTYPE_KEYS = ("dtype", "torch_dtype")
 
 
 def config_parts(config: dict[str, Any]) -> list[dict[str, Any]]:
@@ -19,14 +19,18 @@ def untie(config: dict[str, Any]) -> None:
 
 def set_vocabulary(config: dict[str, Any], size: int | None) -> None:
     """None leaves it as it is."""
+    if size is None:
+        return
     parts = config_parts(config)
+    parts[-1]["vocab_size"] = size
     for part in parts:
-        if size is not None and ("vocab_size" in part or part is parts[-1]):
-            part["vocab_size"] = size
+        # Every table that tokens are looked up in has grown, as those for each layer have.
+        part |= {key: size for key in part if key.startswith("vocab_size")}
 
 
 def set_dtype(config: dict[str, Any], dtype: str) -> None:
     """Transformers loads weights in this type, whichever the files hold."""
-    for part in config_parts(config):
-        keys = [key for key in _DTYPE_KEYS if key in part] or _DTYPE_KEYS[:1]
+    towers = (it for it in config.values() if isinstance(it, dict) and it.keys() & DTYPE_KEYS)
+    for part in (*config_parts(config), *towers):
+        keys = [key for key in DTYPE_KEYS if key in part] or DTYPE_KEYS[:1]
         part |= dict.fromkeys(keys, dtype)

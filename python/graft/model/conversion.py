@@ -34,7 +34,7 @@ def with_safetensors(model_dir: Path) -> Path:
     files = pickled_weight_files(model_dir)
     convert = partial(_convert_pickled_weights, files)
     folder = cached_folder([str(model_dir)], files, f"the .bin weights of {model_dir}", convert)
-    _link_other_files(model_dir, folder)
+    link_other_files(model_dir, folder)
     return folder
 
 
@@ -60,11 +60,11 @@ def with_ties_as_stored(model_dir: Path, trust_remote_code: bool) -> Path:
         write_atomically(folder / CONFIG, json.dumps(config, indent=2))
     except OSError as error:
         raise _unwritable_cache(folder, error) from None
-    _link_other_files(model_dir, folder)
+    link_other_files(model_dir, folder)
     return folder
 
 
-def _link_other_files(model_dir: Path, folder: Path) -> None:
+def link_other_files(model_dir: Path, folder: Path) -> None:
     wanted = {path.name: path for path in model_dir.iterdir()}
     for link in folder.iterdir():
         if link.is_symlink() and link.name not in wanted:
@@ -181,6 +181,13 @@ def _identity(path: Path) -> str:
 
 
 # The rest runs in the worker.
+
+
+def loaded_names_in(model_dir: Path, keys: list[str], trust_remote_code: bool) -> dict[str, str]:
+    """For those `keys` that Transformers loads as they are, the names of the model's tensors."""
+    from graft.frontend.huggingface import names_in_model
+
+    return names_in_model(model_dir, keys, trust_remote_code)
 
 
 def _convert_pickled_weights(files: Sequence[Path], folder: Path) -> None:

@@ -3,12 +3,13 @@
 import hashlib
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import metadata
 from pathlib import Path
 
 from graft.errors import GraftError, InputError
 from graft.model.folder import CODE_PATTERN, CONFIG, GIVEN_GRAPH, QUANTIZATION_CONFIG, Limits
+from graft.model.towers import NO_TOWERS, Towers
 from graft.support.activity import activity
 from graft.support.files import cache_dir, read_json_object, read_text, write_atomically
 from graft.support.worker import call_in_worker
@@ -21,6 +22,7 @@ _FRONTEND_SOURCES = Path(__file__).parents[1] / "frontend"
 class Graph:
     path: Path
     limits: Limits
+    towers: Towers = NO_TOWERS
 
 
 def graph_of(model_dir: Path, trust_remote_code: bool = False) -> Graph:
@@ -32,15 +34,14 @@ def graph_of(model_dir: Path, trust_remote_code: bool = False) -> Graph:
 
 def cached_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph | None:
     if (given := model_dir / GIVEN_GRAPH).exists():
-        return Graph(given.resolve(), _read_limits(read_text(given)) or Limits())
+        return _graph_in(given.resolve(), read_text(given)) or Graph(given.resolve(), Limits())
     path = _cache_path(model_dir, trust_remote_code)
     try:
         text = path.read_text(encoding="utf-8")
         is_whole = _checksum_path(path).read_text(encoding="utf-8") == _digest(text, [])
     except (OSError, UnicodeDecodeError):
         return None
-    limits = _read_limits(text) if is_whole else None
-    return Graph(path, limits) if limits else None
+    return _graph_in(path, text) if is_whole else None
 
 
 def export_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph:
@@ -49,8 +50,8 @@ def export_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph:
 
     path = _cache_path(model_dir, trust_remote_code)
     text = export_model(model_dir, trust_remote_code)
-    limits = _read_limits(text)
-    if limits is None:
+    graph = _graph_in(path, text)
+    if graph is None:
         raise GraftError(f"the graph exported from {model_dir} has no graft.vocabulary")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -60,7 +61,7 @@ def export_graph(model_dir: Path, trust_remote_code: bool = False) -> Graph:
         raise InputError(
             f"cannot write to the cache {path.parent}: {error.strerror}; set GRAFT_CACHE_DIR"
         ) from None
-    return Graph(path, limits)
+    return graph
 
 
 def frontend_version() -> str:
@@ -87,6 +88,11 @@ def _digest(text: str, files: list[Path]) -> str:
     for path in files:
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:32]
+
+
+def _graph_in(path: Path, text: str) -> Graph | None:
+    limits, towers = _read_limits(text), Towers.of_graph(text)
+    return limits and Graph(path, replace(limits, placeholders=towers.placeholders), towers)
 
 
 def _read_limits(text: str) -> Limits | None:

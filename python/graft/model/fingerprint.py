@@ -6,7 +6,7 @@ Copies count as the same model: resharded, converted to another float type, or q
 import hashlib
 import math
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from graft.errors import InputError
@@ -22,6 +22,7 @@ _LARGEST_FLOAT16 = 65504.0
 # For each key, digests of its sample as rounded to bfloat16 and as rounded to float16. A copy in
 # another float type agrees with its original in at least one of them.
 Fingerprint = dict[str, list[str]]
+_Pairs = dict[str, tuple[list[str], list[str]]]
 
 
 def fingerprint_of(model_dir: Path) -> Fingerprint:
@@ -48,16 +49,31 @@ def commit_of_base(result_dir: Path) -> object:
     return read_json_object(result_dir / BASE_FINGERPRINT).get("commit")
 
 
-def describe_difference(result_dir: Path, model_dir: Path) -> str | None:
-    """How the model differs from the base of a result. None also if that has no fingerprint."""
+def describe_difference(
+    result_dir: Path, model_dir: Path, spellings: Callable[[], Iterable[Sequence[str]]] = tuple
+) -> str | None:
+    """How the model differs from the base of a result. None also if that has no fingerprint.
+
+    `spellings` gives the keys of each of the model's tensors, for files that use different ones.
+    """
     recorded = _read(result_dir)
     if recorded is None:
         return None
-    pairs = _paired(recorded, fingerprint_of(model_dir))
-    differing = [key for key, (old, new) in pairs.items() if all(map(str.__ne__, old, new))]
+    actual = fingerprint_of(model_dir)
+    pairs = _paired(recorded, actual)
+    if len(pairs) < min(len(recorded), len(actual)) and not _differing(pairs):
+        for keys in spellings():
+            old, new = ([key for key in keys if key in side] for side in (recorded, actual))
+            if old and new and pairs.keys().isdisjoint(new):
+                pairs[new[0]] = recorded[old[0]], actual[new[0]]
+    differing = _differing(pairs)
     if not differing:
         return None
     return f"{len(differing)} of {len(pairs)} tensors differ, such as {differing[0]}"
+
+
+def _differing(pairs: _Pairs) -> list[str]:
+    return [key for key, (old, new) in pairs.items() if all(map(str.__ne__, old, new))]
 
 
 def _sample_of(tensor: StoredTensor) -> list[float]:
@@ -77,7 +93,7 @@ def _digests(values: Sequence[float]) -> list[str]:
     return [hashlib.sha256(content).hexdigest()[:8] for content in (bfloat16, float16)]
 
 
-def _paired(recorded: Fingerprint, actual: Fingerprint) -> dict[str, tuple[list[str], list[str]]]:
+def _paired(recorded: Fingerprint, actual: Fingerprint) -> _Pairs:
     """The tensors that both have. Only one side may prefix its keys, as with `transformer.`."""
     unprefixed = {key.partition(".")[2]: digests for key, digests in recorded.items()}
     pairs = {}

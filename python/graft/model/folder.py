@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from graft.errors import InputError
+from graft.model.config import config_parts
+from graft.model.processor import PROCESSOR_TEMPLATE, remove_processor_template
 from graft.model.weights import MODEL_WEIGHTS, WEIGHT_INDEX
 from graft.options.adapter_base import configs_folder, is_checkpoint
 from graft.support.files import read_json_object
@@ -34,14 +36,15 @@ TOKENIZER_PATTERNS = (
     f"{NAMED_TEMPLATES}/*.jinja",
     "*.tiktoken",
     "added_tokens.json",
-    "chat_template.json",
+    PROCESSOR_TEMPLATE,
     "merges.txt",
     "special_tokens_map.json",
     "tokenizer_config.json",
 )
-# Graft reads none of these, but a model that it writes needs them as much as its base does.
+# A model that Graft writes needs these as much as its base does.
 SIDE_FILE_PATTERNS = (
     "*processor_config.json",
+    "audio_tokenizer_config.json",
     "*.model",
     "tokenizer.model.v*",
     "LICEN[CS]E*",
@@ -62,6 +65,8 @@ class Limits:
     max_positions: int | None = None
     # Why, if the config's number of positions is not the reason.
     max_positions_cause: str | None = None
+    # The tokens that no row may have, each with the config's field that names it.
+    placeholders: tuple[tuple[int, str], ...] = ()
 
 
 def tokenizer_files(folder: Path) -> list[Path]:
@@ -80,6 +85,7 @@ def copy_tokenizer(source: Path, destination: Path) -> None:
 
 def replace_chat_template(folder: Path, template: str) -> None:
     _remove_named_templates(folder)
+    remove_processor_template(folder)
     (folder / TEMPLATE_FILE).write_text(template, encoding="utf-8")
 
 
@@ -128,10 +134,11 @@ def limits_from_config(folder: Path) -> Limits:
     """The limits for a look at data, which should not have to wait for an export."""
     if not (folder / CONFIG).exists():
         return Limits()
-    config = read_json_object(folder / CONFIG)
+    parts = config_parts(read_json_object(folder / CONFIG))
 
     def first_of(*keys: str) -> int | None:
-        return next((config[key] for key in keys if type(config.get(key)) is int), None)
+        values = (part.get(key) for part in reversed(parts) for key in keys)
+        return next((value for value in values if type(value) is int), None)
 
     return Limits(first_of("vocab_size"), first_of("max_position_embeddings", "n_positions"))
 

@@ -1,5 +1,6 @@
 """From `--model` to a folder on this machine."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from graft.errors import InputError
@@ -14,6 +15,7 @@ from graft.model.folder import (
     check_config,
 )
 from graft.model.hub import PartlyCachedError, download, download_files
+from graft.model.processor import PROCESSOR_CONFIG
 from graft.model.weights import WEIGHT_INDEX, pickled_weight_files, weight_files
 from graft.options import Options
 from graft.options.adapter_base import configs_folder
@@ -76,7 +78,9 @@ def find_model(
     patterns += (GENERATION_CONFIG,) if weights or tokenizer else ()
     patterns += TOKENIZER_PATTERNS if tokenizer else ()
     patterns += (CODE_PATTERN,) if code else ()
-    folder = _download_what_is_needed(name, revision, patterns, side_files=weights)
+    # A processor's config may hold the chat template.
+    side_files = SIDE_FILE_PATTERNS if weights else (PROCESSOR_CONFIG,) if tokenizer else ()
+    folder = _download_what_is_needed(name, revision, patterns, side_files)
     if weights and (folder / CONFIG).exists():
         if not weight_files(folder):
             folder = download(name, revision, [CONFIG, *_PICKLED_WEIGHT_PATTERNS])
@@ -88,11 +92,11 @@ def find_model(
 
 
 def _download_what_is_needed(
-    name: str, revision: str | None, patterns: list[str], *, side_files: bool
+    name: str, revision: str | None, patterns: list[str], side_files: Sequence[str]
 ) -> Path:
     """Without a network, a cached model does without the files that change no result."""
     try:
-        return download(name, revision, [*patterns, *(SIDE_FILE_PATTERNS if side_files else ())])
+        return download(name, revision, [*patterns, *side_files])
     except PartlyCachedError as error:
         spare = _SOURCES_OF_TOKENIZER_JSON if (error.folder / "tokenizer.json").exists() else ()
     return download(name, revision, [pattern for pattern in patterns if pattern not in spare])

@@ -4,7 +4,7 @@ Looking means reading every weight once more, so it waits until a run has failed
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -25,7 +25,9 @@ _SUSPECT_TOP_BYTE = re.compile(rb"[\x7c-\x7f\xfc-\xff]")
 
 
 @contextmanager
-def stored_weights_blamed(model_dir: Path, adapter_weights: Path | None) -> Iterator[None]:
+def stored_weights_blamed(
+    model_dir: Path, adapter_weights: Path | None, unused: Container[str]
+) -> Iterator[None]:
     """If the block fails for a number that is not finite, and a weight is not, says that."""
     try:
         yield
@@ -35,7 +37,7 @@ def stored_weights_blamed(model_dir: Path, adapter_weights: Path | None) -> Iter
         tensors = stored_tensors(model_dir) | (
             tensors_in(adapter_weights) if adapter_weights else {}
         )
-        if key := _first_non_finite(tensors):
+        if key := _first_non_finite({key: it for key, it in tensors.items() if key not in unused}):
             raise InputError(
                 f"{tensors[key].path}: {key} has a value that is not finite, so the loss is not"
             ) from None

@@ -16,8 +16,8 @@ class Outline:
     modules: tuple[str, ...]
     # For each parameter, the names that files may hold it under.
     parameter_keys: tuple[tuple[str, ...], ...]
-    # The module that looks the tokens up, and the last linear. A graph may lack either.
-    embedding: str | None
+    # The modules that look the tokens up, and the last linear. A graph may lack either.
+    embeddings: tuple[str, ...]
     head: str | None
 
     @staticmethod
@@ -29,9 +29,14 @@ class Outline:
         return Outline(
             modules=tuple(dict.fromkeys(_strings(_MODULE, text))),
             parameter_keys=tuple(_strings(_STRING, listed) for listed, _ in keys),
-            embedding=embeddings[0] if embeddings else None,
+            embeddings=tuple(dict.fromkeys(embeddings)),
             head=linears[-1] if linears else None,
         )
+
+    @property
+    def embedding(self) -> str | None:
+        """The main one. Some models have another, for their layers."""
+        return self.embeddings[0] if self.embeddings else None
 
     def weight_keys(self, module: str | None) -> tuple[str, ...]:
         return next((keys for keys in self.parameter_keys if f"{module}.weight" in keys), ())

@@ -96,10 +96,10 @@ def own_config(options: Options) -> dict[str, object]:
 
 
 def bitsandbytes_config(
-    options: Options, quant: str, skipped: Sequence[str], compute_dtype: str
+    options: Options, quant: str, skipped: Sequence[str], towers: Sequence[str], compute_dtype: str
 ) -> dict[str, object]:
-    """`skipped` are the linears that stay as they are."""
-    is_usual = not options.quant_pattern and not options.quant_head
+    """`skipped` are the linears that stay as they are, besides all in the `towers`."""
+    is_usual = not options.quant_pattern and not options.quant_head and not towers
     return {
         "quant_method": "bitsandbytes",
         "load_in_4bit": True,
@@ -108,7 +108,7 @@ def bitsandbytes_config(
         "bnb_4bit_use_double_quant": options.double_quant,
         "bnb_4bit_compute_dtype": compute_dtype,
         "bnb_4bit_quant_storage": "uint8",
-        "llm_int8_skip_modules": None if is_usual else list(skipped),
+        "llm_int8_skip_modules": None if is_usual else [*skipped, *towers],
         **({_GROUP_SIZE_KEY: options.quant_group_size} if options.quant_group_size else {}),
     }
 

@@ -30,10 +30,11 @@ def add_stop_ids(model_dir: Path, destination: Path, ids: list[int]) -> None:
     # Converters read this one.
     if (destination / CONFIG).is_file():
         config = read_json_object(destination / CONFIG)
-        own = config.get(_KEY)
-        # Some models' configs take only a single id.
-        value = _joined(ids, own) if isinstance(own, list) else ids[0]
-        write_json(destination / CONFIG, config | {_KEY: value})
+        for part in [it for it in config_parts(config) if it is config or _KEY in it]:
+            own = part.get(_KEY)
+            # Some models' configs take only a single id.
+            part[_KEY] = _joined(ids, own) if isinstance(own, list) else ids[0]
+        write_json(destination / CONFIG, config)
 
 
 def _generation_config(folder: Path) -> dict[str, Any]:

@@ -15,8 +15,11 @@ def may_store_ties_apart(model_dir: Path) -> bool:
     parts = config_parts(read_json_object(model_dir / CONFIG))
     settings = [part[TIE] for part in parts if TIE in part]
     sizes = [part["vocab_size"] for part in parts if "vocab_size" in part]
-    if not sizes or (settings and not any(settings)):
+    if len(settings) == len(parts) and not any(settings):
         return False
+    # A wrapper's config may leave its text model's sizes at their defaults.
+    if not sizes:
+        return len(parts) > 1
     shapes = Counter(tensor.header.shape for tensor in stored_tensors(model_dir).values())
     return any(len(shape) == 2 and shape[0] in sizes and n > 1 for shape, n in shapes.items())
 

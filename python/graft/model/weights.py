@@ -3,12 +3,14 @@
 import json
 import os
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import accumulate
 from pathlib import Path
 
 from graft.errors import InputError
+from graft.model.config import DTYPE_KEYS, config_parts
 from graft.support.files import read_json_object
 
 MODEL_WEIGHTS = "model.safetensors"
@@ -17,7 +19,7 @@ _PICKLED_WEIGHTS = "pytorch_model.bin"
 # One for each tensor. The largest mixtures of experts, quantized, have some hundred thousand.
 _MAX_INDEX_VALUES = 1_000_000
 _MAX_STATE_BYTES = 4096
-_COMPARED_BYTES = 2**22
+_PIECE_BYTES = 2**22
 _MAX_HEADER_BYTES = 25_000_000
 _DTYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16"}
 FLOAT_BYTES = {"F32": 4, "F16": 2, "BF16": 2}
@@ -38,6 +40,11 @@ class StoredTensor:
     path: Path
     header: TensorHeader
 
+    @property
+    def size(self) -> int:
+        """In bytes."""
+        return self.header.end - self.header.start
+
     def read(self, offset: int, size: int) -> bytes:
         try:
             with self.path.open("rb", buffering=0) as file:
@@ -46,7 +53,7 @@ class StoredTensor:
             raise InputError(f"cannot read {self.path}: {error.strerror}") from None
 
     def pieces(self, size: int) -> Iterator[bytes]:
-        total = self.header.end - self.header.start
+        total = self.size
         return (self.read(offset, min(size, total - offset)) for offset in range(0, total, size))
 
     def floats(self, first: int, count: int) -> list[float]:
@@ -65,7 +72,7 @@ class StoredTensor:
         if self.header.shape != other.header.shape:
             return False
         if len(dtypes) == 1:
-            pieces = self.pieces(_COMPARED_BYTES), other.pieces(_COMPARED_BYTES)
+            pieces = self.pieces(_PIECE_BYTES), other.pieces(_PIECE_BYTES)
         elif dtypes <= FLOAT_BYTES.keys():
             pieces = self._float32_pieces(), other._float32_pieces()
         else:
@@ -77,7 +84,7 @@ class StoredTensor:
         import numpy as np
 
         dtype = self.header.dtype
-        for piece in self.pieces(_COMPARED_BYTES // 4 * FLOAT_BYTES[dtype]):
+        for piece in self.pieces(_PIECE_BYTES // 4 * FLOAT_BYTES[dtype]):
             if dtype == "BF16":
                 yield (np.frombuffer(piece, "<u2").astype("<u4") << 16).tobytes()
             else:
@@ -90,6 +97,21 @@ def stored_tensors(folder: Path) -> dict[str, StoredTensor]:
 
 def tensors_in(path: Path) -> dict[str, StoredTensor]:
     return {key: StoredTensor(path, header) for key, header in read_header(path).items()}
+
+
+def write_tensors(tensors: dict[str, StoredTensor], path: Path) -> None:
+    """A piece at a time, where the safetensors library would hold them all."""
+    offsets = [0, *accumulate(it.size for it in tensors.values())]
+    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
+    for index, (key, tensor) in enumerate(tensors.items()):
+        layout = {"dtype": tensor.header.dtype, "shape": tensor.header.shape}
+        header[key] = layout | {"data_offsets": offsets[index : index + 2]}
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    with path.open("wb") as file:
+        file.write(len(text).to_bytes(8, "little") + text)
+        for tensor in tensors.values():
+            file.writelines(tensor.pieces(_PIECE_BYTES))
 
 
 def quantized_keys(keys: Iterable[str]) -> set[str]:
@@ -165,20 +187,22 @@ def require_weights(folder: Path) -> None:
         )
 
 
-def stored_dtype(files: list[Path], suffix: str = ".weight") -> str:
+def stored_dtype(files: list[Path], suffix: str = ".weight", skipped: Container[str] = ()) -> str:
     """The one type of all weight matrices, or else float32, which holds any of them exactly."""
     dtypes = {
         tensor.dtype
         for path in files
         for name, tensor in read_header(path).items()
         if name.endswith(suffix) and len(tensor.shape) == 2 and tensor.dtype[:1] in ("F", "B")
+        if name not in skipped
     }
     return _DTYPE_NAMES.get(dtypes.pop(), "float32") if len(dtypes) == 1 else "float32"
 
 
 def configured_dtype(config: dict[str, object]) -> str:
     """The type that a model's config claims for its weights."""
-    name = config.get("dtype") or config.get("torch_dtype")
+    names = (part.get(key) for part in config_parts(config) for key in DTYPE_KEYS)
+    name = next(filter(None, names), None)
     return name if isinstance(name, str) and name in _DTYPE_NAMES.values() else "float32"
 
 

@@ -40,15 +40,17 @@ def check_live_files(options: Options, folder: Path, inputs: Inputs, *, continue
     refuse_foreign(Ownership(folder), names)
 
 
-def check_room_for_run(options: Options, staging: Path, parameters: int, steps: int) -> bool:
+def check_room_for_run(
+    options: Options, staging: Path, parameters: int, untrained_bytes: int, steps: int
+) -> bool:
     """Refuses a run that would fill its disk. Returns whether timed checkpoints fit as well."""
     folder = staging.parent
-    result = _WEIGHT_BYTES * parameters
+    result = _WEIGHT_BYTES * parameters + untrained_bytes
     check_file_size(result)
     check_room(folder, result, "the trained weights", "choose another --output-dir")
 
-    checkpoint = _CHECKPOINT_BYTES * parameters + _bytes_under(staging)
-    shard = _CHECKPOINT_BYTES * parameters // ranks_of(options)
+    checkpoint = _CHECKPOINT_BYTES * parameters + untrained_bytes + _bytes_under(staging)
+    shard = max(_CHECKPOINT_BYTES * parameters // ranks_of(options), untrained_bytes)
     # The run either deletes these or counts them among its own.
     held = sum(map(_bytes_under, checkpoint_names(folder)))
     saves = min(steps // options.save_steps, _MAX_CHECKPOINTS_COUNTED) if options.save_steps else 0

@@ -14,7 +14,12 @@ from graft.support.console import warn
 
 
 def write_reports(
-    options: Options, data: Sequence[Statistics], folder: Path, staging: Path
+    options: Options,
+    data: Sequence[Statistics],
+    folder: Path,
+    staging: Path,
+    *,
+    is_wrapper: bool = False,
 ) -> None:
     """A failure here is only a warning, since the trained weights must still be published."""
     try:
@@ -22,7 +27,11 @@ def write_reports(
             ownership = Ownership(folder)
             for name, what, text in (
                 (PLOT, "plot", draw(read_steps(folder / METRICS), last.step)),
-                (MODEL_CARD, "model card", model_card(options, data, last, PLOT)),
+                (
+                    MODEL_CARD,
+                    "model card",
+                    model_card(options, data, last, PLOT, is_wrapper=is_wrapper),
+                ),
             ):
                 if ownership.is_foreign(name):
                     warn(f"{folder / name} is not Graft's, so no {what} was written")

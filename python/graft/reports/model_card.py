@@ -20,7 +20,9 @@ _GROUPS_SHOWN = ("adapter", "precision", "batches", "optimizer", "mesh")
 _ALWAYS_SHOWN = ("dtype", "global_batch_size", "learning_rate", "lr_scheduler_type")
 
 
-def model_card(options: Options, data: Sequence[Statistics], last: Step, plot: str) -> str:
+def model_card(
+    options: Options, data: Sequence[Statistics], last: Step, plot: str, *, is_wrapper: bool = False
+) -> str:
     import yaml
 
     kind = "A full fine-tuning" if options.full_finetune else "A LoRA adapter"
@@ -31,7 +33,7 @@ def model_card(options: Options, data: Sequence[Statistics], last: Step, plot: s
         f"# {_code(name)}",
         f"{kind} of {_code(options.model)}, trained with Graft {__version__}.",
         "## Use",
-        _usage(options),
+        _usage(options, is_wrapper=is_wrapper),
         "## Data",
         _table(
             ("data", "rows", "tokens", "supervised"),
@@ -59,18 +61,30 @@ def _metadata(options: Options) -> dict[str, object]:
     }
 
 
-def _usage(options: Options) -> str:
+def _loading_code(options: Options, *, is_wrapper: bool) -> str:
+    folder = repr(str(options.output_dir))
+    loader = "AutoModelForMultimodalLM" if is_wrapper else "AutoModelForCausalLM"
+    if options.full_finetune:
+        return f"from transformers import {loader}\n\nmodel = {loader}.from_pretrained({folder})"
+    if not is_wrapper:
+        loader = "AutoPeftModelForCausalLM"
+        return f"from peft import {loader}\n\nmodel = {loader}.from_pretrained({folder})"
+    # PEFT's own loader knows only some wrappers, and takes the text model out of others.
+    size = options.resized_vocabulary
+    return (
+        f"from peft import PeftModel\nfrom transformers import {loader}\n\n"
+        f"base = {loader}.from_pretrained({options.model!r})\n"
+        + (f"base.resize_token_embeddings({size})\n" if size else "")
+        + f"model = PeftModel.from_pretrained(base, {folder})"
+    )
+
+
+def _usage(options: Options, *, is_wrapper: bool) -> str:
     if has_given_graph(Path(options.model).expanduser()):
         if options.full_finetune:
             return "`model.safetensors` has the base's keys. Graft takes this folder as `--model`."
         return "`graft merge --adapter` with this folder writes the weights under the base's keys."
-    library, loader = "peft", "AutoPeftModelForCausalLM"
-    if options.full_finetune:
-        library, loader = "transformers", "AutoModelForCausalLM"
-    code = (
-        f"from {library} import {loader}\n\n"
-        f"model = {loader}.from_pretrained({str(options.output_dir)!r})"
-    )
+    code = _loading_code(options, is_wrapper=is_wrapper)
     fence = "`" * max(3, _longest_backticks(code) + 1)
     usage = f"{fence}python\n{code}\n{fence}"
     if not quantization.is_quantized(options):

@@ -14,7 +14,7 @@ from graft.runs.goal import Goal
 from graft.runs.resume import NEW_RUN, Resume
 from graft.runs.steps.data import Data, prepare_data
 from graft.runs.steps.job import Job, make_job
-from graft.runs.steps.model import open_model
+from graft.runs.steps.model import open_model, with_adapter_fitted
 from graft.runs.steps.options import open_request
 from graft.runs.steps.plan import plan_run
 
@@ -43,13 +43,14 @@ def open_build(
             needs_weights=request.needs_weights,
             needs_tokenizer=request.needs_tokenizer,
         )
+        request = with_adapter_fitted(request, model)
         data = prepare_data(request, model)
         with _temporary_folder(is_shared=request.runs_elsewhere) as folder:
             plan = plan_run(request, model, data, folder)
             job = make_job(request, model, data, plan, folder)
             # Not the job's copy, whose path would mean nothing to the user.
             adapter = weights_file(request.adapter_dir) if request.adapter_dir else None
-            with stored_weights_blamed(model.folder, adapter):
+            with stored_weights_blamed(model.folder, adapter, job.passed_on):
                 yield Build(data, plan.choice, job)
 
 

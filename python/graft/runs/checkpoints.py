@@ -20,6 +20,8 @@ from graft.support.processes import failure, find_tool, run_to_end
 Description = dict[str, Any]
 
 _TOOL = "graft-checkpoint"
+# Its tensors join the trained ones.
+_UNTRAINED = "files/untrained.safetensors"
 _NAME = re.compile(r"checkpoint-([1-9][0-9]*)")
 
 
@@ -55,11 +57,14 @@ def consolidate(checkpoint: Path, output_dir: Path, *, overwrite: bool) -> Descr
     check_output_dir(output_dir, overwrite=overwrite, full_finetune=holds_model(description))
     with staged_results(output_dir, Inputs()) as results:
         # The tool writes these too, but only after the weights.
+        size = 4 * description["trainable_parameters"]
         for path in checkpoint.glob("files/*"):
-            shutil.copyfile(path, results.staging / path.name)
+            if path == checkpoint / _UNTRAINED:
+                size += path.stat().st_size
+            else:
+                shutil.copyfile(path, results.staging / path.name)
         _restore_named_templates(results.staging)
         results.check(description["weights_file"])
-        size = 4 * description["trainable_parameters"]
         check_file_size(size)
         check_room(output_dir, size, "the weights", "choose another --output-dir")
         gather(checkpoint, results.staging)

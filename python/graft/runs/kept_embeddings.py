@@ -4,20 +4,17 @@ The run is trained on them and leaves them frozen. Its result repeats them, but 
 only what is trained, and so records their keys.
 """
 
-import json
-from itertools import accumulate
 from pathlib import Path
 
 from graft.adapter.tensors import ADAPTER_WEIGHTS, PEFT_PREFIX, WRAPPER, weights_file
 from graft.errors import InputError
-from graft.model.weights import StoredTensor, stored_tensors, tensors_in
+from graft.model.weights import StoredTensor, stored_tensors, tensors_in, write_tensors
 from graft.options.saved import SAVED_OPTIONS, read_saved_options
 from graft.support.files import read_json_object
 from graft.toolchain.compiler import Program
 
 _SETTING = "embedding from --init-adapter"
 _NONE = "none"
-_PIECE_BYTES = 2**22
 
 
 def checkpoint_setting(program: Program, model: Path, adapter: Path | None) -> dict[str, str]:
@@ -52,27 +49,21 @@ def add_to_gathered(checkpoint: Path, folder: Path) -> None:
     origin = read_saved_options(folder / SAVED_OPTIONS, ["init_adapter"])["init_adapter"]
     try:
         available = tensors_in(weights_file(origin))
-        kept = {key: available[key] for key in listed.split(",")}
-    except (InputError, KeyError):
+        kept = {key: _find(key, available) for key in listed.split(",")}
+    except (InputError, ValueError):
         raise InputError(
             f"{checkpoint} needs the embedding of the adapter that its run started from, "
             f"which is no longer at {origin}; put it back there"
         ) from None
     partial = folder / f".{ADAPTER_WEIGHTS}"
-    _write(tensors_in(folder / ADAPTER_WEIGHTS) | kept, partial)
+    write_tensors(tensors_in(folder / ADAPTER_WEIGHTS) | kept, partial)
     partial.replace(folder / ADAPTER_WEIGHTS)
 
 
-def _write(tensors: dict[str, StoredTensor], path: Path) -> None:
-    """A piece at a time, where the safetensors library would hold them all."""
-    offsets = [0, *accumulate(it.header.end - it.header.start for it in tensors.values())]
-    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
-    for index, (key, tensor) in enumerate(tensors.items()):
-        layout = {"dtype": tensor.header.dtype, "shape": tensor.header.shape}
-        header[key] = layout | {"data_offsets": offsets[index : index + 2]}
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(len(text).to_bytes(8, "little") + text)
-        for tensor in tensors.values():
-            file.writelines(tensor.pieces(_PIECE_BYTES))
+def _find(key: str, tensors: dict[str, StoredTensor]) -> StoredTensor:
+    """The run may have given the adapter the names of its wrapper's class."""
+    if key in tensors:
+        return tensors[key]
+    end = "." + ".".join(WRAPPER.sub("", key).split(".")[-2:])
+    (found,) = (it for name, it in tensors.items() if WRAPPER.sub("", name).endswith(end))
+    return found

@@ -5,8 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from graft.adapter.config import adapter_settings
+from graft.adapter.respelling import respelled
+from graft.adapter.towers import tower_keys
 from graft.errors import InputError
 from graft.model import fingerprint
+from graft.model.export_cache import Graph, graph_of
+from graft.model.outline import Outline
 from graft.options import Options, Settings
 from graft.options.adapter_base import is_checkpoint, require_adapter_config
 from graft.runs import checkpoints
@@ -30,11 +35,31 @@ def gathered_adapter(options: Options) -> Iterator[Settings]:
             raise InputError(str(error).replace(folder, str(given))) from None
 
 
+def fitted_adapter(options: Options, model_dir: Path, graph: Graph) -> Settings:
+    """What changes in `options`, which have their adapter's settings, on a multimodal wrapper."""
+    name = "adapter" if options.adapter else "init_adapter"
+    given = options.adapter or options.init_adapter
+    if given is None:
+        return {}
+    folder = respelled(options, given, model_dir, graph)
+    settings: dict[str, object] = {name: folder}
+    if folder != given:
+        settings |= adapter_settings(options, folder)
+    # Its patterns and saved modules may be meant for a tower.
+    if tower_keys(folder, graph.towers):
+        settings["allow_unmatched_targets"] = True
+    return settings
+
+
 def check_base(options: Options, adapter_dir: Path, model_dir: Path) -> None:
     """On another base an adapter still loads, and makes a worse model."""
     if options.allow_other_base:
         return
-    if difference := fingerprint.describe_difference(adapter_dir, model_dir):
+
+    def spellings() -> tuple[tuple[str, ...], ...]:
+        return Outline.read(graph_of(model_dir, options.trust_remote_code).path).parameter_keys
+
+    if difference := fingerprint.describe_difference(adapter_dir, model_dir, spellings):
         raise InputError(
             f"{options.model} is not the base that the adapter in {adapter_dir} was trained on: "
             f"{difference}; {_way_to_the_base(options, adapter_dir)}"

@@ -25,6 +25,7 @@ from graft.model.folder import (
     copy_tokenizer,
     limits_from_config,
 )
+from graft.model.processor import PROCESSOR_CONFIG
 from graft.options import Options, Settings
 from graft.options.token_lists import ids_by_module
 from graft.support.files import read_json_object, read_text, write_json
@@ -96,7 +97,8 @@ def run_tokens(options: Options, model_dir: Path, *, adds_markers: bool) -> RunT
 
     # An adapter's tokenizer is copied too, since it needs the model's configs beside it.
     settings = (_VERSION, tokenizer.identity, Tokenizer(model_dir).identity, wanted, adds_markers)
-    configs = [model_dir / it for it in (CONFIG, GENERATION_CONFIG) if (model_dir / it).is_file()]
+    names = (CONFIG, GENERATION_CONFIG, PROCESSOR_CONFIG)
+    configs = [model_dir / it for it in names if (model_dir / it).is_file()]
     extend = partial(_extend, configs, tokenizer, wanted, adds_markers)
     folder = cached_folder([ascii(settings)], configs, None, extend)
     findings = read_json_object(folder / _FINDINGS)

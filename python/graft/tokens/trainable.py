@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from itertools import chain, islice
 from pathlib import Path
 
+from graft.adapter.tensors import TOKEN_ROWS, tensor_shapes
 from graft.data.cache import StoredRows
 from graft.data.rows_file import read_rows
 from graft.errors import InputError
 from graft.model.module_matching import is_saved, selects
 from graft.model.outline import Outline
-from graft.options import Options
+from graft.options import Options, Settings
 from graft.options.token_lists import MAX_TRAINABLE_TOKENS, ids_by_module
 from graft.support.console import say, warn
 from graft.tokens.added import RunTokens
@@ -59,6 +60,21 @@ def tokens_to_train(
     text = ";".join(f"{module}={listed}" for module in sorted(modules))
     is_plain = outline.is_tied and modules == [outline.embedding]
     return listed if is_plain else text
+
+
+def tables_as_stored(options: Options, graph: Path) -> Settings:
+    """Narrows an adapter's plain list of tokens to the tables that it has rows for.
+
+    For the compiler it would otherwise be for every table of tokens, as it is not for PEFT.
+    """
+    folder, ids = options.adapter or options.init_adapter, options.trainable_token_indices
+    if folder is None or not ids or "=" in ids:
+        return {}
+    tables = Outline.read(graph).embeddings
+    stored = [it for it in tables if it + TOKEN_ROWS in tensor_shapes(folder)]
+    if len(stored) in (0, len(tables)):
+        return {}
+    return {"trainable_token_indices": ";".join(f"{table}={ids}" for table in stored)}
 
 
 def _used_added_ids(tokens: RunTokens, rows: StoredRows) -> set[int]:

@@ -13,21 +13,23 @@ from typing import Any
 from graft.adapter.config import adapter_settings, check_targets
 from graft.adapter.merging import Plan, plan_tensors
 from graft.adapter.tensors import weights_file
+from graft.adapter.towers import is_only_for_towers, plan_tower_tensors, tower_keys
 from graft.errors import InputError
-from graft.model import quantization, weights
+from graft.model import quantization
 from graft.model.config import set_dtype, set_vocabulary, untie
 from graft.model.fingerprint import write_fingerprint
 from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, has_given_graph
 from graft.options import Options
 from graft.output.model_folder import check_model_output, staged_model
 from graft.runs.inheritance import inherited_settings
-from graft.runs.origin import gathered_adapter
-from graft.runs.steps.model import open_model
+from graft.runs.origin import fitted_adapter, gathered_adapter
+from graft.runs.steps.model import Model, open_model
 from graft.support.activity import activity
 from graft.support.files import read_json_object
 from graft.support.processes import child_process, failure, find_tool
 from graft.tokens.added import stored_tokens, vocabulary_settings
 from graft.tokens.saved_tokenizer import adopt_tokenizer
+from graft.tokens.trainable import tables_as_stored
 from graft.toolchain.compiler import Program, compile_graph
 from graft.toolchain.runtime import Event, write_job
 
@@ -72,7 +74,7 @@ class _Source:
     """A model, and a program that says what training makes of its tensors."""
 
     options: Options
-    model_dir: Path
+    model: Model
     program: Program
     plan: Plan
 
@@ -86,11 +88,18 @@ def merge(options: Options) -> Merged:
     ):
         adapter_dir = source.options.adapter
         assert adapter_dir is not None
-        check_targets(source.options, source.program, adapter_dir)
-        with staged_model(options, source.model_dir, _merged_config(source)) as staging:
-            adopt_tokenizer(adapter_dir, source.model_dir, staging)
+        towers = source.model.graph.towers
+        check_targets(source.options, source.program, adapter_dir, towers)
+        passed_on = tower_keys(adapter_dir, towers)
+        unused = plan_tower_tensors(
+            source.options, source.model.folder, passed_on, source.model.tower_keys
+        )
+        with staged_model(options, source.model.folder, _merged_config(source)) as staging:
+            adopt_tokenizer(adapter_dir, source.model.folder, staging)
             settings = {
                 "adapter": weights_file(adapter_dir),
+                "passed_on": passed_on,
+                "unused": [asdict(tensor) for tensor in unused],
                 "dtype": None if options.dtype == "auto" else options.dtype,
             }
             events = _convert(source, staging, "Merging", settings)
@@ -103,10 +112,10 @@ def quantize(options: Options) -> Quantized:
         raise InputError("--quant none leaves nothing to quantize")
     with _open_source(options, may_be_quantized=False) as source:
         own = _quantization_config(source)
-        is_of_transformers = not has_given_graph(source.model_dir)
-        config = read_json_object(source.model_dir / CONFIG) | {QUANTIZATION_CONFIG: own}
-        with staged_model(options, source.model_dir, config) as staging:
-            write_fingerprint(source.model_dir, staging)
+        is_of_transformers = not has_given_graph(source.model.folder)
+        config = read_json_object(source.model.folder / CONFIG) | {QUANTIZATION_CONFIG: own}
+        with staged_model(options, source.model.folder, config) as staging:
+            write_fingerprint(source.model.folder, staging)
             events = _convert(source, staging, "Quantizing", {"keep_packed": True})
     packed = [event for event in events if "format" in event]
     return Quantized(
@@ -129,24 +138,30 @@ def quantize(options: Options) -> Quantized:
 def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator[_Source]:
     adapter = adapter_settings(options, options.adapter) if options.adapter else {}
     model = open_model(options, options.adapter, may_be_quantized=may_be_quantized)
-    keys, graph = weights.stored_tensors(model.folder), model.graph
+    graph = model.graph
+    options = replace(options, **adapter)
+    options = replace(options, **fitted_adapter(options, model.folder, graph))
     vocabulary = vocabulary_settings(options, stored_tokens(options, model.folder), graph)
-    options = replace(options, **adapter, **model.settings, **vocabulary)
+    options = replace(
+        options, **model.settings, **vocabulary, **tables_as_stored(options, graph.path)
+    )
     with tempfile.TemporaryDirectory(prefix="graft-") as folder:
         exact = replace(options, dtype="float32", micro_batch_tokens=_TOKEN_CAPACITY)
+        if options.adapter and is_only_for_towers(options.adapter, graph.towers):
+            exact = replace(exact, adapter=None)
         program = compile_graph(
             graph.path, exact, Path(folder), train=False, stored_dtype="float32"
         )
-        yield _Source(options, model.folder, program, plan_tensors(program, options, keys))
+        yield _Source(options, model, program, plan_tensors(program, options, model.tensors))
 
 
 def _merged_config(source: _Source) -> dict[str, Any]:
-    config = read_json_object(source.model_dir / CONFIG)
+    config = read_json_object(source.model.folder / CONFIG)
     for key in (QUANTIZATION_CONFIG, "_pre_quantization_dtype"):
         config.pop(key, None)
     set_vocabulary(config, source.options.resized_vocabulary)
     if source.plan.unties:
-        if has_given_graph(source.model_dir):
+        if has_given_graph(source.model.folder):
             raise InputError(
                 "cannot merge the adapter: it changes a weight differently for the modules that "
                 "share it, and only a model of Transformers can be untied"
@@ -169,8 +184,10 @@ def _quantization_config(source: _Source) -> dict[str, object]:
     if others or quant not in quantization.BITSANDBYTES_FORMATS or not has_only_linears:
         return quantization.own_config(source.options)
     skipped = [module for module in linears if f"{module}.weight" not in formats]
-    dtype = weights.stored_dtype(weights.weight_files(source.model_dir))
-    return quantization.bitsandbytes_config(source.options, quant, skipped, dtype)
+    model = source.model
+    return quantization.bitsandbytes_config(
+        source.options, quant, skipped, model.graph.towers.paths, model.stored_dtype
+    )
 
 
 def _convert(
@@ -179,7 +196,7 @@ def _convert(
     """Runs `graft-convert`, and returns its event for each weight."""
     job = {
         "program": source.program.path,
-        "model": source.model_dir,
+        "model": source.model.folder,
         "output": destination,
         "shard_bytes": source.options.max_shard_size,
         "tensors": [asdict(tensor) for tensor in source.plan.tensors],

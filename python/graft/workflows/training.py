@@ -66,7 +66,10 @@ def train(options: Options, on_step: OnStep | None = None) -> Training:
             )
             # It counts as interrupted, so nothing is published.
             raise KeyboardInterrupt(stop.signal_number)
-        write_reports(job.options, build.data.statistics, output_dir, staging)
+        is_wrapper = bool(build.data.graph.towers.paths)
+        write_reports(
+            job.options, build.data.statistics, output_dir, staging, is_wrapper=is_wrapper
+        )
         results.afterwards.append(lambda: remove_timed_checkpoints(output_dir))
     if options.profile:
         say(f"Open {output_dir / TRACE} in Perfetto to see the first steps")

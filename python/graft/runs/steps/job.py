@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from graft.adapter.tensors import ADAPTER_WEIGHTS, weights_file
-from graft.model.weights import MODEL_WEIGHTS
+from graft.adapter.towers import selection_fields, tower_keys
+from graft.model.weights import MODEL_WEIGHTS, StoredTensor, tensors_in
 from graft.options import Options
 from graft.options.mesh import ranks_of
 from graft.options.schedule import total_steps
@@ -40,6 +41,10 @@ class Job:
     # By their keys.
     rows_files: Mapping[str, Path]
     row_count: int
+    # The model's and the adapter's tensors for the towers, by their keys.
+    passed_on: Mapping[str, StoredTensor]
+    # Fields of the adapter's config that keep PEFT off the towers.
+    selection_fields: Mapping[str, object]
 
     @property
     def steps(self) -> int:
@@ -48,6 +53,15 @@ class Job:
     @property
     def weights_name(self) -> str:
         return MODEL_WEIGHTS if self.options.full_finetune else ADAPTER_WEIGHTS
+
+    @property
+    def untrained_bytes(self) -> int:
+        """Of the towers' tensors that the result and each checkpoint repeat."""
+        return sum(
+            tensor.size
+            for tensor in self.passed_on.values()
+            if self.options.full_finetune or tensor.path == self.adapter_weights
+        )
 
     def evaluation_keys(self) -> Keys:
         return self._keys("eval")
@@ -83,6 +97,7 @@ class Job:
             "program": self.program.path,
             "model": self.model_dir,
             "adapter": self.adapter_weights,
+            "passed_on": list(self.passed_on) or None,
             "offload_folder": cache_dir() if options.offload != "none" else None,
             **self.rows_files,
             **_declared_keys(options, command),
@@ -114,6 +129,11 @@ def make_job(request: Request, model: Model, data: Data, plan: Compiled, folder:
         else:
             rows_files[key].symlink_to(stored.path)
 
+    towers, origin = model.graph.towers, request.adapter_dir
+    passed_on = {key: model.tensors[key] for key in model.tower_keys}
+    if weights and (own := set(tower_keys(origin, towers))):
+        passed_on |= {key: it for key, it in tensors_in(weights).items() if key in own}
+
     options = replace(plan.options, adapter=given.adapter, init_adapter=given.init_adapter)
     return Job(
         options,
@@ -124,6 +144,8 @@ def make_job(request: Request, model: Model, data: Data, plan: Compiled, folder:
         weights,
         rows_files,
         data.row_count,
+        passed_on,
+        selection_fields(plan.program, towers, origin),
     )
 
 

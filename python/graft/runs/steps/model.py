@@ -1,28 +1,32 @@
 """Step 2: the base model, downloaded and checked."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from graft.adapter.config import refuse_adapter_in_model
+from graft.adapter.towers import is_only_for_towers
 from graft.errors import InputError
 from graft.model import weights
 from graft.model.conversion import with_ties_as_stored
 from graft.model.export_cache import Graph, graph_of
 from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, check_config, has_given_graph
 from graft.model.location import model_folder
+from graft.model.outline import Outline
 from graft.model.quantization import stored_quantization
 from graft.options import Options, Settings
-from graft.runs.origin import check_base
+from graft.runs.origin import check_base, fitted_adapter
 from graft.runs.resume import NEW_RUN, Resume
+from graft.runs.steps.options import Request
 from graft.support.files import read_json_object
 
 
 @dataclass(frozen=True)
 class Model:
     folder: Path
-    # The type of the weights in its files.
-    stored_dtype: str
+    tensors: Mapping[str, weights.StoredTensor]
     # The quantization that it was saved with, if any.
     settings: Settings
     trust_remote_code: bool
@@ -31,6 +35,20 @@ class Model:
     def graph(self) -> Graph:
         """Exported on first use, so that a bad tokenizer is refused without that wait."""
         return graph_of(self.folder, self.trust_remote_code)
+
+    @cached_property
+    def tower_keys(self) -> list[str]:
+        """Those of `tensors` that the graph is not meant to use."""
+        keys = list(filter(self.graph.towers.are_stored_as, self.tensors))
+        used = set(chain(*Outline.read(self.graph.path).parameter_keys)) if keys else ()
+        return [key for key in keys if key not in used]
+
+    @cached_property
+    def stored_dtype(self) -> str:
+        """The type of the graph's weights in the files."""
+        # Other front ends have other names for their weights.
+        suffix = "" if has_given_graph(self.folder) else ".weight"
+        return weights.stored_dtype(weights.weight_files(self.folder), suffix, set(self.tower_keys))
 
 
 def open_model(
@@ -54,7 +72,17 @@ def open_model(
         if adapter_dir is not None:
             check_base(options, adapter_dir, folder)
     folder = with_ties_as_stored(folder, options.trust_remote_code)
-    # Other front ends have other names for their weights.
-    suffix = "" if has_given_graph(folder) else ".weight"
-    stored_dtype = weights.stored_dtype(weights.weight_files(folder), suffix)
-    return Model(folder, stored_dtype, quantization, options.trust_remote_code)
+    return Model(folder, weights.stored_tensors(folder), quantization, options.trust_remote_code)
+
+
+def with_adapter_fitted(request: Request, model: Model) -> Request:
+    if request.adapter_dir is None:
+        return request
+    options = replace(request.options, **fitted_adapter(request.options, model.folder, model.graph))
+    folder = options.adapter or options.init_adapter
+    if folder and is_only_for_towers(folder, model.graph.towers):
+        raise InputError(
+            f"the adapter in {request.adapter_dir} changes only the towers, which text never "
+            "reaches; `graft merge` adds it to the model"
+        )
+    return replace(request, options=options, adapter_dir=folder)

@@ -22,6 +22,7 @@ from graft.runs.steps.model import Model
 from graft.runs.steps.options import Request
 from graft.support.console import count, format_bytes, say, warn
 from graft.support.files import read_json_object
+from graft.tokens.trainable import tables_as_stored
 from graft.toolchain.compiler import PROGRAM, Program
 from graft.toolchain.diagnostics import report
 from graft.toolchain.mpirun import Launch
@@ -52,10 +53,14 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
     )
     stored_dtype = _stored_dtype(request, model, options, data.graph.path)
     task = Task(data.graph.path, train, stored_dtype, data.statistics, earlier)
-    compiled = compile_task(task, options, folder, request.goal)
+    narrowed = replace(options, **tables_as_stored(options, data.graph.path))
+    compiled = compile_task(task, narrowed, folder, request.goal)
+    # A resumed run is compared with them before it has a graph.
+    saved = replace(compiled.options, trainable_token_indices=options.trainable_token_indices)
+    compiled = replace(compiled, options=saved)
     warn_of_idle_settings(compiled.options, train=train)
     if request.adapter_dir is not None:
-        check_targets(compiled.options, compiled.program, request.adapter_dir)
+        check_targets(compiled.options, compiled.program, request.adapter_dir, data.graph.towers)
     return compiled
 
 

@@ -59,7 +59,9 @@ def open_results(given: Options, data: Data, job: Job) -> Iterator[Publication]:
 def checkpoints_that_fit(job: Job, results: Publication, job_dir: Path) -> Keys:
     """The job's keys for them. Refuses a run whose weights and checkpoints the disk cannot take."""
     elements = job.program.trainable_elements
-    is_timed = check_room_for_run(job.options, results.staging, elements, job.steps)
+    is_timed = check_room_for_run(
+        job.options, results.staging, elements, job.untrained_bytes, job.steps
+    )
     return job.checkpoint_keys(results.folder, job_dir, is_timed=is_timed)
 
 
@@ -77,7 +79,10 @@ def _write_all_but_weights(data: Data, job: Job, folder: Path) -> None:
         full_model.write_configs(job.model_dir, folder, options.resized_vocabulary)
     else:
         say(f"Adapters: {describe(options, job.program)}")
-        write_json(folder / ADAPTER_CONFIG, adapter_config(options, job.program))
+        write_json(
+            folder / ADAPTER_CONFIG,
+            {**adapter_config(options, job.program), **job.selection_fields},
+        )
         write_fingerprint(job.model_dir, folder)
     write_json(folder / SAVED_OPTIONS, saved_form(options))
     write_tokenizer(data.tokenizer_dir, folder, options, data.statistics[0].tokenizer_use)
