@@ -53,7 +53,7 @@ def _leaving_unbuilt(config: Any) -> Iterator[None]:
     def skipping(owner: Any, name: str) -> Any:
         original = getattr(owner, name).__func__
 
-        def from_config(cls: type, config: Any, **settings: Any) -> Any:
+        def from_config(cls: Any, /, config: Any, **settings: Any) -> Any:
             return _Unbuilt(config) if type(config) in towers else original(cls, config, **settings)
 
         return mock.patch.object(owner, name, classmethod(from_config))

@@ -92,7 +92,9 @@ def _digest(text: str, files: list[Path]) -> str:
 
 def _graph_in(path: Path, text: str) -> Graph | None:
     limits, towers = _read_limits(text), Towers.of_graph(text)
-    return limits and Graph(path, replace(limits, placeholders=towers.placeholders), towers)
+    if limits is None:
+        return None
+    return Graph(path, replace(limits, placeholders=towers.placeholders), towers)
 
 
 def _read_limits(text: str) -> Limits | None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from graft.data import Statistics
+from graft.model.towers import Towers
 from graft.options import Options
 from graft.output.ownership import METRICS, MODEL_CARD, PLOT, Ownership
 from graft.reports.metrics import read_steps
@@ -14,12 +15,7 @@ from graft.support.console import warn
 
 
 def write_reports(
-    options: Options,
-    data: Sequence[Statistics],
-    folder: Path,
-    staging: Path,
-    *,
-    is_wrapper: bool = False,
+    options: Options, data: Sequence[Statistics], folder: Path, staging: Path, towers: Towers
 ) -> None:
     """A failure here is only a warning, since the trained weights must still be published."""
     try:
@@ -30,7 +26,7 @@ def write_reports(
                 (
                     MODEL_CARD,
                     "model card",
-                    model_card(options, data, last, PLOT, is_wrapper=is_wrapper),
+                    model_card(options, data, last, PLOT, towers),
                 ),
             ):
                 if ownership.is_foreign(name):

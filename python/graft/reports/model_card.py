@@ -7,6 +7,7 @@ from pathlib import Path
 from graft.data import Statistics
 from graft.model import quantization
 from graft.model.folder import has_given_graph
+from graft.model.towers import NO_TOWERS, Towers
 from graft.options import Options
 from graft.options.saved import SAVED_OPTIONS
 from graft.options.table import SPECS, default_of
@@ -21,7 +22,7 @@ _ALWAYS_SHOWN = ("dtype", "global_batch_size", "learning_rate", "lr_scheduler_ty
 
 
 def model_card(
-    options: Options, data: Sequence[Statistics], last: Step, plot: str, *, is_wrapper: bool = False
+    options: Options, data: Sequence[Statistics], last: Step, plot: str, towers: Towers = NO_TOWERS
 ) -> str:
     import yaml
 
@@ -33,7 +34,7 @@ def model_card(
         f"# {_code(name)}",
         f"{kind} of {_code(options.model)}, trained with Graft {__version__}.",
         "## Use",
-        _usage(options, is_wrapper=is_wrapper),
+        _usage(options, towers),
         "## Data",
         _table(
             ("data", "rows", "tokens", "supervised"),
@@ -61,12 +62,12 @@ def _metadata(options: Options) -> dict[str, object]:
     }
 
 
-def _loading_code(options: Options, *, is_wrapper: bool) -> str:
+def _loading_code(options: Options, towers: Towers) -> str:
     folder = repr(str(options.output_dir))
-    loader = "AutoModelForMultimodalLM" if is_wrapper else "AutoModelForCausalLM"
+    loader = "AutoModelForMultimodalLM" if towers.paths else "AutoModelForCausalLM"
     if options.full_finetune:
         return f"from transformers import {loader}\n\nmodel = {loader}.from_pretrained({folder})"
-    if not is_wrapper:
+    if not towers.paths:
         loader = "AutoPeftModelForCausalLM"
         return f"from peft import {loader}\n\nmodel = {loader}.from_pretrained({folder})"
     # PEFT's own loader knows only some wrappers, and takes the text model out of others.
@@ -79,12 +80,12 @@ def _loading_code(options: Options, *, is_wrapper: bool) -> str:
     )
 
 
-def _usage(options: Options, *, is_wrapper: bool) -> str:
+def _usage(options: Options, towers: Towers) -> str:
     if has_given_graph(Path(options.model).expanduser()):
         if options.full_finetune:
             return "`model.safetensors` has the base's keys. Graft takes this folder as `--model`."
         return "`graft merge --adapter` with this folder writes the weights under the base's keys."
-    code = _loading_code(options, is_wrapper=is_wrapper)
+    code = _loading_code(options, towers)
     fence = "`" * max(3, _longest_backticks(code) + 1)
     usage = f"{fence}python\n{code}\n{fence}"
     if not quantization.is_quantized(options):

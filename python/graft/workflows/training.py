@@ -66,9 +66,8 @@ def train(options: Options, on_step: OnStep | None = None) -> Training:
             )
             # It counts as interrupted, so nothing is published.
             raise KeyboardInterrupt(stop.signal_number)
-        is_wrapper = bool(build.data.graph.towers.paths)
         write_reports(
-            job.options, build.data.statistics, output_dir, staging, is_wrapper=is_wrapper
+            job.options, build.data.statistics, output_dir, staging, build.data.graph.towers
         )
         results.afterwards.append(lambda: remove_timed_checkpoints(output_dir))
     if options.profile:
