@@ -44,6 +44,7 @@ add_library(GraftTransforms
   Parallel/ModelShape.cpp
   Parallel/Partition.cpp
   Parallel/Pipeline.cpp
+  Parallel/Ports.cpp
   Parallel/ReshardBuckets.cpp
   Parallel/Schedule.cpp
   Parallel/Segments.cpp

@@ -342,6 +342,24 @@ func.func @uneven_groups(%q: tensor<?x4x8xf32>, %k: tensor<?x3x8xf32>, %rows: !g
 
 // -----
 
+func.func @bias_and_cap(%q: tensor<?x4x8xf32>, %b: tensor<?x4xf32>, %rows: !graft.rows) {
+  // expected-error @+1 {{cannot have both a bias and a softcap}}
+  %0:2 = graft.attention %q, %q, %q, %rows bias %b {scale = 1.0, softcap = 2.0}
+      : (tensor<?x4x8xf32>, tensor<?x4x8xf32>, tensor<?x4x8xf32>, !graft.rows, tensor<?x4xf32>) -> (tensor<?x4x8xf32>, tensor<?x4xf32>)
+  return
+}
+
+// -----
+
+func.func @result_like_queries(%q: tensor<?x4x8xf32>, %v: tensor<?x4x6xf32>, %rows: !graft.rows) {
+  // expected-error @+1 {{needs its result to be 'tensor<?x4x6xf32>'}}
+  %0:2 = graft.attention %q, %q, %v, %rows {scale = 1.0}
+      : (tensor<?x4x8xf32>, tensor<?x4x8xf32>, tensor<?x4x6xf32>, !graft.rows) -> (tensor<?x4x8xf32>, tensor<?x4xf32>)
+  return
+}
+
+// -----
+
 func.func @gradients_out_of_order(%q: tensor<?x4x8xf32>, %k: tensor<?x2x8xf32>, %lse: tensor<?x4xf32>, %rows: !graft.rows) {
   // expected-error @+1 {{names 'query', which is unknown, repeated or out of order}}
   %0:2 = graft.attention_grad %q, %q, %k, %k, %q, %lse, %rows wrt ["key", "query"] {scale = 1.0}

@@ -97,6 +97,22 @@ func.func @shapes(%x: !x) {
   return
 }
 
+// CHECK-LABEL: @attention_with_extras
+func.func @attention_with_extras(%q: tensor<?x2x4xf32>, %v: tensor<?x2x6xf32>, %b: tensor<?x2xf32>,
+                                 %s: tensor<2xf32>, %rows: !graft.rows) {
+  // CHECK: graft.attention %arg0, %arg0, %arg1, %arg4 bias %arg2 sinks %arg3 {chunk = 8 : i64, scale
+  %y, %lse = graft.attention %q, %q, %v, %rows bias %b sinks %s {scale = 0.5, chunk = 8}
+      : (tensor<?x2x4xf32>, tensor<?x2x4xf32>, tensor<?x2x6xf32>, !graft.rows, tensor<?x2xf32>, tensor<2xf32>)
+      -> (tensor<?x2x6xf32>, tensor<?x2xf32>)
+  // CHECK: graft.attention_grad {{.*}}, %arg4 bias %arg2 wrt ["value"]
+  %0 = graft.attention_grad %y, %q, %q, %v, %y, %lse, %rows bias %b wrt ["value"] {scale = 0.5}
+      : (tensor<?x2x6xf32>, tensor<?x2x4xf32>, tensor<?x2x4xf32>, tensor<?x2x6xf32>, tensor<?x2x6xf32>,
+         tensor<?x2xf32>, !graft.rows, tensor<?x2xf32>) -> tensor<?x2x6xf32>
+  // CHECK: graft.by_key %arg2, %arg4
+  %1 = graft.by_key %b, %rows : (tensor<?x2xf32>, !graft.rows) -> tensor<?x2x8xf32>
+  return
+}
+
 // CHECK-LABEL: @attention_written_out
 func.func @attention_written_out(%q: tensor<?x1x4xf32>, %rows: !graft.rows) {
   // CHECK: graft.scores %arg0, %arg0, %arg1

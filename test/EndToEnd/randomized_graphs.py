@@ -45,6 +45,7 @@ class Graph:
         self.parameters = {}
         self._draw, self._rows, self._place = draw, rows, "input"
         self._declarations, self._lines = [], []
+        self._keys_and_values = {}
         self._generator = torch.Generator().manual_seed(0)
 
         self._table = self._parameter(VOCABULARY, draw("width", *_WIDTHS), scale=1, trainable=True)
@@ -224,28 +225,54 @@ class Graph:
         # Large scores would make the softmax magnify rounding beyond the tolerances.
         is_normed = x.tensor.abs().max() > 8 or self._choose("normed", False, True)
         source = self._norm(x) if is_normed else x
-        query, key, value = (
-            self._reshape(self._linear(source, 4 * count), count, 4)
-            for count in (heads, groups, groups)
-        )
+
+        def project(count, size):
+            return self._reshape(self._linear(source, size * count), count, size)
+
+        query = project(heads, 4)
+        if groups not in self._keys_and_values or self._choose("own keys", True, False):
+            size = self._choose("value size", 4, 3, 8, plain=0.5)
+            self._keys_and_values[groups] = project(groups, 4), project(groups, size)
+        key, value = self._keys_and_values[groups]
         if self._choose("rotates", False, True):
             query, key = self._rope(query), self._rope(key)
+        extras = {}
+        if self._choose("alibi", False, True, plain=0.7):
+            slopes = self._constant([0.5**head for head in range(1, heads + 1)])
+            extras["bias"] = self._apply("mul", torch.mul, self._reshape(self._places(), 1), slopes)
+        if self._choose("sinks", False, True, plain=0.7):
+            extras["sinks"] = self._parameter(heads, scale=1)
+        chunk = self._choose("chunk", None, 3, plain=0.7)
 
-        def attend(*row):
-            by_head = (it.transpose(0, 1) for it in row)
-            return functional.scaled_dot_product_attention(
-                *by_head, is_causal=True, enable_gqa=True
-            ).transpose(0, 1)
-
-        lengths = [len(row.input_ids) for row in self._rows]
-        rows = zip(*(it.tensor.split(lengths) for it in (query, key, value)), strict=True)
-        result = Value(f"%v{len(self._lines)}", torch.cat([attend(*row) for row in rows]), True)
+        mixed = self._attend(query, key, value, chunk, **extras)
+        result = Value(f"%v{len(self._lines)}", mixed, True)
+        uses = "".join(f" {name} {it.name}" for name, it in extras.items())
+        types = "".join(f", {it.type}" for it in extras.values())
         self._lines.append(
             f"{result.name}, {result.name}_lse = graft.attention {query.name}, {key.name}, "
-            f"{value.name}, %rows {{scale = 0.5}} : ({query.type}, {key.type}, {value.type}, "
-            f"!graft.rows) -> ({result.type}, tensor<?x{heads}xf32>)"
+            f"{value.name}, %rows{uses} {{scale = 0.5{f', chunk = {chunk}' if chunk else ''}}} : "
+            f"({query.type}, {key.type}, {value.type}, !graft.rows{types}) -> "
+            f"({result.type}, tensor<?x{heads}xf32>)"
         )
-        return self._residual(x, self._reshape(result, 4 * heads))
+        return self._residual(x, self._reshape(result, heads * value.width))
+
+    def _places(self):
+        return self._emit("cast %positions", ["tensor<?xi32>"], self._positions())
+
+    def _attend(self, query, key, value, chunk, bias=None, sinks=None):
+        heads, positions = query.tensor.shape[1], self._positions()
+        keys, values = (
+            it.tensor.repeat_interleave(heads // it.tensor.shape[1], 1) for it in (key, value)
+        )
+        scores = 0.5 * torch.einsum("thd,shd->ths", query.tensor, keys)
+        if bias:
+            scores = scores + bias.tensor.T
+        pieces = ((positions % chunk if chunk else positions) == 0).cumsum(0)
+        is_visible = (pieces[:, None] == pieces).tril()
+        scores = scores.masked_fill(~is_visible[:, None], -torch.inf)
+        if sinks:
+            scores = torch.cat([scores, sinks.tensor.expand(len(scores), heads)[..., None]], -1)
+        return torch.einsum("ths,shd->thd", scores.softmax(-1)[..., : len(values)], values)
 
     def _feed_forward(self, x):
         inner = self._choose("inner", 16, 21, x.width)
@@ -286,7 +313,7 @@ class Graph:
         if kind == "summed":
             return self._emit(loss, [logits, "tensor<?xi32>"], losses.sum())
         if kind == "weighted":
-            places = self._emit("cast %positions", ["tensor<?xi32>"], self._positions())
+            places = self._places()
             # With both signs, the sum could cancel to little but its rounding errors.
             weights = self._apply("unary sqrt", torch.sqrt, places)
             count = 2

@@ -8,6 +8,7 @@ from dataclasses import replace
 import lowered_runs
 import pytest
 import torch
+from attention_models import SINKS
 from graft.data import IGNORED
 from graft.model.export_cache import graph_of
 from matching import assert_matches, distance, without_key_biases
@@ -86,6 +87,16 @@ CASES = [
         "tp=3 fuse-loss=false",
     ),
     case("qlora-dp2-zero3-with-savings", QLORA, f"dp=2 zero=3 {SAVINGS}"),
+    case(
+        "sinks-tp3",
+        Recipe(
+            SINKS.having(num_hidden_layers=1, layer_types=["sliding_attention"]),
+            targets=None,
+            **COMMON,
+        ),
+        "tp=3",
+        is_exhaustive=True,
+    ),
     case("tied", TIED, is_exhaustive=True),
     case("qlora-tp4-with-savings", QLORA, f"tp=4 {SAVINGS}", is_exhaustive=True),
     case("dora-tp2-dp2-zero1", DORA, "tp=2 dp=2 zero=1", is_exhaustive=True),

@@ -25,6 +25,8 @@ class Attention(nn.Module):
         self.register_buffer("causal", torch.ones(SIZE, SIZE).tril())
         places = torch.arange(SIZE)
         self.register_buffer("chunks", (places[:, None] // 4 == places // 4).tril())
+        self.register_buffer("ramp", places * 0.25, persistent=False)
+        self.register_buffer("bent", places.sqrt(), persistent=False)
         self.learned = nn.Parameter(torch.ones(SIZE, SIZE).tril())
 
     def forward(self, x):
@@ -72,6 +74,30 @@ def distances(n):
     return torch.arange(n)[:, None] - torch.arange(n)
 
 
+def test_a_term_for_each_position_becomes_a_bias():
+    text = export(lambda m, x, s, n: causal(s + torch.arange(n).float().sqrt(), n).softmax(-1))
+    assert re.search(r"graft\.attention .* bias ", graft.run_passes(text, "--graft-raise"))
+
+
+class Filled(nn.Module):
+    def __init__(self, cut):
+        super().__init__()
+        self.cut = cut
+
+    def forward(self, x):
+        joined = x.new_empty(*x.shape[:-1], 8)
+        joined[..., 5:].copy_(x[..., :3].sin())
+        joined[..., : self.cut].copy_(x[..., : self.cut])
+        return joined
+
+
+def test_a_tensor_that_is_filled_slice_by_slice_is_a_concatenation():
+    x = torch.zeros(1, 7, 8)
+    assert re.search(r"graft\.concat .*x5xf32>, .*x3xf32>\)", graft.export(Filled(5), x))
+    with pytest.raises(InputError, match="new_empty"):
+        graft.export(Filled(4), x)
+
+
 REFUSALS = {
     "chunks": (
         lambda m, x, s, n: s * m.chunks[:n, :n],
@@ -80,6 +106,9 @@ REFUSALS = {
     "mask with a step": (lambda m, x, s, n: s * m.causal[: 2 * n : 2, :n], "slice.Tensor"),
     "learned mask": (lambda m, x, s, n: s * m.learned[:n, :n], "only on the distance"),
     "term for each key": (lambda m, x, s, n: s + x.sum(-1)[:, None], "add.Tensor mixes tokens: it"),
+    "factor for each key": (lambda m, x, s, n: s * torch.arange(n), "may only be added"),
+    "end of a table": (lambda m, x, s, n: s + m.bent[SIZE - n :], "depends on the length"),
+    "end of a ramp": (lambda m, x, s, n: s * m.ramp[SIZE - n :], "depends on the length"),
     "prefix": (lambda m, x, s, n: s.masked_fill(torch.arange(n) > 3, -inf), "term for each key"),
     "stretched": (
         lambda m, x, s, n: s * (2 * torch.arange(n)[:, None] > torch.arange(n)),

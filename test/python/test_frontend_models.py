@@ -69,6 +69,18 @@ def test_only_sliding_layers_have_a_window(export):
     assert "window = 5" in second
 
 
+def test_a_window_that_only_the_mask_has_is_applied(export, monkeypatch):
+    from transformers import AttentionInterface
+
+    attend = AttentionInterface()["graft"]
+
+    def without_window(*arguments, sliding_window, **settings):
+        return attend(*arguments, **settings)
+
+    monkeypatch.setitem(AttentionInterface._global_mapping, "graft", without_window)
+    assert "window = 5" in export("mistral", sliding_window=5)
+
+
 def test_a_model_larger_than_memory_is_exported(export):
     text = export("llama", hidden_size=8192, intermediate_size=32768, num_hidden_layers=24)
     assert "@model.layers.23.mlp.up_proj.weight : tensor<32768x8192xf32>" in text
@@ -79,15 +91,8 @@ REFUSALS = {
     "encoder-decoder": ("t5", {}, "not a decoder-only"),
     "encoder": ("bert", {}, "attention is not causal"),
     "bidirectional": ("llama", {"is_causal": False}, "model.layers.0.self_attn: .* not causal"),
-    "chunks": (
-        "llama4_text",
-        {"moe_layers": [], "intermediate_size_mlp": 24, "attention_chunk_size": 8},
-        "only its mask applies",
-    ),
-    "own backward": ("bloom", {}, "h.0.mlp.gelu_impl: GeLUFunction has a backward of its own"),
     "bidirectional written out": ("xglm", {"is_causal": False}, "0.self_attn: .* not causal"),
-    "ALiBi": ("falcon", {"alibi": True, "head_dim": None}, "transformer"),
-    "sinks": ("gpt_oss", {"num_local_experts": 4}, "self_attn: attention uses `s_aux`"),
+    "mask of its own": ("doge", {}, "layers.0.self_attn: "),
     "experts": ("mixtral", {}, "mlp.gate: the op .* num_local_experts is 8"),
     "positions from tokens": ("roberta", {"is_decoder": True}, "roberta.embeddings: the op"),
     "random depth": ("opt", {"layerdrop": 0.1, "ffn_dim": 8}, "model.decoder"),

@@ -224,10 +224,49 @@ class StraightThrough(torch.autograd.Function):
         return gradient
 
 
-def test_a_backward_of_its_own_is_refused():
-    apply = StraightThrough.apply
-    with pytest.raises(InputError, match=r"^block: StraightThrough has a backward of its own"):
+def own_tanh(slope_of):
+    class OwnTanh(torch.autograd.Function):
+        @staticmethod
+        def forward(context, x):
+            context.save_for_backward(x)
+            return x.tanh()
+
+        @staticmethod
+        def backward(context, gradient):
+            return slope_of(gradient, context.saved_tensors[0].tanh())
+
+    return OwnTanh
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        StraightThrough,
+        own_tanh(lambda gradient, y: gradient * (1 - y * y) * 1.001),
+        own_tanh(lambda gradient, y: gradient.clamp(-1e20, 1e20) * (1 - y * y)),
+    ],
+    ids=["straight through", "scaled", "clipped far out"],
+)
+def test_a_backward_of_its_own_is_refused(own):
+    apply = own.apply
+    with pytest.raises(InputError, match=f"^block: {own.__name__} has a backward of its own"):
         export(lambda _, x, __: apply(x))
+
+
+class OwnSine(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        context.save_for_backward(x)
+        return x.sin()
+
+    @staticmethod
+    def backward(context, gradient):
+        return gradient * context.saved_tensors[0].cos()
+
+
+def test_a_backward_that_is_the_derivative_is_followed():
+    apply = OwnSine.apply
+    assert "graft.unary sin" in export(lambda _, x, __: apply(x))
 
 
 def loop_over_tokens(_, x, __):

@@ -15,7 +15,14 @@ struct Settings {
   bool roundsWeights = false;
   /// As on a tensor-parallel rank. A group of zero shares the key heads evenly.
   int64_t firstHead = 0, group = 0;
+  /// Zero for the keys' size.
+  int64_t valueSize = 0;
+  int64_t chunk = 0;
+  /// The largest magnitudes of these operands. Zero for none.
+  double bias = 0, sinks = 0;
   static constexpr double kScale = 0.375;
+
+  int64_t outputSize() const { return valueSize == 0 ? headSize : valueSize; }
 
   int64_t keyHeadOf(int64_t head) const {
     return group == 0 ? head / (heads / keyHeads) : (firstHead + head) / group - firstHead / group;
@@ -26,6 +33,7 @@ struct Settings {
            std::to_string(probability) + R"(, "site": )" + std::to_string(site) +
            R"(, "softcap": )" + std::to_string(softcap) + R"(, "first_head": )" +
            std::to_string(firstHead) + (group ? R"(, "group": )" + std::to_string(group) : "") +
+           (chunk ? R"(, "chunk": )" + std::to_string(chunk) : "") +
            (roundsWeights ? R"(, "round_weights": true)" : "") + more + "}";
   }
 };
@@ -35,7 +43,9 @@ struct Reference {
   Settings settings;
   std::vector<int64_t> offsets;
   Values query, key, value, gradient;
-  /// Dropout's factors as `[tokens, heads, head size]`, by the key's place in its row. May be
+  /// May be empty.
+  Values bias, sinks;
+  /// Dropout's factors as `[tokens, heads, value size]`, by the key's place in its row. May be
   /// empty.
   Values mask;
   /// The output that the backward pass is given, if it is not the exact one.
@@ -45,8 +55,10 @@ struct Reference {
   Values outputMass, queryMass, keyMass, valueMass;
 
   Reference &compute() {
-    output = queryGradient = outputMass = queryMass = Values(query.size());
-    keyGradient = valueGradient = keyMass = valueMass = Values(key.size());
+    output = outputMass = Values(gradient.size());
+    queryGradient = queryMass = Values(query.size());
+    keyGradient = keyMass = Values(key.size());
+    valueGradient = valueMass = Values(value.size());
     logSumExp.clear();
     for (size_t row = 0; row + 1 < offsets.size(); ++row)
       for (int64_t token = offsets[row]; token < offsets[row + 1]; ++token)
@@ -56,14 +68,6 @@ struct Reference {
   }
 
 private:
-  double dot(const double *lhs, const double *rhs) const {
-    return selftest::dot(lhs, rhs, settings.headSize);
-  }
-
-  void addScaled(double *sums, double *masses, double factor, const double *terms) const {
-    selftest::addScaled(sums, masses, factor, terms, settings.headSize);
-  }
-
   double capped(double score) const {
     return settings.softcap == 0 ? score : settings.softcap * std::tanh(score / settings.softcap);
   }
@@ -74,15 +78,25 @@ private:
   void attend(int64_t rowStart, int64_t token, int64_t head) {
     int64_t first =
         settings.window > 0 ? std::max(rowStart, token - settings.window + 1) : rowStart;
-    int64_t at = (token * settings.heads + head) * settings.headSize;
-    auto keyAt = [&](int64_t other) {
-      return (other * settings.keyHeads + settings.keyHeadOf(head)) * settings.headSize;
+    if (settings.chunk > 0)
+      first = std::max(first, token - (token - rowStart) % settings.chunk);
+    const int64_t size = settings.headSize, valueSize = settings.outputSize();
+    const int64_t at = (token * settings.heads + head) * size;
+    const int64_t outputAt = (token * settings.heads + head) * valueSize;
+    auto vectorOf = [&](int64_t other) {
+      return other * settings.keyHeads + settings.keyHeadOf(head);
     };
-    auto factorOf = [&](int64_t other) { return mask.empty() ? 1 : mask[at + other - rowStart]; };
+    auto factorOf = [&](int64_t other) {
+      return mask.empty() ? 1 : mask[outputAt + other - rowStart];
+    };
 
     Values scores;
     for (int64_t other = first; other <= token; ++other)
-      scores.push_back(capped(Settings::kScale * dot(&query[at], &key[keyAt(other)])));
+      scores.push_back(
+          capped(Settings::kScale * dot(&query[at], &key[vectorOf(other) * size], size)) +
+          (bias.empty() ? 0 : bias[other * settings.heads + head]));
+    if (!sinks.empty())
+      scores.push_back(sinks[head]);
     double largest = std::ranges::max(scores);
     double total = 0;
     for (double score : scores)
@@ -92,18 +106,20 @@ private:
       return std::exp(scores[other - first] - logSumExp.back());
     };
     for (int64_t other = first; other <= token; ++other)
-      addScaled(&output[at], &outputMass[at], probabilityOf(other) * factorOf(other),
-                &value[keyAt(other)]);
+      addScaled(&output[outputAt], &outputMass[outputAt], probabilityOf(other) * factorOf(other),
+                &value[vectorOf(other) * valueSize], valueSize);
 
-    double delta = dot(&gradient[at], savedOutput.empty() ? &output[at] : &savedOutput[at]);
+    const double *pulls = &gradient[outputAt];
+    double delta = dot(pulls, &(savedOutput.empty() ? output : savedOutput)[outputAt], valueSize);
     for (int64_t other = first; other <= token; ++other) {
-      double pull = factorOf(other) * dot(&gradient[at], &value[keyAt(other)]) - delta;
+      const int64_t keyAt = vectorOf(other) * size, valueAt = vectorOf(other) * valueSize;
+      double pull = factorOf(other) * dot(pulls, &value[valueAt], valueSize) - delta;
       double slope =
           Settings::kScale * slopeOfCap(scores[other - first]) * probabilityOf(other) * pull;
-      addScaled(&queryGradient[at], &queryMass[at], slope, &key[keyAt(other)]);
-      addScaled(&keyGradient[keyAt(other)], &keyMass[keyAt(other)], slope, &query[at]);
-      addScaled(&valueGradient[keyAt(other)], &valueMass[keyAt(other)],
-                probabilityOf(other) * factorOf(other), &gradient[at]);
+      addScaled(&queryGradient[at], &queryMass[at], slope, &key[keyAt], size);
+      addScaled(&keyGradient[keyAt], &keyMass[keyAt], slope, &query[at], size);
+      addScaled(&valueGradient[valueAt], &valueMass[valueAt],
+                probabilityOf(other) * factorOf(other), pulls, valueSize);
     }
   }
 };
@@ -114,25 +130,33 @@ protected:
     settings = chosen;
     query = random(type, {kT, settings.heads, settings.headSize});
     key = random(type, {kT, settings.keyHeads, settings.headSize});
-    value = random(type, key.type.shape);
-    gradient = random(type, query.type.shape);
+    value = random(type, {kT, settings.keyHeads, settings.outputSize()});
+    gradient = random(type, {kT, settings.heads, settings.outputSize()});
+    bias = sinks = std::nullopt;
+    if (settings.bias != 0)
+      bias = random(F32, {kT, settings.heads}, -settings.bias, settings.bias);
+    if (settings.sinks != 0)
+      sinks = random(F32, {settings.heads}, -settings.sinks, settings.sinks);
   }
 
   void forward() {
-    output = poisoned(query.type);
+    output = poisoned(gradient.type);
     logSumExp = poisoned(F32, {kT, settings.heads});
-    run({"attention", {query, key, value}, {output, logSumExp}, settings.attributes()});
+    run({"attention",
+         {query, key, value, bias, sinks},
+         {output, logSumExp},
+         settings.attributes()});
   }
 
   Instruction backward(const std::string &wrt, const std::vector<Tensor> &results) const {
     return {"attention_grad",
-            {gradient, query, key, value, output, logSumExp},
+            {gradient, query, key, value, output, logSumExp, bias},
             results,
             settings.attributes(R"(, "wrt": )" + wrt)};
   }
 
   std::vector<Tensor> allGradients() {
-    std::vector<Tensor> results = {poisoned(query.type), poisoned(key.type), poisoned(key.type)};
+    std::vector<Tensor> results = {poisoned(query.type), poisoned(key.type), poisoned(value.type)};
     run(backward(R"(["query", "key", "value"])", results));
     return results;
   }
@@ -145,6 +169,8 @@ protected:
     result.key = read(key);
     result.value = read(value);
     result.gradient = read(gradient);
+    result.bias = bias ? read(*bias) : Values();
+    result.sinks = sinks ? read(*sinks) : Values();
     result.mask = mask;
     return result;
   }
@@ -200,12 +226,19 @@ protected:
 
   Settings settings{};
   Tensor query, key, value, gradient, output, logSumExp;
+  std::optional<Tensor> bias, sinks;
 };
 
 TEST_F(Attention, TheReferenceGradientsMatchFiniteDifferences) {
   setRows({4, 2});
-  makeOperands(F32, {.heads = 4, .keyHeads = 2, .headSize = 4, .window = 3, .softcap = 0.5});
-  Reference exact = reference(randomValues(query.type.elements(tokens()), 0, 2));
+  makeOperands(F32, {.heads = 4,
+                     .keyHeads = 2,
+                     .headSize = 4,
+                     .window = 3,
+                     .softcap = 0.5,
+                     .valueSize = 5,
+                     .sinks = 1});
+  Reference exact = reference(randomValues(gradient.type.elements(tokens()), 0, 2));
   exact.compute();
   for (auto [operand, result] : {std::pair{&Reference::query, &Reference::queryGradient},
                                  {&Reference::key, &Reference::keyGradient},
@@ -513,15 +546,88 @@ TEST_F(Attention, GivesGradientsInAWiderType) {
   EXPECT_TRUE(holds(result, expected.compute().keyGradient));
 }
 
-TEST_F(Attention, TakesHeadsWiderThan256OnlyOnTheCpu) {
-  makeOperands(F32, {.heads = 1, .keyHeads = 1, .headSize = 257});
+TEST_F(Attention, TakesValuesOfAnotherSize) {
+  setRows({70, 0, 3});
+  for (auto [size, valueSize] : {std::pair{24, 16}, {5, 19}, {16, 7}, {192, 128}, {64, 136}})
+    for (auto [type, rounds] : {std::pair{F32, false}, {BF16, false}, {BF16, true}}) {
+      makeOperands(type, {.heads = 2,
+                          .keyHeads = 1,
+                          .headSize = size,
+                          .roundsWeights = rounds,
+                          .valueSize = valueSize});
+      check();
+    }
+  // A GPU splits dK and dV.
+  for (auto [size, valueSize] : {std::pair{24, 8}, {3, 13}}) {
+    makeOperands(BF16, {.heads = 15, .keyHeads = 1, .headSize = size, .valueSize = valueSize});
+    check();
+  }
+}
+
+TEST_F(Attention, TakesHeadsOf512) {
+  setRows({67, 2});
+  for (ElementType type : {F32, BF16})
+    for (Settings chosen :
+         {Settings{2, 1, 512},
+          {.heads = 1, .keyHeads = 1, .headSize = 257, .window = 20, .valueSize = 300}}) {
+      makeOperands(type, chosen);
+      check();
+    }
+}
+
+TEST_F(Attention, KeepsToTheChunks) {
+  setRows({230, 9, 33});
+  for (auto [chunk, window] : {std::pair<int64_t, int64_t>{2, 0},
+                               {11, 0},
+                               {64, 0},
+                               {101, 0},
+                               {101, 30},
+                               {int64_t{1} << 40, 0}})
+    for (ElementType type : {F32, BF16}) {
+      makeOperands(type, {.heads = 2,
+                          .keyHeads = 1,
+                          .headSize = 8,
+                          .window = window,
+                          .roundsWeights = true,
+                          .chunk = chunk});
+      check();
+    }
+}
+
+TEST_F(Attention, AddsSinksAndABiasForEachKey) {
+  setRows({1, 131, 0, 17});
+  for (auto [largestBias, largestSink] : {std::pair{0, 4}, {3, 0}, {3, 4}})
+    for (auto [type, rounds] : {std::pair{F32, false}, {BF16, false}, {BF16, true}}) {
+      Settings chosen{.heads = 4, .keyHeads = 2, .headSize = 16, .roundsWeights = rounds};
+      chosen.bias = largestBias;
+      chosen.sinks = largestSink;
+      makeOperands(type, chosen);
+      check();
+    }
+}
+
+TEST_F(Attention, TakesSinksAndBiasesOutsideTheRangeOfExp) {
+  setRows({37});
+  makeOperands(BF16, {.heads = 3, .keyHeads = 1, .headSize = 8, .roundsWeights = true});
+  sinks = filled(random(F32, {3}).type, {-INFINITY, -500, 500});
+  check();
+  // Adding such a bias rounds the scores by more than the bound.
+  sinks.reset();
+  bias = random(F32, {kT, 3}, 500, 500);
+  forward();
+  for (const Tensor &result : allGradients())
+    EXPECT_TRUE(std::ranges::all_of(read(result), [](double x) { return std::isfinite(x); }));
+}
+
+TEST_F(Attention, TakesHeadsWiderThan512OnlyOnTheCpu) {
+  makeOperands(F32, {.heads = 1, .keyHeads = 1, .headSize = 513});
   if (subject().isCpu)
     return check();
   EXPECT_TRUE(refuses({"attention",
                        {query, key, value},
                        {poisoned(query.type), poisoned(F32, {kT, 1})},
                        settings.attributes()},
-                      "head sizes up to 256, not 257"));
+                      "head sizes up to 512, not 513"));
 }
 
 TEST_F(Attention, NeedsNoTokensByTokensMatrix) {
@@ -552,7 +658,13 @@ TEST_F(Attention, RefusesMismatchedOperands) {
   Tensor threeHeads = random(F32, {kT, 3, 8});
   EXPECT_TRUE(refuses(with(threeHeads, threeHeads, output), "evenly"));
   EXPECT_TRUE(refuses(with(key, threeHeads, output), "value must be ?x2x8xf32"));
-  EXPECT_TRUE(refuses(with(random(F32, {kT, 2, 7}), value, output), "value must be ?x2x7xf32"));
+  EXPECT_TRUE(refuses(with(random(F32, {kT, 2, 7}), value, output), "key must be ?x2x8xf32"));
+  EXPECT_TRUE(refuses(with(key, random(F32, {kT, 2, 7}), output), "result must be ?x4x7xf32"));
+  EXPECT_TRUE(refuses({"attention",
+                       {query, key, value, random(F32, {kT, 4})},
+                       {output, logSumExp},
+                       R"({"scale": 1, "softcap": 1})"},
+                      "a bias cannot have a softcap"));
   EXPECT_TRUE(refuses(with(key, value, query), "result overlaps query"));
   EXPECT_TRUE(refuses(backward("[]", {}), "wrt must name"));
   EXPECT_TRUE(refuses(

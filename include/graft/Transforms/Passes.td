@@ -25,7 +25,8 @@ def RaisePass : Graft_Pass<"graft-raise", before=[Differentiated]> {
     | `linear + vector` | `linear` with a bias |
 
     What no pattern claims is left as it is, and still runs, except for attention that is written
-    out. That must be causal, may have a window, and counts a score of -10,000 or less as masked.
+    out. That must be causal, may have a window and a term for each key, and counts a score of
+    -10,000 or less as masked.
     The weight and bias of a `layer_norm` that the front end wrote are marked `no_decay`.
   }];
 }
@@ -285,7 +286,8 @@ def RecomputePass : Graft_Pass<"graft-recompute",
   let summary = "Saves one activation a block, and computes the rest again in @backward";
   let details = [{
     A block starts at the last point before an attention at which a single activation is live.
-    Module names play no part. The last block stays saved, since `@backward` starts with it.
+    Values that several blocks share, such as keys and values, do not count, and stay saved. Module
+    names play no part. The last block stays saved too, since `@backward` starts with it.
   }];
   let options = [
     Graft_Option<"share", "share", "double", "1",
@@ -336,6 +338,7 @@ def PipelinePass : Graft_Pass<"graft-pipeline", before=[Staged]> {
     It can cut between blocks and before the head, and balances the FLOPs of the forward and backward
     passes together. Virtual stage `chunk * pp + stage` becomes that stage's functions with the suffix
     `.chunk`. One activation passes between virtual stages, and one gradient if an earlier virtual stage trains.
+    Values that later blocks share are packed into those, as far as they are still needed.
     What follows from the inputs alone, such as rotary tables, is computed in each. A tied parameter
     is in every stage that uses it.
   }];

@@ -119,13 +119,15 @@ Value GraphBuilder::rope(const Twine &path, Value input, int64_t headSize, doubl
 Value GraphBuilder::attention(const Twine &path, Value query, Value key, Value value,
                               int64_t headSize, int64_t window) {
   at(path);
-  SmallVector<Value> operands = {splitHeads(query, headSize), splitHeads(key, headSize),
-                                 splitHeads(value, headSize), getRows()};
-  SmallVector<Type> results = {operands[0].getType(),
-                               getActivationType(builder, shapeOf(operands[0])[1])};
-  auto op = AttentionOp::create(builder, results, operands);
-  op.setScaleAttr(builder.getF64FloatAttr(1 / std::sqrt(static_cast<double>(headSize))));
-  op.setWindow(window);
+  Value queries = splitHeads(query, headSize);
+  Value keys = splitHeads(key, headSize);
+  Value values = splitHeads(value, headSize);
+  auto op = AttentionOp::create(
+      builder, queries.getType(), getActivationType(builder, shapeOf(queries)[1]), queries, keys,
+      values, getRows(), /*bias=*/nullptr, /*sinks=*/nullptr,
+      1 / std::sqrt(static_cast<double>(headSize)), window,
+      /*probability=*/0, /*site=*/0, /*first_head=*/nullptr,
+      /*group=*/nullptr, /*softcap=*/nullptr, /*round_weights=*/false, /*chunk=*/nullptr);
   return ReshapeOp::create(builder, query.getType(), op.getResult());
 }
 

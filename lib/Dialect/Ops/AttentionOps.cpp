@@ -21,6 +21,8 @@ template <typename Op> static LogicalResult verifyAttention(Op op) {
   std::optional<int64_t> group = op.getGroup();
   if (group ? (firstHead % *group + heads - 1) / *group + 1 != keyHeads : heads % keyHeads != 0)
     return refuseSharing(op, keyHeads, heads);
+  if (op.getBias() && op.getSoftcap().value_or(0) != 0)
+    return op.emitOpError() << "cannot have both a bias and a softcap";
   return success();
 }
 
@@ -48,6 +50,7 @@ static LogicalResult verifyScores(Operation *op, Value scores, Value shared) {
 
 LogicalResult ScoresOp::verify() { return verifyScores(*this, getResult(), getKey()); }
 LogicalResult MixOp::verify() { return verifyScores(*this, getWeights(), getValue()); }
+LogicalResult ByKeyOp::verify() { return verifyKeysDim(*this, getResult()); }
 
 LogicalResult ByDistanceOp::verify() {
   if (getValues().size() != getStarts().size() + 1)
@@ -64,9 +67,29 @@ LogicalResult ByDistanceOp::verify() {
 // Derivatives
 //===----------------------------------------------------------------------===//
 
+/// A sink takes the share exp(sink - logsumexp) of each softmax, and so of the result.
+static void differentiateSinks(AttentionOp op, Adjoints &adjoints) {
+  ImplicitLocOpBuilder &builder = adjoints.getBuilder();
+  const RankedTensorType perQuery = op.getLogsumexp().getType();
+  Shape column(perQuery.getShape());
+  column.push_back(1);
+  Value products = MulOp::create(builder, perQuery.clone(shapeOf(op.getResult())),
+                                 adjoints.lookup(op.getResult()), op.getResult());
+  Value dots = SumOp::create(builder, perQuery.clone(column), products);
+  dots = ReshapeOp::create(builder, perQuery, dots);
+  Value gaps = SubOp::create(builder, perQuery, op.getSinks(), op.getLogsumexp());
+  Value shares = UnaryOp::create(builder, perQuery, Function::Exp, gaps);
+  adjoints.add(op.getSinks(),
+               buildScaled(builder, MulOp::create(builder, perQuery, shares, dots), -1));
+}
+
 LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
   if (failed(requireNoGradient(*this, adjoints, getLogsumexp())))
     return failure();
+  if (adjoints.wants(getBias()))
+    return emitOpError() << "has no derivative rule for its bias";
+  if (adjoints.wants(getSinks()))
+    differentiateSinks(*this, adjoints);
   SmallVector<StringRef> names;
   SmallVector<Value> wanted;
   for (auto [name, operand] : {std::pair("query", getQuery()), std::pair("key", getKey()),
@@ -76,13 +99,14 @@ LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
       wanted.push_back(operand);
     }
   }
+  if (wanted.empty())
+    return success();
   ImplicitLocOpBuilder &builder = adjoints.getBuilder();
   auto backward = AttentionGradOp::create(
       builder, ValueRange(wanted).getTypes(), adjoints.lookup(getResult()), getQuery(), getKey(),
-      getValue(), getResult(), getLogsumexp(), getRows(), builder.getStrArrayAttr(names),
+      getValue(), getResult(), getLogsumexp(), getRows(), getBias(), builder.getStrArrayAttr(names),
       getScale(), getWindow(), getProbability(), getSite(), getFirstHeadAttr(), getGroupAttr(),
-      getSoftcapAttr());
-  backward.setRoundWeights(getRoundWeights());
+      getSoftcapAttr(), getRoundWeights(), getChunkAttr());
   for (auto [operand, gradient] : llvm::zip(wanted, backward.getGradients()))
     adjoints.add(operand, gradient);
   return success();
@@ -96,15 +120,17 @@ template <typename Op> static int64_t getGroupSize(Op op) {
   return shapeOf(op.getQuery())[1] / shapeOf(op.getKey())[1];
 }
 
-/// Dim 1 of every tensor counts query heads, or key-value heads that groups of them share.
+/// The first static dim of every tensor counts query heads, or key-value heads that groups of them
+/// share.
 template <typename Op> static Factor &describeAttention(Op op, ShardingRule &rule) {
   SmallVector<FactorDim> dims;
   for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
     Value value = rule.getTensor(tensor);
     if (value == op.getRows())
       continue;
-    bool isShared = shapeOf(value)[1] != shapeOf(op.getQuery())[1];
-    dims.push_back({.tensor = tensor, .dim = 1, .group = isShared ? getGroupSize(op) : 1});
+    const int64_t dim = hasTokenDim(value.getType()) ? 1 : 0;
+    bool isShared = shapeOf(value)[dim] != shapeOf(op.getQuery())[1];
+    dims.push_back({.tensor = tensor, .dim = dim, .group = isShared ? getGroupSize(op) : 1});
   }
   Factor &heads = rule.addFactor(dims);
   heads.needsIntervals = true;
@@ -139,15 +165,23 @@ void AttentionGradOp::adaptToRank(Operation *local, int64_t rank) {
 int64_t AttentionOp::countHeads() { return shapeOf(getQuery())[1]; }
 int64_t AttentionGradOp::countHeads() { return shapeOf(getQuery())[1]; }
 
-template <typename Op> static Cost countAttention(Op op, double matmuls) {
-  return {.flopsPerPair = 2 * matmuls * countElements(op.getQuery()), .window = op.getWindow()};
+/// Of so many matmuls over the features of the keys, and so many over those of the values.
+template <typename Op> static Cost countAttention(Op op, int64_t overKeys, int64_t overValues) {
+  const int64_t features =
+      overKeys * shapeOf(op.getKey())[2] + overValues * shapeOf(op.getValue())[2];
+  int64_t window = op.getWindow();
+  // A token sees half of its chunk on average.
+  if (const int64_t chunk = op.getChunk().value_or(0); chunk != 0)
+    window = std::min(window == 0 ? chunk : window, chunk / 2 + 1);
+  return {.flopsPerPair = 2 * static_cast<double>(op.countHeads()) * static_cast<double>(features),
+          .window = window};
 }
 
-Cost AttentionOp::getCost() { return countAttention(*this, 2); }
+Cost AttentionOp::getCost() { return countAttention(*this, 1, 1); }
 
 /// The first of its five matmuls computes the scores again.
 Cost AttentionGradOp::getCost() {
-  Cost cost = countAttention(*this, 5);
-  cost.repeatedShare = 1.0 / 5;
+  Cost cost = countAttention(*this, 3, 2);
+  cost.repeatedShare = countAttention(*this, 1, 0).flopsPerPair / cost.flopsPerPair;
   return cost;
 }

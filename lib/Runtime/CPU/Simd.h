@@ -108,10 +108,14 @@ struct ScoreTile {
   int64_t firstColumn, endColumn;
   /// Places in the packed row.
   int32_t firstKey, firstQuery;
-  /// A query sees the keys that are less than this far behind it.
-  int32_t window;
+  /// A query sees the keys that are less than this far behind it, and in its chunk unless that is
+  /// 0.
+  int32_t window, chunk;
   /// The scores come without these. A cap of zero is none.
   float scale, softCap;
+  /// Each key's, `biasStride` apart. Null for none.
+  const float *biases;
+  int64_t biasStride;
   DropoutRate dropout;
   /// Each query's random key, or null without dropout.
   const uint64_t *randomKeys;

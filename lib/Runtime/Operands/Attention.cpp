@@ -6,9 +6,11 @@ template <typename Op> static AttentionInputs inputsOf(const OperandReader &read
   AttentionSettings settings{.heads = op.query.dim(1),
                              .keyHeads = op.key.dim(1),
                              .headSize = op.query.dim(2),
+                             .valueSize = op.value.dim(2),
                              .firstHead = op.firstHead.value_or(0),
                              .group = op.group.value_or(0),
                              .window = op.window,
+                             .chunk = op.chunk.value_or(0),
                              .scale = static_cast<float>(op.scale),
                              .softCap = static_cast<float>(op.softcap.value_or(0)),
                              .dropout = {op.probability, op.site},
@@ -26,14 +28,18 @@ template <typename Op> static AttentionInputs inputsOf(const OperandReader &read
   int64_t used = settings.keyHeadOf(heads - 1) + 1;
   reader.require(used == keyHeads, heads, " query heads from ", settings.firstHead,
                  " in groups of ", settings.group, " use ", used, " key heads, not ", keyHeads);
-  if (settings.window > reader.tokenCapacity())
-    settings.window = 0;
-  return {op.query, op.key, op.value, settings};
+  reader.require(!op.bias || settings.softCap == 0, "a bias cannot have a softcap");
+  for (int64_t *length : {&settings.window, &settings.chunk})
+    if (*length > reader.tokenCapacity())
+      *length = 0;
+  if (settings.chunk != 0 && (settings.window == 0 || settings.window > settings.chunk))
+    settings.window = settings.chunk;
+  return {op.query, op.key, op.value, op.bias, settings};
 }
 
 AttentionOperands readAttention(OperandReader &reader) {
   const ops::Attention op(reader);
-  return {inputsOf(reader, op), op.result, op.logsumexp};
+  return {inputsOf(reader, op), op.sinks, op.result, op.logsumexp};
 }
 
 AttentionGradOperands readAttentionGrad(OperandReader &reader) {

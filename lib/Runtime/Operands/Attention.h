@@ -11,11 +11,13 @@ namespace graft::runtime {
 
 /// All of attention but its tensors. It is trivially copyable, so a device can take it.
 struct AttentionSettings {
-  int64_t heads, keyHeads, headSize;
+  int64_t heads, keyHeads;
+  /// Of the queries and keys, and of the values and outputs.
+  int64_t headSize, valueSize;
   /// Where this rank's query heads begin among all, and how many of all share a key head.
   int64_t firstHead, group;
-  /// Zero for none, and otherwise at most the token capacity.
-  int64_t window;
+  /// Zero for none, and otherwise at most the token capacity. A chunk implies a window.
+  int64_t window, chunk;
   float scale;
   /// Scaled scores become `softCap * tanh(score / softCap)`. Zero for none.
   float softCap;
@@ -34,10 +36,14 @@ struct AttentionSettings {
 
 struct AttentionInputs {
   Operand query, key, value;
+  /// May be absent.
+  Operand bias;
   AttentionSettings settings;
 };
 
 struct AttentionOperands : AttentionInputs {
+  /// May be absent.
+  Operand sinks;
   Operand result, logSumExp;
 };
 AttentionOperands readAttention(OperandReader &reader);

@@ -53,7 +53,8 @@ static Ops findOpsToRebuild(FuncOp forward, bool allLinears) {
   };
   // A pipeline may be cut there, and a stage cannot reach back into the one before.
   auto isBetweenBlocks = [&](Value value) {
-    return blocks.inputs.contains(value) || value == blocks.headInput;
+    return blocks.inputs.contains(value) || value == blocks.headInput ||
+           blocks.shared.contains(value);
   };
 
   Ops ops;
@@ -71,6 +72,9 @@ static Ops findOpsToRebuild(FuncOp forward, bool allLinears) {
     else if (isRebuildableActivation(source) && llvm::all_of(source->getOperands(), isSaved))
       addWithSteps(source, [](Operation *op) { return onlyMoves(op) || isa<DropoutOp>(op); }, ops);
   }
+  for (Operation &op : forward.front())
+    if (blocks.joinsBlocks(&op))
+      ops.erase(&op);
   return ops;
 }
 

@@ -72,7 +72,8 @@ struct RecomputePass : graft::impl::RecomputePassBase<RecomputePass> {
     if (lastFeedForward)
       addLastFeedForward(blocks, ops);
     unlinkSavedValues(forward, backward);
-    linkSavedValues(forward, backward, [&](Operation *op) { return ops.contains(op); });
+    linkSavedValues(forward, backward,
+                    [&](Operation *op) { return ops.contains(op) && !blocks.joinsBlocks(op); });
     return success();
   }
 

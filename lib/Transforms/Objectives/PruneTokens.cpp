@@ -45,25 +45,28 @@ static Value findLabels(Value value) {
   return labels;
 }
 
-/// The tokenwise ops that serve only to compute `value`, from the last to the first.
-static SetVector<Operation *> findTail(Value value) {
+/// The tokenwise ops that serve only to compute the head's input, from the last to the first.
+static SetVector<Operation *> findTail(const Blocks &blocks) {
+  Value value = blocks.headInput;
   SetVector<Operation *> tail;
   auto staysInside = [&](Value result) {
     return result == value ||
            llvm::all_of(result.getUsers(), [&](Operation *user) { return tail.contains(user); });
   };
   for (Operation *op = value.getDefiningOp(); op; op = op->getPrevNode())
-    if (!op->use_empty() && llvm::all_of(op->getResults(), staysInside) && isTokenwise(op))
+    if (!op->use_empty() && llvm::all_of(op->getResults(), staysInside) && isTokenwise(op) &&
+        !blocks.joinsBlocks(op))
       tail.insert(op);
   return tail;
 }
 
 static void prune(FuncOp function, StringRef pass) {
-  Value headInput = findBlocks(function).headInput;
+  const Blocks blocks = findBlocks(function);
+  Value headInput = blocks.headInput;
   Value labels = headInput ? findLabels(headInput) : nullptr;
   if (!labels)
     return remarkLeftAlone(pass, function.getLoc(), "the head does not end in a cross-entropy");
-  SetVector<Operation *> tail = findTail(headInput);
+  SetVector<Operation *> tail = findTail(blocks);
   if (llvm::none_of(tail, llvm::IsaPred<WeightMatmulOpInterface>))
     return remarkLeftAlone(pass, function.getLoc(), "no matmul before the head could be pruned");
   remarkRewritten(pass, tail.back()->getLoc(),

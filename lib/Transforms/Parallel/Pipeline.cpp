@@ -1,8 +1,8 @@
 #include "Autodiff/SavedValues.h"
+#include "Fusion/JoinPads.h"
+#include "Ports.h"
 #include "Segments.h"
 #include "Utils/Costs.h"
-
-#include "mlir/IR/IRMapping.h"
 
 namespace graft {
 #define GEN_PASS_DEF_PIPELINEPASS
@@ -60,19 +60,21 @@ namespace {
 class VirtualStageBuilder {
 public:
   VirtualStageBuilder(const Segments &segments, Interval virtualStage, ModuleOp stage,
-                      int64_t chunk)
-      : segments(segments), virtualStage(virtualStage), stage(stage), chunk(chunk) {}
+                      int64_t chunk, int64_t tensorRanks)
+      : segments(segments), virtualStage(virtualStage), stage(stage), chunk(chunk),
+        tensorRanks(tensorRanks) {}
 
   void build(FuncOp forward, FuncOp backward);
 
 private:
   void findOps(Value result);
-  FuncOp copy(FuncOp function, ArrayRef<Value> arguments, Value result);
+  FuncOp copy(FuncOp function, ValueRange arguments, Ports &ports, ArrayRef<Value> received,
+              ArrayRef<Value> sent);
 
   const Segments &segments;
   Interval virtualStage;
   ModuleOp stage;
-  int64_t chunk;
+  int64_t chunk, tensorRanks;
   SetVector<Operation *> ops;
   IRMapping copies;
 };
@@ -95,23 +97,24 @@ void VirtualStageBuilder::findOps(Value result) {
     llvm::for_each(ops[next++]->getOperands(), require);
 }
 
-/// Null arguments and a null result are left out.
-FuncOp VirtualStageBuilder::copy(FuncOp function, ArrayRef<Value> arguments, Value result) {
+FuncOp VirtualStageBuilder::copy(FuncOp function, ValueRange arguments, Ports &ports,
+                                 ArrayRef<Value> received, ArrayRef<Value> sent) {
   auto builder = ImplicitLocOpBuilder::atBlockEnd(function.getLoc(), stage.getBody());
   auto part = FuncOp::create(builder, getVirtualStageName(function.getName(), chunk),
                              builder.getFunctionType({}, {}));
   Block *body = part.addEntryBlock();
   for (Value argument : arguments)
-    if (argument)
-      copies.map(argument, body->addArgument(argument.getType(), argument.getLoc()));
+    copies.map(argument, body->addArgument(argument.getType(), argument.getLoc()));
 
   builder.setInsertionPointToEnd(body);
+  ports.receive(builder, received);
   for (Operation &op : function.front())
     if (ops.contains(&op))
       builder.clone(op, copies);
-  auto terminator = func::ReturnOp::create(builder);
+  Value result = ports.send(builder, sent);
+  auto terminator = func::ReturnOp::create(builder, function.getLoc());
   if (result)
-    terminator.getOperandsMutable().assign(copies.lookup(result));
+    terminator.getOperandsMutable().assign(result);
   part.setType(builder.getFunctionType(body->getArgumentTypes(), terminator.getOperandTypes()));
   return part;
 }
@@ -119,18 +122,24 @@ FuncOp VirtualStageBuilder::copy(FuncOp function, ArrayRef<Value> arguments, Val
 void VirtualStageBuilder::build(FuncOp forward, FuncOp backward) {
   bool isFirst = virtualStage.begin == 0;
   bool isLast = virtualStage.end == segments.count();
-  SmallVector<Value> arguments(forward.getArguments());
-  arguments.push_back(isFirst ? nullptr : segments.activations[virtualStage.begin - 1]);
-  Value output = isLast ? forward.front().getTerminator()->getOperand(0)
-                        : segments.activations[virtualStage.end - 1];
-  findOps(output);
-  FuncOp forwardPart = copy(forward, arguments, output);
-  if (!backward)
-    return;
-  Value outputGradient =
-      isLast ? backward.getArgument(0) : segments.gradients[virtualStage.end - 1];
-  Value inputGradient = isFirst ? nullptr : segments.gradients[virtualStage.begin - 1];
-  linkSavedValues(forwardPart, copy(backward, outputGradient, inputGradient));
+  using Crossing = Segments::Crossing;
+  const Crossing inputs = isFirst ? Crossing() : segments.activations[virtualStage.begin - 1];
+  const Crossing outputs = isLast ? Crossing{forward.front().getTerminator()->getOperand(0)}
+                                  : segments.activations[virtualStage.end - 1];
+  findOps(outputs.front());
+  Ports forwardPorts(copies, tensorRanks);
+  FuncOp forwardPart = copy(forward, forward.getArguments(), forwardPorts, inputs, outputs);
+  if (backward) {
+    const Crossing outputGradients =
+        isLast ? Crossing{backward.getArgument(0)} : segments.gradients[virtualStage.end - 1];
+    const Crossing inputGradients =
+        isFirst ? Crossing() : segments.gradients[virtualStage.begin - 1];
+    Ports backwardPorts(copies, tensorRanks);
+    FuncOp backwardPart = copy(backward, {}, backwardPorts, outputGradients, inputGradients);
+    backwardPorts.eraseUnusedCopies();
+    linkSavedValues(forwardPart, backwardPart);
+  }
+  forwardPorts.eraseUnusedCopies();
 }
 
 /// Gives a stage the part of `prepare` that writes the states which it reads.
@@ -185,6 +194,8 @@ struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
     if (pp == 1)
       return success();
 
+    // The gradient of each part of a shared value then travels without the zeros around it.
+    module.walk(joinAdjacentPads);
     if (step->backward)
       unlinkSavedValues(step->forward, step->backward);
     SmallVector<ModuleOp> stages;
@@ -229,7 +240,8 @@ struct PipelinePass : graft::impl::PipelinePassBase<PipelinePass> {
     SmallVector<Interval> virtualStages = balance(costs, pp * chunks);
     for (int64_t index = 0; index < pp * chunks; ++index)
       for (auto &[forward, backward, segments] : passes)
-        VirtualStageBuilder(segments, virtualStages[index], stages[index % pp], index / pp)
+        VirtualStageBuilder(segments, virtualStages[index], stages[index % pp], index / pp,
+                            getMesh(module)[Axis::Tensor])
             .build(forward, backward);
     return success();
   }

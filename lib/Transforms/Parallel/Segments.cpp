@@ -1,5 +1,6 @@
 #include "Segments.h"
 
+#include "Ports.h"
 #include "Utils/Blocks.h"
 #include "Utils/Costs.h"
 
@@ -29,10 +30,11 @@ public:
 private:
   bool isMovable(Operation *op) const;
   void cutForward();
+  void sliceBeforeSending(Value shared);
   DenseMap<ParameterOp, Span> findParameterSpans() const;
   DenseMap<Operation *, Span> findBackwardSpans() const;
   LogicalResult cutBackward();
-  LogicalResult verifyCrossings() const;
+  LogicalResult carryActivations();
 
   SymbolTable symbols;
   FuncOp forward;
@@ -71,14 +73,39 @@ bool Segmenter::isMovable(Operation *op) const {
 }
 
 void Segmenter::cutForward() {
-  segments.activations = findBlocks(forward).listPipelineCuts();
+  const Blocks blocks = findBlocks(forward);
+  for (Value output : blocks.listPipelineCuts())
+    segments.activations.push_back({output});
   int64_t segment = 0;
   for (Operation &op : forward.front().without_terminator()) {
     if (!isMovable(&op))
       segments.ofOp[&op] = segment;
-    if (segment + 1 < segments.count() && segments.activations[segment].getDefiningOp() == &op)
+    if (segment + 1 < segments.count() &&
+        segments.activations[segment].front().getDefiningOp() == &op)
       ++segment;
   }
+  for (Operation &op : forward.front())
+    for (Value result : op.getResults())
+      if (blocks.shared.contains(result) && segments.ofOp.contains(&op))
+        sliceBeforeSending(result);
+}
+
+/// If later segments take only parts of it, each part need travel only as far as its own segment.
+void Segmenter::sliceBeforeSending(Value shared) {
+  const int64_t home = segments.ofOp.at(shared.getDefiningOp());
+  SmallVector<Operation *> slices;
+  double elements = 0;
+  for (Operation *user : shared.getUsers()) {
+    if (segments.ofOp.lookup_or(user, home) == home)
+      continue;
+    if (!isa<SliceOp>(user))
+      return;
+    slices.push_back(user);
+    elements += countElementsPerToken(user->getResult(0));
+  }
+  if (elements <= countElementsPerToken(shared))
+    for (Operation *slice : slices)
+      segments.ofOp[slice] = home;
 }
 
 /// From the first to the last segment in which the forward pass uses each parameter.
@@ -110,8 +137,10 @@ DenseMap<Operation *, Span> Segmenter::findBackwardSpans() const {
   for (auto [op, segment] : segments.ofOp)
     for (Value result : op->getResults())
       values[result] = {.first = segment, .last = segment};
-  for (Value activation : segments.activations)
-    ++values[activation].last;
+  for (auto [op, segment] : segments.ofOp)
+    for (Value operand : op->getOperands())
+      if (auto span = values.find(operand); span != values.end())
+        span->second.last = std::max(span->second.last, segment);
   values[FuncOp(backward).getArgument(0)].first = segments.count() - 1;
 
   DenseMap<Operation *, Span> spans;
@@ -129,31 +158,35 @@ DenseMap<Operation *, Span> Segmenter::findBackwardSpans() const {
   return spans;
 }
 
-/// For the place before each op, and the end: the one value that is live there, null if none is, or
-/// nothing if several are.
-static SmallVector<std::optional<Value>> findCrossings(ArrayRef<Operation *> ops) {
+/// For the place before each op, and the end: the values that are live there.
+static SmallVector<Segments::Crossing> findCrossings(ArrayRef<Operation *> ops) {
   DenseSet<Operation *> members(llvm::from_range, ops);
-  SmallVector<std::optional<Value>> crossings(ops.size() + 1);
-  crossings.back() = Value();
-  llvm::SmallDenseSet<Value> live;
+  SmallVector<Segments::Crossing> crossings(ops.size() + 1);
+  SetVector<Value> live;
   for (size_t place = ops.size(); place-- > 0;) {
     for (Value result : ops[place]->getResults())
-      live.erase(result);
+      live.remove(result);
     for (Value operand : ops[place]->getOperands())
       if (members.contains(operand.getDefiningOp()))
         live.insert(operand);
-    if (live.size() <= 1)
-      crossings[place] = live.empty() ? Value() : *live.begin();
+    crossings[place].assign(live.begin(), live.end());
   }
   return crossings;
 }
 
-static double getPortSize(Value gradient) {
-  if (!gradient)
-    return 0;
-  ShardingAttr sharding = shardingOf(gradient);
-  return countElementsPerToken(gradient) * elementTypeOf(gradient).getIntOrFloatBitWidth() /
-         (splitsTokens(sharding) ? static_cast<double>(sharding.getTokenShares()) : 1);
+static bool fitsOnePort(ArrayRef<Value> values) {
+  return values.size() <= 1 || llvm::all_of(values, isPackable);
+}
+
+/// Whether they must be packed, which is to be avoided, and then their size.
+static std::pair<bool, double> getPortCost(ArrayRef<Value> gradients) {
+  double bits = 0;
+  for (Value gradient : gradients) {
+    ShardingAttr sharding = shardingOf(gradient);
+    bits += countElementsPerToken(gradient) * elementTypeOf(gradient).getIntOrFloatBitWidth() /
+            (splitsTokens(sharding) ? static_cast<double>(sharding.getTokenShares()) : 1);
+  }
+  return {gradients.size() > 1, bits};
 }
 
 /// Each cut goes where the least crosses it, between the last op that must come before it and the
@@ -164,28 +197,28 @@ LogicalResult Segmenter::cutBackward() {
   for (Operation &op : backward.front().without_terminator())
     if (!isMovable(&op))
       fixed.push_back(&op);
-  SmallVector<std::optional<Value>> crossings = findCrossings(fixed);
+  const SmallVector<Segments::Crossing> crossings = findCrossings(fixed);
 
   segments.gradients.resize(segments.activations.size());
   size_t begin = 0;
   for (int64_t segment = segments.count() - 1; segment > 0; --segment) {
     size_t best = begin;
-    double smallest = INFINITY;
+    bool isFound = false;
     for (size_t place = begin; place <= fixed.size(); ++place) {
-      const std::optional<Value> &crossing = crossings[place];
-      if (crossing && getPortSize(*crossing) <= smallest) {
+      if (fitsOnePort(crossings[place]) &&
+          (!isFound || getPortCost(crossings[place]) <= getPortCost(crossings[best]))) {
         best = place;
-        smallest = getPortSize(*crossing);
-        segments.gradients[segment - 1] = *crossing;
+        isFound = true;
       }
       if (place == fixed.size() || spans[fixed[place]].last < segment)
         break;
       if (spans[fixed[place]].first >= segment)
-        smallest = INFINITY;
+        isFound = false;
     }
-    if (std::isinf(smallest))
-      return emitError(segments.activations[segment - 1].getLoc())
-             << "cannot cut the backward pass here, since more than one gradient would cross";
+    if (!isFound)
+      return emitError(segments.activations[segment - 1].front().getLoc())
+             << "cannot cut the backward pass here, since no port could carry what would cross";
+    segments.gradients[segment - 1] = crossings[best];
     for (; begin < best; ++begin)
       segments.ofOp[fixed[begin]] = segment;
   }
@@ -194,30 +227,41 @@ LogicalResult Segmenter::cutBackward() {
   return success();
 }
 
-LogicalResult Segmenter::verifyCrossings() const {
-  int64_t last = segments.count() - 1;
-  auto isVisible = [&](Value value, int64_t segment) {
-    if (backward && value == FuncOp(backward).getArgument(0))
+/// Each value of the forward pass crosses the cuts up to the last segment that uses it.
+LogicalResult Segmenter::carryActivations() {
+  const int64_t last = segments.count() - 1;
+  auto provide = [&](Value value, int64_t segment) {
+    if (backward && value == backward.getArgument(0))
       return segment == last;
-    return segments.ofOp.lookup_or(value.getDefiningOp(), segment) == segment ||
-           (segment > 0 && value == segments.activations[segment - 1]) ||
-           (backward && segment < last && value == segments.gradients[segment]);
+    const int64_t home = segments.ofOp.lookup_or(value.getDefiningOp(), segment);
+    // The cuts of the backward pass have all that is live there.
+    if (value.getParentBlock() != &forward.front())
+      return true;
+    for (int64_t cut = home; cut < segment; ++cut) {
+      Segments::Crossing &crossing = segments.activations[cut];
+      if (!llvm::is_contained(crossing, value))
+        crossing.push_back(value);
+      if (!fitsOnePort(crossing))
+        return false;
+    }
+    return home <= segment;
   };
   for (Operation *op : ops)
     if (auto segment = segments.ofOp.find(op); segment != segments.ofOp.end())
       for (Value operand : op->getOperands())
-        if (!isVisible(operand, segment->second))
+        if (!provide(operand, segment->second))
           return op->emitOpError() << "uses a value of another block, which no port carries";
 
-  Operation *terminator = FuncOp(forward).front().getTerminator();
-  if (terminator->getNumOperands() != 1 || !isVisible(terminator->getOperand(0), last))
+  Operation *terminator = forward.front().getTerminator();
+  if (terminator->getNumOperands() != 1 ||
+      segments.ofOp.lookup_or(terminator->getOperand(0).getDefiningOp(), last) != last)
     return terminator->emitOpError() << "must return only a loss that the last block computes";
   return success();
 }
 
 std::optional<Segments> Segmenter::run() {
   cutForward();
-  if ((backward && failed(cutBackward())) || failed(verifyCrossings()))
+  if ((backward && failed(cutBackward())) || failed(carryActivations()))
     return std::nullopt;
   return std::move(segments);
 }

@@ -35,7 +35,10 @@ static void castOperands(Operation *op, Type compute) {
     // A lookup rounds only the rows that it takes.
     bool isMatrix =
         isFloatTensor(value.getType()) && shapeOf(value).size() == 2 && !isa<EmbeddingOp>(op);
-    if (isActivation(value) || isMatrix)
+    // It grows with the position, and only its differences matter.
+    if (auto attention = dyn_cast<AttentionOp>(op); attention && value == attention.getBias())
+      operand.set(buildCast(builder, value, builder.getF32Type()));
+    else if (isActivation(value) || isMatrix)
       operand.set(buildCast(builder, value, compute));
   }
 }

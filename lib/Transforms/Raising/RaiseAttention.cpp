@@ -3,6 +3,8 @@
 #include "Raise.h"
 #include "ScoreFormula.h"
 
+#include "graft/Dialect/Builders.h"
+
 #include "mlir/IR/Iterators.h"
 
 using namespace mlir;
@@ -31,10 +33,14 @@ static llvm::Expected<WrittenAttention> matchWrittenAttention(MixOp mix) {
     return formula.takeError();
   if (shapeOf(formula->scores) != shapeOf(mix.getWeights()))
     return llvm::createStringError("several heads share their scores");
-  if (formula->scores.getKey().getType() != mix.getValue().getType() ||
-      formula->scores.getQuery().getType() != mix.getType() ||
-      elementTypeOf(mix) != elementTypeOf(mix.getValue()))
-    return llvm::createStringError("its keys and its values differ in shape or type");
+  if (formula->keyTerm && shapeOf(formula->keyTerm) != shapeOf(formula->scores) &&
+      shapeOf(formula->keyTerm)[1] != 1)
+    return llvm::createStringError("some heads share their term for each key");
+  Value query = formula->scores.getQuery(), key = formula->scores.getKey();
+  if (shapeOf(key)[1] != shapeOf(mix.getValue())[1] ||
+      !llvm::all_equal({elementTypeOf(query), elementTypeOf(key), elementTypeOf(mix.getValue()),
+                        elementTypeOf(mix)}))
+    return llvm::createStringError("its keys and its values differ in their heads or type");
   return WrittenAttention{*formula, dropout};
 }
 
@@ -53,7 +59,7 @@ static LogicalResult raiseWrittenAttention(MixOp mix, PatternRewriter &rewriter)
   std::optional<WrittenAttention> match = llvm::expectedToOptional(matchWrittenAttention(mix));
   if (!match)
     return failure();
-  auto [scores, scale, softcap, window] = match->formula;
+  auto [scores, scale, softcap, window, keyTerm, keyTermFactor] = match->formula;
   Value query = takeFactors(scores.getQuery(), scale), key = takeFactors(scores.getKey(), scale);
 
   AttentionOp::Properties settings;
@@ -67,9 +73,15 @@ static LogicalResult raiseWrittenAttention(MixOp mix, PatternRewriter &rewriter)
     settings.setSite(match->dropout.getSiteAttr());
   }
   Type logsumexp = mix.getType().clone(shapeOf(mix).drop_back(), rewriter.getF32Type());
-  auto attention =
-      AttentionOp::create(rewriter, mix.getLoc(), TypeRange{mix.getType(), logsumexp},
-                          ValueRange{query, key, mix.getValue(), mix.getRows()}, settings);
+  SmallVector<Value> operands = {query, key, mix.getValue(), mix.getRows()};
+  if (keyTerm) {
+    ImplicitLocOpBuilder builder(mix.getLoc(), rewriter);
+    Value term = buildScaled(builder, keyTerm.getInput(), keyTermFactor);
+    operands.push_back(builder.createOrFold<BroadcastOp>(logsumexp, term));
+  }
+  settings.operandSegmentSizes = {1, 1, 1, 1, keyTerm ? 1 : 0, 0};
+  auto attention = AttentionOp::create(rewriter, mix.getLoc(), TypeRange{mix.getType(), logsumexp},
+                                       operands, settings);
   rewriter.replaceOp(mix, attention.getResult());
   return success();
 }
@@ -88,13 +100,15 @@ static Value matchRepeatedHeads(Value value) {
 static LogicalResult raiseGroupedQueries(AttentionOp attention, PatternRewriter &rewriter) {
   Value keys = matchRepeatedHeads(attention.getKey());
   Value values = matchRepeatedHeads(attention.getValue());
-  if (!keys || !values || keys.getType() != values.getType() || attention.getGroup() ||
-      elementTypeOf(keys) != elementTypeOf(attention.getKey()))
+  if (!keys || !values || shapeOf(keys)[1] != shapeOf(values)[1] || attention.getGroup() ||
+      !llvm::all_equal(
+          {elementTypeOf(keys), elementTypeOf(values), elementTypeOf(attention.getKey())}))
     return failure();
-  ArrayRef<int64_t> shape = shapeOf(keys);
-  Type type = tensorTypeOf(keys).clone({shape[0], shape[1], shape[3]});
-  keys = ReshapeOp::create(rewriter, attention.getLoc(), type, keys);
-  values = ReshapeOp::create(rewriter, attention.getLoc(), type, values);
+  for (Value *heads : {&keys, &values}) {
+    ArrayRef<int64_t> shape = shapeOf(*heads);
+    Type type = tensorTypeOf(*heads).clone({shape[0], shape[1], shape[3]});
+    *heads = ReshapeOp::create(rewriter, attention.getLoc(), type, *heads);
+  }
   rewriter.modifyOpInPlace(attention, [&] {
     attention.getKeyMutable().assign(keys);
     attention.getValueMutable().assign(values);
@@ -110,7 +124,7 @@ void graft::addAttentionPatterns(RewritePatternSet &patterns) {
 LogicalResult graft::verifyAttentionIsRaised(ModuleOp module) {
   // From the end, so that a `mix` can say more than its scores could.
   const WalkResult walked = module.walk<WalkOrder::PostOrder, ReverseIterator>([](Operation *op) {
-    if (!isa<MixOp, ScoresOp, ByDistanceOp>(op))
+    if (!isa<MixOp, ScoresOp, ByDistanceOp, ByKeyOp>(op))
       return WalkResult::advance();
     auto mix = dyn_cast<MixOp>(op);
     emitError(op->getLoc()) << "this attention cannot be raised, since "

@@ -11,21 +11,29 @@ using namespace graft;
 
 /// Models mask with this or less. Its exponential is 0 in fp32, unless scores are as far apart.
 static constexpr double kMaskedScore = -1e4;
+static constexpr double kMaskedBesideTerm = -1e9;
 /// Each range takes a walk over the ops. A mask has three, and a bias by distance has many.
 static constexpr size_t kMostRanges = 16;
 
 namespace {
 
 /// `slope * product + offset`, or with a `squeeze` `slope * tanh(squeeze * product) + offset`.
+/// The term for each key is added `keyed` times.
 struct Score {
   double offset = 0;
   double slope = 0;
   double squeeze = 0;
+  double keyed = 0;
 
-  bool isConstant() const { return slope == 0; }
-  bool isMasked() const { return offset <= kMaskedScore && std::isfinite(slope); }
+  bool isConstant() const { return slope == 0 && keyed == 0; }
+  bool isMasked() const {
+    // A term for each key may make up for a milder mask.
+    return offset <= (keyed == 0 ? kMaskedScore : kMaskedBesideTerm) &&
+           std::isfinite(slope + keyed);
+  }
   Score times(double factor) const {
-    return {offset * factor, isConstant() ? 0 : slope * factor, squeeze};
+    return {offset * factor, slope == 0 ? 0 : slope * factor, squeeze,
+            keyed == 0 ? 0 : keyed * factor};
   }
   bool operator==(const Score &) const = default;
 };
@@ -44,9 +52,10 @@ Value graft::skipViewsOfScores(Value value) {
 }
 
 static std::optional<Score> addScores(const Score &lhs, const Score &rhs) {
-  if (!lhs.isConstant() && !rhs.isConstant())
+  if (lhs.slope != 0 && rhs.slope != 0)
     return std::nullopt;
-  Score sum = lhs.isConstant() ? rhs : lhs;
+  Score sum = lhs.slope == 0 ? rhs : lhs;
+  sum.keyed = lhs.keyed + rhs.keyed;
   sum.offset = lhs.offset + rhs.offset;
   return sum;
 }
@@ -56,6 +65,8 @@ static std::optional<Score> evaluateScore(Operation *op, ArrayRef<Score> operand
                                           int64_t distance) {
   if (isa<ScoresOp>(op))
     return Score{.slope = 1};
+  if (isa<ByKeyOp>(op))
+    return Score{.keyed = 1};
   if (auto steps = dyn_cast<ByDistanceOp>(op))
     return Score{steps.getValues()[llvm::upper_bound(steps.getStarts(), distance) -
                                    steps.getStarts().begin()]};
@@ -74,13 +85,14 @@ static std::optional<Score> evaluateScore(Operation *op, ArrayRef<Score> operand
   if (isa<SelectOp>(op) && first.isConstant())
     return first.offset > 0 ? operands[1] : last;
   // Some models keep masked scores finite.
-  if (auto clamp = dyn_cast<ClampOp>(op);
-      clamp && !clamp.getUpper() && clamp.getLower() && *clamp.getLower() <= kMaskedScore)
+  if (auto clamp = dyn_cast<ClampOp>(op); clamp && !clamp.getUpper() && clamp.getLower() &&
+                                          *clamp.getLower() <= kMaskedScore && first.keyed == 0)
     return first.offset <= *clamp.getLower() ? Score{*clamp.getLower()} : first;
   auto unary = dyn_cast<UnaryOp>(op);
   if (unary && unary.getFunction() == Function::Neg)
     return first.times(-1);
-  if (unary && unary.getFunction() == Function::Tanh && first.offset == 0 && first.squeeze == 0)
+  if (unary && unary.getFunction() == Function::Tanh && first.offset == 0 && first.squeeze == 0 &&
+      first.keyed == 0)
     return Score{.slope = first.isConstant() ? 0.0 : 1.0, .squeeze = first.slope};
   return std::nullopt;
 }
@@ -102,7 +114,7 @@ static llvm::Expected<SmallVector<Operation *>> listFormulaOps(Value value) {
   for (size_t next = 0; next < ops.size(); ++next) {
     Operation *op = ops[next];
     if (!op || op->getBlock() != value.getParentBlock() ||
-        !(isPartOfFormula(op) || isa<ScoresOp, ByDistanceOp, ConstantOp>(op)))
+        !(isPartOfFormula(op) || isa<ScoresOp, ByDistanceOp, ByKeyOp, ConstantOp>(op)))
       return refuseOpOnScores(op);
     if (isPartOfFormula(op))
       for (Value operand : op->getOperands())
@@ -134,6 +146,8 @@ llvm::Expected<ScoreFormula> graft::findScoreFormula(Value softmaxInput) {
     return ops.takeError();
   if (llvm::count_if(*ops, llvm::IsaPred<ScoresOp>) != 1)
     return llvm::createStringError("its scores are not one product of queries and keys");
+  if (llvm::count_if(*ops, llvm::IsaPred<ByKeyOp>) > 1)
+    return llvm::createStringError("its scores have several terms for each key");
 
   std::set<int64_t> distances = {std::numeric_limits<int64_t>::min(), 0};
   for (Operation *op : *ops)
@@ -152,7 +166,7 @@ llvm::Expected<ScoreFormula> graft::findScoreFormula(Value softmaxInput) {
     if (distance < 0 && !score->isMasked())
       return llvm::createStringError("it is not causal: a token sees later ones");
     if (distance == 0 && (score->isMasked() || !std::isfinite(score->offset) ||
-                          !std::isfinite(score->slope * (1 + score->squeeze))))
+                          !std::isfinite(score->slope * (1 + score->squeeze) + score->keyed)))
       return llvm::createStringError("a token does not see itself, or not by a finite score");
     if (distance == 0)
       visible = *score;
@@ -165,5 +179,11 @@ llvm::Expected<ScoreFormula> graft::findScoreFormula(Value softmaxInput) {
   const bool isCapped = visible.squeeze != 0;
   formula.scale = isCapped ? visible.slope * visible.squeeze : visible.slope;
   formula.softcap = isCapped ? std::abs(visible.slope) : 0;
+  if (visible.keyed != 0) {
+    if (isCapped)
+      return llvm::createStringError("its scores have both a soft cap and a term for each key");
+    formula.keyTerm = cast<ByKeyOp>(*llvm::find_if(*ops, llvm::IsaPred<ByKeyOp>));
+    formula.keyTermFactor = visible.keyed;
+  }
   return formula;
 }

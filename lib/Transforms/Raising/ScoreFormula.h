@@ -15,6 +15,9 @@ struct ScoreFormula {
   double scale = 1;
   double softcap = 0;
   int64_t window = 0;
+  /// Its multiple is the bias. Null if there is none.
+  ByKeyOp keyTerm = nullptr;
+  double keyTermFactor = 0;
 };
 
 /// The error completes "attention cannot be raised, since".

@@ -12,13 +12,19 @@ struct Blocks {
   /// The activations that follow from weights. The others, such as rotary tables, are small and
   /// serve every block.
   llvm::DenseSet<mlir::Value> hiddenStates;
-  /// The hidden states through which everything passes.
+  /// The hidden states that pass from one block to later ones beside its output, as shared keys and
+  /// values do.
+  llvm::DenseSet<mlir::Value> shared;
+  /// The hidden states through which everything else passes.
   llvm::DenseSet<mlir::Value> bottlenecks;
-  /// For each token mixer, the last hidden state before it through which everything passes.
+  /// For each token mixer, the last of those before it.
   llvm::SetVector<mlir::Value> inputs;
   /// Likewise for the last matmul. Null unless it comes after the last mixer.
   mlir::Value headInput;
 
+  /// Whether `op` makes a shared value, or takes a block's own part of one. To repeat it, a block
+  /// would need what belongs to another.
+  bool joinsBlocks(mlir::Operation *op) const;
   /// The hidden states at which a pipeline can be cut, in order.
   llvm::SmallVector<mlir::Value> listPipelineCuts() const;
 };

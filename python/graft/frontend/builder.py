@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,6 +22,8 @@ class Value:
     # Whether a gradient flows from it to a parameter.
     is_learned: bool = False
     transpose_of: "Parameter | None" = None
+    # Whether it follows from the positions and constants alone.
+    is_positional: bool = False
 
     @property
     def type(self) -> str:
@@ -42,10 +44,12 @@ class _Rows:
     name = "%rows"
     type = "!graft.rows"
     is_learned = False
+    is_positional = False
 
 
 TOKEN_IDS, POSITIONS, LABELS = (
-    Value(name, (TOKENS,), "i32") for name in ("%tokens", "%positions", "%labels")
+    Value(name, (TOKENS,), "i32", is_positional=name == "%positions")
+    for name in ("%tokens", "%positions", "%labels")
 )
 ROWS = _Rows()
 
@@ -83,7 +87,11 @@ class Builder:
         is_learned = any(value.is_learned for value in inputs)
         name = self._next_name()
         names = [name] if len(shapes) == 1 else [f"{name}#{i}" for i in range(len(shapes))]
-        results = [Value(n, s, "f32", is_learned) for n, s in zip(names, shapes, strict=True)]
+        is_positional = all(value.is_positional for value in inputs)
+        results = [
+            Value(n, s, "f32", is_learned, is_positional=is_positional)
+            for n, s in zip(names, shapes, strict=True)
+        ]
 
         uses = ", ".join(value.name for value in required)
         uses += "".join(f" {keyword} {value.name}" for keyword, value in optional.items())
@@ -98,9 +106,14 @@ class Builder:
         # Only a lookup takes token ids, and it takes them flat.
         if value.shape == shape or value == TOKEN_IDS:
             return value
-        result = Value(self._next_name(), shape, value.element, value.is_learned)
+        result = replace(value, name=self._next_name(), shape=shape, transpose_of=None)
         self._append(result.name, f"reshape {value.name} : ({value.type}) -> {result.type}")
         return result
+
+    def round_to_bfloat16(self, value: Value) -> Value:
+        narrow = replace(value, name=self._next_name(), element="bf16")
+        self._append(narrow.name, f"cast {value.name} : ({value.type}) -> {narrow.type}")
+        return self.op("cast", [narrow], value.shape)
 
     def transpose(self, value: Value, permutation: Sequence[int]) -> Value:
         shape = tuple(value.shape[dim] for dim in permutation)
@@ -110,7 +123,7 @@ class Builder:
 
     def constant(self, values: ArrayLike) -> Value:
         array = np.asarray(values, dtype=np.float32)
-        result = Value(self._next_name(), array.shape)
+        result = Value(self._next_name(), array.shape, is_positional=True)
         self._append(result.name, f"constant {syntax.dense(array)} : {result.type}")
         return result
 

@@ -24,6 +24,13 @@ class Positions:
 
 
 @dataclass(frozen=True)
+class Ramp:
+    """Each slope times the position, plus a number that follows from the length of the row."""
+
+    slopes: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Labels:
     """Each token's label, which only a loss may read. The runtime has shifted them already."""
 
@@ -42,7 +49,7 @@ class Indices:
 
 
 # What has no value in the graph until an op computes with it.
-Symbolic = Positions | Labels | Loss | Indices | ByDistance | Distances
+Symbolic = Positions | Ramp | Labels | Loss | Indices | ByDistance | Distances
 
 
 @dataclass(frozen=True)
@@ -104,6 +111,8 @@ class Call:
                 raise UnsupportedError("computes with the loss, which must be the result")
             case Indices():
                 raise UnsupportedError("reads the indices of `max` or `min`, and not their values")
+            case Ramp():
+                raise UnsupportedError("depends on the length of the row")
             case Distances():
                 raise UnsupportedError(
                     "computes with the distances between tokens, which only a comparison may"

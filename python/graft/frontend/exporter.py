@@ -16,6 +16,7 @@ from graft.frontend.builder import LABELS, TOKEN_IDS, Builder, Parameter, Value
 from graft.frontend.call import Loss, Tensor
 from graft.frontend.derivatives import RefusingOwnDerivatives
 from graft.frontend.errors import UnsupportedError
+from graft.frontend.filled_tensors import join_filled_tensors
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.translate import outputs_of, translate
 
@@ -98,6 +99,7 @@ def write_graph(
 ) -> str:
     """A graph that gives logits for token ids, and has no loss of its own, gets the usual one."""
     arguments = [each.source for each in inputs if each and isinstance(each.source, Value)]
+    join_filled_tensors(graph)
     builder = Builder(max_positions)
     (result,) = translate(builder, graph, inputs, [_main_output(graph, name)], name)
     classes = None

@@ -25,6 +25,7 @@ from graft.frontend.call import Tensor
 from graft.frontend.checkpoint_keys import loaded_names, other_keys
 from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.hollow import KeepingLiterals, build_hollow
+from graft.frontend.indexers import skip_indexers
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.placeholders import assume_no_placeholders
 from graft.frontend.rotary import fix_frequencies
@@ -34,6 +35,7 @@ from graft.support.files import read_json_object
 
 # Export would take a length of 0 or 1 for a constant.
 _EXAMPLE_LENGTH = 2
+_LONGEST_ROWS = ("max_position_embeddings", "max_seq_len")
 _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 
@@ -125,8 +127,9 @@ def _build(config: Any, trust_remote_code: bool) -> Any:
 
 
 def _export(model: Any) -> str:
-    positions = getattr(model.config.get_text_config(), "max_position_embeddings", None)
-    causes = fix_frequencies(model)
+    lengths = (getattr(model.config.get_text_config(), field, None) for field in _LONGEST_ROWS)
+    positions = next(filter(None, lengths), None)
+    causes = fix_frequencies(model) | skip_indexers(model)
     limit = min([*causes, positions] if positions and positions > 0 else causes, default=None)
     buffers = dict(model.named_buffers(remove_duplicate=False))
     sources = tensor_sources(model.state_dict(keep_vars=True), buffers, other_keys(model))

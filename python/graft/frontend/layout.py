@@ -13,6 +13,7 @@ from dataclasses import dataclass
 import torch
 
 from graft.frontend.errors import MixesTokensError, UnsupportedError
+from graft.frontend.lengths import expression_of
 
 # The size of the token dim.
 TOKENS = -1
@@ -76,7 +77,8 @@ class Layout:
         """The Graft shape that lines this operand's dims up with those of `result`."""
         if self.lies_along_keys_of(result):
             raise UnsupportedError(
-                "mixes tokens: it has a term for each key, as ALiBi or a padding mask has"
+                "mixes tokens: it has a term for each key, which may only be added to scores, "
+                "and must follow from the positions"
             )
         padded = (1,) * (len(result.sizes) - len(self.sizes)) + self.sizes
         return tuple(padded[dim] for dim in result.dims)
@@ -102,9 +104,12 @@ def keeps_order(shape: Shape, permutation: Sequence[int]) -> bool:
 
 
 def _size(size: int | torch.SymInt) -> int:
-    if isinstance(size, int) or size.node.expr.is_Integer:
-        return int(size)
+    if isinstance(size, int):
+        return size
+    expression = expression_of(size)
+    if expression.is_Integer:
+        return int(expression)
     # A module that shifts its own labels works on all tokens but the last.
-    if not (size.node.expr.is_Symbol or (size.node.expr + 1).is_Symbol):
+    if not (expression.is_Symbol or (expression + 1).is_Symbol):
         raise MixesTokensError
     return TOKENS

@@ -17,7 +17,9 @@ from graft.frontend.complex_numbers import split_complex
 from graft.frontend.constants import fold
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.layout import Layout
+from graft.frontend.lengths import expression_of
 from graft.frontend.mutation import functional_form, needed_nodes, spread_write
+from graft.frontend.rules.key_terms import is_rounded_term
 from graft.frontend.rules.masks import is_elementwise, map_masks
 
 _TYPES = (torch.float32, torch.int64, torch.int32, torch.bool)
@@ -63,8 +65,8 @@ def op_name(node: Node) -> str:
 
 def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: Any) -> object:
     # A difference of lengths, such as that of keys and queries, can be a constant.
-    if isinstance(example, torch.SymInt) and example.node.expr.is_Integer:
-        return int(example)
+    if isinstance(example, torch.SymInt) and expression_of(example).is_Integer:
+        return int(expression_of(example))
     if isinstance(example, torch.SymInt | torch.SymFloat | torch.SymBool):
         return LENGTH
     if op is operator.getitem:
@@ -88,10 +90,11 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
     is_list = isinstance(example, list | tuple)
     examples: Any = example if is_list else [example]
     dtype = examples[0].dtype
-    if dtype not in _TYPES:
+    given = [it for it in tree_leaves(arguments) if isinstance(it, Tensor)]
+    if dtype not in _TYPES and not is_rounded_term(op, dtype, given):
         raise UnsupportedError(f"gives {dtype}, where Graft expects float32")
     call = Call(builder, [Layout.of(tensor) for tensor in examples], dtype)
-    operands = (it.layout for it in tree_leaves(arguments) if isinstance(it, Tensor))
+    operands = (it.layout for it in given)
     has_scores = any(layout.key_dim is not None for layout in (*call.layouts, *operands))
     if has_scores and op not in TAKING_SCORES and not is_elementwise(op):
         raise MixesTokensError

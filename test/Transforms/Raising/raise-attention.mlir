@@ -21,6 +21,28 @@ func.func @added_mask(%q: !heads, %k: !heads, %v: !heads, %rows: !graft.rows) ->
   return %4 : !heads
 }
 
+// The term's factor joins the bias, and the values have a size of their own.
+// CHECK-LABEL: @term_for_each_key
+// CHECK: %[[HALF:.*]] = graft.constant dense<5.000000e-01>
+// CHECK: %[[BIAS:.*]] = graft.mul %arg3, %[[HALF]]
+// CHECK: graft.attention %arg0, %arg1, %arg2, %arg4 bias %[[BIAS]] {scale = 5.000000e-01 : f64}
+// CHECK-SAME: -> (tensor<?x4x6xf32>, tensor<?x4xf32>)
+func.func @term_for_each_key(%q: !heads, %k: !heads, %v: tensor<?x4x6xf32>, %b: tensor<?x4xf32>,
+                             %rows: !graft.rows) -> tensor<?x4x6xf32> {
+  %two = graft.constant dense<2.0> : tensor<f32>
+  %mask = graft.by_distance %rows {starts = array<i64: 0>, values = array<f32: 0xFF800000, 0.0>}
+      : (!graft.rows) -> !mask
+  %wide = graft.reshape %mask : (!mask) -> tensor<?x1x16xf32>
+  %term = graft.by_key %b, %rows : (tensor<?x4xf32>, !graft.rows) -> !scores
+  %0 = graft.scores %q, %k, %rows : (!heads, !heads, !graft.rows) -> !scores
+  %1 = graft.add %term, %0 : (!scores, !scores) -> !scores
+  %2 = graft.div %1, %two : (!scores, !scalar) -> !scores
+  %3 = graft.add %2, %wide : (!scores, tensor<?x1x16xf32>) -> !scores
+  %4 = graft.softmax %3 : (!scores) -> !scores
+  %5 = graft.mix %4, %v, %rows : (!scores, tensor<?x4x6xf32>, !graft.rows) -> tensor<?x4x6xf32>
+  return %5 : tensor<?x4x6xf32>
+}
+
 // The query's factor joins the scale: 0.5 * (1 / 4) * 2.
 // CHECK-LABEL: @window_cap_and_own_softmax
 // CHECK-NEXT: %[[Y:.*]], %{{.*}} = graft.attention %arg0, %arg1, %arg2, %arg3

@@ -1,5 +1,5 @@
 // The loops are over the query's token `t`, the key's token `s`, the key-value head `h`, the query
-// head `g` within its group, and a head's features `d`.
+// head `g` within its group, and the features `d` of a key or a value.
 
 #include "Masks.h"
 #include "Rules.h"
@@ -29,13 +29,13 @@ public:
     return first + at.index('g');
   }
 
-  Value split(Value tensor) const {
+  Value split(Value tensor, int64_t dim = 1) const {
     Shape shape(shapeOf(tensor));
-    shape[1] = keyHeads * size;
-    if (shape[1] != heads)
-      tensor = loops.insert(tensor, loops.fill(tensorTypeOf(tensor).clone(shape), 0), 1, missing);
-    shape[1] = size;
-    shape.insert(shape.begin() + 1, keyHeads);
+    shape[dim] = keyHeads * size;
+    if (shape[dim] != heads)
+      tensor = loops.insert(tensor, loops.fill(tensorTypeOf(tensor).clone(shape), 0), dim, missing);
+    shape[dim] = size;
+    shape.insert(shape.begin() + dim, keyHeads);
     return loops.reshape(tensor, shape);
   }
 
@@ -76,10 +76,14 @@ static Input applyMask(Loops &loops, Value weights, Value mask) {
   return {weights, "thgs"};
 }
 
-/// Scaled and capped.
-template <typename Op> static Value getScores(Loops &loops, Op op, Value query) {
-  Value products = loops.product("thgs", {query, "thgd"}, {op.getKey(), "shd"});
-  return loops.map("thgs", Input{products, "thgs"}, [&](const Point &at) {
+/// Scaled, and capped or biased.
+template <typename Op>
+static Value getScores(Loops &loops, Op op, const HeadGroups &groups, Value query) {
+  const Input products = {loops.product("thgs", {query, "thgd"}, {op.getKey(), "shd"}), "thgs"};
+  if (op.getBias())
+    return loops.map("thgs", {products, {groups.split(op.getBias()), "shg"}},
+                     [&](const Point &at) { return at[0] * op.getScale() + at[1]; });
+  return loops.map("thgs", products, [&](const Point &at) {
     return softCap(at[0] * op.getScale(), op.getSoftcap().value_or(0));
   });
 }
@@ -93,6 +97,9 @@ template <typename Op> static Value maskScores(Loops &loops, Op op, Value scores
     isVisible = both(isVisible, distance <= at[1]);
     if (op.getWindow() != 0)
       isVisible = both(isVisible, distance < op.getWindow());
+    // Positions have 32 bits, and no longer chunk would end.
+    if (const int64_t chunk = op.getChunk().value_or(INT32_MAX); chunk < INT32_MAX)
+      isVisible = both(isVisible, distance <= at[1] % chunk);
     return select(isVisible, at[0], -kInfinity);
   });
 }
@@ -105,10 +112,16 @@ static Value getProbabilities(Loops &loops, Value masked, Value logSumExp) {
 static Results lowerAttention(Frame &frame, AttentionOp op) {
   Loops &loops = frame.getLoops();
   const HeadGroups groups(loops, op);
-  Value masked = maskScores(loops, op, getScores(loops, op, groups.split(op.getQuery())));
+  Value masked = maskScores(loops, op, getScores(loops, op, groups, groups.split(op.getQuery())));
   const LogSumExp parts = getLogSumExp(loops, masked);
   Value logSumExp = loops.map("thg", {{parts.largest, "thg"}, {parts.logTotal, "thg"}},
                               [](const Point &at) { return at[0] + at[1]; });
+  if (op.getSinks())
+    logSumExp = loops.map("thg", {{logSumExp, "thg"}, {groups.split(op.getSinks(), 0), "hg"}},
+                          [](const Point &at) {
+                            const Scalar larger = max(at[0], at[1]);
+                            return larger + ((at[0] - larger).exp() + (at[1] - larger).exp()).log();
+                          });
   Value probabilities = getProbabilities(loops, masked, logSumExp);
   const Input kept = applyMask(loops, probabilities, getAttentionMask(frame, op, groups));
   Value mixed = loops.product("thgd", kept, {op.getValue(), "shd"});
@@ -120,7 +133,7 @@ static Results lowerAttentionGrad(Frame &frame, AttentionGradOp op) {
   const HeadGroups groups(loops, op);
   const Input query = {groups.split(op.getQuery()), "thgd"};
   const Input gradient = {groups.split(op.getGradient()), "thgd"};
-  Value scores = getScores(loops, op, query.tensor);
+  Value scores = getScores(loops, op, groups, query.tensor);
   Value masked = maskScores(loops, op, scores);
   Value probabilities = getProbabilities(loops, masked, groups.split(op.getLogsumexp()));
   Value mask = getAttentionMask(frame, op, groups);

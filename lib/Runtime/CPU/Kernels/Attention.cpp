@@ -11,9 +11,10 @@ namespace {
 class Attention {
 public:
   Attention(KernelBuilder &builder, const AttentionOperands &op)
-      : tiles(builder, op, /*isGradient=*/false), result(op.result), logSumExp(op.logSumExp) {
-    queryBuffer = builder.perThread<float>(tiles.factorWords());
-    outputBuffer = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
+      : tiles(builder, op, /*isGradient=*/false), sinks(op.sinks), result(op.result),
+        logSumExp(op.logSumExp) {
+    queryBuffer = builder.perThread<float>(tiles.factorWords(tiles.headSize));
+    outputBuffer = builder.perThread<float>(tiles.tileWidth * tiles.valueSize);
     shiftBuffer = builder.perThread<float>(tiles.tileWidth);
     totalBuffer = builder.perThread<float>(tiles.tileWidth);
   }
@@ -44,22 +45,25 @@ private:
   void attend(const Rows &rows, std::byte *workspace, const QueryTile &tile,
               std::optional<QueryTile> next) const {
     const PairScope scope(tiles.pairs);
-    int64_t headSize = tiles.headSize;
     float *queries = queryBuffer.in(workspace);
     float *outputs = outputBuffer.in(workspace);
     float *shifts = shiftBuffer.in(workspace);
     float *totals = totalBuffer.in(workspace);
     tiles.gatherForDots(tile, tiles.query, queries, workspace);
-    std::fill_n(outputs, headSize * tiles.tileWidth, 0.0F);
-    std::fill_n(shifts, tiles.tileWidth, -INFINITY);
-    std::fill_n(totals, tiles.tileWidth, 0.0F);
+    std::fill_n(outputs, tiles.valueSize * tiles.tileWidth, 0.0F);
+    // A sink is a first key, whose value is zeros.
+    float sink = -INFINITY;
+    if (sinks)
+      (Elements(sinks) + tile.head).widenTo(&sink, 1);
+    std::fill_n(shifts, tiles.tileWidth, sink);
+    std::fill_n(totals, tiles.tileWidth, sinks ? 1.0F : 0.0F);
 
     Lookahead ahead;
     tiles.list(tile, result, ahead);
     if (next)
       tiles.list(*next, tiles.query, ahead);
     auto addKeys = [&](const ScoreTile &scores, const HeadVectors &, const HeadVectors &values) {
-      simd().weighScores(scores, shifts, totals, outputs, headSize);
+      simd().weighScores(scores, shifts, totals, outputs, tiles.valueSize);
       tiles.addWeighted(scores, values, scores.scores, outputs, workspace, ahead);
     };
     tiles.forEachScoreTile(rows, workspace, tile, queries, ahead, addKeys);
@@ -71,7 +75,7 @@ private:
   }
 
   AttentionTiles tiles;
-  Operand result, logSumExp;
+  Operand sinks, result, logSumExp;
   Scratch<float> queryBuffer, outputBuffer, shiftBuffer, totalBuffer;
 };
 

@@ -8,6 +8,7 @@
 #include "Kernels.h"
 #include "Kernels/AttentionTiles.h"
 
+#include <cmath>
 #include <numeric>
 
 namespace graft::runtime::cpu {
@@ -23,18 +24,22 @@ public:
   AttentionGrad(KernelBuilder &builder, const AttentionGradOperands &op)
       : gradient(op.gradient), tiles(builder, op, /*isGradient=*/true), output(op.output),
         logSumExp(op.logSumExp), shares(countShares(builder.threads(), tiles.keyHeads)) {
-    int64_t sumElements = tiles.packedOffset(tiles.keyHeads * shares, 0);
+    const auto reserveSums = [&](const Operand &result, int64_t size) {
+      const int64_t elements = result ? tiles.packedOffset(tiles.keyHeads * shares, 0, size) : 0;
+      return SharedGradient{result, size, builder.shared<float>(elements)};
+    };
     queryGradient = op.queryGradient;
-    keyGradient = {op.keyGradient, builder.shared<float>(op.keyGradient ? sumElements : 0)};
-    valueGradient = {op.valueGradient, builder.shared<float>(op.valueGradient ? sumElements : 0)};
-    for (Scratch<float> *buffer :
-         {&queriesByQuery, &queriesByFeature, &gradientsByQuery, &gradientsByFeature})
-      *buffer = builder.perThread<float>(tiles.factorWords());
+    keyGradient = reserveSums(op.keyGradient, tiles.headSize);
+    valueGradient = reserveSums(op.valueGradient, tiles.valueSize);
+    for (Scratch<float> *buffer : {&queriesByQuery, &queriesByFeature})
+      *buffer = builder.perThread<float>(tiles.factorWords(tiles.headSize));
+    for (Scratch<float> *buffer : {&gradientsByQuery, &gradientsByFeature})
+      *buffer = builder.perThread<float>(tiles.factorWords(tiles.valueSize));
     resultsByFeature = builder.perThread<float>(tiles.tileWidth * tiles.headSize);
     scoreGradientBuffer = builder.perThread<float>(tiles.keyTile * tiles.tileWidth);
     shiftBuffer = builder.perThread<float>(tiles.tileWidth);
     deltaBuffer = builder.perThread<float>(tiles.tileWidth);
-    vectorBuffer = builder.perThread<float>(2 * tiles.headSize);
+    vectorBuffer = builder.perThread<float>(2 * tiles.valueSize);
   }
 
   void operator()(const Rows &rows, std::byte *workspace) const {
@@ -50,9 +55,10 @@ public:
   }
 
 private:
-  /// The gradient of the keys or values. `sums` is `[key heads * shares, capacity, head size]`.
+  /// The gradient of the keys or values. `sums` is `[key heads * shares, capacity, size]`.
   struct SharedGradient {
     Operand result;
+    int64_t size = 0;
     Scratch<float> sums;
   };
 
@@ -62,8 +68,9 @@ private:
     auto startSums = [&](const SharedGradient &shared) -> float * {
       if (!shared.result)
         return nullptr;
-      float *sums = shared.sums.in(workspace) + tiles.packedOffset(slot, rows.offsets[row]);
-      std::fill_n(sums, (rows.offsets[row + 1] - rows.offsets[row]) * tiles.headSize, 0.0F);
+      float *sums =
+          shared.sums.in(workspace) + tiles.packedOffset(slot, rows.offsets[row], shared.size);
+      std::fill_n(sums, (rows.offsets[row + 1] - rows.offsets[row]) * shared.size, 0.0F);
       return sums;
     };
     float *keySums = startSums(keyGradient);
@@ -104,13 +111,12 @@ private:
       tiles.dotWithQueries(scores, values, gradientsByFeature.in(workspace), scoreGradients, ahead);
       simd().weighScoresGrad(scores, shiftBuffer.in(workspace), deltaBuffer.in(workspace),
                              scoreGradients);
-      int64_t offset = scores.firstKey * tiles.headSize;
       if (valueSums)
-        tiles.addOverQueries(tile, scores, scores.scores, gradients, valueSums + offset, workspace,
-                             ahead);
+        tiles.addOverQueries(tile, scores, scores.scores, gradients, values.size,
+                             valueSums + scores.firstKey * values.size, workspace, ahead);
       if (keySums)
-        tiles.addOverQueries(tile, scores, scoreGradients, queries, keySums + offset, workspace,
-                             ahead);
+        tiles.addOverQueries(tile, scores, scoreGradients, queries, keys.size,
+                             keySums + scores.firstKey * keys.size, workspace, ahead);
       if (queryGradient)
         tiles.addWeighted(scores, keys, scoreGradients, results, workspace, ahead);
     };
@@ -123,10 +129,11 @@ private:
   void gatherStatistics(std::byte *workspace, const QueryTile &tile) const {
     float *shifts = shiftBuffer.in(workspace);
     float *deltas = deltaBuffer.in(workspace);
-    std::fill_n(shifts, tiles.tileWidth, 0.0F);
+    // The queries that the tile lacks get no probability, however large a bias is.
+    std::fill_n(shifts, tiles.tileWidth, INFINITY);
     std::fill_n(deltas, tiles.tileWidth, 0.0F);
     float *buffer = vectorBuffer.in(workspace);
-    const int64_t size = tiles.headSize;
+    const int64_t size = tiles.valueSize;
     for (int64_t index = 0; index < tile.count; ++index) {
       const int64_t vector = tiles.vectorOf(tile, index);
       shifts[index] = logSumExp.as<float>()[vector];
@@ -139,13 +146,14 @@ private:
   void addShares(std::byte *workspace, const SharedGradient &shared, float factor,
                  int64_t token) const {
     for (int64_t head = 0; shared.result && head < tiles.keyHeads; ++head) {
-      float *total = shared.sums.in(workspace) + tiles.packedOffset(head * shares, token);
+      float *total =
+          shared.sums.in(workspace) + tiles.packedOffset(head * shares, token, shared.size);
       for (int64_t share = 1; share < shares; ++share)
-        addTo(total, Elements(total + tiles.packedOffset(share, 0)), tiles.headSize);
+        addTo(total, Elements(total + tiles.packedOffset(share, 0, shared.size)), shared.size);
       if (factor != 1)
-        simd().scale(total, factor, total, tiles.headSize);
-      (Elements(shared.result) + (token * tiles.keyHeads + head) * tiles.headSize)
-          .write(total, tiles.headSize);
+        simd().scale(total, factor, total, shared.size);
+      (Elements(shared.result) + (token * tiles.keyHeads + head) * shared.size)
+          .write(total, shared.size);
     }
   }
 

@@ -14,8 +14,8 @@ AttentionTiles::AttentionTiles(KernelBuilder &builder, const AttentionInputs &in
                                bool isGradient)
     : AttentionSettings(inputs.settings), query(inputs.query),
       pairs(roundsWeights ? pairLoopsFor(query.type.element) : nullptr),
-      tileWidth(simd().queryTile), keyTile(chooseKeyTile(pairs)), capacity(builder.tokenCapacity()),
-      multiply(pairs ? pairs->multiply : simd().multiply),
+      tileWidth(simd().queryTile), keyTile(chooseKeyTile(pairs)), bias(inputs.bias),
+      capacity(builder.tokenCapacity()), multiply(pairs ? pairs->multiply : simd().multiply),
       packedKeys(builder, inputs.key, pairs, {.dots = true, .sums = isGradient}),
       packedValues(builder, inputs.value, pairs, {.dots = isGradient, .sums = !isGradient}) {
   // Without a window, even the columns past the end of a row are in range.
@@ -23,7 +23,7 @@ AttentionTiles::AttentionTiles(KernelBuilder &builder, const AttentionInputs &in
     window = capacity + tileWidth;
 
   scoreBuffer = builder.perThread<float>(keyTile * tileWidth);
-  stageBuffer = builder.perThread<float>(tileWidth * headSize);
+  stageBuffer = builder.perThread<float>(tileWidth * std::max(headSize, valueSize));
   weightPairBuffer = builder.perThread<float>(pairs ? keyTile * tileWidth / 2 : 0);
   randomKeyBuffer = builder.perThread<uint64_t>(tileWidth);
 }
@@ -55,23 +55,25 @@ QueryTile AttentionTiles::tileAt(const Rows &rows, int64_t row, int64_t head, in
 
 void AttentionTiles::gatherForDots(const QueryTile &tile, const Operand &source, float *byFeature,
                                    std::byte *workspace) const {
-  const int64_t words = wordsOf(headSize);
+  const int64_t size = source.dim(2);
+  const int64_t words = wordsOf(size);
   float *stage = stageBuffer.in(workspace);
-  copyAsWords(Elements(source) + vectorOf(tile, 0) * headSize, heads * headSize, tile.count,
-              headSize, pairs != nullptr, stage);
+  copyAsWords(Elements(source) + vectorOf(tile, 0) * size, heads * size, tile.count, size,
+              pairs != nullptr, stage);
   std::fill(stage + tile.count * words, stage + tileWidth * words, 0.0F);
   simd().transpose(stage, words, byFeature, tileWidth, tileWidth, words);
 }
 
 void AttentionTiles::gatherForSums(const QueryTile &tile, const Operand &source,
                                    float *byQuery) const {
-  const Elements vectors = Elements(source) + vectorOf(tile, 0) * headSize;
-  const int64_t stride = heads * headSize;
+  const int64_t size = source.dim(2);
+  const Elements vectors = Elements(source) + vectorOf(tile, 0) * size;
+  const int64_t stride = heads * size;
   if (!pairs)
-    return copyAsWords(vectors, stride, tile.count, headSize, /*asPairs=*/false, byQuery);
-  const int64_t rowWords = roundUp(headSize, kRegisterSide);
+    return copyAsWords(vectors, stride, tile.count, size, /*asPairs=*/false, byQuery);
+  const int64_t rowWords = roundUp(size, kRegisterSide);
   forEachPiece(tile.count, kBlockSide, [&](int64_t first, int64_t count) {
-    pairs->interleaveRows({(vectors + first * stride).data, 2 * stride, count, headSize},
+    pairs->interleaveRows({(vectors + first * stride).data, 2 * stride, count, size},
                           byQuery + first / 2 * rowWords, rowWords, kRegisterSide);
   });
 }
@@ -80,9 +82,9 @@ void AttentionTiles::dotWithQueries(const ScoreTile &scores, const HeadVectors &
                                     const float *byFeature, float *result, Lookahead &ahead) const {
   multiply({.rows = scores.keys,
             .columns = scores.endColumn - scores.firstColumn,
-            .depth = wordsOf(headSize),
+            .depth = wordsOf(vectors.size),
             .lhs = vectors.forDots,
-            .lhsRowStride = wordsOf(headSize),
+            .lhsRowStride = wordsOf(vectors.size),
             .lhsDepthStride = 1,
             .rhs = byFeature + scores.firstColumn,
             .rhsStride = tileWidth,
@@ -102,7 +104,7 @@ void AttentionTiles::addWeighted(const ScoreTile &scores, const HeadVectors &vec
     pairs->pairRows({words, tileWidth, scores.keys, columns}, rounded, tileWidth);
     words = rounded;
   }
-  multiply({.rows = headSize,
+  multiply({.rows = vectors.size,
             .columns = columns,
             .depth = wordsOf(scores.keys),
             .lhs = vectors.forSums,
@@ -117,8 +119,8 @@ void AttentionTiles::addWeighted(const ScoreTile &scores, const HeadVectors &vec
 }
 
 void AttentionTiles::addOverQueries(const QueryTile &tile, const ScoreTile &scores,
-                                    const float *weights, const float *byQuery, float *sums,
-                                    std::byte *workspace, Lookahead &ahead) const {
+                                    const float *weights, const float *byQuery, int64_t size,
+                                    float *sums, std::byte *workspace, Lookahead &ahead) const {
   const float *words = weights + scores.firstColumn;
   if (pairs) {
     float *rounded = weightPairBuffer.in(workspace);
@@ -126,9 +128,9 @@ void AttentionTiles::addOverQueries(const QueryTile &tile, const ScoreTile &scor
                        rounded, wordsOf(tileWidth));
     words = rounded;
   }
-  const int64_t rowWords = pairs ? roundUp(headSize, kRegisterSide) : headSize;
+  const int64_t rowWords = pairs ? roundUp(size, kRegisterSide) : size;
   multiply({.rows = scores.keys,
-            .columns = headSize,
+            .columns = size,
             .depth = wordsOf(tile.count - scores.firstColumn),
             .lhs = words,
             .lhsRowStride = wordsOf(tileWidth),
@@ -137,7 +139,7 @@ void AttentionTiles::addOverQueries(const QueryTile &tile, const ScoreTile &scor
             .rhsStride = rowWords,
             .addend = sums,
             .result = sums,
-            .resultStride = headSize,
+            .resultStride = size,
             .fetches = ahead.fetches()});
 }
 

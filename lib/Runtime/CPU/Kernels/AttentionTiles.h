@@ -45,22 +45,27 @@ public:
                      std::byte *workspace) const;
   void gatherForSums(const QueryTile &tile, const Operand &source, float *byQuery) const;
   /// The room that either needs.
-  int64_t factorWords() const { return wordsOf(tileWidth) * roundUp(headSize, kRegisterSide); }
-  /// Lists the tile's part of a tensor that is shaped as the queries.
+  int64_t factorWords(int64_t size) const {
+    return wordsOf(tileWidth) * roundUp(size, kRegisterSide);
+  }
+  /// Lists the tile's part of a tensor that has the queries' heads, unless that is absent.
   void list(const QueryTile &tile, const Operand &tensor, Lookahead &ahead) const {
-    ahead.addRows(Elements(tensor) + vectorOf(tile, 0) * headSize, tile.count, heads * headSize,
-                  headSize);
+    if (!tensor)
+      return;
+    const int64_t size = tensor.dim(2);
+    ahead.addRows(Elements(tensor) + vectorOf(tile, 0) * size, tile.count, heads * size, size);
   }
   /// Writes fp32 sums with a column for each query, each times `factorOf(index)`.
   template <typename Factor>
   void scatter(const QueryTile &tile, const float *byFeature, const Operand &result,
                std::byte *workspace, const Factor &factorOf) const {
+    const int64_t size = result.dim(2);
     float *byQuery = stageBuffer.in(workspace);
-    simd().transpose(byFeature, tileWidth, byQuery, headSize, headSize, tile.count);
-    for (int64_t index = 0; index < tile.count; ++index, byQuery += headSize) {
-      Elements vector = Elements(result) + vectorOf(tile, index) * headSize;
-      simd().scale(byQuery, factorOf(index), vector.target(byQuery), headSize);
-      vector.write(vector.target(byQuery), headSize);
+    simd().transpose(byFeature, tileWidth, byQuery, size, size, tile.count);
+    for (int64_t index = 0; index < tile.count; ++index, byQuery += size) {
+      Elements vector = Elements(result) + vectorOf(tile, index) * size;
+      simd().scale(byQuery, factorOf(index), vector.target(byQuery), size);
+      vector.write(vector.target(byQuery), size);
     }
   }
 
@@ -73,7 +78,7 @@ public:
 
   /// sums[key, :] += the sum over queries of weights[key, query] * byQuery[query, :]
   void addOverQueries(const QueryTile &tile, const ScoreTile &scores, const float *weights,
-                      const float *byQuery, float *sums, std::byte *workspace,
+                      const float *byQuery, int64_t size, float *sums, std::byte *workspace,
                       Lookahead &ahead) const;
 
   /// Calls `body(scores, keys, values)` for each tile of keys that `tile` sees. `queries` are
@@ -91,8 +96,11 @@ public:
                          .firstKey = static_cast<int32_t>(start + offset),
                          .firstQuery = static_cast<int32_t>(tile.first),
                          .window = static_cast<int32_t>(window),
+                         .chunk = static_cast<int32_t>(chunk),
                          .scale = scale,
                          .softCap = softCap,
+                         .biases = biasesFrom(tile, start + offset),
+                         .biasStride = heads,
                          .dropout = dropout.rate,
                          .randomKeys = randomKeys};
         int64_t head = keyHeadOf(tile.head);
@@ -103,16 +111,17 @@ public:
     };
     // The first half of the queries cannot see the last keys. Tiles of keys start at whole pairs.
     const int64_t half = std::min(roundUp(tileWidth / 2, kColumnGroup), tile.count);
-    const int64_t start = std::max<int64_t>(0, tile.first - window + 1) / 2 * 2;
+    const int64_t chunkStart = chunk == 0 ? 0 : tile.first / chunk * chunk;
+    const int64_t start = std::max(chunkStart, tile.first - window + 1) / 2 * 2;
     const int64_t end = tile.first + tile.count;
     const int64_t middle = std::min(roundUp(tile.first + half, 2), end);
     takeKeys(start, middle, 0);
     takeKeys(middle, end, half);
   }
 
-  /// Where a token's vector lies in a tensor of `[heads, capacity, head size]`.
-  int64_t packedOffset(int64_t head, int64_t token) const {
-    return (head * capacity + token) * headSize;
+  /// Where a token's vector lies in a tensor of `[heads, capacity, size]`.
+  int64_t packedOffset(int64_t head, int64_t token, int64_t size) const {
+    return (head * capacity + token) * size;
   }
 
   Operand query;
@@ -123,10 +132,14 @@ public:
 
 private:
   int64_t wordsOf(int64_t values) const { return pairs ? ceilDiv(values, 2) : values; }
+  const float *biasesFrom(const QueryTile &tile, int64_t key) const {
+    return bias ? bias.as<float>() + (tile.rowStart + key) * heads + tile.head : nullptr;
+  }
   /// Null without dropout.
   const uint64_t *deriveRandomKeys(const Rows &rows, std::byte *workspace,
                                    const QueryTile &tile) const;
 
+  Operand bias;
   int64_t capacity;
   void (*multiply)(const TileMatmul &);
   PackedHeads packedKeys, packedValues;

@@ -39,8 +39,8 @@ HeadVectors PackedHeads::at(int64_t head, int64_t rowStart, int64_t place,
                             std::byte *workspace) const {
   const float *rows = hasRows ? rowOf(head, rowStart + place, workspace) : nullptr;
   if (hasColumns)
-    return {rows, columnOf(head, rowStart, place, workspace), columnStride, 1};
-  return {rows, pairs ? nullptr : rows, 1, rowWords};
+    return {rows, columnOf(head, rowStart, place, workspace), columnStride, 1, headSize};
+  return {rows, pairs ? nullptr : rows, 1, rowWords, headSize};
 }
 
 void copyAsWords(Elements vectors, int64_t stride, int64_t count, int64_t size, bool asPairs,

@@ -15,6 +15,7 @@ struct HeadVectors {
   /// For weighted sums over the tokens. A pair has one feature of two tokens.
   const float *forSums;
   int64_t featureStride, tokenStride;
+  int64_t size;
 };
 
 class PackedHeads {

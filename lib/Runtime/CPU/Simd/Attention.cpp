@@ -17,7 +17,13 @@ template <bool IsPlain> class Queries {
 public:
   Queries(const ScoreTile &tile, int64_t column)
       : places(laneIndices() + static_cast<int32_t>(tile.firstQuery + column)), rate(tile.dropout),
-        firstKey(tile.firstKey), window(tile.window), dropsOut(!IsPlain && tile.randomKeys) {
+        firstKey(tile.firstKey), dropsOut(!IsPlain && tile.randomKeys) {
+    Ints reach = Ints{} + tile.window;
+    if (!IsPlain && tile.chunk != 0) {
+      const Ints inChunk = places % tile.chunk + 1;
+      reach = inChunk < reach ? inChunk : reach;
+    }
+    reaches = __builtin_bit_cast(Bits, reach);
     for (int lane = 0; dropsOut && lane < kLanes; ++lane) {
       keyLow[lane] = static_cast<uint32_t>(tile.randomKeys[column + lane]);
       keyHigh[lane] = static_cast<uint32_t>(tile.randomKeys[column + lane] >> 32);
@@ -30,7 +36,7 @@ public:
       return scores;
     // A later key's distance is negative, and so too large without its sign.
     const auto distances = __builtin_bit_cast(Bits, places - static_cast<int32_t>(firstKey + key));
-    return distances < window ? scores : splat(-kInfinity);
+    return distances < reaches ? scores : splat(-kInfinity);
   }
 
   Floats droppedOut(int64_t key, Floats values) const {
@@ -42,10 +48,11 @@ public:
 
 private:
   Ints places;
+  /// How many keys each query sees at most.
+  Bits reaches{};
   Bits keyLow{}, keyHigh{};
   DropoutRate rate;
   int32_t firstKey;
-  uint32_t window;
   bool dropsOut;
 };
 
@@ -54,36 +61,42 @@ template <typename Body> [[gnu::flatten]] void forEachQueries(const ScoreTile &t
   for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
     const int64_t nearest = tile.firstQuery + column - (tile.firstKey + tile.keys - 1);
     const int64_t farthest = tile.firstQuery + column + kLanes - 1 - tile.firstKey;
-    if (nearest >= 0 && farthest < tile.window && !tile.randomKeys)
+    const bool isInOneChunk = tile.chunk == 0 || tile.firstKey % tile.chunk + farthest < tile.chunk;
+    if (nearest >= 0 && farthest < tile.window && isInOneChunk && !tile.randomKeys)
       body(column, Queries<true>(tile, column));
     else
       body(column, Queries<false>(tile, column));
   }
 }
 
-/// Caps and scales the scores, and returns the scale that they still lack. That is a power of two:
-/// any other product would differ between the loops that round it and those that fuse it.
+/// Scales the scores, caps or biases them, and returns the scale that they still lack. That is a
+/// power of two: any other product would differ between the loops that round it and those that fuse
+/// it.
 float adjustScores(const ScoreTile &tile) {
   const auto change = [&](auto function) {
     for (int64_t key = 0; key < tile.keys; ++key)
       for (int64_t column = tile.firstColumn; column < tile.endColumn; column += kLanes) {
         float *scores = tile.scores + key * kQueryTile + column;
-        store(scores, function(load(scores)));
+        store(scores, function(load(scores), key));
       }
   };
   constexpr uint32_t kFraction = 0x7fffff;
   const float scale = tile.scale, cap = tile.softCap;
   if (cap != 0)
-    change([=](Floats scores) { return cap * hyperbolicTangent(scores * scale / cap); });
+    change([=](Floats scores, int64_t) { return cap * hyperbolicTangent(scores * scale / cap); });
+  else if (tile.biases)
+    change([&](Floats scores, int64_t key) {
+      return scores * scale + tile.biases[key * tile.biasStride];
+    });
   else if ((__builtin_bit_cast(uint32_t, scale) & kFraction) != 0)
-    change([=](Floats scores) { return scores * scale; });
+    change([=](Floats scores, int64_t) { return scores * scale; });
   else
     return scale;
   return 1;
 }
 
 void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *outputs,
-                 int64_t headSize) {
+                 int64_t valueSize) {
   const float scale = adjustScores(tile);
   forEachQueries(tile, [=](int64_t column, const auto queries) {
     const int64_t keys = tile.keys;
@@ -119,7 +132,7 @@ void weighScores(const ScoreTile &tile, float *shifts, float *totals, float *out
     // Before a query's first key, its outputs are zeros.
     if (!isAnySet(rises & (previous != -kInfinity)))
       return;
-    for (int64_t feature = 0; feature < headSize; ++feature) {
+    for (int64_t feature = 0; feature < valueSize; ++feature) {
       float *output = outputs + feature * kQueryTile + column;
       store(output, load(output) * correction);
     }

@@ -31,12 +31,14 @@ template <typename T> __global__ void __launch_bounds__(T::kThreads, 1) attend(P
 
   int firstOwned = warp() * T::kWarpRows;
   OnlineSoftmax<T::kWarpRows> softmax;
-  WarpMatrix<T::kWarpRows, T::kWidth> outputs{};
+  if (problem.sinks)
+    softmax.startWithSink(problem.sinks.load(block.head));
+  WarpMatrix<T::kWarpRows, QueryBlock<T>::kSlice> outputs{};
   auto addKeys = [&](const auto &pairs, const auto *keys, const auto *values) {
     typename T::Scores scores{};
     T::addDots(scores, T::warpPart(shared.queries), keys);
     scaleAndCap(problem, scores);
-    pairs.mask(problem, scores);
+    pairs.biasAndMask(problem, tile, block.head, scores);
     softmax.weigh(scores);
     softmax.rescale(outputs);
     if (problem.dropout.isOn())
@@ -44,25 +46,28 @@ template <typename T> __global__ void __launch_bounds__(T::kThreads, 1) attend(P
         weight *= dropoutFactor(problem.dropout.rate, shared.randomKeys[firstOwned + rowOf(i)],
                                 pairs.keyPlace(i, j));
       });
-    T::addWeighted(outputs, scores, values);
+    T::addWeighted(outputs, scores, values + block.firstFeature);
   };
   block.forEachStep(problem, shared.keys, shared.values, addKeys);
 
   softmax.finish(outputs, [&](int query, float logSumExp) {
-    if (int place = tile.first + firstOwned + query; place < tile.rowLength)
+    if (int place = tile.first + firstOwned + query;
+        place < tile.rowLength && block.firstFeature == 0)
       problem.logSumExp[(tile.rowStart + place) * problem.query.count + block.head] = logSumExp;
   });
-  T::store(problem, outputs, shared.queries, problem.output, tile, block.head);
+  T::store(problem, outputs, shared.queries, problem.output, tile, block.head, block.firstFeature);
 }
 
 AttentionLaunch chooseKernel(const Problem &problem, Context &context) {
   if (hopper::takes(problem, context))
     return hopper::prepareAttention(context, problem.headSize);
-  return chooseTiling<Tiling<TensorCoreMatmuls<64>, 4, 32, 64>,
-                      Tiling<TensorCoreMatmuls<128>, 4, 32, 32>,
-                      Tiling<TensorCoreMatmuls<256>, 4, 16, 32>>(problem, [&]<typename T>(T) {
-    return prepareTiled<T, Shared<T>>(attend<T>, problem.query.count, context);
-  });
+  return chooseTiling<
+      Tiling<TensorCoreMatmuls<64>, 4, 32, 64>, Tiling<TensorCoreMatmuls<128>, 4, 32, 32>,
+      Tiling<TensorCoreMatmuls<256>, 4, 16, 32>, Tiling<TensorCoreMatmuls<512>, 4, 16, 16, 1>>(
+      problem, [&]<typename T>(T) {
+        return prepareTiled<T, Shared<T>>(attend<T>, problem.query.count * QueryBlock<T>::kSlices,
+                                          context);
+      });
 }
 
 } // namespace

@@ -18,8 +18,8 @@ namespace {
 
 constexpr int kFactThreads = 256;
 constexpr int kLanesPerQuery = 8;
-/// More features of both dK and dV do not fit in registers, so wider heads take two blocks.
-constexpr int kMaxSlice = 128;
+/// More features of both dK and dV do not fit in registers, so wider heads take several blocks.
+template <typename T> constexpr int kKeySlice = std::min(T::kWidth, 128);
 
 /// The calling lane's part of the `query`th dO · O.
 template <typename A> __device__ float partOfDelta(const Problem &problem, int64_t query) {
@@ -28,14 +28,14 @@ template <typename A> __device__ float partOfDelta(const Problem &problem, int64
   const typename A::Activations outputs = problem.output.elements();
   const typename A::Activations gradients = problem.gradient.elements();
   const auto multiply = [&](int64_t feature, int count) {
-    const Pack output = outputs.loadPack(query * problem.headSize + feature, count);
-    const Pack gradient = gradients.loadPack(query * problem.headSize + feature, count);
+    const Pack output = outputs.loadPack(query * problem.output.size + feature, count);
+    const Pack gradient = gradients.loadPack(query * problem.output.size + feature, count);
     return sumOver(count, [&](int k) { return output.values[k] * gradient.values[k]; });
   };
   float sum = 0;
-  for (int feature = lane() % kLanesPerQuery * kPackElements; feature < problem.headSize;
+  for (int feature = lane() % kLanesPerQuery * kPackElements; feature < problem.output.size;
        feature += kPacks * kStride)
-    LoadedPacks<A, kPacks, decltype(multiply)>(feature, kStride, problem.headSize, multiply)
+    LoadedPacks<A, kPacks, decltype(multiply)>(feature, kStride, problem.output.size, multiply)
         .forEach([&](float part, int64_t, int) { sum += part; });
   return sum;
 }
@@ -60,7 +60,7 @@ __global__ void __launch_bounds__(kFactThreads) gatherFacts(Problem problem, int
   problem.facts[query] = facts;
 }
 
-/// Queries past the row's end get zeros, and with them add nothing to any gradient.
+/// Queries past the row's end get no probability, and so add nothing to any gradient.
 template <int Count>
 __device__ void loadFacts(const Problem &problem, QueryFacts (&shared)[Count], const Tile &tile,
                           int head) {
@@ -72,13 +72,13 @@ __device__ void loadFacts(const Problem &problem, QueryFacts (&shared)[Count], c
                             &problem.facts[(tile.rowStart + place) * problem.query.count + head],
                             sizeof(QueryFacts));
   else
-    shared[query] = QueryFacts{};
+    shared[query] = QueryFacts{INFINITY, 0, 0};
 }
 
 /// Turns `scores` from Q · Kᵀ into P after dropout, and `pulls` from dO · Vᵀ into dS.
 template <typename Scores, typename P>
-__device__ void differentiate(const Problem &problem, const P &pairs, const QueryFacts *facts,
-                              Scores &scores, Scores &pulls) {
+__device__ void differentiate(const Problem &problem, const P &pairs, const Tile &tile, int head,
+                              const QueryFacts *facts, Scores &scores, Scores &pulls) {
   static_assert(Scores::kLaneRows * Scores::kLaneColumns <= 32);
   auto bitOf = [](int i, int j) { return 1U << (i * Scores::kLaneColumns + j); };
   auto factsOf = [&](int i, int j) -> const QueryFacts & { return facts[P::queryIndex(i, j)]; };
@@ -99,7 +99,7 @@ __device__ void differentiate(const Problem &problem, const P &pairs, const Quer
       float tangent = scores.at[i][j] * problem.inverseCap;
       pull *= 1 - tangent * tangent;
     });
-  pairs.mask(problem, scores);
+  pairs.biasAndMask(problem, tile, head, scores);
   scores.forEach([&](float &score, int i, int j) {
     score = exp2f(score - factsOf(i, j).shift);
     pulls.at[i][j] *= score;
@@ -128,31 +128,33 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumQueryGradient(Problem probl
   T::template load<T::kOwned>(problem, shared.gradients, problem.gradient, tile, block.head);
   loadFacts(problem, shared.facts, tile, block.head);
 
-  WarpMatrix<T::kWarpRows, T::kWidth> sums{};
+  WarpMatrix<T::kWarpRows, QueryBlock<T>::kSlice> sums{};
   auto addKeys = [&](const auto &pairs, const auto *keys, const auto *values) {
     typename T::Scores scores{}, pulls{};
     T::addDots(scores, T::warpPart(shared.queries), keys);
     T::addDots(pulls, T::warpPart(shared.gradients), values);
-    differentiate(problem, pairs, &shared.facts[warp() * T::kWarpRows], scores, pulls);
-    T::addWeighted(sums, pulls, keys);
+    differentiate(problem, pairs, tile, block.head, &shared.facts[warp() * T::kWarpRows], scores,
+                  pulls);
+    T::addWeighted(sums, pulls, keys + block.firstFeature);
   };
   block.forEachStep(problem, shared.keys, shared.values, addKeys);
 
   sums.forEach([&](float &sum, int, int) { sum *= problem.scale; });
-  T::store(problem, sums, shared.queries, problem.queryGradient, tile, block.head);
+  T::store(problem, sums, shared.queries, problem.queryGradient, tile, block.head,
+           block.firstFeature);
 }
 
 template <typename T> struct KeyShared {
   typename T::OwnedTile keys, values;
   typename T::StepTiles queries, gradients;
-  QueryFacts facts[2][T::kStep];
+  QueryFacts facts[T::kStages][T::kStep];
 };
 
 /// Its scores are transposed, a row for each key.
 template <typename T>
 __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem problem) {
   awaitEarlierKernels();
-  constexpr int kSlice = T::kWidth < kMaxSlice ? T::kWidth : kMaxSlice;
+  constexpr int kSlice = kKeySlice<T>;
   constexpr int kSlices = T::kWidth / kSlice;
   int firstFeature = static_cast<int>(blockIdx.x % kSlices) * kSlice;
   const KeyBlock<T::kOwned> block(problem, blockIdx.x / kSlices);
@@ -177,24 +179,23 @@ __global__ void __launch_bounds__(T::kThreads, 1) sumKeyGradients(Problem proble
 
   const int firstKey = warp() * T::kWarpRows;
   WarpMatrix<T::kWarpRows, kSlice> keySums{}, valueSums{};
-  for (int stage = 0; next.left > 0; stage ^= 1) {
+  for (int stage = 0; next.left > 0;) {
     Pairs<T::kWarpRows, T::kStep, false> pairs{next.first, tile.first + firstKey};
+    const int head = next.head;
     next.advance();
-    awaitLoads();
-    if (next.left > 0)
-      loadNext(stage ^ 1);
-    if (!pairs.seesAny(problem, tile.rowLength))
-      continue;
-
-    typename T::Scores scores{}, pulls{};
-    T::addDots(scores, T::warpPart(shared.keys), shared.queries[stage]);
-    if (problem.keyGradient.data)
-      T::addDots(pulls, T::warpPart(shared.values), shared.gradients[stage]);
-    differentiate(problem, pairs, shared.facts[stage], scores, pulls);
-    if (problem.valueGradient.data)
-      T::addWeighted(valueSums, scores, shared.gradients[stage] + firstFeature);
-    if (problem.keyGradient.data)
-      T::addWeighted(keySums, pulls, shared.queries[stage] + firstFeature);
+    takeStep<T>(stage, next.left > 0, loadNext, [&](int current) {
+      if (!pairs.seesAny(problem, tile.rowLength))
+        return;
+      typename T::Scores scores{}, pulls{};
+      T::addDots(scores, T::warpPart(shared.keys), shared.queries[current]);
+      if (problem.keyGradient.data)
+        T::addDots(pulls, T::warpPart(shared.values), shared.gradients[current]);
+      differentiate(problem, pairs, tile, head, shared.facts[current], scores, pulls);
+      if (problem.valueGradient.data)
+        T::addWeighted(valueSums, scores, shared.gradients[current] + firstFeature);
+      if (problem.keyGradient.data)
+        T::addWeighted(keySums, pulls, shared.queries[current] + firstFeature);
+    });
   }
 
   keySums.forEach([&](float &sum, int, int) { sum *= problem.scale; });
@@ -222,41 +223,45 @@ __global__ void addKeyParts(Problem problem, int64_t tokens) {
   const int parts = countParts(problem, static_cast<int>(bounds[1] - bounds[0]));
   if (parts == 1)
     return;
-  const auto add = [&](Array partialSums, Array result) {
+  const auto add = [&](Array partialSums, const Heads &result) {
+    if (result.data == nullptr || place.column >= result.size)
+      return;
+    const int count = packCount(place.column, result.size);
     Pack sums{};
     for (int part = 0; part < parts; ++part) {
-      const Pack terms = partialSums.loadPack(
-          offsetOfPart(problem, token, keyHead, part) + place.column, place.count);
+      const Pack terms =
+          partialSums.loadPack(offsetOfPart(problem, token, keyHead, part) + place.column, count);
       sums = makePack([&](int index) { return sums.values[index] + terms.values[index]; });
     }
-    result.storePack(place.row * problem.headSize + place.column, place.count, sums);
+    result.elements().storePack(place.row * result.size + place.column, count, sums);
   };
-  if (problem.keyGradient.data)
-    add(Array(problem.keyPartialSums), problem.keyGradient.elements());
-  if (problem.valueGradient.data)
-    add(Array(problem.valuePartialSums), problem.valueGradient.elements());
+  add(Array(problem.keyPartialSums), problem.keyGradient);
+  add(Array(problem.valuePartialSums), problem.valueGradient);
 }
 
 AttentionLaunch chooseQueryKernel(const Problem &problem, Context &context) {
   if (hopper::takes(problem, context))
     return hopper::prepareQueryGradient(context, problem.headSize);
-  return chooseTiling<Tiling<TensorCoreMatmuls<64>, 4, 32, 32>,
-                      Tiling<TensorCoreMatmuls<128>, 4, 32, 32>,
-                      Tiling<TensorCoreMatmuls<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
-    return prepareTiled<T, QueryShared<T>>(sumQueryGradient<T>, problem.query.count, context);
-  });
+  return chooseTiling<
+      Tiling<TensorCoreMatmuls<64>, 4, 32, 32>, Tiling<TensorCoreMatmuls<128>, 4, 32, 32>,
+      Tiling<TensorCoreMatmuls<256>, 4, 16, 16>, Tiling<TensorCoreMatmuls<512>, 2, 16, 16, 1>>(
+      problem, [&]<typename T>(T) {
+        return prepareTiled<T, QueryShared<T>>(
+            sumQueryGradient<T>, problem.query.count * QueryBlock<T>::kSlices, context);
+      });
 }
 
 AttentionLaunch chooseKeyKernel(const Problem &problem, Context &context) {
   if (hopper::takes(problem, context))
     return hopper::prepareKeyGradients(context, problem.headSize);
-  const auto slices = static_cast<int>(ceilDiv(problem.headSize, kMaxSlice));
-  const int blocksPerTile = problem.key.count * problem.maxKeyParts * slices;
-  return chooseTiling<Tiling<TensorCoreMatmuls<64>, 4, 16, 64>,
-                      Tiling<TensorCoreMatmuls<128>, 4, 16, 32>,
-                      Tiling<TensorCoreMatmuls<256>, 4, 16, 16>>(problem, [&]<typename T>(T) {
-    return prepareTiled<T, KeyShared<T>>(sumKeyGradients<T>, blocksPerTile, context);
-  });
+  return chooseTiling<
+      Tiling<TensorCoreMatmuls<64>, 4, 16, 64>, Tiling<TensorCoreMatmuls<128>, 4, 16, 32>,
+      Tiling<TensorCoreMatmuls<256>, 4, 16, 16>, Tiling<TensorCoreMatmuls<512>, 2, 16, 16, 1>>(
+      problem, [&]<typename T>(T) {
+        const int blocksPerTile =
+            problem.key.count * problem.maxKeyParts * (T::kWidth / kKeySlice<T>);
+        return prepareTiled<T, KeyShared<T>>(sumKeyGradients<T>, blocksPerTile, context);
+      });
 }
 
 Problem describeWithParts(KernelBuilder &builder) {
@@ -288,7 +293,7 @@ public:
 
     int64_t queries = rows.tokens() * problem.query.count;
     auto blocks = static_cast<unsigned>(ceilDiv(queries * kLanesPerQuery, kFactThreads));
-    chooseArrays(problem.headSize, {problem.output.elements(), problem.gradient.elements()}, {},
+    chooseArrays(problem.output.size, {problem.output.elements(), problem.gradient.elements()}, {},
                  [&]<typename A>(A) {
                    launch(gatherFacts<A>, {blocks, kFactThreads}, stream, current, queries);
                  });

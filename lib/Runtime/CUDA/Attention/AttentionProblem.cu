@@ -5,7 +5,7 @@
 namespace graft::runtime::cuda::attention {
 namespace {
 
-constexpr int64_t kMaxHeadSize = 256;
+constexpr int64_t kMaxHeadSize = 512;
 /// With the limit on tokens, this keeps a grid's blocks below 2^31.
 constexpr int64_t kMaxHeads = 1024;
 /// Longer than any row with its last tile's padding.
@@ -14,20 +14,24 @@ constexpr int kNoWindow = 2 * kMaxTokenCapacity;
 Heads headsOf(const Operand &operand) {
   if (!operand)
     return {};
-  return {operand.data, static_cast<int>(operand.dim(1)), operand.type.element};
+  return {operand.data, static_cast<int>(operand.dim(1)), static_cast<int>(operand.dim(2)),
+          operand.type.element};
 }
 
 Problem describeInputs(const KernelBuilder &builder, const AttentionInputs &inputs) {
   const AttentionSettings &settings = inputs.settings;
-  builder.require(settings.headSize <= kMaxHeadSize, "CUDA takes head sizes up to ", kMaxHeadSize,
-                  ", not ", settings.headSize);
+  const int64_t headSize = std::max(settings.headSize, settings.valueSize);
+  builder.require(headSize <= kMaxHeadSize, "CUDA takes head sizes up to ", kMaxHeadSize, ", not ",
+                  headSize);
   builder.require(settings.heads <= kMaxHeads, "CUDA takes up to ", kMaxHeads, " heads, not ",
                   settings.heads);
   Problem problem;
   problem.query = headsOf(inputs.query);
   problem.key = headsOf(inputs.key);
   problem.value = headsOf(inputs.value);
-  problem.headSize = static_cast<int>(settings.headSize);
+  problem.headSize = static_cast<int>(headSize);
+  problem.bias = inputs.bias.as<float>();
+  problem.chunk = static_cast<int>(settings.chunk);
   problem.window = settings.window == 0 ? kNoWindow : static_cast<int>(settings.window);
   // A group of more heads than this rank has splits them no differently.
   problem.group = static_cast<int>(std::min(settings.group, settings.heads));
@@ -54,9 +58,12 @@ void choosePath(Problem &problem) {
         return false;
     return true;
   };
+  const auto isWholeChunks = [](const Heads &heads) {
+    return heads.size * elementBytes(heads.element) % sizeof(uint4) == 0;
+  };
   problem.onTensorCores = allAre(ElementType::BF16);
   problem.movesChunks = (problem.onTensorCores || allAre(ElementType::F32)) &&
-                        problem.headSize * elementBytes(problem.query.element) % sizeof(uint4) == 0;
+                        isWholeChunks(problem.key) && isWholeChunks(problem.value);
 }
 
 } // namespace
@@ -71,6 +78,8 @@ Problem Problem::on(const Rows &hostRows, Context &context) const {
 Problem describeAttention(KernelBuilder &builder) {
   AttentionOperands op = readAttention(builder);
   Problem problem = describeInputs(builder, op);
+  if (op.sinks)
+    problem.sinks = Array(op.sinks);
   problem.output = headsOf(op.result);
   problem.logSumExp = op.logSumExp.as<float>();
   choosePath(problem);

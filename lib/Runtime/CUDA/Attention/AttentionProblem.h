@@ -11,10 +11,10 @@
 
 namespace graft::runtime::cuda::attention {
 
-/// A tensor of `[tokens, count, head size]`. Null if it is absent.
+/// A tensor of `[tokens, count, size]`. Null if it is absent.
 struct Heads {
   std::byte *data = nullptr;
-  int count = 0;
+  int count = 0, size = 0;
   ElementType element = ElementType::F32;
 
   __host__ __device__ Array elements() const { return {element, data}; }
@@ -32,6 +32,9 @@ struct alignas(16) QueryFacts {
 struct Problem {
   Heads query, key, value, output;
   float *logSumExp = nullptr;
+  /// Null if absent. Only the forward pass has sinks.
+  const float *bias = nullptr;
+  Array sinks;
   Heads gradient, queryGradient, keyGradient, valueGradient;
   QueryFacts *facts = nullptr;
   /// The partial sums of dK and dV, as `KeyGradientParts.h` lays them out, and the most parts that
@@ -44,9 +47,11 @@ struct Problem {
   bool onTensorCores = false;
   /// Whether every head is made of 16-byte chunks that need no conversion.
   bool movesChunks = false;
+  /// The larger of the keys' and the values' sizes.
   int headSize = 0;
-  /// A query sees the keys that are less than this far behind it.
-  int window = 0;
+  /// A query sees the keys that are less than this far behind it, and in its chunk unless that is
+  /// 0.
+  int window = 0, chunk = 0;
   /// How many query heads share a key head, and how many of the first group other ranks have.
   int group = 1, absentHeads = 0;
   /// Where this rank's query heads begin among all.

@@ -1,10 +1,10 @@
-// From dot products to scores: the scale, the soft cap and the mask. Scores are kept in base 2,
-// which is what the hardware exponentiates.
+// From dot products to scores: the scale, the soft cap, the bias and the mask. Scores are kept in
+// base 2, which is what the hardware exponentiates.
 
 #ifndef GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONSCORES_H
 #define GRAFT_LIB_RUNTIME_CUDA_ATTENTION_ATTENTIONSCORES_H
 
-#include "AttentionProblem.h"
+#include "AttentionRows.h"
 #include "CUDA/WarpMatrix.h"
 
 #include <cmath>
@@ -44,6 +44,27 @@ template <int Rows, int Columns, bool RowsAreQueries> struct Pairs {
       if (distance < 0 || distance >= problem.window)
         score = -INFINITY;
     });
+  }
+
+  /// Also applies the bias of `head` in the row of `tile`, and the chunks.
+  __device__ void biasAndMask(const Problem &problem, const Tile &tile, int head,
+                              WarpMatrix<Rows, Columns> &scores) const {
+    if (problem.bias) {
+      const float *biases = problem.bias + tile.rowStart * problem.query.count + head;
+      scores.forEach([&](float &score, int i, int j) {
+        const int64_t place = min(keyPlace(i, j), tile.rowLength - 1);
+        score += biases[place * problem.query.count] * std::numbers::log2e_v<float>;
+      });
+    }
+    mask(problem, scores);
+    if (problem.chunk != 0)
+      scores.forEach([&](float &score, int i, int j) {
+        const int ofRow = (RowsAreQueries ? firstQuery : firstKey) + rowOf(i);
+        const int ofColumn = (RowsAreQueries ? firstKey : firstQuery) + columnOf(j);
+        const int inChunk = ofColumn - ofRow / problem.chunk * problem.chunk;
+        if (inChunk < 0 || inChunk >= problem.chunk)
+          score = -INFINITY;
+      });
   }
 
 private:

@@ -18,19 +18,22 @@ namespace graft::runtime::cuda::attention {
 /// What compute capabilities 8.6 and 8.9 allow a block, which is the least since Ampere.
 inline constexpr size_t kMaxSharedBytes = size_t{99} << 10;
 
-/// Each of `Warps` warps owns `WarpRows` tokens, and meets `Step` others at a time.
-template <typename Products, int Warps, int WarpRows, int Step> struct Tiling : Products {
+/// Each of `Warps` warps owns `WarpRows` tokens, and meets `Step` others at a time. With two
+/// `Stages`, the next step loads while this one is in use. The widest heads leave room for only
+/// one.
+template <typename Products, int Warps, int WarpRows, int Step, int Stages = 2>
+struct Tiling : Products {
   using Element = typename Products::Element;
   static constexpr int kThreads = Warps * kWarpSize;
   static constexpr int kWarpRows = WarpRows;
   static constexpr int kOwned = Warps * WarpRows;
   static constexpr int kStep = Step;
+  static constexpr int kStages = Stages;
   static_assert(kOwned <= kThreads && kStep <= kThreads, "each token needs a thread of its own");
 
   using Scores = WarpMatrix<WarpRows, Step>;
   using OwnedTile = Element[kOwned * Products::kStride];
-  /// One is filled while the other is in use.
-  using StepTiles = Element[2][Step * Products::kStride];
+  using StepTiles = Element[Stages][Step * Products::kStride];
 
   /// The calling warp's rows.
   __device__ static Element *warpPart(OwnedTile &tile) {
@@ -42,7 +45,7 @@ template <typename Products, int Warps, int WarpRows, int Step> struct Tiling : 
   template <int Count>
   __device__ static void load(const Problem &problem, Element *shared, const Heads &source,
                               const Tile &tile, int head) {
-    Region region(problem, source, tile, head);
+    Region region(source, tile, head);
     if (problem.movesChunks) {
       forEachChunk<Count, Products::kWidth>([&](int row, int column) {
         Element *chunk = shared + Products::offsetOf(row, column);
@@ -75,7 +78,7 @@ template <typename Products, int Warps, int WarpRows, int Step> struct Tiling : 
     });
     __syncthreads();
 
-    Region region(problem, result, tile, head, firstFeature);
+    Region region(result, tile, head, firstFeature);
     if (problem.movesChunks) {
       forEachChunk<kOwned, Columns>([&](int row, int column) {
         if (region.has(row, column))
@@ -98,13 +101,11 @@ private:
     int64_t start;
     int stride, rows, columns;
 
-    __device__ Region(const Problem &problem, const Heads &tensor, const Tile &tile, int head,
-                      int firstFeature = 0)
+    __device__ Region(const Heads &tensor, const Tile &tile, int head, int firstFeature = 0)
         : data(tensor.data),
-          start(((tile.rowStart + tile.first) * tensor.count + head) * problem.headSize +
-                firstFeature),
-          stride(tensor.count * problem.headSize), rows(tile.rowLength - tile.first),
-          columns(problem.headSize - firstFeature) {}
+          start(((tile.rowStart + tile.first) * tensor.count + head) * tensor.size + firstFeature),
+          stride(tensor.count * tensor.size), rows(tile.rowLength - tile.first),
+          columns(tensor.size - firstFeature) {}
 
     __device__ bool has(int row, int column) const { return row < rows && column < columns; }
     __device__ int64_t indexOf(int row, int column) const {
@@ -120,13 +121,17 @@ private:
   __device__ static void forEachChunk(const Body &body) {
     constexpr int kChunk = sizeof(uint4) / sizeof(Element);
     constexpr int kRowChunks = Columns / kChunk;
-    constexpr int kRowsAtOnce = kThreads / kRowChunks;
-    static_assert(kThreads % kRowChunks == 0 && Count % kRowsAtOnce == 0);
-    auto row = static_cast<int>(threadIdx.x / kRowChunks);
-    auto column = static_cast<int>(threadIdx.x % kRowChunks) * kChunk;
+    constexpr int kChunksAtOnce = std::min(kRowChunks, kThreads);
+    constexpr int kRowsAtOnce = kThreads / kChunksAtOnce;
+    static_assert(kThreads % kChunksAtOnce == 0 && kRowChunks % kChunksAtOnce == 0 &&
+                  Count % kRowsAtOnce == 0);
+    auto row = static_cast<int>(threadIdx.x / kChunksAtOnce);
+    auto column = static_cast<int>(threadIdx.x % kChunksAtOnce) * kChunk;
 #pragma unroll 4
     for (int pass = 0; pass < Count / kRowsAtOnce; ++pass)
-      body(row + pass * kRowsAtOnce, column);
+      repeat<kRowChunks / kChunksAtOnce>([&](int piece) {
+        body(row + pass * kRowsAtOnce, column + piece * kChunksAtOnce * kChunk);
+      });
   }
 
   template <int Count, int Columns, typename Body>
@@ -144,37 +149,63 @@ __device__ inline void awaitLoads() {
   __syncthreads();
 }
 
+/// Runs `use(stage)` on a step whose loads have started, and `loadNext(stage)` if there `isMore`.
+template <typename T, typename Load, typename Use>
+__device__ __forceinline__ void takeStep(int &stage, bool isMore, const Load &loadNext,
+                                         const Use &use) {
+  awaitLoads();
+  if constexpr (T::kStages == 2) {
+    if (isMore)
+      loadNext(stage ^ 1);
+    use(stage);
+    stage ^= 1;
+  } else {
+    use(0);
+    __syncthreads();
+    if (isMore)
+      loadNext(0);
+  }
+}
+
 /// A block's queries, and its walk over the keys that they see.
 template <typename T> struct QueryBlock {
+  /// More features than this do not fit in registers, so wider heads take several blocks.
+  static constexpr int kSlice = std::min(T::kWidth, 256);
+  static constexpr int kSlices = T::kWidth / kSlice;
+
+  /// The block sums `kSlice` features from this one on.
+  int firstFeature;
   int head;
   Tile tile;
 
   /// Later tiles see more keys, so they start first.
   __device__ explicit QueryBlock(const Problem &problem)
-      : head(static_cast<int>(blockIdx.x % problem.query.count)),
+      : firstFeature(static_cast<int>(blockIdx.x % kSlices) * kSlice),
+        head(static_cast<int>(blockIdx.x / kSlices % problem.query.count)),
         tile(findTile<T::kOwned>(problem.rows,
-                                 (gridDim.x - 1 - blockIdx.x) / problem.query.count)) {}
+                                 (gridDim.x - 1 - blockIdx.x) / kSlices / problem.query.count)) {}
 
   /// Calls `body(pairs, keys, values)` for each step of which the calling warp sees something.
   template <typename Body>
   __device__ void forEachStep(const Problem &problem, typename T::StepTiles &keys,
                               typename T::StepTiles &values, const Body &body) const {
     int keyHead = problem.keyHeadOf(head);
-    int begin = max(0, tile.first - problem.window + 1);
+    int chunkStart = problem.chunk == 0 ? 0 : tile.first / problem.chunk * problem.chunk;
+    int begin = max(chunkStart, tile.first - problem.window + 1);
     int end = min(tile.first + T::kOwned, tile.rowLength);
     auto loadStep = [&](int first, int stage) {
       T::template load<T::kStep>(problem, keys[stage], problem.key, tile.from(first), keyHead);
       T::template load<T::kStep>(problem, values[stage], problem.value, tile.from(first), keyHead);
     };
     loadStep(begin, 0);
-    for (int first = begin, stage = 0; first < end; first += T::kStep, stage ^= 1) {
-      awaitLoads();
-      if (first + T::kStep < end)
-        loadStep(first + T::kStep, stage ^ 1);
-      Pairs<T::kWarpRows, T::kStep, true> pairs{tile.first + warp() * T::kWarpRows, first};
-      if (pairs.seesAny(problem, tile.rowLength))
-        body(pairs, keys[stage], values[stage]);
-    }
+    for (int first = begin, stage = 0; first < end; first += T::kStep)
+      takeStep<T>(
+          stage, first + T::kStep < end, [&](int next) { loadStep(first + T::kStep, next); },
+          [&](int current) {
+            Pairs<T::kWarpRows, T::kStep, true> pairs{tile.first + warp() * T::kWarpRows, first};
+            if (pairs.seesAny(problem, tile.rowLength))
+              body(pairs, keys[current], values[current]);
+          });
   }
 };
 
@@ -194,15 +225,19 @@ AttentionLaunch prepareTiled(void (*kernel)(Problem), int blocksPerTile, Context
 using Float64 = Tiling<FloatMatmuls<64>, 4, 16, 16>;
 using Float128 = Tiling<FloatMatmuls<128>, 2, 16, 16>;
 using Float256 = Tiling<FloatMatmuls<256>, 2, 16, 8>;
+using Float512 = Tiling<FloatMatmuls<512>, 1, 16, 8, 1>;
 
 /// Gives `make(tiling)` for the tiling that suits the problem.
-template <typename Tensor64, typename Tensor128, typename Tensor256, typename Make>
+template <typename Tensor64, typename Tensor128, typename Tensor256, typename Tensor512,
+          typename Make>
 AttentionLaunch chooseTiling(const Problem &problem, const Make &make) {
   if (problem.headSize <= 64)
     return problem.onTensorCores ? make(Tensor64()) : make(Float64());
   if (problem.headSize <= 128)
     return problem.onTensorCores ? make(Tensor128()) : make(Float128());
-  return problem.onTensorCores ? make(Tensor256()) : make(Float256());
+  if (problem.headSize <= 256)
+    return problem.onTensorCores ? make(Tensor256()) : make(Float256());
+  return problem.onTensorCores ? make(Tensor512()) : make(Float512());
 }
 
 } // namespace graft::runtime::cuda::attention

@@ -17,6 +17,14 @@ public:
     repeat<kQueries>([&](int i) { maxima[i] = -INFINITY; });
   }
 
+  /// Starts each query with a key whose value is zeros. Its score is in natural units.
+  __device__ void startWithSink(float score) {
+    repeat<kQueries>([&](int i) {
+      maxima[i] = score * std::numbers::log2e_v<float>;
+      totals[i] = lane() % kQuad == 0 ? 1 : 0;
+    });
+  }
+
   /// Turns the scores into weights relative to each query's new maximum. A score in base 2 is
   /// `factor`, which must be positive, times what is given.
   template <int Keys> __device__ void weigh(WarpMatrix<Rows, Keys> &scores, float factor = 1) {

@@ -10,10 +10,13 @@ namespace graft::runtime::cuda::hopper {
 using attention::AttentionLaunch;
 
 inline bool takes(const attention::Problem &problem, const Context &context) {
+  const bool isPlain = problem.key.size == problem.value.size && problem.chunk == 0 &&
+                       problem.bias == nullptr && !problem.sinks;
   // The scale goes in after the mask and the maxima, so it must keep the scores' order.
-  return context.getHopperKernels().attention != HopperUse::Never && problem.onTensorCores &&
-         problem.movesChunks && problem.headSize <= 128 && problem.cap == 0 &&
-         !problem.dropout.isOn() && problem.dotFactor >= std::numeric_limits<float>::min();
+  return context.getHopperKernels().attention != HopperUse::Never && isPlain &&
+         problem.onTensorCores && problem.movesChunks && problem.headSize <= 128 &&
+         problem.cap == 0 && !problem.dropout.isOn() &&
+         problem.dotFactor >= std::numeric_limits<float>::min();
 }
 
 AttentionLaunch prepareAttention(Context &context, int headSize);

@@ -43,6 +43,7 @@ AttentionGrad::AttentionGrad(OperandReader &reader) {
   value = reader.input("value", kHeads);
   output = reader.input("output", kHeads);
   logsumexp = reader.input("logsumexp", kF32Features);
+  bias = reader.optionalInput("bias", kF32Features);
   reader.gradientOutputs({{&query, &queryGradient}, {&key, &keyGradient}, {&value, &valueGradient}}, kHeads);
   scale = reader.real("scale", Range::Any);
   window = reader.has("window") ? reader.integer("window", 0) : int64_t(0);
@@ -52,17 +53,20 @@ AttentionGrad::AttentionGrad(OperandReader &reader) {
   group = reader.has("group") ? reader.integer("group", 1) : std::optional<int64_t>();
   softcap = reader.has("softcap") ? reader.real("softcap", Range::NonNegative) : std::optional<double>();
   roundWeights = reader.flag("round_weights");
-  reader.requireType(gradient, query.type);
-  reader.requireType(output, query.type);
-  reader.requireType(value, key.type);
+  chunk = reader.has("chunk") ? reader.integer("chunk", 1) : std::optional<int64_t>();
+  reader.requireType(output, gradient.type);
+  reader.requireElement(output, query.type.element);
+  reader.requireDims({{&query, "hd"}, {&key, "gd"}, {&value, "ge"}, {&logsumexp, "h"}, {&bias, "h"}, {&output, "he"}});
   reader.requireElement(key, query.type.element);
-  reader.requireDims({{&query, "hd"}, {&key, "d"}, {&logsumexp, "h"}});
+  reader.requireElement(value, query.type.element);
 }
 
 Attention::Attention(OperandReader &reader) {
   query = reader.input("query", kHeads);
   key = reader.input("key", kHeads);
   value = reader.input("value", kHeads);
+  bias = reader.optionalInput("bias", kF32Features);
+  sinks = reader.optionalInput("sinks", kVector);
   result = reader.output("result", kHeads);
   logsumexp = reader.output("logsumexp", kF32Features);
   scale = reader.real("scale", Range::Any);
@@ -73,10 +77,11 @@ Attention::Attention(OperandReader &reader) {
   group = reader.has("group") ? reader.integer("group", 1) : std::optional<int64_t>();
   softcap = reader.has("softcap") ? reader.real("softcap", Range::NonNegative) : std::optional<double>();
   roundWeights = reader.flag("round_weights");
-  reader.requireType(result, query.type);
-  reader.requireType(value, key.type);
+  chunk = reader.has("chunk") ? reader.integer("chunk", 1) : std::optional<int64_t>();
+  reader.requireElement(result, query.type.element);
+  reader.requireDims({{&query, "hd"}, {&key, "gd"}, {&value, "ge"}, {&logsumexp, "h"}, {&bias, "h"}, {&result, "he"}, {&sinks, "h"}});
   reader.requireElement(key, query.type.element);
-  reader.requireDims({{&query, "hd"}, {&key, "d"}, {&logsumexp, "h"}});
+  reader.requireElement(value, query.type.element);
 }
 
 Broadcast::Broadcast(OperandReader &reader) {

@@ -64,6 +64,7 @@ struct AttentionGrad {
   Operand value{};
   Operand output{};
   Operand logsumexp{};
+  Operand bias{};
   Operand queryGradient{};
   Operand keyGradient{};
   Operand valueGradient{};
@@ -75,6 +76,7 @@ struct AttentionGrad {
   std::optional<int64_t> group{};
   std::optional<double> softcap{};
   bool roundWeights{};
+  std::optional<int64_t> chunk{};
 };
 
 struct Attention {
@@ -82,6 +84,8 @@ struct Attention {
   Operand query{};
   Operand key{};
   Operand value{};
+  Operand bias{};
+  Operand sinks{};
   Operand result{};
   Operand logsumexp{};
   double scale{};
@@ -92,6 +96,7 @@ struct Attention {
   std::optional<int64_t> group{};
   std::optional<double> softcap{};
   bool roundWeights{};
+  std::optional<int64_t> chunk{};
 };
 
 struct Broadcast {

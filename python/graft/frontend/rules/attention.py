@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import torch
 
-from graft.frontend.attention import ATTENTION_OP
+from graft.frontend.attention import ATTENTION_OP, BIASED_ATTENTION_OP
 from graft.frontend.builder import ROWS, Value
 from graft.frontend.call import Call, Tensor, rule
 from graft.frontend.distance import ByDistance
@@ -45,14 +45,13 @@ def _scaled_dot_product_attention(
         scale = query.layout.sizes[-1] ** -0.5
     query, key, value = map(as_heads, (query, key, value))
     if mask is None:
-        return _attention(call, query, key, value, scale, 0, probability, 0)
+        return _attention(call, query, key, value, scale, 0, probability, 0, 0, None)
     return _masked_attention(call, _heads(call, query, key, value), mask, scale, probability)
 
 
 def _masked_attention(
     call: Call, heads: list[Value], mask: Tensor, scale: float, probability: float
 ) -> Value:
-    """Written out, so that `--graft-raise` reads its mask as it does any other."""
     steps = mask.source
     if not isinstance(steps, ByDistance) or mask.layout.sizes[-2:] != (TOKENS, KEYS):
         raise UnsupportedError(
@@ -60,21 +59,43 @@ def _masked_attention(
         )
     if steps.values.dtype == torch.bool:
         steps = replace(steps, values=torch.where(steps.values, 0.0, -math.inf))
+    return _written_out(call, heads, Tensor(Layout((TOKENS, KEYS)), steps), scale, probability)
+
+
+@rule(BIASED_ATTENTION_OP, takes_scores=True)
+def _biased_attention(
+    call: Call,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    mask: Tensor,
+    scale: float,
+    probability: float,
+) -> Value:
+    if mask.layout.sizes[2:] != (TOKENS, KEYS):
+        raise UnsupportedError("has a mask that is not [1, heads, tokens, tokens]")
+    return _written_out(call, _heads(call, query, key, value), mask, scale, probability)
+
+
+def _written_out(
+    call: Call, heads: list[Value], mask: Tensor, scale: float, probability: float
+) -> Value:
+    """So that `--graft-raise` reads the additive `mask` as it does any other."""
     query, key, value = heads
     layout = Layout((1, query.shape[1], TOKENS, KEYS))
     scoring = replace(call, layouts=[layout])
     scores = Term(call.builder, call.builder.op("scores", [query, key, ROWS], layout.shape)) * scale
-    weights = (scores + Term.of(scoring, Tensor(Layout((TOKENS, KEYS)), steps))).apply("softmax")
+    weights = (scores + Term.of(scoring, mask)).apply("softmax")
     kept = dropout(scoring, Tensor(layout, weights.value), probability, train=True)
-    return call.builder.op("mix", [kept, value, ROWS], query.shape)
+    return call.builder.op("mix", [kept, value, ROWS], (*query.shape[:2], value.shape[2]))
 
 
 def _heads(call: Call, query: Tensor, key: Tensor, value: Tensor) -> list[Value]:
     for tensor in (query, key, value):
         if tensor.layout.token_dim != 2 or len(tensor.layout.shape) != 3:
             raise UnsupportedError("takes something other than [1, heads, tokens, size]")
-    if key.layout != value.layout:
-        raise UnsupportedError("has keys and values of different shapes")
+    if key.layout.sizes[1] != value.layout.sizes[1]:
+        raise UnsupportedError("has other numbers of key heads and value heads")
     if query.layout.sizes[1] % key.layout.sizes[1]:
         raise UnsupportedError("has query heads that are no multiple of its key-value heads")
     return [call.float_value(tensor) for tensor in (query, key, value)]
@@ -90,14 +111,20 @@ def _attention(
     window: int,
     probability: float,
     softcap: float,
+    chunk: int,
+    sinks: Tensor | None,
 ) -> Value:
-    shape = query.layout.shape
+    heads = _heads(call, query, key, value)
+    shape = (*query.layout.shape[:2], value.layout.shape[2])
+    if sinks is not None and sinks.layout.sizes != shape[1:2]:
+        raise UnsupportedError("has sinks that are not one number for each head")
     output, _logsumexp = call.builder.op_with_results(
         "attention",
-        [*_heads(call, query, key, value), ROWS],
+        [*heads, ROWS, ("sinks", call.optional_value(sinks))],
         [shape, shape[:2]],
         scale=float(scale),
         window=window or None,
+        chunk=chunk or None,
         # The cap is an even function of this.
         softcap=abs(float(softcap)) or None,
         probability=dropout_probability(probability) or None,

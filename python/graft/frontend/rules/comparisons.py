@@ -11,6 +11,7 @@ from graft.frontend.builder import Value
 from graft.frontend.call import Call, Tensor, rule
 from graft.frontend.distance import ByDistance
 from graft.frontend.formula import Term
+from graft.frontend.rules.key_terms import summand
 from graft.frontend.rules.masks import compare_distances
 
 aten = torch.ops.aten
@@ -83,7 +84,7 @@ def _is_zero(call: Call, tensor: Tensor) -> Value | ByDistance:
 
 @rule(aten.where.self, aten.where.ScalarSelf, aten.where.ScalarOther, aten.where.Scalar)
 def _where(call: Call, condition: Tensor, chosen: Tensor | float, other: Tensor | float) -> Value:
-    return Term.of(call, condition).select(Term.of(call, chosen), Term.of(call, other)).value
+    return Term.of(call, condition).select(summand(call, chosen), summand(call, other)).value
 
 
 @rule(aten.masked_fill.Scalar, aten.masked_fill.Tensor)

@@ -12,6 +12,7 @@ from graft.frontend.distance import ByDistance
 from graft.frontend.errors import UnsupportedError
 from graft.frontend.formula import Term
 from graft.frontend.rules.comparisons import compare
+from graft.frontend.rules.key_terms import summand
 from graft.frontend.rules.masks import combine_distances
 from graft.frontend.rules.rows import combine_positions
 
@@ -28,7 +29,13 @@ def binary(
 ) -> Value:
     if alpha != 1:
         raise UnsupportedError("has an alpha other than 1")
-    return Term.of(call, lhs).apply(mnemonic, Term.of(call, rhs)).value
+    term_of = summand if mnemonic in ("add", "sub") else Term.of
+    terms = [term_of(call, lhs), term_of(call, rhs)]
+    if call.dtype != torch.bfloat16:
+        return terms[0].apply(mnemonic, terms[1]).value
+    rounded = call.builder.round_to_bfloat16
+    first, second = (Term(call.builder, rounded(term.value)) for term in terms)
+    return rounded(first.apply(mnemonic, second).value)
 
 
 def _arithmetic(

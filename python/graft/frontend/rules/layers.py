@@ -12,6 +12,7 @@ from graft.frontend.formula import Term
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.rules.contractions import contract, contract_as_matmul, involves_scores
 from graft.frontend.rules.elementwise import binary
+from graft.frontend.rules.key_terms import summand
 from graft.frontend.rules.rows import look_up_positions
 
 aten = torch.ops.aten
@@ -81,7 +82,7 @@ def _add_product(
     value = call.builder.reshape(_matmul(call, tensor, weight), call.layout.shape)
     product = Term(call.builder, value) * alpha
     # PyTorch then does not read the addend, which may be uninitialized.
-    return (product if beta == 0 else product + Term.of(call, bias) * beta).value
+    return (product if beta == 0 else product + summand(call, bias) * beta).value
 
 
 @rule(aten.embedding.default)

@@ -1,6 +1,7 @@
 """Ops that move elements within a token."""
 
 import math
+import sys
 from dataclasses import replace
 
 import torch
@@ -11,6 +12,7 @@ from graft.frontend.distance import ByDistance, Distances
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.formula import Term
 from graft.frontend.layout import KEYS, TOKENS, Layout, Shape, keeps_order
+from graft.frontend.rules.key_terms import last_rows
 from graft.frontend.rules.masks import slice_mask
 from graft.frontend.rules.rows import slice_tokens
 
@@ -154,6 +156,8 @@ def _slice(
     call: Call, tensor: Tensor, dim: int, start: int | None, end: int | None, step: int
 ) -> Value | Symbolic | HalfSlicedMask:
     is_along_tokens = call.layout.sizes[dim] in (TOKENS, KEYS)
+    if start is LENGTH and is_along_tokens and end in (None, sys.maxsize) and step == 1:
+        return last_rows(call, tensor, dim)
     if start is LENGTH or step is LENGTH or (end is LENGTH and not is_along_tokens):
         raise UnsupportedError("depends on the length of the row")
     if is_along_tokens and step != 1:

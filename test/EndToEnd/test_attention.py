@@ -1,0 +1,93 @@
+"""Latent attention, shared keys and values, sinks, chunks, ALiBi and sparse attention."""
+
+from dataclasses import asdict
+
+import pytest
+from attention_models import ALIBI, CHUNKS, DEEPSEEK, GEMMA4, INDEX_TOPK, INDEXED, MINICPM3, SINKS
+from recipes import LLAMA, Recipe, random_row
+
+MESH = {"tp": 2, "pp": 2}
+WAYS = {"lora": {}, "nf4": {"quant": "nf4"}, "full": {"targets": None}, "tp2-pp2": MESH}
+
+
+def cases(options, *always):
+    return [
+        pytest.param(value, id=name, marks=() if name in always else pytest.mark.exhaustive)
+        for name, value in options.items()
+    ]
+
+
+def recipe_for(model, **settings):
+    """With all-linear, PEFT would adapt an absent router, or an indexer that gets no gradient."""
+    if model in (*DEEPSEEK.values(), *INDEXED.values()):
+        settings["targets"] = r".*(self_attn|mlp)\.\w+_proj\w*"
+    return Recipe(model, **settings)
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+@pytest.mark.parametrize("model", [MINICPM3, GEMMA4], ids=["minicpm3", "gemma4"])
+def test_model(lab, model, way):
+    lab.assert_matches_oracle(Recipe(model, **way))
+
+
+SHARING = {
+    "virtual-stages": MESH | {"pp_chunks": 3, "gradient_checkpointing": True, "targets": None},
+    "stage-for-each-block": {"pp": 3, "pp_chunks": 2},
+    "recomputed": {"gradient_checkpointing": True, "feed_forward_tile": 32, "offload": "all"},
+    "zero3": {"pp": 2, "dp": 2, "zero": 3, "targets": None},
+    "rebuilt": {"pp": 4, "quant": "nf4", "rebuild_all_inputs": True},
+    "dual-batch": MESH | {"dual_batch": True, "micro_batch_tokens": 181},
+    "tp3": {"tp": 3, "pp": 2, "pp_chunks": 2},
+    "unfused": {"pp": 2, "fuse_loss": False, "offload": "activations"},
+    "only-shared-keys": MESH | {"pp_chunks": 2, "targets": r".*\.2\.self_attn\.k_proj"},
+    "only-last-block": {"pp": 3, "targets": r".*\.5\.self_attn\.q_proj"},
+    "bfloat16": MESH | {"pp_chunks": 2, "dtype": "bfloat16"},
+}
+
+
+@pytest.mark.parametrize("settings", cases(SHARING, "virtual-stages", "recomputed", "zero3"))
+def test_shared_keys_and_values(lab, settings):
+    lab.assert_matches_oracle(Recipe(GEMMA4, **settings))
+
+
+def test_sinks_are_trained(lab):
+    lab.assert_matches_oracle(Recipe(SINKS, targets=None, tp=3))
+
+
+OTHERS = {"sinks": SINKS, "chunks": CHUNKS, **ALIBI, **DEEPSEEK}
+
+
+@pytest.mark.parametrize("model", cases(OTHERS, "chunks", "mpt", "falcon", "bloom"))
+def test_other_model(lab, model):
+    lab.assert_matches_oracle(recipe_for(model))
+
+
+@pytest.mark.parametrize("model", cases(OTHERS, "falcon"))
+def test_other_model_on_a_mesh(lab, model):
+    lab.assert_matches_oracle(recipe_for(model, gradient_checkpointing=True, **MESH))
+
+
+@pytest.mark.parametrize("model", cases(OTHERS | {"minicpm3": MINICPM3}))
+def test_bfloat16(lab, model):
+    lab.assert_matches_oracle(recipe_for(model, dtype="bfloat16"))
+
+
+@pytest.mark.usefixtures("emulated_gpus")
+@pytest.mark.parametrize(
+    "model",
+    cases({"gemma4": GEMMA4, "512": LLAMA.having(head_dim=512), "minicpm3": MINICPM3} | OTHERS),
+)
+def test_on_emulated_gpus(lab, model):
+    rows = tuple(random_row(length) for length in (19, 5, 12, 2))
+    lab.assert_matches_oracle(recipe_for(model, rows=rows, device="cuda", max_steps=2, pp=2))
+
+
+@pytest.mark.parametrize("model", cases(INDEXED, "deepseek_v32"))
+def test_sparse_attention_that_keeps_every_key(lab, model):
+    lab.assert_matches_oracle(recipe_for(model))
+
+
+def test_a_row_of_which_an_indexer_would_drop_keys_is_refused(lab, graft, jsonl):
+    folder, row = lab.model_dir(INDEXED["deepseek_v32"]), random_row(INDEX_TOPK + 1)
+    result = graft("eval", "--model", folder, "--data", jsonl(asdict(row)))
+    assert result.is_refusal("index_topk", f"--max-length {INDEX_TOPK}")
