@@ -15,7 +15,7 @@ from quantized_files import load_tensors
 from recipes import ROWS, Recipe
 from safetensors.torch import load_file, save_file
 from tiny_models import load_model
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, BitsAndBytesConfig
 from wrappers import FOUR, GEMMA3, GEMMA4, IMAGE, LLAVA, MORE, QWEN3_5
 
 pytestmark = pytest.mark.filterwarnings(
@@ -211,14 +211,20 @@ def test_an_adapter_with_the_names_of_an_older_transformers(lab, graft, data, tm
 
 
 def test_an_adapter_of_the_text_models_own_class(lab, data, tmp_path):
-    base = lab.model_dir(QWEN3_5)
+    base, first, out = lab.model_dir(QWEN3_5), tmp_path / "first", tmp_path / "out"
     config = LoraConfig(
         target_modules=["q_proj"], modules_to_save=["norm"], init_lora_weights=False
     )
     network = get_peft_model(AutoModelForCausalLM.from_pretrained(base), config)
     network.get_base_model().model.norm.modules_to_save.default.weight.data += 0.5
-    network.save_pretrained(tmp_path / "adapter")
-    assert_loss_is_grafts(network.eval(), data, adapter=tmp_path / "adapter")
+    network.get_input_embeddings().weight.data *= 1.5
+    network.save_pretrained(first, save_embedding_layers=True)
+    assert_loss_is_grafts(network.eval(), data, adapter=first)
+
+    # The checkpoint takes the embedding from the first adapter, which has another name for it.
+    api.train(data=data, init_adapter=first, output_dir=out, save_steps=2, **QUICK)
+    trained = PeftModel.from_pretrained(load(base), out)
+    assert_loss_is_grafts(trained, data, adapter=out / "checkpoint-2")
 
 
 @pytest.mark.parametrize("name", some("gemma4", of=FOUR))
@@ -311,3 +317,17 @@ def test_a_tower_is_neither_built_nor_planned(lab, tmp_path):
     text = (it for name, it in network.named_parameters() if not IN_A_TOWER.search(name))
     plan = api.plan(model=tmp_path, full_finetune=True)
     assert plan.trainable_parameters + plan.frozen_parameters == sum(it.numel() for it in text)
+
+
+@pytest.mark.exhaustive
+def test_a_wrapper_whose_tower_was_saved_quantized(lab, graft, data, tmp_path):
+    base, out, merged = (tmp_path / name for name in ("base", "out", "merged"))
+    settings = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    load(lab.model_dir(GEMMA3), quantization_config=settings, device_map="cpu").save_pretrained(
+        base
+    )
+    assert any("quant_state" in key for key in towers_of(load_tensors(base)))
+    result = graft("train", "--model", base, "--data", data, "--output-dir", out)
+    assert result.status == 0 and "warning: " not in result.err
+    api.merge(adapter=out, output_dir=merged)
+    assert_loss_is_grafts(load(merged), data, adapter=out)

@@ -34,10 +34,15 @@ GEMMA3 = _wrapper("gemma3", ELEVEN["gemma3"], _VIT, mm_tokens_per_image=4, image
 GEMMA4 = _wrapper(
     "gemma4",
     OTHERS["gemma4"].having(
+        # Its scores are not scaled. With larger heads, a full fine-tune parts from its own
+        # reference when the weights change by one rounding.
+        head_dim=4,
+        global_head_dim=8,
         pad_token_id=2,
         final_logit_softcapping=3.0,
         num_hidden_layers=4,
         layer_types=MIXED_LAYERS["layer_types"] * 2,
+        num_kv_shared_layers=2,
     ),
     _VIT | {"num_key_value_heads": 2, "head_dim": 8, "position_embedding_size": 8},
     audio_config={
@@ -90,6 +95,7 @@ FOUR = {"gemma3": GEMMA3, "gemma4": GEMMA4, "ministral3": MINISTRAL3, "qwen3.5":
 MORE = {
     "llava": LLAVA,
     "llava-next": LLAVA.having(model_type="llava_next"),
+    "llava-onevision": LLAVA.having(model_type="llava_onevision"),
     # Its placeholder lies beyond the embedding, so the wrapper replaces it.
     "gemma3-short": GEMMA3.having(image_token_index=VOCABULARY),
     "idefics3": _wrapper("idefics3", LLAMA, _VIT, image_token_id=IMAGE, pad_token_id=2),

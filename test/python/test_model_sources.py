@@ -65,6 +65,19 @@ def test_a_revision_is_the_one_given_or_else_the_adapters(hub, tmp_path):
     assert weights_of(model="a/model", adapter=tmp_path, revision="main") == b"new"
 
 
+def test_a_processors_files_come_when_they_are_needed(hub):
+    others = ("preprocessor_config.json", "video_preprocessor_config.json")
+    templates = ("processor_config.json", "chat_template.json")
+    hub.models["a/model"]["main"] |= {
+        name: f'{{"a": "{name}"}}'.encode() for name in others + templates
+    }
+    assert {it.name for it in find_model("a/model", weights=False).iterdir()} == {
+        "config.json",
+        *templates,
+    }
+    assert {it.name for it in find_model("a/model").iterdir()} > {*others, *templates}
+
+
 def test_what_cannot_be_had_is_explained(hub, graft, config_only):
     hub.models["a/gated"] = hub.models["a/model"]
     hub.gated.add("a/gated")

@@ -16,7 +16,9 @@ from graft.frontend.indexers import is_every_key
 # What to pass as `attn_implementation`.
 IMPLEMENTATION = "graft"
 # Models pass these along, and they cannot change the result.
-_HARMLESS_ARGUMENTS = {"position_ids", "use_cache", "output_attentions", "output_hidden_states"}
+_HARMLESS_ARGUMENTS = {
+    *("position_ids", "use_cache", "logits_to_keep", "output_attentions", "output_hidden_states")
+}
 # All that Transformers tells a function that builds a mask. Some of them are the only sign that a
 # mask is not causal, so a name that is not here may be one of those, renamed.
 _MASK_ARGUMENTS = {

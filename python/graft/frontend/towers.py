@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 from unittest import mock
 
@@ -19,6 +19,10 @@ from graft.frontend.checkpoint_keys import key_patterns
 
 
 class _Unbuilt(torch.nn.Module):
+    # A wrapper may ask for these before it knows that there is only text.
+    device = torch.device("meta")
+    dtype = torch.float32
+
     def __init__(self, config: Any) -> None:
         super().__init__()
         self.config = config
@@ -39,17 +43,23 @@ def is_wrapper(config: Any) -> bool:
 
 def without_towers(config: Any, build: Callable[[], Any]) -> Any:
     """What `build` gives, with an empty module for each model that another part of `config` is."""
-    # A wrapper that reads a tower's layers as it is built needs them, though hollow.
-    with suppress(AttributeError), _leaving_unbuilt(config):
-        return build()
-    return build()
+    parts = (getattr(config, name, None) for name in config.sub_configs)
+    towers = {type(part) for part in parts} - {type(config.get_text_config())}
+    try:
+        with _leaving_unbuilt(towers):
+            model = build()
+    except Exception:  # The wrapper may look into a tower as it is built.
+        model = build()
+    # Some wrappers call a tower's class themselves.
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, PreTrainedModel) and type(child.config) in towers:
+                setattr(parent, name, _Unbuilt(child.config))
+    return model
 
 
 @contextmanager
-def _leaving_unbuilt(config: Any) -> Iterator[None]:
-    parts = (getattr(config, name, None) for name in config.sub_configs)
-    towers = {type(part) for part in parts} - {type(config.get_text_config())}
-
+def _leaving_unbuilt(towers: set[type]) -> Iterator[None]:
     def skipping(owner: Any, name: str) -> Any:
         original = getattr(owner, name).__func__
 
