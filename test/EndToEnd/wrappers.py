@@ -36,7 +36,7 @@ GEMMA4 = _wrapper(
     OTHERS["gemma4"].having(
         # Its scores are not scaled. With larger heads, a full fine-tune parts from its own
         # reference when the weights change by one rounding.
-        head_dim=4,
+        head_dim=8,
         global_head_dim=8,
         pad_token_id=2,
         final_logit_softcapping=3.0,
