@@ -6,6 +6,7 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
+from attention_models import ALIBI, CHUNKS, MINICPM3
 from families import ELEVEN
 from graft.data import IGNORED
 from graft.model.export_cache import graph_of
@@ -95,6 +96,15 @@ STEPS = [
         [pipeline("lora=false")],
         id="partial-rope-and-padding",
         marks=pytest.mark.exhaustive,
+    ),
+    *(
+        pytest.param(
+            Recipe(model, targets=None, max_steps=1),
+            [pipeline("lora=false")],
+            id=name,
+            marks=[pytest.mark.exhaustive] * (name != "alibi"),
+        )
+        for name, model in {"alibi": ALIBI["mpt"], "chunks": CHUNKS, "latent": MINICPM3}.items()
     ),
 ]
 

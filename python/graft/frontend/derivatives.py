@@ -48,7 +48,7 @@ class RefusingOwnDerivatives(TorchFunctionMode):
 
 class _ListingOps(TorchDispatchMode):
     def __init__(self) -> None:
-        super().__init__()  # type: ignore[no-untyped-call]
+        super().__init__()
         self.ops: set[object] = set()
 
     def __torch_dispatch__(
@@ -73,7 +73,7 @@ def _agrees_with_autograd(own: Any, shape: tuple[int, ...]) -> bool:
 
     def draw(orders: int) -> torch.Tensor:
         signs, powers = torch.rand(2, *shape, generator=generator, dtype=torch.float64) * 2 - 1
-        return signs.sign() * 10 ** (powers * orders)
+        return torch.copysign(torch.pow(10, powers * orders), signs)
 
     x, gradient = draw(2).requires_grad_(), draw(8)
     with _ListingOps() as listing:

@@ -8,12 +8,13 @@ from torch.utils._sympy.functions import Max
 
 def expression_of(size: torch.SymInt) -> Any:
     """Without each `max` that the least and the greatest length already decide."""
+    node: Any = size.node
 
     def decide(*options: Any) -> Any:
         for option in options:
-            if all(size.node.shape_env.bound_sympy(option - other).lower >= 0 for other in options):
+            if all(node.shape_env.bound_sympy(option - other).lower >= 0 for other in options):
                 return option
         return Max(*options)
 
-    expression = size.node.expr
+    expression = node.expr
     return expression if expression.is_Atom else expression.replace(Max, decide)
