@@ -92,7 +92,7 @@ REFUSALS = {
     "encoder": ("bert", {}, "attention is not causal"),
     "bidirectional": ("llama", {"is_causal": False}, "model.layers.0.self_attn: .* not causal"),
     "bidirectional written out": ("xglm", {"is_causal": False}, "0.self_attn: .* not causal"),
-    "mask of its own": ("doge", {}, "layers.0.self_attn: "),
+    "learned mask": ("doge", {}, "layers.0.self_attn: .* a term for each key"),
     "experts": ("mixtral", {}, "mlp.gate: the op .* num_local_experts is 8"),
     "positions from tokens": ("roberta", {"is_decoder": True}, "roberta.embeddings: the op"),
     "random depth": ("opt", {"layerdrop": 0.1, "ffn_dim": 8}, "model.decoder"),

@@ -11,7 +11,7 @@ REFERENCE = Path(__file__).parents[2] / "docs" / "reference" / "dialect.md"
 # These become buffers of a program, and a reshard becomes its collectives.
 NOT_INSTRUCTIONS = {"constant", "parameter", "read", "reshape", "reshard", "state", "yield"}
 # These become an attention.
-NOT_INSTRUCTIONS |= {"by_distance", "mix", "scores"}
+NOT_INSTRUCTIONS |= {"by_distance", "by_key", "mix", "scores"}
 
 
 @pytest.mark.parametrize("device", ["cpu", "cuda"])

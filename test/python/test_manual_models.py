@@ -14,9 +14,7 @@ from manual_pages import DOCS, ROOT
 from test_frontend_models import REFUSALS, SIZES
 
 MORE_REFUSALS = [
-    ("doge", {}, "self_attn: attention has a mask of its own"),
     ("mamba", {}, "layers.0.mixer: its graph changes with the length .* modeling_mamba.py"),
-    ("mpt", {}, "blocks.0.attn: the op .* mixes tokens"),
     ("qwen3_moe", {"num_experts": 4, "num_experts_per_tok": 2}, "mixtures of experts"),
 ]
 

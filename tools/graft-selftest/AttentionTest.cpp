@@ -609,7 +609,7 @@ TEST_F(Attention, AddsSinksAndABiasForEachKey) {
 TEST_F(Attention, TakesSinksAndBiasesOutsideTheRangeOfExp) {
   setRows({37});
   makeOperands(BF16, {.heads = 3, .keyHeads = 1, .headSize = 8, .roundsWeights = true});
-  sinks = filled(random(F32, {3}).type, {-INFINITY, -500, 500});
+  sinks = filled(random(F32, {3}).type, {-HUGE_VAL, -500, 500});
   check();
   // Adding such a bias rounds the scores by more than the bound.
   sinks.reset();

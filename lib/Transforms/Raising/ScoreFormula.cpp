@@ -140,6 +140,22 @@ static llvm::Expected<Score> evaluateAt(ArrayRef<Operation *> ops, int64_t dista
   return scores.at(ops.back());
 }
 
+/// From the score that all `visible` keys have.
+static llvm::Expected<ScoreFormula> completeFormula(ScoreFormula formula, const Score &visible,
+                                                    ArrayRef<Operation *> ops) {
+  // An offset that all visible scores have cancels in the softmax.
+  const bool isCapped = visible.squeeze != 0;
+  formula.scale = isCapped ? visible.slope * visible.squeeze : visible.slope;
+  formula.softcap = isCapped ? std::abs(visible.slope) : 0;
+  if (visible.keyed != 0) {
+    if (isCapped)
+      return llvm::createStringError("its scores have both a soft cap and a term for each key");
+    formula.keyTerm = cast<ByKeyOp>(*llvm::find_if(ops, llvm::IsaPred<ByKeyOp>));
+    formula.keyTermFactor = visible.keyed;
+  }
+  return formula;
+}
+
 llvm::Expected<ScoreFormula> graft::findScoreFormula(Value softmaxInput) {
   llvm::Expected<SmallVector<Operation *>> ops = listFormulaOps(softmaxInput);
   if (!ops)
@@ -175,15 +191,5 @@ llvm::Expected<ScoreFormula> graft::findScoreFormula(Value softmaxInput) {
     else if (distance > 0 && (formula.window != 0 || *score != visible))
       return llvm::createStringError(kBias);
   }
-  // An offset that all visible scores have cancels in the softmax.
-  const bool isCapped = visible.squeeze != 0;
-  formula.scale = isCapped ? visible.slope * visible.squeeze : visible.slope;
-  formula.softcap = isCapped ? std::abs(visible.slope) : 0;
-  if (visible.keyed != 0) {
-    if (isCapped)
-      return llvm::createStringError("its scores have both a soft cap and a term for each key");
-    formula.keyTerm = cast<ByKeyOp>(*llvm::find_if(*ops, llvm::IsaPred<ByKeyOp>));
-    formula.keyTermFactor = visible.keyed;
-  }
-  return formula;
+  return completeFormula(formula, visible, *ops);
 }
