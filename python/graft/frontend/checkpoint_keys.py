@@ -19,11 +19,26 @@ from graft.errors import InputError
 
 def other_keys(model: Any) -> dict[str, list[str]]:
     """For each tensor, its names as Transformers saves it, and all without the base's prefix."""
-    stand_ins = {
-        name: torch.empty_like(tensor, device="meta") for name, tensor in model.state_dict().items()
-    }
+    stand_ins = _stand_ins(model)
     spellings = _spellings(model, stand_ins)
     return {name: [key for key in spellings[name] if key not in stand_ins] for name in stand_ins}
+
+
+def refuse_rearranged(model: Any, names: Iterable[str]) -> None:
+    """Refuses those of `names` that checkpoints hold only split up, or joined with others."""
+    stand_ins = _stand_ins(model)
+    whole = set(map(id, revert_weight_conversion(model, dict(stand_ins)).values()))
+    for name in sorted(stand_ins.keys() & names):
+        if id(stand_ins[name]) not in whole:
+            raise _rearranged(name)
+
+
+def _stand_ins(model: Any) -> dict[str, torch.Tensor]:
+    return {name: torch.empty_like(it, device="meta") for name, it in model.state_dict().items()}
+
+
+def _rearranged(name: str) -> InputError:
+    return InputError(f"{name}: Transformers rearranges this weight as it loads it")
 
 
 def key_patterns(model: Any, paths: Sequence[str]) -> list[str]:
@@ -71,7 +86,7 @@ def _spellings(model: Any, stand_ins: dict[str, torch.Tensor]) -> dict[str, list
         saved_names = {id(tensor): key for key, tensor in saved.items()}
         for name, tensor in stand_ins.items():
             if name in saved and saved[name] is not tensor:
-                raise InputError(f"{name}: Transformers rearranges this weight as it loads it")
+                raise _rearranged(name)
             names[name].append(saved_names.get(id(tensor), name))
     prefix = f"{model.base_model_prefix}."
     return {

@@ -1,5 +1,6 @@
 """Traces a module on one row, and writes what was traced as a module of the dialect."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -68,6 +69,11 @@ def _export(
                 f"{type(model).__name__}: its graph changes with the length of the row: {cause}"
             )
             raise LengthError(guards[0] if guards else unplaced) from error
+        if lost := re.search(r"fake tensor .* attribute: ([\w.]+)\.lifted_tensor", cause):
+            raise InputError(
+                f"{lost[1]}: it changes or reads a tensor out of PyTorch's sight, as through a "
+                "weight's `.data`"
+            ) from error
         frames = frames_of(error)
         if not isinstance(error, UnsupportedError):
             cause = (

@@ -22,14 +22,14 @@ from graft.errors import InputError
 from graft.frontend.attention import IMPLEMENTATION
 from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
-from graft.frontend.checkpoint_keys import loaded_names, other_keys
+from graft.frontend.checkpoint_keys import loaded_names, other_keys, refuse_rearranged
 from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.indexers import skip_indexers
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.placeholders import assume_no_placeholders
 from graft.frontend.rotary import fix_frequencies
-from graft.frontend.towers import is_wrapper, towers_note, without_towers
+from graft.frontend.towers import is_wrapper, read_names, towers_note, without_towers
 from graft.frontend.weights import tensor_sources
 from graft.support.files import read_json_object
 
@@ -143,6 +143,7 @@ def _export(model: Any) -> str:
     placeholders = assume_no_placeholders(program, model.config)
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])
     text = write_graph(program.graph_module, inputs, type(model).__name__, limit)
+    refuse_rearranged(model, read_names(model, program))
     text += towers_note(model, program, placeholders)
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text
 

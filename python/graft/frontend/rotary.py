@@ -1,10 +1,11 @@
 """Rotary scaling that changes with the length of the row, which export cannot see."""
 
+from functools import partial
 from typing import Any
 
 import torch
 
-from graft.errors import InputError
+from graft.frontend.errors import UnsupportedError
 
 _FIXED_TYPES = ("default", "linear", "llama3", "ntk_alpha", "proportional", "yarn")
 
@@ -15,7 +16,7 @@ def fix_frequencies(model: torch.nn.Module) -> dict[int, str]:
     Returns the lengths up to which those hold, each with the reason.
     """
     limits = {}
-    for path, module in model.named_modules():
+    for module in model.modules():
         rotary: Any = module
         types = getattr(rotary, "rope_type", "default")
         # Models with several kinds of layer have a type for each.
@@ -30,7 +31,9 @@ def fix_frequencies(model: torch.nn.Module) -> dict[int, str]:
             elif rope_type in _FIXED_TYPES:
                 continue
             else:
-                raise InputError(f"{path}: the rope_type {rope_type!r} is not supported")
+                # Text may never reach it, if it is a tower's.
+                module.register_forward_pre_hook(partial(_refuse, rope_type))
+                continue
             limits[limit] = f"past {field}, the rope_type {rope_type!r} changes its frequencies"
             # The frequencies were computed when the module was built. The type only says whether
             # each call computes them again.
@@ -39,3 +42,7 @@ def fix_frequencies(model: torch.nn.Module) -> dict[int, str]:
             else:
                 rotary.rope_type = "default"
     return limits
+
+
+def _refuse(rope_type: str, *_: object) -> None:
+    raise UnsupportedError(f"the rope_type {rope_type!r} is not supported")

@@ -76,7 +76,7 @@ def _leaving_unbuilt(towers: set[type]) -> Iterator[None]:
 def towers_note(model: Any, program: ExportedProgram, placeholders: Mapping[int, str]) -> str:
     """The last line of the graph, which `graft.model.towers` reads. Most models need none."""
     towers = (
-        list(_unread_parts(model, "", _read_names(model, program)))
+        list(_unread_parts(model, "", read_names(model, program)))
         if is_wrapper(model.config)
         else []
     )
@@ -92,7 +92,7 @@ def towers_note(model: Any, program: ExportedProgram, placeholders: Mapping[int,
     return f"// graft.towers: {json.dumps(note)}\n"
 
 
-def _read_names(model: Any, program: ExportedProgram) -> set[str]:
+def read_names(model: Any, program: ExportedProgram) -> set[str]:
     """Of the tensors that the graph reads. A tied one has several."""
     used = {node.name for node in program.graph.find_nodes(op="placeholder") if node.users}
     names = {str(it.target) for it in program.graph_signature.input_specs if it.arg.name in used}

@@ -53,6 +53,22 @@ def _cumulative_sum(call: Call, tensor: Tensor, dim: int, _: object) -> Position
     return Positions(tensor.source.start, tensor.source.start)
 
 
+@rule(aten.gather.default)
+def _gather(call: Call, table: Tensor, dim: int, indices: Tensor, _: bool) -> Positions:
+    """BERT and its kin take each position's token type from a constant."""
+    values, positions = table.source, indices.source
+    if not (
+        isinstance(values, torch.Tensor)
+        and not (values.is_meta or values.is_floating_point())
+        and len(values.unique()) == 1
+        and isinstance(positions, Positions)
+        and positions.step == 1
+    ):
+        raise UnsupportedError("is supported only by position, on a constant of equal integers")
+    call.builder.limit_positions(values.shape[dim] - positions.start)
+    return Positions(step=0, start=int(values.max()))
+
+
 def combine_positions(mnemonic: str, *operands: Tensor | float) -> Positions | None:
     """The result of arithmetic on positions and whole numbers, if it is of the same form."""
     lhs, rhs = map(_as_positions, operands)
@@ -121,6 +137,9 @@ def look_up_positions(
 ) -> Value:
     entries, features = table.shape
     start = positions.start
+    if positions.step == 0 and 0 <= start < entries and start != padding_index:
+        row = call.builder.op("slice", [table], (1, features), dim=0, start=start)
+        return call.builder.op("broadcast", [row], (TOKENS, features))
     if positions.step != 1 or not 0 <= start < entries:
         raise UnsupportedError("looks up something other than a token or its position")
     call.builder.limit_positions(entries - start)
