@@ -13,6 +13,12 @@ from matching import trace_of_run
 from safetensors.torch import load_file
 
 
+class FailedRunError(AssertionError):
+    def __init__(self, status):
+        super().__init__(f"graft train ended with the status {status}")
+        self.status = status
+
+
 def train(recipe, model_dir, adapter_dir, folder, records=None, initial=None):
     """Runs `graft train`. `records` stand in the data file for the recipe's rows.
 
@@ -35,7 +41,8 @@ def train(recipe, model_dir, adapter_dir, folder, records=None, initial=None):
         run_job(job | {"dump": folder / "dump.safetensors"}, *arguments)
 
     with mock.patch.object(runtime, "run_job", run_with_dump):
-        assert main(["train", str(run_file)]) == 0
+        if status := main(["train", str(run_file)]):
+            raise FailedRunError(status)
     start, name = (adapter_dir, ADAPTER_WEIGHTS) if adapter_dir else (model_dir, MODEL_WEIGHTS)
     initial = initial or load_file(start / name if start.is_dir() else weights_beside(start))
     final = load_file(output / name)

@@ -14,6 +14,10 @@ _PLANES = Model.of(
     layer_types=["full_attention"] * 2,
     **rope("default", mrope_section=[3, 3, 2], partial_rotary_factor=0.5),
 )
+_LATENT = {
+    **{"q_lora_rank": 24, "kv_lora_rank": 16, "num_key_value_heads": 4},
+    **{"qk_nope_head_dim": 12, "qk_rope_head_dim": 8, "v_head_dim": 20},
+}
 _COMPLEX = Model.of(
     "llama4_text",
     head_dim=16,
@@ -35,9 +39,20 @@ SPELLINGS = {
     "stablelm": (OTHERS["stablelm"].having(qk_layernorm=False), 0, 0),
     "qwen3.5": (_PLANES, 4, 0),
     "llama4": (_COMPLEX, 0, 0),
+    # A key is made of two projections, and its second part is rotated before all heads share it.
+    "minicpm3": (Model.of("minicpm3", **_LATENT), 8, 2),
+    "deepseek-v2": (Model.of("deepseek_v2", **_LATENT, first_k_dense_replace=2), 8, 2),
+    # It sorts the pairs into halves, which a query's part needs a slice for.
+    "deepseek-v3": (Model.of("deepseek_v3", **_LATENT, first_k_dense_replace=2), 12, 4),
 }
-_ALWAYS = ("cohere", "gptj", "qwen3.5", "llama4")
+_ALWAYS = ("cohere", "gptj", "qwen3.5", "deepseek-v2")
 _NAMES = [n if n in _ALWAYS else pytest.param(n, marks=pytest.mark.exhaustive) for n in SPELLINGS]
+
+
+def _recipe(name, **mesh):
+    # PEFT would target the routers of these types, though they have none here.
+    targets = None if name.startswith("deepseek") else "all-linear"
+    return Recipe(SPELLINGS[name][0], targets=targets, max_steps=2, **mesh)
 
 
 @pytest.mark.parametrize("name", _NAMES)
@@ -52,7 +67,7 @@ def test_it_is_raised(lab, name):
 
 @pytest.mark.parametrize("name", _NAMES)
 def test_it_keeps_its_numbers(lab, name):
-    lab.assert_matches_oracle(Recipe(SPELLINGS[name][0], max_steps=2))
+    lab.assert_matches_oracle(_recipe(name))
 
 
 @pytest.mark.parametrize("name", ["gptj", pytest.param("cohere", marks=pytest.mark.exhaustive)])
@@ -63,7 +78,7 @@ def test_in_bf16(lab, name):
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("name", SPELLINGS)
 def test_on_a_mesh(lab, name):
-    lab.assert_matches_oracle(Recipe(SPELLINGS[name][0], tp=2, pp=2, max_steps=2))
+    lab.assert_matches_oracle(_recipe(name, tp=2, pp=2))
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ _SCRIPTS = {
     "demo": "examples/demo.py",
     "bench": "benchmarks/train_step.py",
     "soak": "benchmarks/randomized_soak.py",
+    "sweep": "test/EndToEnd/sweep.py",
 }
 _NAMED_BENCHMARKS = {
     "against": "benchmarks/against_checkout.py",
@@ -38,6 +39,7 @@ _NAMED_BENCHMARKS = {
     "quantization": "benchmarks/quantization.py",
     "plan-accuracy": "benchmarks/plan_accuracy.py",
     "qlora-quality": "benchmarks/qlora_quality.py",
+    "rope-share": "benchmarks/rope_share.py",
     "shared-machine": "benchmarks/shared_machine.py",
     "start-up": "benchmarks/start_up.py",
     "timeline": "benchmarks/timeline.py",
@@ -108,6 +110,7 @@ def _make_parser() -> argparse.ArgumentParser:
         "soak",
         help="hold randomized runs and graphs to PyTorch; `soak kills` kills and resumes runs",
     )
+    add("sweep", help="try each of Transformers' model types, and write the manual's table")
     add("install-check", help="install from a wheel and from git in new environments, and train")
     add("export-models", help="export the tests' models again, with torch-mlir and JAX")
     add("generate", help="rewrite the checked-in sources that follow from the .td files")

@@ -1,0 +1,69 @@
+"""The two tables of docs/reference/models.md, in which each case of the sweep has a row."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from sweep_trial import DENSE, MATCHES, UNTRIED
+
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "models.md"
+
+_MATCHING = "Matches"
+_MATCHING_IF_DENSE = "Matches with a config that has no experts"
+_EXPERTS = "A mixture of experts"
+_UNTRIED = "Not tried, since Transformers cannot run a tiny one on text alone"
+# The first pattern that a refusal has gives its row. Any other cause stands as it is.
+_CAUSES = {
+    r"`for \w+ in range": "A loop over tokens or chunks",
+    "changes with the length|sequence length": "A graph that changes with the sequence length",
+    "not causal": "Attention that is marked as not causal",
+    ": attention |term for each key": "Attention with a mask, a bias or an indexer of its own",
+    "embeddings: .* converts to integers": "Positions that depend on the tokens",
+    "mixes tokens": "An op that would mix the tokens of packed sequences",
+    "backward of its own|stops a gradient": "A gradient that is not the forward's derivative",
+    "rearranges this weight": "Weights that Transformers rearranges as it loads them",
+    "out of PyTorch's sight": "A forward pass that changes its weights",
+    "aten.embedding": "A lookup by something other than tokens or positions",
+    "float64": "Arithmetic in float64",
+}
+_TABLE = re.compile(r"(^\| (status|cause) \| `model_type` \|\n\|---\|---\|\n)((?:\|.*\n)*)", re.M)
+
+
+def row_of(case, outcome):
+    if outcome.status == MATCHES:
+        return _MATCHING_IF_DENSE if case.endswith(DENSE) else _MATCHING
+    if outcome.status == UNTRIED:
+        return _UNTRIED
+    if outcome.has_experts:
+        return _EXPERTS
+    message = re.sub(r" \(mixtures of experts .*", "", outcome.detail)
+    cause = message.partition(": ")[2].replace("|", r"\|")
+    rows = (row for pattern, row in _CAUSES.items() if re.search(pattern, message))
+    return next(rows, cause[:1].upper() + cause[1:])
+
+
+def write(outcomes, page=PAGE):
+    rows = defaultdict(list)
+    for case, outcome in sorted(outcomes.items()):
+        row = row_of(case, outcome)
+        mark = "†" if case.endswith(DENSE) and row != _MATCHING_IF_DENSE else ""
+        rows[row].append(f"`{case.removesuffix(DENSE)}`{mark}")
+    matching = [row for row in (_MATCHING, _MATCHING_IF_DENSE) if row in rows]
+    others = sorted(rows.keys() - matching, key=lambda row: (row == _UNTRIED, -len(rows[row]), row))
+
+    def table(found):
+        names = matching if found[2] == "status" else others
+        return found[1] + "".join(f"| {row} | {', '.join(rows[row])} |\n" for row in names)
+
+    page.write_text(_TABLE.sub(table, page.read_text()))
+
+
+def read(page=PAGE):
+    """The row of each case."""
+    lines = (line for table in _TABLE.finditer(page.read_text()) for line in table[3].splitlines())
+    cells = (line.strip("| ").rpartition(" | ") for line in lines)
+    return {
+        name + DENSE * (bool(mark) or row == _MATCHING_IF_DENSE): row
+        for row, _, names in cells
+        for name, mark in re.findall(r"`([\w-]+)`(†?)", names)
+    }

@@ -1,0 +1,91 @@
+"""The manual's tables of models are what the sweep finds, and the sweep finds what is wrong."""
+
+import os
+import shutil
+import signal
+import time
+
+import pytest
+import sweep_page
+import sweep_trial
+from graft.errors import InputError
+from graft.model.folder import GIVEN_GRAPH
+from sweep import TYPES, in_a_child, try_type
+from sweep_trial import (
+    CRASHED,
+    DENSE,
+    FAULTS,
+    HUNG,
+    MATCHES,
+    REFUSED,
+    VAGUE,
+    WRONG,
+    Outcome,
+    try_case,
+)
+
+# A kind of model, or a cause of refusal, for each.
+_COVERING = (
+    *("bert", "gemma3", "minicpm3", "qwen3_moe", "sarvam_moe"),
+    *("doge", "gemma3n_text", "musicgen", "roberta", "rwkv"),
+)
+
+
+@pytest.mark.parametrize(
+    "model_type",
+    [it if it in _COVERING else pytest.param(it, marks=pytest.mark.exhaustive) for it in TYPES],
+)
+def test_the_manual_says_what_happens(model_type, tmp_path_factory):
+    outcomes = try_type(model_type, lambda case: try_case(case, tmp_path_factory.mktemp("sweep")))
+    assert {case: it for case, it in outcomes.items() if it.status in FAULTS} == {}
+    listed = sweep_page.read().items()
+    assert {case: sweep_page.row_of(case, it) for case, it in outcomes.items()} == {
+        case: row for case, row in listed if case.removesuffix(DENSE) == model_type
+    }
+
+
+def test_the_manual_lists_every_type():
+    assert sorted(case for case in sweep_page.read() if not case.endswith(DENSE)) == TYPES
+
+
+def test_the_tables_are_read_as_they_were_written(tmp_path):
+    page = shutil.copy(sweep_page.PAGE, tmp_path / "models.md")
+    outcomes = {
+        "a": Outcome(MATCHES),
+        "b": Outcome(REFUSED, "mlp: the op topk is not supported", has_experts=True),
+        "b/dense": Outcome(MATCHES),
+        "c-1": Outcome(REFUSED, "layers.0: the op `x | y` is new"),
+        "c-1/dense": Outcome(REFUSED, "layers.0: the op cumsum mixes tokens"),
+    }
+    sweep_page.write(outcomes, page)
+    assert sweep_page.read(page) == {k: sweep_page.row_of(k, it) for k, it in outcomes.items()}
+    assert "| The op `x \\| y` is new | `c-1` |" in page.read_text()
+
+
+def test_a_lost_window_is_wrong(tmp_path, monkeypatch):
+    monkeypatch.setenv("GRAFT_CACHE_DIR", str(tmp_path / "cache"))
+    export = sweep_trial.export_graph
+
+    def without_windows(folder):
+        graph = export(folder)
+        (folder / GIVEN_GRAPH).write_text(
+            graph.path.read_text().replace("window = 7", "window = 0")
+        )
+
+    monkeypatch.setattr(sweep_trial, "export_graph", without_windows)
+    assert try_case("mistral", tmp_path).status == WRONG
+
+
+@pytest.mark.parametrize("message", ["it is not supported", "no.such.module: it is not supported"])
+def test_a_refusal_must_name_a_module(tmp_path, monkeypatch, message):
+    def refuse(_):
+        raise InputError(message)
+
+    monkeypatch.setattr(sweep_trial, "export_graph", refuse)
+    assert try_case("mistral", tmp_path) == Outcome(VAGUE, message)
+
+
+def test_a_fork_may_crash_or_hang():
+    assert in_a_child(lambda _: Outcome(MATCHES, "fine"), 60) == Outcome(MATCHES, "fine")
+    assert in_a_child(lambda _: os.kill(os.getpid(), signal.SIGKILL), 60).status == CRASHED
+    assert in_a_child(lambda _: time.sleep(60), 0.5).status == HUNG
