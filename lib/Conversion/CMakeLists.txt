@@ -26,6 +26,7 @@ add_library(GraftConversion
   Lower/Rules/Mesh.cpp
   Lower/Rules/Norms.cpp
   Lower/Rules/Optimizer.cpp
+  Lower/Rules/Recurrent.cpp
   Lower/Rules/Rotary.cpp
   Lower/Rules/Selection.cpp
   Lower/Rules/Shapes.cpp

@@ -27,6 +27,7 @@ add_library(GraftDialect
   Ops/OpRules.cpp
   Ops/OptimizerOps.cpp
   Ops/QuantizationOps.cpp
+  Ops/RecurrentOps.cpp
   Ops/RotaryOps.cpp
   Ops/SelectionOps.cpp
   Ops/ShapeOps.cpp

@@ -45,6 +45,7 @@ add_library(GraftRuntime
   Operands/Ops.cpp
   Operands/Matmuls.cpp
   Operands/Quantization.cpp
+  Operands/Recurrent.cpp
   Operands/Rotary.cpp
   Operands/Shapes.cpp
   Operands/SquaredNorms.cpp

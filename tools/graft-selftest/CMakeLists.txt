@@ -14,6 +14,7 @@ add_executable(graft-selftest
   PartTest.cpp
   MatmulTest.cpp
   QuantizationTest.cpp
+  RecurrentTest.cpp
   ShapeTest.cpp
   Tally.cpp
   graft-selftest.cpp)

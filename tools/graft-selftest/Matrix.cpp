@@ -9,6 +9,11 @@ double dot(const double *lhs, const double *rhs, int64_t count) {
   return sum;
 }
 
+void addTimes(double *sums, double factor, const double *terms, int64_t count) {
+  for (int64_t index = 0; index < count; ++index)
+    sums[index] += factor * terms[index];
+}
+
 void addScaled(double *sums, double *masses, double factor, const double *terms, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     sums[i] += factor * terms[i];

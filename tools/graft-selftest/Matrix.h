@@ -7,6 +7,8 @@ namespace graft::runtime::selftest {
 
 double dot(const double *lhs, const double *rhs, int64_t count);
 
+void addTimes(double *sums, double factor, const double *terms, int64_t count);
+
 /// Adds each of `terms`, times `factor`, to `sums`, and its magnitude to `masses`.
 void addScaled(double *sums, double *masses, double factor, const double *terms, int64_t count);
 

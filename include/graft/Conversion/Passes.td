@@ -42,6 +42,7 @@ def LowerToLinalgPass : Pass<"graft-lower-to-linalg", "::mlir::ModuleOp"> {
     | One that it changes | A further result, likewise |
     | `!graft.rows` | `tensor<?xi32>`: each token's position in its sequence, from 0 |
     | Dropout | The runtime's masks, from arguments whose `graft.input` is `seed`, `step` and `examples` |
+    | `linear_attention` | `scf.for` loops over the tokens |
     | A quantized weight | `tensor<Nxi8>`: the runtime's buffer, decoded before each matmul |
     | A collective | One of the `shard` dialect, or calls of `@graft_all_to_all_f32` if only some stages take part |
     | Metrics, tiles, offloading and the memory plan | Nothing |

@@ -124,9 +124,10 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
     }
 
     Rules rules;
-    for (auto add : {addAttentionRules, addDropoutRules, addElementwiseRules, addLossRules,
-                     addNormRules, addMatmulRules, addMemoryRules, addMeshRules, addOptimizerRules,
-                     addRotaryRules, addSelectionRules, addShapeRules, addStateRules})
+    for (auto add :
+         {addAttentionRules, addDropoutRules, addElementwiseRules, addLossRules, addNormRules,
+          addMatmulRules, addMemoryRules, addMeshRules, addOptimizerRules, addRecurrentRules,
+          addRotaryRules, addSelectionRules, addShapeRules, addStateRules})
       add(rules);
 
     eraseMetrics(module);

@@ -47,6 +47,7 @@ void addMatmulRules(Rules &rules);
 void addMemoryRules(Rules &rules);
 void addMeshRules(Rules &rules);
 void addOptimizerRules(Rules &rules);
+void addRecurrentRules(Rules &rules);
 void addRotaryRules(Rules &rules);
 void addSelectionRules(Rules &rules);
 void addShapeRules(Rules &rules);

@@ -12,6 +12,7 @@ add_library(GraftRuntimeCPU
   Kernels/Attention.cpp
   Kernels/AttentionGrad.cpp
   Kernels/AttentionTiles.cpp
+  Kernels/CausalConv.cpp
   Kernels/ChunkedHead.cpp
   Kernels/Copies.cpp
   Kernels/Elementwise.cpp
@@ -19,6 +20,7 @@ add_library(GraftRuntimeCPU
   Kernels/FusedLoss.cpp
   Kernels/JointMatmul.cpp
   Kernels/Linear.cpp
+  Kernels/LinearAttention.cpp
   Kernels/Loss.cpp
   Kernels/Norms.cpp
   Kernels/Optimizer.cpp

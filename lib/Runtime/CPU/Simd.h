@@ -159,6 +159,11 @@ struct Simd {
 
   void (*combine)(Arithmetic op, const float *lhs, const float *rhs, float *result, int64_t count);
   void (*scale)(const float *input, float factor, float *result, int64_t count);
+  void (*addScaled)(const float *lhs, float lhsFactor, const float *rhs, float rhsFactor,
+                    float *result, int64_t count);
+  /// lhs * rhs, plus `addend` unless that is null.
+  void (*multiplyAdd)(const float *lhs, const float *rhs, const float *addend, float *result,
+                      int64_t count);
   void (*select)(const float *condition, const float *onPositive, const float *otherwise,
                  float *result, int64_t count);
   void (*maximum)(const float *lhs, const float *rhs, float *result, int64_t count);

@@ -10,10 +10,12 @@ set(sources
   Attention/AttentionGrad.cu
   Attention/AttentionProblem.cu
   Kernels/AdamW.cu
+  Kernels/CausalConv.cu
   Kernels/Copies.cu
   Kernels/Elementwise.cu
   Kernels/Embedding.cu
   Kernels/FusedLoss.cu
+  Kernels/LinearAttention.cu
   Kernels/Norms.cu
   Kernels/Quantization.cu
   Kernels/Reductions.cu

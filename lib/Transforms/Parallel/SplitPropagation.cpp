@@ -52,14 +52,15 @@ public:
   Propagator(ModuleOp module, ArrayRef<Operation *> ops, int64_t ranks);
 
   LogicalResult applyAnnotations(ModuleOp module);
-  void applyPreferences();
+  void applyPreferences(bool ofMixersHeads);
   SplitPlan takePlan() { return std::move(plan); }
 
 private:
   ParameterOp findSourceParameter(Value value) const;
   void pin(Value value, ShardingAttr split);
   void pin(ParameterOp parameter, ShardingAttr split);
-  void pinWindow(const ShardingRule &rule, const Division &division);
+  void widenWindow(Value value, int64_t dim, const Parts &parts);
+  void pinSharedWindows(const ShardingRule &rule, const Division &division);
   bool divide(Operation *op, const ShardingRule &rule, const Division &division);
   void followSplits(Operation *op);
   void propagate();
@@ -113,17 +114,14 @@ void Propagator::pin(ParameterOp parameter, ShardingAttr split) {
       pin(value, split);
 }
 
-/// Records the parts of some of a factor. Once they cover it, they split its first tensor.
-void Propagator::pinWindow(const ShardingRule &rule, const Division &division) {
-  const Factor &factor = rule.factors[division.factor.value_or(0)];
-  const FactorDim &dim = factor.dims.front();
-  Value value = rule.getTensor(dim.tensor);
-  Parts &known = windows[{value, dim.dim}];
+/// Records the parts of some of a dim. Once they cover it, they split the value.
+void Propagator::widenWindow(Value value, int64_t dim, const Parts &parts) {
+  Parts &known = windows[{value, dim}];
   known.resize(ranks);
-  for (auto [part, added] : llvm::zip(known, rule.project(division.parts, dim)))
+  for (auto [part, added] : llvm::zip(known, parts))
     part = part | added;
-  if (findCovered(known).size() == shapeOf(value)[dim.dim])
-    pin(value, getSplitSharding(value.getContext(), dim.dim, known, /*partial=*/false));
+  if (findCovered(known).size() == shapeOf(value)[dim])
+    pin(value, getSplitSharding(value.getContext(), dim, known, /*partial=*/false));
 }
 
 bool Propagator::divide(Operation *op, const ShardingRule &rule, const Division &division) {
@@ -157,8 +155,10 @@ void Propagator::followSplits(Operation *op) {
       continue;
     if (divide(op, rule, *division))
       return;
-    if (findCovered(division->parts).size() < rule.factors[division->factor.value_or(0)].extent)
-      pinWindow(rule, *division);
+    const Factor &factor = rule.factors[division->factor.value_or(0)];
+    if (const FactorDim &dim = factor.dims.front();
+        findCovered(division->parts).size() < factor.extent)
+      widenWindow(rule.getTensor(dim.tensor), dim.dim, rule.project(division->parts, dim));
   }
 }
 
@@ -195,17 +195,37 @@ LogicalResult Propagator::applyAnnotations(ModuleOp module) {
   return success();
 }
 
-void Propagator::applyPreferences() {
+/// Every rank needs all of a key head that all heads share. If that is a slice, it belongs to the
+/// windows of what it was cut from.
+void Propagator::pinSharedWindows(const ShardingRule &rule, const Division &division) {
+  for (const FactorDim &dim : rule.factors[division.factor.value_or(0)].dims) {
+    if (!llvm::all_equal(rule.project(division.parts, dim)))
+      continue;
+    Value value = rule.getTensor(dim.tensor);
+    while (isa_and_present<ReshapeOp, CastOp>(value.getDefiningOp()))
+      value = value.getDefiningOp()->getOperand(0);
+    if (auto slice = value.getDefiningOp<SliceOp>()) {
+      const int64_t end = slice.getStart() + shapeOf(value)[slice.getDim()];
+      widenWindow(slice.getInput(), slice.getDim(), Parts(ranks, IndexSet(slice.getStart(), end)));
+    }
+  }
+}
+
+void Propagator::applyPreferences(bool ofMixersHeads) {
   for (Operation *op : ops) {
     auto shardable = dyn_cast<ShardableOpInterface>(op);
-    if (!shardable)
+    if (!shardable || (ofMixersHeads && !isa<TokenMixerOpInterface>(op)))
       continue;
     ShardingRule rule(shardable);
-    for (auto [index, factor] : llvm::enumerate(rule.factors))
-      if (factor.preferredGranularity != 0 && !plan.divisions.contains(op))
-        divide(op, rule,
-               {.factor = index,
-                .parts = splitFactor(factor.extent, ranks, factor.preferredGranularity)});
+    for (auto [index, factor] : llvm::enumerate(rule.factors)) {
+      if (factor.preferredGranularity == 0 || plan.divisions.contains(op) ||
+          (ofMixersHeads && !factor.needsIntervals))
+        continue;
+      const Division division = {
+          .factor = index, .parts = splitFactor(factor.extent, ranks, factor.preferredGranularity)};
+      if (divide(op, rule, division))
+        pinSharedWindows(rule, division);
+    }
     propagate();
   }
 }
@@ -215,6 +235,8 @@ std::optional<SplitPlan> graft::propagateSplits(ModuleOp module, ArrayRef<Operat
   Propagator propagator(module, ops, ranks);
   if (failed(propagator.applyAnnotations(module)))
     return std::nullopt;
-  propagator.applyPreferences();
+  // A convolution or an activation before a mixer can follow its heads, but not the reverse.
+  propagator.applyPreferences(/*ofMixersHeads=*/true);
+  propagator.applyPreferences(/*ofMixersHeads=*/false);
   return propagator.takePlan();
 }

@@ -164,6 +164,20 @@ void scale(const float *input, float factor, float *result, int64_t count) {
   forEachVector(count, [=](auto at) { at.store(result, at.load(input) * factor); });
 }
 
+void addScaled(const float *lhs, float lhsFactor, const float *rhs, float rhsFactor, float *result,
+               int64_t count) {
+  forEachVector(count, [=](auto at) {
+    at.store(result, at.load(lhs) * lhsFactor + at.load(rhs) * rhsFactor);
+  });
+}
+
+void multiplyAdd(const float *lhs, const float *rhs, const float *addend, float *result,
+                 int64_t count) {
+  forEachVector(count, [=](auto at) {
+    at.store(result, at.load(lhs) * at.load(rhs) + (addend ? at.load(addend) : Floats{}));
+  });
+}
+
 void select(const float *condition, const float *onPositive, const float *otherwise, float *result,
             int64_t count) {
   forEachVector(count, [=](auto at) {
@@ -209,6 +223,8 @@ void adamW(const AdamWStep &step, float *parameter, float *gradient, float *aver
 void installElementwise(Simd &table) {
   table.combine = combine;
   table.scale = scale;
+  table.addScaled = addScaled;
+  table.multiplyAdd = multiplyAdd;
   table.select = select;
   table.maximum = maximum;
   table.activate = activate;
