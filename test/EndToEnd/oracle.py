@@ -1,4 +1,6 @@
-"""Follows a recipe with Transformers, PEFT and bitsandbytes, on padded batches."""
+"""Follows a recipe with Transformers, PEFT and bitsandbytes."""
+
+from functools import partial
 
 import re
 
@@ -101,6 +103,15 @@ def loss_and_accuracy(network, rows, label_smoothing=0.0, z_loss=0.0):
     return loss, (logits.argmax(-1) == labels).double().mean().item()
 
 
+def _row_by_row(measure, network, rows, *terms):
+    counts = [row.supervised_tokens for row in rows]
+    figures = [measure(network, [row], *terms) for row in rows]
+    return (
+        sum(count * it for count, it in zip(counts, column, strict=True)) / sum(counts)
+        for column in zip(*figures, strict=True)
+    )
+
+
 def _graft_name(name):
     name = name.removeprefix("base_model.model.").replace(".default", "")
     # Graft names a trained bias after its module, whichever wrapper that is in.
@@ -125,6 +136,8 @@ def train(recipe, network, measure=loss_and_accuracy):
     kind = recipe.lr_scheduler_type.replace("constant", "constant_with_warmup")
     schedule = get_scheduler(kind, optimizer, recipe.warmup_steps, recipe.max_steps)
 
+    if not recipe.is_padded:
+        measure = partial(_row_by_row, measure)
     steps, first_gradients = [], {}
     for rows in recipe.batches():
         with torch.autocast("cpu", torch.bfloat16, enabled=recipe.dtype == "bfloat16"):

@@ -55,7 +55,7 @@ class Graph:
         steps = (
             *(self._product, self._unary, self._binary, self._norm, self._norm_of_primitives),
             *(self._cut_and_join, self._attention, self._attention, self._feed_forward),
-            *(self._select, self._softmax),
+            *(self._select, self._softmax, self._convolution, self._linear_attention),
         )
         for index in range(12):
             self._place = f"op{index}"
@@ -273,6 +273,60 @@ class Graph:
         if sinks:
             scores = torch.cat([scores, sinks.tensor.expand(len(scores), heads)[..., None]], -1)
         return torch.einsum("ths,shd->thd", scores.softmax(-1)[..., : len(values)], values)
+
+    def _by_row(self, function, *values):
+        lengths = [len(row.input_ids) for row in self._rows]
+        rows = zip(*(it.tensor.split(lengths) for it in values), strict=True)
+        return torch.cat([function(*row) for row in rows])
+
+    def _convolution(self, x):
+        taps, dilation = self._choose("taps", (4, 1), (3, 2), (1, 1))
+        weight, bias = self._parameter(x.width, taps, scale=0.5), self._parameter(x.width, scale=1)
+
+        def convolve(row):
+            padded = functional.pad(row.T, ((taps - 1) * dilation, 0))
+            return functional.conv1d(
+                padded, weight.tensor[:, None], bias.tensor, dilation=dilation, groups=x.width
+            ).T
+
+        syntax = f"causal_conv {x.name}, {weight.name}, %rows bias {bias.name}"
+        operands = [x, weight, "!graft.rows", bias]
+        return self._emit(
+            f"{syntax} {{dilation = {dilation}}}", operands, self._by_row(convolve, x)
+        )
+
+    def _linear_attention(self, x):
+        heads, groups = self._choose("heads", (2, 2), (4, 2), (3, 1))
+        is_delta, source = self._choose("delta", False, True), self._norm(x)
+
+        def bounded(name, width):
+            return self._apply(f"unary {name}", _FUNCTIONS[name], self._linear(source, width))
+
+        # The delta rule is stable for keys of up to unit length.
+        keys = self._apply("mul", torch.mul, bounded("tanh", 4 * groups), self._constant(0.5))
+        inputs = [
+            self._reshape(self._linear(source, 4 * groups), groups, 4),
+            self._reshape(keys, groups, 4),
+            self._reshape(self._linear(source, 3 * heads), heads, 3),
+            self._apply("unary neg", torch.neg, bounded("sigmoid", heads)),
+            bounded("sigmoid", heads),
+        ]
+
+        def scan(*row):
+            state, results = torch.zeros(heads, 4, 3), []
+            for query, key, value, decay, beta in zip(*row, strict=True):
+                query, key = (it.repeat_interleave(heads // groups, 0) for it in (query, key))
+                state = state * decay.exp()[:, None, None]
+                error = value - is_delta * torch.einsum("hkv,hk->hv", state, key)
+                state = state + torch.einsum("h,hk,hv->hkv", beta, key, error)
+                results.append(torch.einsum("hkv,hk->hv", state, query))
+            return torch.stack(results)
+
+        syntax = (
+            f"linear_attention {'delta' * is_delta} {', '.join(it.name for it in inputs)}, %rows"
+        )
+        mixed = self._emit(syntax, [*inputs, "!graft.rows"], self._by_row(scan, *inputs))
+        return self._residual(x, self._reshape(mixed, 3 * heads))
 
     def _feed_forward(self, x):
         inner = self._choose("inner", 16, 21, x.width)

@@ -73,6 +73,8 @@ class Recipe:
     targets: str | tuple[str, ...] | None = "all-linear"
     # More fields of the adapter's `LoraConfig`, as JSON text.
     adapter_fields: str = "{}"
+    # Whether the oracle takes a step's rows as one padded batch, or one at a time.
+    is_padded: bool = True
 
     # Options of `graft train`.
     quant: str = _option("none")

@@ -10,6 +10,7 @@ from attention_models import ALIBI, CHUNKS, MINICPM3
 from families import ELEVEN
 from graft.data import IGNORED
 from graft.model.export_cache import graph_of
+from hybrids import HYBRIDS, QWEN3_5
 from matching import BFLOAT16_RATIO, TOLERANCES, distance
 from mlir_runner import Main
 from recipes import GPT2, LLAMA, Recipe
@@ -90,6 +91,13 @@ STEPS = [
         Recipe(LLAMA, targets=None),
         ["--graft-autodiff"],
         id="primitives-as-exported",
+    ),
+    pytest.param(Recipe(QWEN3_5, targets=None), [pipeline("lora=false")], id="gated-delta-rule"),
+    pytest.param(
+        Recipe(HYBRIDS["granite4"], targets=None),
+        [pipeline("lora=false")],
+        id="mamba-2",
+        marks=pytest.mark.exhaustive,
     ),
     pytest.param(
         Recipe(ELEVEN["phi3"].having(pad_token_id=QLORA.rows[0].input_ids[0]), targets=None),

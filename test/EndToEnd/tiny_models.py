@@ -23,8 +23,13 @@ def write_model(model, folder):
     config = AutoConfig.for_model(**json.loads(model.config))
     network = auto_class(config).from_config(config)
     for module in network.modules():
-        for parameter in module.parameters(recurse=False):
-            if parameter.dim() == 1:
+        for name, parameter in module.named_parameters(recurse=False):
+            if name == "A_log":
+                # Some heads remember for several chunks, and others for a token.
+                parameter.copy_(torch.linspace(-6, 1, parameter.numel()).view_as(parameter))
+            elif isinstance(module, torch.nn.Conv1d):
+                parameter.normal_(std=0.5)
+            elif parameter.dim() == 1:
                 parameter.add_(0.2 * torch.randn_like(parameter))
             else:
                 inputs = parameter.shape[0 if isinstance(module, Conv1D) else 1]

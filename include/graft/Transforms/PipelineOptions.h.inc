@@ -8,6 +8,7 @@ Option<int64_t> loraRank{*this, "lora-r", Help("The adapters' rank"), llvm::cl::
 Option<double> loraAlpha{*this, "lora-alpha", Help("An adapter's output is scaled by alpha / r"), llvm::cl::init(32)};
 Option<double> loraDropout{*this, "lora-dropout", Help("The probability of dropping an adapter's input"), llvm::cl::init(0)};
 Option<std::string> loraTargets{*this, "lora-targets", Help("The modules to adapt"), llvm::cl::init("all-linear")};
+Option<std::string> loraExclude{*this, "lora-exclude", Help("The modules that get no adapter, even if they are targets")};
 Option<bool> allowUnmatchedTargets{*this, "allow-unmatched-targets", Help("Go on when some names in a list, or some patterns, match nothing"), llvm::cl::init(false)};
 Option<bool> useDora{*this, "use-dora", Help("Also train a magnitude for each output"), llvm::cl::init(false)};
 Option<bool> useRslora{*this, "use-rslora", Help("Scale by alpha over the root of r"), llvm::cl::init(false)};
@@ -64,6 +65,7 @@ LoraPassOptions forLoraPass() const {
       .alpha = loraAlpha,
       .dropout = loraDropout,
       .targets = loraTargets,
+      .exclude = loraExclude,
       .allowUnmatchedTargets = allowUnmatchedTargets,
       .useDora = useDora,
       .useRslora = useRslora,

@@ -12,7 +12,7 @@ using namespace graft;
 //===----------------------------------------------------------------------===//
 
 template <typename Op> static LogicalResult verifyTaps(Op op, Value weight) {
-  if (featuresOf(weight) > kMaxConvTaps || op.getDilation() > kMaxConvDilation)
+  if (shapeOf(weight).back() > kMaxConvTaps || op.getDilation() > kMaxConvDilation)
     return op.emitOpError() << "can have at most " << kMaxConvTaps << " taps, and a dilation of "
                             << kMaxConvDilation;
   return success();
@@ -25,7 +25,7 @@ template <typename Op> static LogicalResult verifyLinearAttention(Op op) {
   if (!hasKeyHeadsFor(op, op.getValue()))
     return op.emitOpError() << "cannot share " << headsOf(op.getKey()) << " key heads among "
                             << headsOf(op.getValue()) << " value heads";
-  if (std::max(featuresOf(op.getKey()), featuresOf(op.getValue())) > kMaxStateSide)
+  if (std::max(shapeOf(op.getKey()).back(), shapeOf(op.getValue()).back()) > kMaxStateSide)
     return op.emitOpError() << "can have heads of at most " << kMaxStateSide << " features";
   return success();
 }
@@ -128,7 +128,7 @@ namespace {
 struct ChunkFlops {
   template <typename Op>
   explicit ChunkFlops(Op op)
-      : state(2 * countElements(op.getValue()) * static_cast<double>(featuresOf(op.getKey()))),
+      : state(2 * countElements(op.getValue()) * static_cast<double>(shapeOf(op.getKey())[2])),
         pairs(kChunkTokens * (countElements(op.getKey()) + countElements(op.getValue()))) {}
 
   /// Of reading the state, or of writing it.

@@ -4,6 +4,7 @@
 #define GRAFT_LIB_RUNTIME_CUDA_CONTEXT_H
 
 #include "Handles.h"
+#include "Operands/RowTiles.h"
 #include "graft/Runtime/Backend.h"
 
 #include <array>
@@ -16,6 +17,11 @@ struct DeviceRows {
   const int64_t *offsets;
   const uint64_t *randomKeys;
   int64_t count;
+
+  /// The row that holds `token`.
+  constexpr int64_t find(int64_t token) const {
+    return searchRows(count, token, [&](int64_t row) { return offsets[row]; });
+  }
 };
 
 /// What a kernel found wrong with its data. It is reported at the next `Context::synchronize`.

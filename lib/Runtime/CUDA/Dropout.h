@@ -16,17 +16,6 @@ __device__ __forceinline__ float dropoutFactor(DropoutRate rate, uint64_t key, u
   return bits >= rate.threshold ? rate.scale : 0;
 }
 
-/// The row that holds `token`.
-__device__ __forceinline__ int64_t findRow(const DeviceRows &rows, int64_t token) {
-  int64_t low = 0;
-  int64_t high = rows.count;
-  while (high - low > 1) {
-    const int64_t middle = (low + high) / 2;
-    (rows.offsets[middle] <= token ? low : high) = middle;
-  }
-  return low;
-}
-
 } // namespace graft::runtime::cuda
 
 #endif // GRAFT_LIB_RUNTIME_CUDA_DROPOUT_H

@@ -16,7 +16,8 @@ struct HeadGroups {
   }
   /// The first head that uses `keyHead` or a later one, or else `heads`.
   constexpr int64_t firstHeadOf(int64_t keyHead) const {
-    return std::min(std::max<int64_t>(keyHead * group - firstHead % group, 0), heads);
+    const int64_t first = keyHead == 0 ? 0 : keyHead * group - firstHead % group;
+    return first < heads ? first : heads;
   }
 };
 

@@ -29,8 +29,8 @@ static RecurrentSettings checkState(const OperandReader &reader, const Op &op, b
 
 LinearAttentionOperands readLinearAttention(OperandReader &reader) {
   const ops::LinearAttention op(reader);
-  return {{op.query, op.key, op.value, op.decay, op.beta, op.result, {}, {}, {}, {}, {}},
-          checkState(reader, op, /*isGradient=*/false)};
+  const RecurrentSettings settings = checkState(reader, op, /*isGradient=*/false);
+  return {{op.query, op.key, op.value, op.decay, op.beta, op.result, {}, {}, {}, {}, {}}, settings};
 }
 
 LinearAttentionOperands readLinearAttentionGrad(OperandReader &reader) {
@@ -38,9 +38,10 @@ LinearAttentionOperands readLinearAttentionGrad(OperandReader &reader) {
   reader.require(op.queryGradient || op.keyGradient || op.valueGradient || op.decayGradient ||
                      op.betaGradient,
                  "wrt must name a gradient");
+  const RecurrentSettings settings = checkState(reader, op, /*isGradient=*/true);
   return {{op.query, op.key, op.value, op.decay, op.beta, op.gradient, op.queryGradient,
            op.keyGradient, op.valueGradient, op.decayGradient, op.betaGradient},
-          checkState(reader, op, /*isGradient=*/true)};
+          settings};
 }
 
 } // namespace graft::runtime

@@ -23,7 +23,7 @@ struct RowTile {
 
 /// The last of `count` rows whose `startOf(row)` is at most `place`.
 template <typename StartOf>
-constexpr int64_t findRow(int64_t count, int64_t place, const StartOf &startOf) {
+constexpr int64_t searchRows(int64_t count, int64_t place, const StartOf &startOf) {
   int64_t row = 0;
   for (int64_t end = count; end - row > 1;) {
     const int64_t middle = (row + end) / 2;
@@ -44,7 +44,7 @@ constexpr RowTile firstTileOf(const int64_t *offsets, int64_t row) {
 template <int Size>
 constexpr RowTile findRowTile(const int64_t *offsets, int64_t rows, int64_t slot) {
   const auto firstSlotOf = [&](int64_t row) { return offsets[row] / Size + row; };
-  const int64_t row = findRow(rows, slot, firstSlotOf);
+  const int64_t row = searchRows(rows, slot, firstSlotOf);
   return firstTileOf(offsets, row).from(static_cast<int>(slot - firstSlotOf(row)) * Size);
 }
 

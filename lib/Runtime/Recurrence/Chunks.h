@@ -168,9 +168,10 @@ GRAFT_TEAMWORK void findWrites(const ChunkView<Team> &view, const Tile &keys, co
     Team::multiply(writes, keys, state, {});
     Team::combine(values, {values}, {writes, view.gates(Records::kFromStart), -1});
   }
-  Team::combine(delta ? values : writes, {values, view.gates(Records::kBeta)}, {});
-  if (delta)
-    Team::multiply(writes, view.square(Records::kInverse), values, {Triangle::LowerFactor});
+  if (!delta)
+    return Team::combine(writes, {values, view.gates(Records::kBeta)}, {});
+  Team::combine(values, {values, view.gates(Records::kBeta)}, {});
+  Team::multiply(writes, view.square(Records::kInverse), values, {Triangle::LowerFactor});
 }
 
 /// Computes S', which may lie where S does.

@@ -72,6 +72,7 @@ private:
   LogicalResult run(ModuleOp module) override;
   LogicalResult verifyOptions(ModuleOp module);
   LogicalResult selectSavedModules(ModuleOp module);
+  LogicalResult dropExcluded(ModuleOp module, FuncOp forward);
   LogicalResult selectTargets(ModuleOp module, FuncOp forward);
   LogicalResult readPatterns(ModuleOp module, const Option<std::string> &option,
                              SmallVector<ModulePattern, 0> &patterns);
@@ -128,6 +129,25 @@ LogicalResult LoraPass::selectSavedModules(ModuleOp module) {
   return success();
 }
 
+LogicalResult LoraPass::dropExcluded(ModuleOp module, FuncOp forward) {
+  if (exclude.empty())
+    return success();
+  auto matchers = parseTargets(exclude);
+  if (!matchers)
+    return emitModuleError(module) << toString(matchers.takeError());
+  for (const TargetMatcher &matcher : *matchers) {
+    const SmallVector<StringRef> paths = findMatches(matcher, forward);
+    if (paths.empty() && !allowUnmatchedTargets)
+      return emitModuleError(module) << "no module matches the excluded '" << matcher.spelling
+                                     << "'; the model's linears are: " << listLeafNames(forward);
+    for (StringRef path : paths)
+      selected.erase(path);
+  }
+  if (selected.empty())
+    return emitModuleError(module) << "every target is excluded, so none gets an adapter";
+  return success();
+}
+
 LogicalResult LoraPass::selectTargets(ModuleOp module, FuncOp forward) {
   auto matchers = parseTargets(targets);
   if (!matchers)
@@ -147,6 +167,8 @@ LogicalResult LoraPass::selectTargets(ModuleOp module, FuncOp forward) {
            << "no module matches the target " << llvm::join(unmatched, " or ")
            << "; the model's linears are: " << listLeafNames(forward);
 
+  if (failed(dropExcluded(module, forward)))
+    return failure();
   // As in PEFT, a module that is trained in full gets no adapter.
   for (StringRef path : llvm::to_vector(selected))
     if (llvm::any_of(saved, [&](const TargetMatcher &matcher) { return covers(matcher, path); }))

@@ -28,6 +28,7 @@ from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.indexers import skip_indexers
 from graft.frontend.layout import TOKENS, Layout
 from graft.frontend.placeholders import assume_no_placeholders
+from graft.frontend.recurrence import standing_in_for_kernels
 from graft.frontend.rotary import fix_frequencies
 from graft.frontend.towers import is_wrapper, read_names, towers_note, without_towers
 from graft.frontend.weights import tensor_sources
@@ -138,7 +139,7 @@ def _export(model: Any) -> str:
     ids = torch.zeros(1, _EXAMPLE_LENGTH, dtype=torch.int64, device="meta")
     arguments = {"input_ids": ids, "use_cache": False}
     length = Dim("tokens", min=_EXAMPLE_LENGTH, max=limit)
-    with KeepingLiterals():
+    with KeepingLiterals(), standing_in_for_kernels(model):
         program = trace(model.to("meta").train(), (), arguments, {ids: 1}, length)
     placeholders = assume_no_placeholders(program, model.config)
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])

@@ -4,6 +4,8 @@ The token dim moves to the front, a batch dim of 1 before it is dropped, and the
 order. So `[1, heads, T, size]` and `[1, T, heads, size]` are both `[?, heads, size]`, and the
 transposes around attention cost nothing. Scores and masks have a second dim that is as long as the
 row. It counts the keys, and moves to the back.
+
+A norm of each head may be written on `[T * heads, size]`. That dim is *folded*, and counts as two.
 """
 
 import math
@@ -27,10 +29,17 @@ Shape = tuple[int, ...]
 class Layout:
     # In PyTorch's order.
     sizes: Shape
+    # Whether the first two are one dim in PyTorch.
+    is_folded: bool = False
 
     @staticmethod
     def of(tensor: torch.Tensor) -> "Layout":
         """The layout of a traced tensor, whose one symbol is the length of the row."""
+        if tensor.dim() > 0 and (fold := _fold_of(tensor.shape[0])):
+            rest = tuple(map(_size, tensor.shape[1:]))
+            if TOKENS in rest:
+                raise MixesTokensError
+            return Layout((TOKENS, fold, *rest), is_folded=True)
         sizes = list(map(_size, tensor.shape))
         long_dims = [dim for dim, size in enumerate(sizes) if size == TOKENS]
         if len(long_dims) > 2:
@@ -101,6 +110,14 @@ def keeps_order(shape: Shape, permutation: Sequence[int]) -> bool:
     """Whether permuting the dims leaves every element in its place."""
     moving = [dim for dim in permutation if shape[dim] != 1]
     return moving == sorted(moving)
+
+
+def _fold_of(size: int | torch.SymInt) -> int | None:
+    """The factor, if the size is a multiple of the length."""
+    if isinstance(size, int):
+        return None
+    factor, rest = size.node.expr.as_coeff_Mul()
+    return int(factor) if rest.is_Symbol and factor.is_Integer and factor > 1 else None
 
 
 def _size(size: int | torch.SymInt) -> int:

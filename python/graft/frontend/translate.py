@@ -21,7 +21,12 @@ from graft.frontend.lengths import expression_of
 from graft.frontend.mutation import functional_form, needed_nodes, spread_write
 from graft.frontend.rules.key_terms import is_rounded_term
 from graft.frontend.rules.masks import is_elementwise, map_masks
+from graft.frontend.rules.shapes import SPLITS, VIEWS
 
+aten = torch.ops.aten
+
+_REDUCING_DIMS = (aten.mean.dim, aten.sum.dim_IntList)
+_NORMS = (aten.rms_norm.default, aten.layer_norm.default)
 _TYPES = (torch.float32, torch.int64, torch.int32, torch.bool)
 
 
@@ -94,14 +99,14 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
     if dtype not in _TYPES and not is_rounded_term(op, dtype, given):
         raise UnsupportedError(f"gives {dtype}, where Graft expects float32")
     call = Call(builder, [Layout.of(tensor) for tensor in examples], dtype)
-    operands = (it.layout for it in given)
-    has_scores = any(layout.key_dim is not None for layout in (*call.layouts, *operands))
+    layouts = [*call.layouts, *(it.layout for it in given)]
+    if any(layout.is_folded for layout in layouts) and not _ignores_folds(op, arguments):
+        raise MixesTokensError
+    has_scores = any(layout.key_dim is not None for layout in layouts)
     if has_scores and op not in TAKING_SCORES and not is_elementwise(op):
         raise MixesTokensError
     if any(0 in layout.sizes for layout in call.layouts):
-        if is_list:
-            raise UnsupportedError("gives an empty tensor")
-        return Tensor(call.layout, None)
+        return _with_empty_parts(call, op, arguments[0]) if is_list else Tensor(call.layout, None)
     outcome = RULES[op](call, *arguments)
     sources = outcome if isinstance(outcome, Sequence) else [outcome]
     tensors = [
@@ -109,6 +114,21 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
         for layout, each in zip(call.layouts, sources, strict=True)
     ]
     return tensors if is_list else tensors[0]
+
+
+def _ignores_folds(op: Any, arguments: list[Any]) -> bool:
+    """A folded tensor has fewer dims than its layout, so only its last dim can be named."""
+    if op in _REDUCING_DIMS:
+        return arguments[1] == [-1] and len(arguments[0].layout.sizes) > 2
+    return op in VIEWS or op in _NORMS or is_elementwise(op)
+
+
+def _with_empty_parts(call: Call, op: Any, tensor: Any) -> list[Tensor]:
+    """A model splits off the tokens whose states a cache would keep, and training has none."""
+    filled = [layout for layout in call.layouts if 0 not in layout.sizes]
+    if op not in SPLITS or filled != [tensor.layout]:
+        raise UnsupportedError("gives an empty tensor")
+    return [tensor if layout in filled else Tensor(layout, None) for layout in call.layouts]
 
 
 def _in_schema_order(op: Any, args: Any, kwargs: Any) -> list[object]:

@@ -53,7 +53,7 @@ __global__ void __launch_bounds__(kFactThreads) gatherFacts(Problem problem, int
   QueryFacts facts{problem.logSumExp[query] * std::numbers::log2e_v<float>, delta, 0};
   if (problem.dropout.isOn()) {
     int64_t token = query / problem.query.count;
-    int64_t row = findRow(problem.rows, token);
+    int64_t row = problem.rows.find(token);
     facts.randomKey =
         problem.randomKeyOf(row, token - problem.rows.offsets[row], query % problem.query.count);
   }
@@ -219,7 +219,7 @@ __global__ void addKeyParts(Problem problem, int64_t tokens) {
     return;
   const int64_t token = place.row / problem.key.count;
   const auto keyHead = static_cast<int>(place.row % problem.key.count);
-  const int64_t *bounds = problem.rows.offsets + findRow(problem.rows, token);
+  const int64_t *bounds = problem.rows.offsets + problem.rows.find(token);
   const int parts = countParts(problem, static_cast<int>(bounds[1] - bounds[0]));
   if (parts == 1)
     return;

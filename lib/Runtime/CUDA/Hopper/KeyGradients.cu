@@ -139,8 +139,7 @@ template <int Width> AttentionLaunch prepare(Context &context) {
   allowSharedBytes(sumKeyGradients<Width>, sizeof(Shared<Width>));
   return [&context](const attention::Problem &problem, const Rows &rows) {
     const RowTensor facts{problem.facts, rows.tokens(), kChunkColumns, problem.query.count};
-    const unsigned blocks =
-        attention::countSlots<kBlockRows>(rows) * problem.key.count * problem.maxKeyParts;
+    const unsigned blocks = countSlots<kBlockRows>(rows) * problem.key.count * problem.maxKeyParts;
     launch(sumKeyGradients<Width>, {blocks, kThreads, sizeof(Shared<Width>)}, context.getStream(),
            {mapHeads<kBlockRows>(problem, problem.key, rows),
             mapHeads<kBlockRows>(problem, problem.value, rows),

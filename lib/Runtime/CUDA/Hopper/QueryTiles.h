@@ -140,7 +140,7 @@ attention::AttentionLaunch prepareWalk(void (*kernel)(QueryWalk<Count>),
                           mapHeads<kStepKeys>(problem, problem.value, rows),
                           mapHeads<kWarpRows>(problem, problem.*result, rows),
                           problem,
-                          attention::countSlots<kBlockRows>(rows)};
+                          countSlots<kBlockRows>(rows)};
     for (int index = 0; index < Count; ++index)
       walk.owned[index] = mapHeads<kBlockRows>(problem, problem.*owned[index], rows);
     const unsigned blocks =

@@ -4,17 +4,12 @@
 #include "CUDA/Threads.h"
 #include "Operands/Attention.h"
 #include "Operands/Recurrent.h"
-#include "Operands/RowTiles.h"
 
 namespace graft::runtime::cuda {
 namespace {
 
 /// The weight's gradient is summed over runs of so many tokens, and then over those.
 constexpr int64_t kConvRunTokens = 128;
-
-__device__ __forceinline__ int64_t rowOfToken(const DeviceRows &rows, int64_t token) {
-  return findRow(rows.count, token, [&](int64_t row) { return rows.offsets[row]; });
-}
 
 /// So that a tap's weights for a pack of channels are one load.
 __global__ void orderByTap(Array weight, ConvSettings conv, float *byTap) {
@@ -30,7 +25,7 @@ __global__ void convolve(Array input, Array byTap, Array bias, Array result, Con
   const auto [token, column, count] = myPlace(tokens, conv.channels);
   if (count == 0)
     return;
-  const int64_t row = rowOfToken(rows, token);
+  const int64_t row = rows.find(token);
   Pack sums = bias ? bias.loadPack(column, count) : Pack{};
   for (int64_t tap = 0; tap < conv.taps; ++tap) {
     const int64_t source = conv.sourceOf(token, tap);
@@ -54,7 +49,7 @@ __global__ void sumConvRuns(Array gradient, Array input, Array runSums, ConvSett
   if (count == 0)
     return;
   const int64_t first = line / conv.taps * kConvRunTokens;
-  int64_t row = rowOfToken(rows, first);
+  int64_t row = rows.find(first);
   Pack sums{};
   for (int64_t token = first; token < first + kConvRunTokens && token < tokens; ++token) {
     while (rows.offsets[row + 1] <= token)

@@ -130,7 +130,7 @@ __global__ void drop(Dropout dropout, DeviceRows rows, typename A::Activations i
   const LoadedPacks<A, kRun / kStride, decltype(load)> packs(
       lane() * kPackElements, kStride, min(int64_t{kRun}, width - start), load);
 
-  const int64_t row = findRow(rows, token);
+  const int64_t row = rows.find(token);
   const auto keyOfRun = [&](int64_t element) {
     return dropout.keyOf(rows.randomKeys[row], token - rows.offsets[row], element);
   };

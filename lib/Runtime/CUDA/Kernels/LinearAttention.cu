@@ -9,6 +9,8 @@ namespace graft::runtime::cuda {
 namespace {
 
 constexpr int kTeamThreads = 128;
+/// On one multiprocessor. It leaves a thread enough registers.
+constexpr int kTeamsAtOnce = 2;
 /// Blocks take task after task, so that only so many need memory of their own.
 constexpr int64_t kMaxTeams = 512;
 /// With this many, one row gives every multiprocessor a task.
@@ -29,8 +31,16 @@ struct BlockTeam {
   using Tile = recurrence::Tile;
   using Triangle = recurrence::Triangle;
 
+  /// The compiler cannot see through this. It would otherwise work out every address ahead of the
+  /// loops, and run out of registers.
+  GRAFT_TEAMWORK static int member() {
+    auto index = static_cast<int>(threadIdx.x);
+    asm volatile("" : "+r"(index));
+    return index;
+  }
+
   template <typename Body> GRAFT_TEAMWORK static void forEach(int count, const Body &body) {
-    for (int index = static_cast<int>(threadIdx.x); index < count; index += kTeamThreads)
+    for (int index = member(); index < count; index += kTeamThreads)
       body(index);
     __syncthreads();
   }
@@ -86,8 +96,7 @@ struct BlockTeam {
   GRAFT_TEAMWORK static void stage(const Tile &tile, int firstStep, int first,
                                    float (&panel)[kPanelDepth][Width + 1]) {
     const bool isAlongDepth = tile.rowStride == 1;
-    for (int index = static_cast<int>(threadIdx.x); index < kPanelDepth * Width;
-         index += kTeamThreads) {
+    for (int index = member(); index < kPanelDepth * Width; index += kTeamThreads) {
       const int step = isAlongDepth ? index % kPanelDepth : index / Width;
       const int place = isAlongDepth ? index / kPanelDepth : index % Width;
       const bool isInside = firstStep + step < tile.rows && first + place < tile.columns;
@@ -106,8 +115,8 @@ struct BlockTeam {
   GRAFT_TEAMWORK static void multiplyPanel(const Tile &result, const Tile &lhs, const Tile &rhs,
                                            bool adds, int firstRow, int firstColumn) {
     constexpr int kRowStep = kPanelRows / kThreadSide, kColumnStep = kPanelColumns / kThreadSide;
-    const int ownRow = static_cast<int>(threadIdx.x) / kColumnStep;
-    const int ownColumn = static_cast<int>(threadIdx.x) % kColumnStep;
+    const int ownRow = member() / kColumnStep;
+    const int ownColumn = member() % kColumnStep;
     const auto forEachSum = [&](const auto &body) {
       repeat<kThreadSide * kThreadSide>([&](int index) {
         body(index, ownRow + index / kThreadSide * kRowStep,
@@ -148,7 +157,7 @@ struct BlockTeam {
 };
 
 template <recurrence::Stage Which>
-__global__ void __launch_bounds__(kTeamThreads)
+__global__ void __launch_bounds__(kTeamThreads, kTeamsAtOnce)
     runRecurrence(const recurrence::Pass<Array> pass, int64_t tasks, float *desks,
                   int64_t deskFloats) {
   awaitEarlierKernels();

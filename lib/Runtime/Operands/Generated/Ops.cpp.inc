@@ -95,6 +95,26 @@ Cast::Cast(OperandReader &reader) {
   reader.requireShape(result, input.shape());
 }
 
+CausalConvGrad::CausalConvGrad(OperandReader &reader) {
+  gradient = reader.input("gradient", kFeatures);
+  input = reader.input("input", kFeatures);
+  result = reader.output("result", kF32Matrix);
+  dilation = reader.has("dilation") ? reader.integer("dilation", 1) : int64_t(1);
+  reader.requireShape(input, gradient.shape());
+  reader.requireDims({{&input, "c"}, {&result, "cw"}});
+}
+
+CausalConv::CausalConv(OperandReader &reader) {
+  input = reader.input("input", kFeatures);
+  weight = reader.input("weight", kMatrix);
+  bias = reader.optionalInput("bias", kVector);
+  result = reader.output("result", kFeatures);
+  dilation = reader.has("dilation") ? reader.integer("dilation", 1) : int64_t(1);
+  reverse = reader.flag("reverse");
+  reader.requireShape(result, input.shape());
+  reader.requireDims({{&input, "c"}, {&weight, "cw"}, {&bias, "c"}});
+}
+
 ClampGrad::ClampGrad(OperandReader &reader) {
   gradient = reader.input("gradient", kFloatTensor);
   input = reader.input("input", kFloatTensor);
@@ -260,6 +280,37 @@ LayerNorm::LayerNorm(OperandReader &reader) {
   reader.requireShape(result, input.shape());
   reader.requireDims({{&input, "f"}, {&weight, "f"}, {&bias, "f"}});
   reader.allowInPlace(result, {input});
+}
+
+LinearAttentionGrad::LinearAttentionGrad(OperandReader &reader) {
+  gradient = reader.input("gradient", kHeads);
+  query = reader.input("query", kHeads);
+  key = reader.input("key", kHeads);
+  value = reader.input("value", kHeads);
+  decay = reader.input("decay", kFeatures);
+  beta = reader.input("beta", kFeatures);
+  reader.gradientOutputs({{&query, &queryGradient}, {&key, &keyGradient}, {&value, &valueGradient}, {&decay, &decayGradient}, {&beta, &betaGradient}}, kActivation);
+  delta = reader.flag("delta");
+  firstHead = reader.has("first_head") ? reader.integer("first_head", 0) : std::optional<int64_t>();
+  group = reader.has("group") ? reader.integer("group", 1) : std::optional<int64_t>();
+  reader.requireShape(gradient, value.shape());
+  reader.requireShape(key, query.shape());
+  reader.requireDims({{&value, "hd"}, {&decay, "h"}, {&beta, "h"}});
+}
+
+LinearAttention::LinearAttention(OperandReader &reader) {
+  query = reader.input("query", kHeads);
+  key = reader.input("key", kHeads);
+  value = reader.input("value", kHeads);
+  decay = reader.input("decay", kFeatures);
+  beta = reader.input("beta", kFeatures);
+  result = reader.output("result", kHeads);
+  delta = reader.flag("delta");
+  firstHead = reader.has("first_head") ? reader.integer("first_head", 0) : std::optional<int64_t>();
+  group = reader.has("group") ? reader.integer("group", 1) : std::optional<int64_t>();
+  reader.requireShape(result, value.shape());
+  reader.requireShape(key, query.shape());
+  reader.requireDims({{&value, "hd"}, {&decay, "h"}, {&beta, "h"}});
 }
 
 LinearCrossEntropy::LinearCrossEntropy(OperandReader &reader) {

@@ -111,6 +111,24 @@ struct Cast {
   Operand result{};
 };
 
+struct CausalConvGrad {
+  explicit CausalConvGrad(OperandReader &reader);
+  Operand gradient{};
+  Operand input{};
+  Operand result{};
+  int64_t dilation{};
+};
+
+struct CausalConv {
+  explicit CausalConv(OperandReader &reader);
+  Operand input{};
+  Operand weight{};
+  Operand bias{};
+  Operand result{};
+  int64_t dilation{};
+  bool reverse{};
+};
+
 struct ClampGrad {
   explicit ClampGrad(OperandReader &reader);
   Operand gradient{};
@@ -264,6 +282,37 @@ struct LayerNorm {
   Operand bias{};
   Operand result{};
   double epsilon{};
+};
+
+struct LinearAttentionGrad {
+  explicit LinearAttentionGrad(OperandReader &reader);
+  Operand gradient{};
+  Operand query{};
+  Operand key{};
+  Operand value{};
+  Operand decay{};
+  Operand beta{};
+  Operand queryGradient{};
+  Operand keyGradient{};
+  Operand valueGradient{};
+  Operand decayGradient{};
+  Operand betaGradient{};
+  bool delta{};
+  std::optional<int64_t> firstHead{};
+  std::optional<int64_t> group{};
+};
+
+struct LinearAttention {
+  explicit LinearAttention(OperandReader &reader);
+  Operand query{};
+  Operand key{};
+  Operand value{};
+  Operand decay{};
+  Operand beta{};
+  Operand result{};
+  bool delta{};
+  std::optional<int64_t> firstHead{};
+  std::optional<int64_t> group{};
 };
 
 struct LinearCrossEntropy {

@@ -19,15 +19,19 @@ from graft.frontend.rules.rows import slice_tokens
 aten = torch.ops.aten
 
 
-_VIEWS = (
+VIEWS = (
     *(aten.alias.default, aten.clone.default, aten.contiguous.default),
     *(aten.view.default, aten.reshape.default, aten._unsafe_view.default),
     *(aten.flatten.using_ints, aten.unflatten.int, aten.unsqueeze.default, aten.squeeze.dim),
     *(aten.squeeze.default, aten.squeeze.dims, aten.view_as.default, aten.reshape_as.default),
 )
+SPLITS = (
+    *(aten.split.Tensor, aten.split_with_sizes.default, aten.chunk.default),
+    aten.tensor_split.indices,
+)
 
 
-@rule(*_VIEWS, takes_scores=True)
+@rule(*VIEWS, takes_scores=True)
 def _view(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
     if not tensor.layout.keeps_tokens_apart_as(call.layout):
         raise MixesTokensError
@@ -200,8 +204,10 @@ def _unbind(call: Call, tensor: Tensor, dim: int) -> list[Value | Symbolic]:
     return [_select(call, tensor, dim, index) for index in range(len(call.layouts))]
 
 
-@rule(aten.split.Tensor, aten.split_with_sizes.default, aten.chunk.default)
+@rule(*SPLITS)
 def _split(call: Call, tensor: Tensor, _sizes: object, dim: int) -> list[Value | Symbolic]:
+    if sum(layout.sizes[dim] for layout in call.layouts) != tensor.layout.sizes[dim]:
+        raise UnsupportedError("gives parts that overlap, or depend on the length of the row")
     parts, start = [], 0
     for layout in call.layouts:
         parts.append(_range(call, tensor, dim, start, layout))

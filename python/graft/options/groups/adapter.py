@@ -48,6 +48,14 @@ class AdapterOptions:
             pipeline="lora-targets",
         ),
     ] = "all-linear"
+    lora_exclude_modules: Annotated[
+        str,
+        Spec(
+            module_patterns.MODULE_NAMES,
+            "A comma list of modules that get no adapter, even if they are targets.",
+            pipeline="lora-exclude",
+        ),
+    ] = ""
     allow_unmatched_targets: Annotated[
         bool,
         Spec(

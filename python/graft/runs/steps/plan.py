@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from graft.adapter import mamba
 from graft.adapter.config import check_targets
 from graft.adapter.tensors import replaces_in_another_type
 from graft.errors import InputError
@@ -42,6 +43,7 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
     earlier = resume.choices_for(request.options)
     dtype = earlier.dtype if earlier and request.is_dtype_automatic else request.options.dtype
     options = replace(request.options, **model.settings, **data.settings, dtype=dtype)
+    options = replace(options, **mamba.exclusions(options, model.folder))
     if train and data.rows:
         resume.check_length(options, total_steps(options, data.row_count))
     for statistics in data.statistics:
@@ -59,6 +61,7 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
     saved = replace(compiled.options, trainable_token_indices=options.trainable_token_indices)
     compiled = replace(compiled, options=saved)
     warn_of_idle_settings(compiled.options, train=train)
+    mamba.check_adapted(compiled.program.adapted_modules, model.folder)
     if request.adapter_dir is not None:
         check_targets(compiled.options, compiled.program, request.adapter_dir, data.graph.towers)
     return compiled
