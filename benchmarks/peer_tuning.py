@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 import torch
 from peer import Peer, read_rows
 from peer_settings import Settings
-from transformers import logging
+from transformers import AutoConfig, logging
 
 # An eager trial whose first step takes this many times the best one's is given up.
 _PATIENCE = 1.5
@@ -67,9 +67,12 @@ def main() -> None:
     logging.disable_progress_bar()
     signal.signal(signal.SIGALRM, _give_up)
     rows = read_rows(args.data)
+    shortened: dict[str, Any] = {"num_hidden_layers": args.layers}
+    if layer_types := getattr(AutoConfig.from_pretrained(args.model), "layer_types", None):
+        shortened["layer_types"] = layer_types[: args.layers]
 
     def try_out(settings: Settings, first_step_limit: float = 0) -> float:
-        peer = Peer(args.model, args.quant, rows, settings, num_hidden_layers=args.layers)
+        peer = Peer(args.model, args.quant, rows, settings, **shortened)
         seconds = time_step(peer, 0 if settings.compile else first_step_limit)
         outcome = f"{seconds:.2f} s" if math.isfinite(seconds) else "given up"
         print(f"  {settings}: {outcome}", file=sys.stderr)

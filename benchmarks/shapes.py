@@ -42,6 +42,21 @@ QWEN3_600M = _llama(
     vocab_size=151936,
     tie_word_embeddings=True,
 )
+QWEN3_5_800M = _llama(
+    1024,
+    3584,
+    24,
+    8,
+    model_type="qwen3_5_text",
+    num_key_value_heads=2,
+    head_dim=256,
+    linear_num_key_heads=16,
+    linear_num_value_heads=16,
+    linear_key_head_dim=128,
+    linear_value_head_dim=128,
+    vocab_size=248320,
+    tie_word_embeddings=True,
+)
 GPT2: Config = {"model_type": "gpt2", "dtype": "float32"}
 GPT3_2700M: Config = {**GPT2, "n_embd": 2560, "n_head": 32, "n_layer": 32, "n_positions": 2048}
 

@@ -1,20 +1,56 @@
-"""The three steps that `train_step.py` times, and the arithmetic that each cannot do without."""
+"""The steps that `train_step.py` times, and the arithmetic that each cannot do without."""
 
 import json
 import random
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import shapes
 import workload
 from mesh_runs import write_records
 
-NAMES = ("small", "large", "real")
+NAMES = ("small", "large", "hybrid", "real")
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL_ROWS = 8
 _IGNORED = -100
-# Trying settings on all of the large model's layers would take an hour.
-_LARGE_TUNING_LAYERS = 2
+# Trying settings on all layers of these would take an hour. The hybrid repeats after four.
+_TUNING_LAYERS = {"large": 2, "hybrid": 4}
+# Each model's shape, and the rows of a step with their length.
+_RANDOM = {
+    "small": (shapes.SMOLLM2_135M, workload.ROWS, workload.ROW_TOKENS),
+    "large": (shapes.LLAMA_1B, 1, 2048),
+    "hybrid": (shapes.QWEN3_5_800M, 1, 1024),
+}
+
+# The inputs and the outputs of each linear.
+_Linears = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class _Mixer:
+    before: _Linears
+    # The features that the output projection takes.
+    width: int
+    # In both passes: for each token, and for each key that it sees.
+    flops_per_token: int = 0
+    flops_per_pair: int = 0
+
+
+def _mixer_of(config: dict[str, Any], layer_type: str) -> _Mixer:
+    width = config["hidden_size"]
+    if layer_type == "linear_attention":
+        heads, key_size = config["linear_num_value_heads"], config["linear_key_head_dim"]
+        keys = config["linear_num_key_heads"] * key_size
+        values = heads * config["linear_value_head_dim"]
+        outputs = (2 * keys + values, values, heads, heads)
+        # Token by token, the state is read twice and written once. Chunks only add to that.
+        return _Mixer([(width, it) for it in outputs], values, 18 * key_size * values)
+    size = config.get("head_dim") or width // config["num_attention_heads"]
+    queries, keys = (size * config[f"num_{it}_heads"] for it in ("attention", "key_value"))
+    # Qwen3.5 projects a gate beside each query.
+    gates = queries if "linear_num_key_heads" in config else 0
+    return _Mixer([(width, it) for it in (queries + gates, keys, keys)], queries, 0, 12 * queries)
 
 
 @dataclass(frozen=True)
@@ -34,39 +70,40 @@ class Workload:
         return sum(len(row["input_ids"]) for row in self.rows)
 
     @property
-    def config(self) -> dict[str, int]:
+    def config(self) -> dict[str, Any]:
         return dict(json.loads((self.model / "config.json").read_text()))
 
     @property
     def tuning_layers(self) -> int:
-        layers = self.config["num_hidden_layers"]
-        return min(layers, _LARGE_TUNING_LAYERS) if self.name == "large" else layers
+        layers: int = self.config["num_hidden_layers"]
+        return min(layers, _TUNING_LAYERS.get(self.name, layers))
 
     def necessary_flops(self) -> float:
-        """Of the matmuls in a step of a Llama. docs/guide/profiling.md explains it."""
+        """Of the matmuls in a step. docs/guide/profiling.md explains it."""
         config, rank = self.config, workload.LORA_RANK
         width, inner = config["hidden_size"], config["intermediate_size"]
-        layers = config["num_hidden_layers"]
-        key_width = width // config["num_attention_heads"] * config["num_key_value_heads"]
-        before_attention = [(width, width), (width, key_width), (width, key_width)]
-        after_attention = [(width, width), (width, inner), (width, inner), (inner, width)]
+        layer_types = config.get("layer_types") or ["full_attention"] * config["num_hidden_layers"]
+        mixers = [_mixer_of(config, layer_type) for layer_type in layer_types]
 
-        def per_token(linears: list[tuple[int, int]]) -> int:
+        def per_token(linears: _Linears) -> int:
             return sum(
                 4 * rows * columns + 6 * rank * (rows + columns) for rows, columns in linears
             )
 
         # The embedding is frozen, so the first layer's input needs no gradient.
-        unneeded = sum(2 * rows * (columns + rank) for rows, columns in before_attention)
+        unneeded = sum(2 * rows * (columns + rank) for rows, columns in mixers[0].before)
         flops = 0
         for row in self.rows:
             length = len(row["input_ids"])
             labels = row.get("labels", row["input_ids"])[1:]
             supervised = [place for place, label in enumerate(labels) if label != _IGNORED]
-            flops += length * (layers * per_token(before_attention) - unneeded)
-            flops += (length * (layers - 1) + len(supervised)) * per_token(after_attention)
-            pairs = (layers - 1) * length * (length + 1) // 2 + sum(p + 1 for p in supervised)
-            flops += 12 * width * pairs + 4 * width * config["vocab_size"] * len(supervised)
+            for layer, mixer in enumerate(mixers, 1):
+                needed = supervised if layer == len(mixers) else range(length)
+                after = [(mixer.width, width), (width, inner), (width, inner), (inner, width)]
+                flops += length * (per_token(mixer.before) + mixer.flops_per_token)
+                flops += len(needed) * per_token(after)
+                flops += mixer.flops_per_pair * sum(place + 1 for place in needed)
+            flops += 4 * width * config["vocab_size"] * len(supervised) - length * unneeded
         return flops
 
 
@@ -81,13 +118,13 @@ def prepare(name: str, folder: Path, real_data: Path | None, layers: int | None)
         write_records(data, _draw_real_rows(real_data, model))
         return Workload(name, model, data)
 
-    is_small = name == "small"
-    config = dict(shapes.SMOLLM2_135M if is_small else shapes.LLAMA_1B)
+    shape, rows, tokens = _RANDOM[name]
+    config = dict(shape)
     config["num_hidden_layers"] = layers or config["num_hidden_layers"]
     model = folder / f"{name}-{config['num_hidden_layers']}-layers"
     if not model.exists():
         shapes.write_model(config, model)
-    shapes.write_rows(data, *((workload.ROWS, workload.ROW_TOKENS) if is_small else (1, 2048)))
+    shapes.write_rows(data, rows, tokens)
     return Workload(name, model, data)
 
 

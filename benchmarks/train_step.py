@@ -23,6 +23,7 @@ from step_trainers import Case, Trainer
 
 METHODS = {"none": "LoRA", "nf4": "QLoRA"}
 PARTS = ("limit", "peer", "memory", "threads")
+LARGE = ("large", "hybrid")
 DTYPES = ("float32", "bfloat16")
 ONLY_AVX2 = {
     "GRAFT_SIMD": "avx2",
@@ -54,7 +55,7 @@ def compare_speed(case: Case, label: str, args: argparse.Namespace) -> speed_cha
         trainers["alone"] = replace(replace(case, threads=1).graft(), name="Graft, one thread")
 
     rates = []
-    for _ in range(args.large_rounds if case.work.name == "large" else args.rounds):
+    for _ in range(args.large_rounds if case.work.name in LARGE else args.rounds):
         rates.append(case.product_rate())
         for trainer in trainers.values():
             trainer.run(args.steps)
@@ -69,6 +70,8 @@ def compare_speed(case: Case, label: str, args: argparse.Namespace) -> speed_cha
     )
     if "peer" in speeds:
         print(f"  Speed:   {speeds['graft'] / speeds['peer']:.2f} x the fastest peer")
+        peaks = {role: median(trainer.peaks) for role, trainer in trainers.items()}
+        print(f"  Memory:  {peaks['graft'] / peaks['peer']:.2f} x that peer's")
     if "alone" in speeds:
         print(f"  Threads: {case.threads} give {speeds['graft'] / speeds['alone']:.2f} x one")
     return speed_chart.Group(label, limit, speeds["graft"], speeds.get("peer"))
@@ -93,7 +96,9 @@ def parse_arguments() -> argparse.Namespace:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="what to compare Graft with")
     add("--quant", nargs="+", choices=METHODS, default=list(METHODS), help="LoRA, QLoRA or both")
     add("--rounds", type=int, default=2, help="processes for each trainer")
-    add("--large-rounds", type=int, default=1, help="the same for the large workload")
+    add(
+        "--large-rounds", type=int, default=1, help="the same for the large and the hybrid workload"
+    )
     add("--steps", type=int, default=2, help="timed steps in each process")
     add("--dtype", choices=("auto", *DTYPES), default="auto", help="of Graft and the limit")
     add("--lean-dtypes", nargs="+", choices=DTYPES, default=DTYPES, help="of the leanest peer")

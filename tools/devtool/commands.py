@@ -31,6 +31,7 @@ _NAMED_BENCHMARKS = {
     "iree": "benchmarks/iree_route.py",
     "large-data": "benchmarks/large_data.py",
     "large-plans": "benchmarks/large_plans.py",
+    "long-rows": "benchmarks/long_rows.py",
     "many-threads": "benchmarks/many_threads.py",
     "mesh-adapter": "benchmarks/mesh_adapter.py",
     "mesh-memory": "benchmarks/mesh_memory.py",
