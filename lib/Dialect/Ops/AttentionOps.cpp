@@ -1,6 +1,6 @@
 // The rules of the ops in AttentionOps.td.
 
-#include "OpRules.h"
+#include "HeadGroups.h"
 
 using namespace mlir;
 using namespace graft;
@@ -15,12 +15,8 @@ static LogicalResult refuseSharing(Operation *op, int64_t keyHeads, int64_t head
 }
 
 template <typename Op> static LogicalResult verifyAttention(Op op) {
-  int64_t heads = shapeOf(op.getQuery())[1];
-  int64_t keyHeads = shapeOf(op.getKey())[1];
-  int64_t firstHead = op.getFirstHead().value_or(0);
-  std::optional<int64_t> group = op.getGroup();
-  if (group ? (firstHead % *group + heads - 1) / *group + 1 != keyHeads : heads % keyHeads != 0)
-    return refuseSharing(op, keyHeads, heads);
+  if (!hasKeyHeadsFor(op, op.getQuery()))
+    return refuseSharing(op, headsOf(op.getKey()), headsOf(op.getQuery()));
   if (op.getBias() && op.getSoftcap().value_or(0) != 0)
     return op.emitOpError() << "cannot have both a bias and a softcap";
   return success();
@@ -90,23 +86,16 @@ LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
     return emitOpError() << "has no derivative rule for its bias";
   if (adjoints.wants(getSinks()))
     differentiateSinks(*this, adjoints);
-  SmallVector<StringRef> names;
-  SmallVector<Value> wanted;
-  for (auto [name, operand] : {std::pair("query", getQuery()), std::pair("key", getKey()),
-                               std::pair("value", getValue())}) {
-    if (adjoints.wants(operand)) {
-      names.push_back(name);
-      wanted.push_back(operand);
-    }
-  }
+  const auto [names, wanted] =
+      findWanted(adjoints, {{"query", getQuery()}, {"key", getKey()}, {"value", getValue()}});
   if (wanted.empty())
     return success();
   ImplicitLocOpBuilder &builder = adjoints.getBuilder();
   auto backward = AttentionGradOp::create(
       builder, ValueRange(wanted).getTypes(), adjoints.lookup(getResult()), getQuery(), getKey(),
-      getValue(), getResult(), getLogsumexp(), getRows(), getBias(), builder.getStrArrayAttr(names),
-      getScale(), getWindow(), getProbability(), getSite(), getFirstHeadAttr(), getGroupAttr(),
-      getSoftcapAttr(), getRoundWeights(), getChunkAttr());
+      getValue(), getResult(), getLogsumexp(), getRows(), getBias(), names, getScale(), getWindow(),
+      getProbability(), getSite(), getFirstHeadAttr(), getGroupAttr(), getSoftcapAttr(),
+      getRoundWeights(), getChunkAttr());
   for (auto [operand, gradient] : llvm::zip(wanted, backward.getGradients()))
     adjoints.add(operand, gradient);
   return success();
@@ -116,46 +105,18 @@ LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
 // Sharding
 //===----------------------------------------------------------------------===//
 
-template <typename Op> static int64_t getGroupSize(Op op) {
-  return shapeOf(op.getQuery())[1] / shapeOf(op.getKey())[1];
-}
-
-/// The first static dim of every tensor counts query heads, or key-value heads that groups of them
-/// share.
-template <typename Op> static Factor &describeAttention(Op op, ShardingRule &rule) {
-  SmallVector<FactorDim> dims;
-  for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
-    Value value = rule.getTensor(tensor);
-    if (value == op.getRows())
-      continue;
-    const int64_t dim = hasTokenDim(value.getType()) ? 1 : 0;
-    bool isShared = shapeOf(value)[dim] != shapeOf(op.getQuery())[1];
-    dims.push_back({.tensor = tensor, .dim = dim, .group = isShared ? getGroupSize(op) : 1});
-  }
-  Factor &heads = rule.addFactor(dims);
-  heads.needsIntervals = true;
-  return heads;
-}
-
-template <typename Op> static void adaptAttention(Op op, Operation *local, int64_t rank) {
-  if (std::optional<int64_t> first = findFirstIndex(op.getQuery(), 1, rank)) {
-    cast<Op>(local).setFirstHead(first);
-    cast<Op>(local).setGroup(getGroupSize(op));
-  }
-}
-
 void AttentionOp::describeSharding(ShardingRule &rule) {
-  describeAttention(*this, rule).preferredGranularity = 1;
+  describeHeadGroups(rule, getQuery()).preferredGranularity = 1;
 }
 
 void AttentionOp::adaptToRank(Operation *local, int64_t rank) {
-  adaptAttention(*this, local, rank);
+  adaptHeadGroups(*this, getQuery(), local, rank);
 }
 
-void AttentionGradOp::describeSharding(ShardingRule &rule) { describeAttention(*this, rule); }
+void AttentionGradOp::describeSharding(ShardingRule &rule) { describeHeadGroups(rule, getQuery()); }
 
 void AttentionGradOp::adaptToRank(Operation *local, int64_t rank) {
-  adaptAttention(*this, local, rank);
+  adaptHeadGroups(*this, getQuery(), local, rank);
 }
 
 //===----------------------------------------------------------------------===//

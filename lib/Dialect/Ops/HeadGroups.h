@@ -20,16 +20,17 @@ template <typename Op> bool hasKeyHeadsFor(Op op, mlir::Value heads) {
   return (op.getFirstHead().value_or(0) % *group + headsOf(heads) - 1) / *group + 1 == keyHeads;
 }
 
-/// Dim 1 of every activation counts heads, or key heads. `heads` comes first in the factor.
+/// The first static dim of every tensor counts heads, or key heads.
 inline Factor &describeHeadGroups(ShardingRule &rule, mlir::Value heads) {
   llvm::SmallVector<FactorDim> dims;
   for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
     const mlir::Value value = rule.getTensor(tensor);
-    if (!hasTokenDim(value.getType()))
+    if (llvm::isa<RowsType>(value.getType()))
       continue;
-    const int64_t group = ceilDiv(headsOf(heads), headsOf(value));
+    const int64_t dim = hasTokenDim(value.getType()) ? 1 : 0;
+    const int64_t group = ceilDiv(headsOf(heads), shapeOf(value)[dim]);
     dims.insert(value == heads ? dims.begin() : dims.end(),
-                {.tensor = tensor, .dim = 1, .group = group});
+                {.tensor = tensor, .dim = dim, .group = group});
   }
   Factor &factor = rule.addFactor(dims);
   factor.needsIntervals = true;

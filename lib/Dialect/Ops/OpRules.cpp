@@ -72,6 +72,18 @@ LogicalResult graft::verifyGradients(Operation *op, ArrayAttr wrt, ValueRange gr
   return success();
 }
 
+Wanted graft::findWanted(Adjoints &adjoints, ArrayRef<NamedValue> candidates) {
+  SmallVector<StringRef> names;
+  SmallVector<Value> operands;
+  for (const auto &[name, operand] : candidates) {
+    if (adjoints.wants(operand)) {
+      names.push_back(name);
+      operands.push_back(operand);
+    }
+  }
+  return {adjoints.getBuilder().getStrArrayAttr(names), operands};
+}
+
 LogicalResult graft::requireNoGradient(Operation *op, Adjoints &adjoints, ValueRange sideResults) {
   if (llvm::any_of(sideResults, [&](Value result) { return adjoints.lookup(result); }))
     return op->emitOpError() << "has a derivative rule for its first result only";

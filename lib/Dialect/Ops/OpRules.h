@@ -73,6 +73,13 @@ void emitBroadcast(Adjoints &adjoints, mlir::Value operand, mlir::Value gradient
   adjoints.add(operand, Op::create(adjoints.getBuilder(), type, gradient, other));
 }
 
+/// The `wrt` of a gradient op, and the operands that it names.
+struct Wanted {
+  mlir::ArrayAttr names;
+  llvm::SmallVector<mlir::Value> operands;
+};
+Wanted findWanted(Adjoints &adjoints, llvm::ArrayRef<NamedValue> candidates);
+
 mlir::LogicalResult requireNoGradient(mlir::Operation *op, Adjoints &adjoints,
                                       mlir::ValueRange sideResults);
 

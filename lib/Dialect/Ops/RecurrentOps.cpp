@@ -56,24 +56,16 @@ LogicalResult CausalConvOp::differentiate(Adjoints &adjoints) {
 }
 
 LogicalResult LinearAttentionOp::differentiate(Adjoints &adjoints) {
-  const NamedValue candidates[] = {{"query", getQuery()},
-                                   {"key", getKey()},
-                                   {"value", getValue()},
-                                   {"decay", getDecay()},
-                                   {"beta", getBeta()}};
-  SmallVector<StringRef> names;
-  SmallVector<Value> wanted;
-  for (const auto &[name, operand] : candidates) {
-    if (adjoints.wants(operand)) {
-      names.push_back(name);
-      wanted.push_back(operand);
-    }
-  }
+  const auto [names, wanted] = findWanted(adjoints, {{"query", getQuery()},
+                                                     {"key", getKey()},
+                                                     {"value", getValue()},
+                                                     {"decay", getDecay()},
+                                                     {"beta", getBeta()}});
   ImplicitLocOpBuilder &builder = adjoints.getBuilder();
-  auto backward = LinearAttentionGradOp::create(
-      builder, ValueRange(wanted).getTypes(), adjoints.lookup(getResult()), getQuery(), getKey(),
-      getValue(), getDecay(), getBeta(), getRows(), builder.getStrArrayAttr(names), getDeltaAttr(),
-      getFirstHeadAttr(), getGroupAttr());
+  auto backward = LinearAttentionGradOp::create(builder, ValueRange(wanted).getTypes(),
+                                                adjoints.lookup(getResult()), getQuery(), getKey(),
+                                                getValue(), getDecay(), getBeta(), getRows(), names,
+                                                getDeltaAttr(), getFirstHeadAttr(), getGroupAttr());
   for (auto [operand, gradient] : llvm::zip(wanted, backward.getGradients()))
     adjoints.add(operand, gradient);
   return success();

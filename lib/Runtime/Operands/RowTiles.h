@@ -1,12 +1,19 @@
 // How kernels cut packed rows into tiles. Those count from the start of their row, so a row's
-// results do not depend on the packing. A device can run all of this.
+// results do not depend on the packing. A device can find its tiles itself.
 
 #ifndef GRAFT_LIB_RUNTIME_OPERANDS_ROWTILES_H
 #define GRAFT_LIB_RUNTIME_OPERANDS_ROWTILES_H
 
 #include "graft/Runtime/Backend.h"
+#include "graft/Runtime/Error.h"
 
 namespace graft::runtime {
+
+/// Throws `InputError` for a shard of the tokens.
+inline void requireWholeRows(const Rows &rows) {
+  if (rows.count() > 0 && rows.offsets.front() != 0)
+    throw InputError("a token mixer needs whole rows, not a shard of the tokens");
+}
 
 /// Consecutive tokens of a packed row.
 struct RowTile {

@@ -4,7 +4,6 @@
 #ifndef GRAFT_LIB_RUNTIME_RECURRENCE_SCHEDULE_H
 #define GRAFT_LIB_RUNTIME_RECURRENCE_SCHEDULE_H
 
-#include "Operands/Attention.h"
 #include "Recurrence/Workspace.h"
 
 namespace graft::runtime::recurrence {

@@ -13,6 +13,9 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
+/// One to cover the copy out, and one the copy back.
+static constexpr int64_t kLeastIdleMixers = 2;
+
 static bool isMixer(Operation *op) { return isa<TokenMixerOpInterface>(op); }
 
 /// Whether it is made from indices alone, as the rotary tables are, which every block uses.
@@ -94,7 +97,7 @@ static SmallVector<Trip> planTrips(FuncOp forward, FuncOp backward) {
     SmallVector<Operation *> earlier = forwardClock.getUsers(value);
     Operation *lastUser = earlier.empty() ? start : earlier.back();
     int64_t idleBefore = backwardClock.countBefore(later.front());
-    if (forwardClock.countAfter(lastUser) + idleBefore < kMixersPerBlock)
+    if (forwardClock.countAfter(lastUser) + idleBefore < kLeastIdleMixers)
       continue;
 
     Operation *cover = forwardClock.getMixer(forwardClock.countBefore(start));
@@ -136,6 +139,7 @@ static void fetchWeights(FuncOp function, const DenseSet<Attribute> &weights) {
     int64_t mixers;
   };
   DenseMap<Attribute, Fetched> latest;
+  const int64_t mixersPerBlock = countMixersPerBlock(function);
   int64_t mixers = 0;
   Operation *previousUser = nullptr;
   SmallVector<ReadOp> oldReads(function.getOps<ReadOp>());
@@ -149,7 +153,7 @@ static void fetchWeights(FuncOp function, const DenseSet<Attribute> &weights) {
         if (!read || !weights.contains(read.getSlotAttr()))
           continue;
         Fetched &fetched = latest[read.getSlotAttr()];
-        if (!fetched.value || mixers - fetched.mixers > kMixersPerBlock) {
+        if (!fetched.value || mixers - fetched.mixers > mixersPerBlock) {
           OpBuilder builder(fetchStart);
           Location loc = NameLoc::get(read.getSlotAttr().getAttr());
           Value source = builder.clone(*read)->getResult(0);

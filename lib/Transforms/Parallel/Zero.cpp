@@ -139,6 +139,7 @@ void Sharder::gatherAtUses(FuncOp function, const BlockNumbers &blocks) {
   };
   SmallVector<Gather> gathers;
   DenseMap<Attribute, LastUse> lastUses;
+  const int64_t mixersPerBlock = countMixersPerBlock(function);
   int64_t mixers = 0;
   for (Operation &op : function.front()) {
     mixers += isa<TokenMixerOpInterface>(op) ? 1 : 0;
@@ -148,7 +149,7 @@ void Sharder::gatherAtUses(FuncOp function, const BlockNumbers &blocks) {
       auto read = use.get().getDefiningOp<ReadOp>();
       // Uses in one block share a gather, and others, such as a tied embedding's, do not.
       auto [last, isNew] = lastUses.try_emplace(read.getSlotAttr());
-      if (isNew || mixers - last->second.mixers > kMixersPerBlock) {
+      if (isNew || mixers - last->second.mixers > mixersPerBlock) {
         last->second = {.gather = gathers.size(), .mixers = mixers};
         gathers.push_back({.slot = symbols.lookup<SlotOpInterface>(read.getSlot()),
                            .type = read.getType(),

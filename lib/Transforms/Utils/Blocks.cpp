@@ -59,6 +59,14 @@ MixerClock::MixerClock(FuncOp function) {
   }
 }
 
+int64_t graft::countMixersPerBlock(FuncOp function) {
+  llvm::SmallDenseSet<OperationName> kinds;
+  for (Operation &op : function.front())
+    if (isa<TokenMixerOpInterface>(op) && isa<DifferentiableOpInterface>(op))
+      kinds.insert(op.getName());
+  return 2 * std::max<int64_t>(kinds.size(), 1);
+}
+
 Blocks graft::findBlocks(FuncOp forward) {
   Blocks blocks;
   blocks.hiddenStates = findHiddenStates(forward);

@@ -29,9 +29,9 @@ struct Blocks {
   llvm::SmallVector<mlir::Value> listPipelineCuts() const;
 };
 
-/// A recomputed block passes its mixer and that mixer's gradient between two uses of a value. Uses
-/// that are further apart belong to different blocks.
-inline constexpr int64_t kMixersPerBlock = 2;
+/// A recomputed block passes each of its mixers and their gradients between two uses of a value,
+/// and has at most one mixer of a kind. Uses that are more mixers apart belong to different blocks.
+int64_t countMixersPerBlock(mlir::func::FuncOp function);
 
 Blocks findBlocks(mlir::func::FuncOp forward);
 

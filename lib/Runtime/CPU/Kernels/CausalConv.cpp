@@ -1,8 +1,8 @@
 // Causal convolutions. A task is a few tokens, or for the weight's gradient a few channels.
 
 #include "Kernels.h"
-#include "Operands/Attention.h"
 #include "Operands/Recurrent.h"
+#include "Operands/RowTiles.h"
 
 namespace graft::runtime::cpu {
 namespace {

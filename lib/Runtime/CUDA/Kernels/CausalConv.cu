@@ -2,8 +2,8 @@
 
 #include "CUDA/Kernels.h"
 #include "CUDA/Threads.h"
-#include "Operands/Attention.h"
 #include "Operands/Recurrent.h"
+#include "Operands/RowTiles.h"
 
 namespace graft::runtime::cuda {
 namespace {
