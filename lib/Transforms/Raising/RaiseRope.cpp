@@ -191,7 +191,8 @@ static LogicalResult raisePartialRope(ConcatOp concat, PatternRewriter &rewriter
   Value whole;
   int64_t start = 0, end = 0;
   for (Value part : concat.getInputs()) {
-    if (!rope && (rope = part.getDefiningOp<RopeOp>())) {
+    if (auto rotated = part.getDefiningOp<RopeOp>(); rotated && !rope) {
+      rope = rotated;
       start = end + rope.getStart();
       part = rope.getInput();
     }
