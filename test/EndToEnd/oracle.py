@@ -1,8 +1,7 @@
 """Follows a recipe with Transformers, PEFT and bitsandbytes."""
 
-from functools import partial
-
 import re
+from functools import partial
 
 import torch
 from bitsandbytes.nn import Linear4bit

@@ -89,7 +89,7 @@ def assert_is_whole(folder, base):
 )
 def test_training_matches_the_wrappers(lab, case, capfd):
     name, way = case.split()
-    lab.assert_matches_oracle(Recipe(FOUR[name], **WAYS[way]))
+    lab.assert_matches_oracle(Recipe(FOUR[name], is_padded=False, **WAYS[way]))
     assert "warning: " not in capfd.readouterr().err
 
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import replace
 
 from families import ELEVEN, MIXED_LAYERS, OTHERS, rope
+from hybrids import HYBRIDS
 from recipes import LLAMA, QWEN3, VOCABULARY, Model
 
 # `random_row` never draws it.
@@ -25,8 +26,8 @@ def _wrapper(model_type, text, vision, **settings):
     return Model(json.dumps({"model_type": model_type, **config, **settings}))
 
 
-def _sections(*sizes, **settings):
-    return rope("default", mrope_section=list(sizes), **settings)
+def _sections(*sizes):
+    return rope("default", mrope_section=list(sizes))
 
 
 # The soft cap in its text config is one that the wrapper does not apply.
@@ -67,14 +68,7 @@ MINISTRAL3 = _wrapper(
 )
 QWEN3_5 = _wrapper(
     "qwen3_5",
-    Model.of(
-        "qwen3_5_text",
-        head_dim=32,
-        tie_word_embeddings=True,
-        num_hidden_layers=4,
-        layer_types=["full_attention"] * 4,
-        **_sections(2, 1, 1, partial_rotary_factor=0.25, mrope_interleaved=True),
-    ),
+    HYBRIDS["qwen3.5"].having(tie_word_embeddings=True),
     _QWEN_VIT | {"num_position_embeddings": 4},
     image_token_id=IMAGE,
     tie_word_embeddings=True,
@@ -109,7 +103,7 @@ MORE = {
     ),
     "lfm2-vl": _wrapper(
         "lfm2_vl",
-        Model.of("lfm2", layer_types=["full_attention", "full_attention"]),
+        HYBRIDS["lfm2"],
         _VIT | {"model_type": "siglip2_vision_model", "num_patches": 4},
         projector_hidden_size=16,
     ),
