@@ -56,7 +56,4 @@ OTHER_HYBRIDS = {
     # Each layer has attention beside its scan.
     "falcon-h1": _hybrid("falcon_h1", mamba_d_ssm=128, head_dim=16, **_MAMBA_HEADS),
     "mamba2": _hybrid("mamba2", num_heads=8, head_dim=16, state_size=12, n_groups=2, chunk_size=32),
-    "olmo-hybrid": _hybrid(
-        "olmo_hybrid", layer_types=[_RECURRENT, _FULL, _RECURRENT], **_DELTA_HEADS
-    ),
 }

@@ -4,6 +4,7 @@
 
 #include "Rules.h"
 
+#include "mlir/Dialect/Linalg/IR/Linalg.h"
 #include "mlir/Dialect/SCF/IR/SCF.h"
 
 using namespace mlir;
@@ -150,7 +151,12 @@ ValueRange Recurrence::forEachToken(bool backwards, ValueRange initial, Body bod
     ImplicitLocOpBuilder inner(location, nested);
     const Scalar done(inner, count), all(inner, bounds[1]);
     TokenStep step(inner, backwards ? all - done - 1 : done, all);
-    scf::YieldOp::create(inner, body(step, carried));
+    SmallVector<Value> next = body(step, carried);
+    // Bufferization wants each in the place of the one that it follows.
+    for (auto [fresh, old] : llvm::zip(next, carried))
+      if (!hasTokenDim(fresh.getType()))
+        fresh = linalg::CopyOp::create(inner, fresh, old).getResult(0);
+    scf::YieldOp::create(inner, next);
   };
   return scf::ForOp::create(builder, bounds[0], bounds[1], bounds[2], initial, buildBody)
       .getResults();
