@@ -15,9 +15,10 @@ _UNTRIED = "Not tried, since Transformers cannot run a tiny one on text alone"
 # The first pattern that a refusal has gives its row. Any other cause stands as it is.
 _CAUSES = {
     r"`for \w+ in range": "A loop over tokens or chunks",
-    "changes with the length|sequence length": "A graph that changes with the sequence length",
+    "decay for each channel": "A recurrence with a decay for each channel, as in Mamba 1",
     "not causal": "Attention that is marked as not causal",
-    ": attention |term for each key": "Attention with a mask, a bias or an indexer of its own",
+    ": attention |indexer|term for each key": "Attention with a mask, a bias or an indexer of its own",
+    "changes with the length|sequence length": "A graph that changes with the sequence length",
     "embeddings: .* converts to integers": "Positions that depend on the tokens",
     "mixes tokens": "An op that would mix the tokens of packed sequences",
     "backward of its own|stops a gradient": "A gradient that is not the forward's derivative",

@@ -7,6 +7,7 @@ import pytest
 from families import OTHERS, rope
 from graft import export, run_passes
 from recipes import Model, Recipe
+from wrappers import MORE
 
 _PLANES = Model.of(
     "qwen3_5_text",
@@ -38,6 +39,8 @@ SPELLINGS = {
     "phi": (OTHERS["phi"], 0, 0),
     "stablelm": (OTHERS["stablelm"].having(qk_layernorm=False), 0, 0),
     "qwen3.5": (_PLANES, 4, 0),
+    "qwen2.5-vl": (MORE["qwen2.5-vl"], 0, 0),
+    "qwen3-vl": (MORE["qwen3-vl"], 0, 0),
     "llama4": (_COMPLEX, 0, 0),
     # A key is made of two projections, and its second part is rotated before all heads share it.
     "minicpm3": (Model.of("minicpm3", **_LATENT), 8, 2),

@@ -120,6 +120,7 @@ FUNCTIONS = {
     "glu": F.glu,
     "repeat": lambda x: x.repeat(1, 1, 2, 3),
     "strides": lambda x: x[..., ::3] * x[..., 1::2] + x[..., 2::4],
+    "concat": lambda x: torch.concat([x, torch.concatenate([x * x, -x], -1)], -1),
     "assigned": assigned,
     "complex": complex_product,
     "floor": lambda x: x * x.floor() + (x / 2).ceil(),

@@ -224,7 +224,7 @@ def _gated_halves(call: Call, tensor: Tensor, dim: int) -> Value:
     return (values * gates.function("sigmoid")).value
 
 
-@rule(aten.cat.default)
+@rule(aten.cat.default, aten.concat.default, aten.concatenate.default)
 def _concatenate(call: Call, tensors: list[Tensor], dim: int) -> Value:
     tensors = [tensor for tensor in tensors if tensor.source is not None]
     if len(tensors) == 1:
