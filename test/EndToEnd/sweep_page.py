@@ -17,7 +17,7 @@ _CAUSES = {
     r"`for \w+ in range": "A loop over tokens or chunks",
     "decay for each channel": "A recurrence with a decay for each channel, as in Mamba 1",
     "not causal": "Attention that is marked as not causal",
-    ": attention |indexer|term for each key": "Attention with a mask, a bias or an indexer of its own",
+    ": attention |indexer|for each key": "Attention with a mask, a bias or an indexer of its own",
     "changes with the length|sequence length": "A graph that changes with the sequence length",
     "embeddings: .* converts to integers": "Positions that depend on the tokens",
     "mixes tokens": "An op that would mix the tokens of packed sequences",
