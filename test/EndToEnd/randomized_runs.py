@@ -6,11 +6,13 @@ from dataclasses import asdict, replace
 
 import checkpoint_jobs
 import oracle
+from attention_models import GEMMA4, MINICPM3
 from drawing import instruction_set
 from families import ELEVEN
 from graft import InputError, api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.model.quantization import QUANTIZATION_OPTIONS
+from hybrids import HYBRIDS
 from matching import assert_matches, without_key_biases
 from quantized_files import write_dequantized
 from recipes import Recipe, random_row
@@ -25,7 +27,11 @@ _SEEDS_A_ROUND, _MODELS_A_ROUND = 60, 12
 _MODULES = {
     "gpt2": ("wte", "c_fc", "lm_head"),
     "gpt-neox": ("embed_in", "dense_h_to_4h", "lm_head"),
+    "lfm2": ("embed_tokens", "w2", "lm_head"),
+    "granite4": ("embed_tokens", "output_linear", "lm_head"),
 }
+_NEWER = {name: HYBRIDS[name] for name in ("qwen3.5", "lfm2", "granite4")}
+_NEWER |= {"minicpm3": MINICPM3, "gemma4": GEMMA4}
 _USUAL_MODULES = ("embed_tokens", "down_proj", "lm_head")
 
 
@@ -55,6 +61,27 @@ def _model(draw, family):
     stored = draw("stored type", "float32", "bfloat16", "float16", plain=0.3)
     model = replace(ELEVEN[family].having(**sizes), stored_dtype=stored)
     return in_llava(model) if family not in _MODULES and draw.flag("wrapper", 0.15) else model
+
+
+def _newer_model(draw, family):
+    """Only the sizes of its recurrent layers vary, since its other sizes depend on each other."""
+    heads, groups = draw("recurrent heads", (4, 2), (4, 1), (8, 8))
+    state = draw("state", 12, 16, 5)
+    sizes = {
+        "qwen3.5": {
+            "linear_num_value_heads": heads,
+            "linear_num_key_heads": groups,
+            "linear_key_head_dim": state,
+        },
+        "granite4": {
+            "mamba_n_heads": heads,
+            "mamba_d_head": 128 // heads,
+            "mamba_n_groups": groups,
+            "mamba_d_state": state,
+        },
+        "lfm2": {"conv_L_cache": draw("taps", 3, 2, 5)},
+    }
+    return _NEWER[family].having(tie_word_embeddings=draw.flag("tied"), **sizes.get(family, {}))
 
 
 def _rows(draw, lengths):
@@ -167,8 +194,9 @@ def _mesh(draw, model, label):
 
 def draw_recipe(draw, *, has_gpus):
     shared = draw.as_seed(draw.seed - draw.seed % _SEEDS_A_ROUND + draw.seed % _MODELS_A_ROUND)
-    family = shared("family", *ELEVEN)
-    model = _model(shared, family)
+    is_newer = shared.flag("newer family", 0.3)
+    family = shared("family", *(_NEWER if is_newer else ELEVEN))
+    model = (_newer_model if is_newer else _model)(shared, family)
     # The harness runs each of a GPU's threads in turn.
     on_gpus = has_gpus and draw.flag("gpus", 0.1)
     # With only two tokens, queries and keys have no gradient, and Adam would magnify its noise.

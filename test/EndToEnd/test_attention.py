@@ -27,7 +27,7 @@ def recipe_for(model, **settings):
 @pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
 @pytest.mark.parametrize("model", [MINICPM3, GEMMA4], ids=["minicpm3", "gemma4"])
 def test_model(lab, model, way):
-    lab.assert_matches_oracle(Recipe(model, **way))
+    lab.assert_matches_oracle(Recipe(model, is_padded=False, **way))
 
 
 SHARING = {
