@@ -65,3 +65,16 @@ DEEPSEEK = {
 INDEXED = {
     name: Model.of(name, **_INDEXED) for name in ("deepseek_v32", "glm_moe_dsa", "hy_v4", "axk2")
 }
+# It keeps twelve groups of seven tokens, and the six of a group that is still open.
+INDEXED["qwen4"] = Model.of(
+    "qwen4_text",
+    layer_types=["linear_attention", "full_attention"],
+    head_dim=32,
+    rms_norm_eps=1e-2,
+    **dict.fromkeys(("linear_key_head_dim", "linear_value_head_dim"), 16),
+    indexer_head_dim=32,
+    **dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads", "indexer_n_heads"), 2),
+    indexer_kv_heads=1,
+    indexer_budget=84,
+    indexer_compress_ratio=7,
+)

@@ -3,8 +3,12 @@
 from dataclasses import asdict
 
 import pytest
+import torch
 from attention_models import ALIBI, CHUNKS, DEEPSEEK, GEMMA4, INDEX_TOPK, INDEXED, MINICPM3, SINKS
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from recipes import LLAMA, Recipe, random_row
+from safetensors.torch import load_file
+from transformers import AutoModelForCausalLM
 
 MESH = {"tp": 2, "pp": 2}
 WAYS = {"lora": {}, "nf4": {"quant": "nf4"}, "full": {"targets": None}, "tp2-pp2": MESH}
@@ -82,12 +86,36 @@ def test_on_emulated_gpus(lab, model):
     lab.assert_matches_oracle(recipe_for(model, rows=rows, device="cuda", max_steps=2, pp=2))
 
 
-@pytest.mark.parametrize("model", cases(INDEXED, "deepseek_v32"))
+@pytest.mark.parametrize("model", cases(INDEXED, "deepseek_v32", "qwen4"))
 def test_sparse_attention_that_keeps_every_key(lab, model):
     lab.assert_matches_oracle(recipe_for(model))
 
 
-def test_a_row_of_which_an_indexer_would_drop_keys_is_refused(lab, graft, jsonl):
-    folder, row = lab.model_dir(INDEXED["deepseek_v32"]), random_row(INDEX_TOPK + 1)
+@pytest.mark.parametrize(
+    ("name", "field"), [("deepseek_v32", "index_topk"), ("qwen4", "indexer_budget")]
+)
+def test_a_row_of_which_an_indexer_would_drop_keys_is_refused(lab, graft, jsonl, name, field):
+    folder, row = lab.model_dir(INDEXED[name]), random_row(INDEX_TOPK + 1)
     result = graft("eval", "--model", folder, "--data", jsonl(asdict(row)))
-    assert result.is_refusal("index_topk", f"--max-length {INDEX_TOPK}")
+    assert result.is_refusal(field, f"--max-length {INDEX_TOPK}")
+
+
+def test_an_indexer_is_carried_through_an_adapter_and_a_quantized_model(
+    lab, graft, jsonl, tmp_path
+):
+    model, row = INDEXED["qwen4"], random_row(20)
+    folder, adapter = lab.model_dir(model), lab.adapter_dir(model, "all-linear")
+    start = ("--model", folder, "--init-adapter", adapter, "--data", jsonl(asdict(row)))
+    assert graft("train", *start, "--max-steps", 1, "--output-dir", tmp_path / "run").status == 0
+    before, after = (load_file(it / ADAPTER_WEIGHTS) for it in (adapter, tmp_path / "run"))
+    assert before.keys() == after.keys()
+    unchanged = {key for key in before if torch.equal(before[key], after[key])}
+    assert unchanged == {key for key in before if ".indexer." in key} != set()
+
+    packing = ("--model", folder, "--quant", "nf4", "--output-dir", tmp_path / "packed")
+    assert graft("quantize", *packing).status == 0
+    plain, packed = (
+        AutoModelForCausalLM.from_pretrained(it).model.layers[1].self_attn.indexer.index_qk_proj
+        for it in (folder, tmp_path / "packed")
+    )
+    assert torch.equal(plain.weight, packed.weight)

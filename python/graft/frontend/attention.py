@@ -16,7 +16,7 @@ from graft.frontend.indexers import is_every_key
 # What to pass as `attn_implementation`.
 IMPLEMENTATION = "graft"
 # Models pass these along, and they cannot change the result.
-_HARMLESS_ARGUMENTS = {
+HARMLESS_ARGUMENTS = {
     *("position_ids", "use_cache", "logits_to_keep", "output_attentions", "output_hidden_states")
 }
 # All that Transformers tells a function that builds a mask. Some of them are the only sign that a
@@ -177,7 +177,7 @@ def _refusal(
     mask: object, is_causal: bool, window: int | None, others: dict[str, object]
 ) -> str | None:
     for name, argument in others.items():
-        if argument is not None and name not in _HARMLESS_ARGUMENTS:
+        if argument is not None and name not in HARMLESS_ARGUMENTS:
             return f"uses `{name}`"
     if not is_causal or (isinstance(mask, _Mask) and not mask.is_causal):
         return "is not causal"

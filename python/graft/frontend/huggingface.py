@@ -130,7 +130,8 @@ def _build(config: Any, trust_remote_code: bool) -> Any:
 def _export(model: Any) -> str:
     lengths = (getattr(model.config.get_text_config(), field, None) for field in _LONGEST_ROWS)
     positions = next(filter(None, lengths), None)
-    causes = fix_frequencies(model) | skip_indexers(model)
+    indexed = skip_indexers(model)
+    causes = fix_frequencies(model) | indexed
     limit = min([*causes, positions] if positions and positions > 0 else causes, default=None)
     buffers = dict(model.named_buffers(remove_duplicate=False))
     sources = tensor_sources(model.state_dict(keep_vars=True), buffers, other_keys(model))
@@ -145,7 +146,7 @@ def _export(model: Any) -> str:
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])
     text = write_graph(program.graph_module, inputs, type(model).__name__, limit)
     refuse_rearranged(model, read_names(model, program))
-    text += towers_note(model, program, placeholders)
+    text += towers_note(model, program, placeholders, has_indexers=bool(indexed))
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text
 
 
@@ -154,6 +155,6 @@ def _mixture_note(config: object) -> str:
     text_config = getattr(config, "text_config", config)
     for field in _EXPERT_COUNTS:
         experts = getattr(text_config, field, None)
-        if isinstance(experts, int) and experts > 1:
+        if isinstance(experts, int) and experts > 1 and getattr(text_config, "is_moe", True):
             return f" (mixtures of experts are not supported, and {field} is {experts})"
     return ""

@@ -9,9 +9,6 @@ import torch
 torch.library.define("graft::every_key", "(Tensor hidden_states) -> Tensor")
 _EVERY_KEY_OP = torch.ops.graft.every_key.default
 _MARK = "_is_every_key"
-# Each model's file has this function, which takes the best `index_topk` of the earlier tokens.
-# Other indexers choose among groups of tokens, and may leave some out of any row.
-_SELECTION = "select_indexer_tokens"
 
 
 def skip_indexers(model: torch.nn.Module) -> dict[int, str]:
@@ -21,12 +18,25 @@ def skip_indexers(model: torch.nn.Module) -> dict[int, str]:
     """
     limits = {}
     for module in model.modules():
-        indexer: Any = module
-        code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
-        if code and _SELECTION in code.co_names and hasattr(module, "index_topk"):
-            limits[indexer.index_topk] = "past index_topk, sparse attention leaves keys out"
+        if dense := _longest_dense_row(module):
+            limit, field = dense
+            limits[limit] = f"past {field}, sparse attention leaves keys out"
+            indexer: Any = module
             indexer.forward = _choose_every_key
     return limits
+
+
+def _longest_dense_row(module: Any) -> tuple[int, str] | None:
+    """An indexer is known by the function that it selects with, which each model's file has."""
+    code = getattr(inspect.unwrap(type(module).forward), "__code__", None)
+    called = code.co_names if code else ()
+    if "select_indexer_tokens" in called and hasattr(module, "index_topk"):
+        return module.index_topk, "index_topk"
+    # With a budget of tokens, it takes whole groups of them, and the group that is still open.
+    if "select_compression_indices" in called and hasattr(module, "token_budget"):
+        group = module.compress_ratio
+        return (module.token_budget // group + 1) * group - 1, "indexer_budget"
+    return None
 
 
 def is_every_key(indices: object) -> bool:

@@ -16,10 +16,10 @@ import torch
 from torch.nn.functional import rms_norm, softplus
 from transformers.activations import ACT2FN
 
+from graft.frontend.attention import HARMLESS_ARGUMENTS
 from graft.frontend.errors import UnsupportedError
 
-# Models pass their own arguments along, and these cannot change the result.
-_HARMLESS_ARGUMENTS = {"position_ids", "use_cache", "output_attentions", "output_hidden_states"}
+_HARMLESS_ARGUMENTS = {*HARMLESS_ARGUMENTS, "position_embeddings"}
 _UNIT_LENGTH_EPSILON = 1e-6
 
 # The ops are only ever traced, so they need no kernels.
@@ -86,11 +86,11 @@ def _gated_delta_rule(
 def _mamba2_scan(
     hidden_states: torch.Tensor,
     dt: torch.Tensor,
-    A: torch.Tensor,  # noqa: N803
-    B: torch.Tensor,  # noqa: N803
-    C: torch.Tensor,  # noqa: N803
+    A: torch.Tensor,
+    B: torch.Tensor,
+    C: torch.Tensor,
     chunk_size: int,
-    D: torch.Tensor | None = None,  # noqa: N803
+    D: torch.Tensor | None = None,
     *,
     dt_bias: torch.Tensor | None = None,
     dt_softplus: bool = False,

@@ -73,18 +73,21 @@ def _leaving_unbuilt(towers: set[type]) -> Iterator[None]:
         yield
 
 
-def towers_note(model: Any, program: ExportedProgram, placeholders: Mapping[int, str]) -> str:
-    """The last line of the graph, which `graft.model.towers` reads. Most models need none."""
-    towers = (
-        list(_unread_parts(model, "", read_names(model, program)))
-        if is_wrapper(model.config)
-        else []
-    )
+def towers_note(
+    model: Any, program: ExportedProgram, placeholders: Mapping[int, str], *, has_indexers: bool
+) -> str:
+    """The last line of the graph, which `graft.model.towers` reads. Most models need none.
+
+    An indexer that is skipped is carried along as a tower is.
+    """
+    has_towers = is_wrapper(model.config) or has_indexers
+    towers = list(_unread_parts(model, "", read_names(model, program))) if has_towers else []
     # Such as the layers that predict further tokens, which Transformers has no modules for.
     ignored = sorted(model._keys_to_ignore_on_load_unexpected or ())
     if not towers and not ignored and not placeholders:
         return ""
     note = {
+        "is_wrapper": is_wrapper(model.config),
         "paths": towers,
         "keys": [*key_patterns(model, towers), *ignored],
         "placeholders": placeholders,

@@ -11,12 +11,13 @@ _NOTE = re.compile(r"^// graft\.towers: (.*)", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Towers:
-    # Of the modules, such as a vision tower and its projector. Only a wrapper has any.
+    # Of the modules, such as a vision tower and its projector, or sparse attention's indexers.
     paths: tuple[str, ...] = ()
     # They find the keys of those modules' tensors, and of all that Transformers passes over.
     key_patterns: tuple[re.Pattern[str], ...] = ()
     # The tokens that stand for a tower's output and so are refused, each with its config field.
     placeholders: tuple[tuple[int, str], ...] = ()
+    is_wrapper: bool = False
 
     @staticmethod
     def of_graph(text: str) -> "Towers":
@@ -29,6 +30,7 @@ class Towers:
                 tuple(map(str, note["paths"])),
                 tuple(map(re.compile, note["keys"])),
                 tuple((int(token), str(field)) for token, field in note["placeholders"].items()),
+                bool(note["is_wrapper"]),
             )
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError, re.error):
             raise InputError("the graph's comment graft.towers is malformed") from None

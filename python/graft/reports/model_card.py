@@ -64,10 +64,10 @@ def _metadata(options: Options) -> dict[str, object]:
 
 def _loading_code(options: Options, towers: Towers) -> str:
     folder = repr(str(options.output_dir))
-    loader = "AutoModelForMultimodalLM" if towers.paths else "AutoModelForCausalLM"
+    loader = "AutoModelForMultimodalLM" if towers.is_wrapper else "AutoModelForCausalLM"
     if options.full_finetune:
         return f"from transformers import {loader}\n\nmodel = {loader}.from_pretrained({folder})"
-    if not towers.paths:
+    if not towers.is_wrapper:
         loader = "AutoPeftModelForCausalLM"
         return f"from peft import {loader}\n\nmodel = {loader}.from_pretrained({folder})"
     # PEFT's own loader knows only some wrappers, and takes the text model out of others.

@@ -168,7 +168,7 @@ __global__ void __launch_bounds__(kMaxBlockThreads)
 
 /// `measures` has all rows of one rank, and then all of the next.
 template <typename A>
-__global__ void __launch_bounds__(kMaxBlockThreads)
+__global__ void __launch_bounds__(kMaxBlockThreads, 1)
     finishRows(const __grid_constant__ Problem problem, const Measure *measures, int64_t ranks) {
   awaitEarlierKernels();
   Row<A>(problem).finish(combineRanks<float>(measures + blockIdx.x, gridDim.x, ranks,
