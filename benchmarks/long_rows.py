@@ -40,7 +40,7 @@ def measure(model: Path, length: int, steps: int, folder: Path) -> dict[str, flo
     def milliseconds_in(op: str) -> float:
         return float(median(event["dur"] for event in events if event["name"] == op)) / 1e3
 
-    memory = plan(options)["ranks"][0]["memory"]
+    memory = plan(options)["ranks"][0]["breakdown"]
     return {
         "step, ms": 1e3 * median(step["step_seconds"] for step in metrics),
         "of that the scan": sum(

@@ -16,14 +16,27 @@ struct LoneThread {
       body(index);
   }
 
+  /// A head's rows lie too far apart for the hardware to fetch them ahead.
+  template <typename Body>
+  static void forEachRowOf(Elements array, int64_t stride, const Tile &tile, const Body &body) {
+    constexpr int kRowsAhead = 8;
+    for (int row = -kRowsAhead; row < tile.rows; ++row) {
+      if (row + kRowsAhead < tile.rows)
+        for (int64_t byte = 0; byte < tile.columns * array.bytes(); byte += kCacheLineBytes)
+          __builtin_prefetch((array + (row + kRowsAhead) * stride).data + byte);
+      if (row >= 0)
+        body(array + row * stride, &tile.at(row, 0));
+    }
+  }
+
   static void load(Elements array, int64_t first, int64_t stride, const Tile &tile) {
-    for (int row = 0; row < tile.rows; ++row)
-      (array + (first + row * stride)).widenTo(&tile.at(row, 0), tile.columns);
+    forEachRowOf(array + first, stride, tile,
+                 [&](Elements row, float *values) { row.widenTo(values, tile.columns); });
   }
 
   static void store(const Tile &tile, Elements array, int64_t first, int64_t stride) {
-    for (int row = 0; row < tile.rows; ++row)
-      (array + (first + row * stride)).write(&tile.at(row, 0), tile.columns);
+    forEachRowOf(array + first, stride, tile,
+                 [&](Elements row, const float *values) { row.write(values, tile.columns); });
   }
 
   static void combine(const Tile &result, const recurrence::Scaled &first,
@@ -92,8 +105,11 @@ struct LoneThread {
 };
 
 Launch buildRecurrence(KernelBuilder &builder, const LinearAttentionOperands &op) {
-  // Enough heads to give each thread two tasks in one row, while their records stay in cache.
-  const int64_t wanted = 2 * int64_t{builder.threads()};
+  // Enough heads to give each thread two tasks in one row, and to share a key head's work. With no
+  // more than that, their records stay in cache.
+  constexpr int64_t kMostSharing = 16;
+  const int64_t wanted =
+      std::max(2 * int64_t{builder.threads()}, std::min(op.settings.group, kMostSharing));
   const int64_t bands = ceilDiv(builder.threads(), op.settings.heads);
   const auto band = static_cast<int>(roundUp(ceilDiv(op.settings.valueSize, bands), kColumnGroup));
   const recurrence::Schedule<Elements> schedule(op, builder.tokenCapacity(), wanted, band);
