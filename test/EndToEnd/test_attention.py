@@ -1,5 +1,6 @@
 """Latent attention, shared keys and values, sinks, chunks, ALiBi and sparse attention."""
 
+import shutil
 from dataclasses import asdict
 
 import pytest
@@ -7,7 +8,7 @@ import torch
 from attention_models import ALIBI, CHUNKS, DEEPSEEK, GEMMA4, INDEX_TOPK, INDEXED, MINICPM3, SINKS
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from recipes import LLAMA, Recipe, random_row
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 MESH = {"tp": 2, "pp": 2}
@@ -22,8 +23,8 @@ def cases(options, *always):
 
 
 def recipe_for(model, **settings):
-    """With all-linear, PEFT would adapt an absent router, or an indexer that gets no gradient."""
-    if model in (*DEEPSEEK.values(), *INDEXED.values()):
+    """With all-linear, PEFT would adapt an indexer, which gets no gradient."""
+    if model in INDEXED.values():
         settings["targets"] = r".*(self_attn|mlp)\.\w+_proj\w*"
     return Recipe(model, **settings)
 
@@ -61,7 +62,7 @@ def test_sinks_are_trained(lab):
 OTHERS = {"sinks": SINKS, "chunks": CHUNKS, **ALIBI, **DEEPSEEK}
 
 
-@pytest.mark.parametrize("model", cases(OTHERS, "chunks", "mpt", "falcon", "bloom"))
+@pytest.mark.parametrize("model", cases(OTHERS, "chunks", "v3", "mpt", "falcon", "bloom"))
 def test_other_model(lab, model):
     lab.assert_matches_oracle(recipe_for(model))
 
@@ -119,3 +120,16 @@ def test_an_indexer_is_carried_through_an_adapter_and_a_quantized_model(
         for it in (folder, tmp_path / "packed")
     )
     assert torch.equal(plain.weight, packed.weight)
+
+
+def test_an_adapter_for_keys_that_a_layer_shares_loses_them_as_in_peft(lab, graft, jsonl, tmp_path):
+    adapter = lab.adapter_dir(GEMMA4, "all-linear")
+    tensors = load_file(adapter / ADAPTER_WEIGHTS)
+    own = {key: it for key, it in tensors.items() if ".1.self_attn.k_proj." in key}
+    tensors |= {key.replace(".1.", ".4."): it.clone() for key, it in own.items()}
+    older = shutil.copytree(adapter, tmp_path / "older")
+    save_file(tensors, older / ADAPTER_WEIGHTS)
+    files = ("--model", lab.model_dir(GEMMA4), "--data", jsonl(asdict(random_row(20))), "--json")
+    first, second = (graft("eval", *files, "--adapter", it).json_lines() for it in (adapter, older))
+    assert len(own) == 2
+    assert first[0]["loss"] == second[0]["loss"]

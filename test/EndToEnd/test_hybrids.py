@@ -2,16 +2,19 @@
 
 import json
 import re
+import shutil
 from collections import Counter
 from dataclasses import asdict, replace
 
 import pytest
 from graft import export, run_passes
+from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.data import IGNORED, Row
 from hybrids import HYBRIDS, OTHER_HYBRIDS, QWEN3_5
 from matching import have_same_bits
 from peft import PeftModel
 from recipes import Model, Recipe, random_row
+from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 # A chunk has 64 tokens.
@@ -127,6 +130,21 @@ def test_the_default_adapter_of_nemotron_h_loads_in_peft(lab, graft, jsonl, tmp_
 
     named = graft(*train, "--output-dir", tmp_path / "named", "--lora-target-modules", "out_proj")
     assert named.is_refusal("PEFT would not load", "mixer.out_proj")
+
+
+def test_an_adapter_with_the_names_of_the_models_files(lab, graft, jsonl, tmp_path):
+    recipe = recipe_of(HYBRIDS["nemotron-h"])
+    adapter = lab.adapter_of(recipe)
+    older = shutil.copytree(adapter, tmp_path / "older")
+    tensors = load_file(adapter / ADAPTER_WEIGHTS)
+    renamed = {
+        key.replace(".model.layers.", ".backbone.layers."): it for key, it in tensors.items()
+    }
+    save_file(renamed, older / ADAPTER_WEIGHTS)
+    files = ("--model", lab.model_dir(recipe.model), "--data", jsonl(asdict(ROWS[1])), "--json")
+    first, second = (graft("eval", *files, "--adapter", it).json_lines() for it in (adapter, older))
+    assert renamed.keys().isdisjoint(tensors)
+    assert first[0]["loss"] == second[0]["loss"]
 
 
 def test_a_decay_for_each_channel_is_refused(graft, tmp_path):

@@ -75,26 +75,26 @@ template <typename Team> struct ChunkView {
       Team::store({vector, chunk.count, 1, 1}, array, firstGate(), pass.op.heads);
   }
 
-  constexpr float *gates(Records::Gate kind) const {
+  constexpr float *gates(Gate kind) const {
     return pass.records.gates(kind, head - pass.firstHead, chunk);
   }
-  constexpr float wholeDecay() const { return gates(Records::kFromStart)[chunk.count - 1]; }
-  constexpr Tile square(Records::Square kind) const {
+  constexpr float wholeDecay() const { return gates(Gate::FromStart)[chunk.count - 1]; }
+  constexpr Tile square(Square kind) const {
     return pass.records.square(kind, head - pass.firstHead, chunk);
   }
-  constexpr Tile values(Records::Values kind) const {
+  constexpr Tile values(Values kind) const {
     return pass.records.values(kind, head - pass.firstHead, chunk)
         .someColumns(firstColumn, columns);
   }
   /// Null at the ends of a row.
-  constexpr Tile before(Records::State kind) const {
+  constexpr Tile before(State kind) const {
     return chunk.isFirst ? Tile() : stateAt(kind, chunk.token);
   }
-  constexpr Tile after(Records::State kind) const {
+  constexpr Tile after(State kind) const {
     return chunk.isLast ? Tile() : stateAt(kind, chunk.token + kChunkTokens);
   }
 
-  constexpr Tile stateAt(Records::State kind, int64_t token) const {
+  constexpr Tile stateAt(State kind, int64_t token) const {
     return pass.records.state(kind, head - pass.firstHead, token).someColumns(firstColumn, columns);
   }
   constexpr int64_t firstGate() const { return chunk.token * pass.op.heads + head; }
@@ -106,11 +106,11 @@ template <typename Team> struct ChunkView {
 
 template <typename Team> GRAFT_TEAMWORK void prepareGates(const ChunkView<Team> &view) {
   const int count = view.chunk.count;
-  float *decays = view.gates(Records::kDecay);
+  float *decays = view.gates(Gate::Decay);
   view.loadGates(view.pass.tensors.decay, decays);
-  view.loadGates(view.pass.tensors.beta, view.gates(Records::kBeta));
+  view.loadGates(view.pass.tensors.beta, view.gates(Gate::Beta));
   Team::forEach(count, [&](int token) { decays[token] = flushed(expf(decays[token])); });
-  float *fromStart = view.gates(Records::kFromStart), *toEnd = view.gates(Records::kToEnd);
+  float *fromStart = view.gates(Gate::FromStart), *toEnd = view.gates(Gate::ToEnd);
   Team::forEach(1, [&](int) {
     float forward = 1, backward = 1;
     for (int token = 0; token < count; ++token) {
@@ -140,9 +140,9 @@ GRAFT_TEAMWORK void prepare(const Pass<typename Team::Array> &pass, int64_t inde
 
   for (; view.head < task.endHead; ++view.head) {
     prepareGates(view);
-    const float *decays = view.gates(Records::kDecay);
-    const Tile scores = view.square(Records::kScores);
-    const Tile overlaps = delta ? view.square(Records::kOverlaps) : Tile();
+    const float *decays = view.gates(Gate::Decay);
+    const Tile scores = view.square(Square::Scores);
+    const Tile overlaps = delta ? view.square(Square::Overlaps) : Tile();
     Team::forEach(count, [&](int row) {
       float decay = 1;
       for (int column = row; column >= 0; decay = flushed(decay * decays[column--])) {
@@ -154,7 +154,7 @@ GRAFT_TEAMWORK void prepare(const Pass<typename Team::Array> &pass, int64_t inde
         scores.at(row, column) = 0;
     });
     if (delta)
-      Team::invert(view.square(Records::kInverse), overlaps, view.gates(Records::kBeta));
+      Team::invert(view.square(Square::Inverse), overlaps, view.gates(Gate::Beta));
   }
 }
 
@@ -166,12 +166,12 @@ GRAFT_TEAMWORK void findWrites(const ChunkView<Team> &view, const Tile &keys, co
   const bool delta = view.pass.op.delta;
   if (delta && state.data) {
     Team::multiply(writes, keys, state, {});
-    Team::combine(values, {values}, {writes, view.gates(Records::kFromStart), -1});
+    Team::combine(values, {values}, {writes, view.gates(Gate::FromStart), -1});
   }
   if (!delta)
-    return Team::combine(writes, {values, view.gates(Records::kBeta)}, {});
-  Team::combine(values, {values, view.gates(Records::kBeta)}, {});
-  Team::multiply(writes, view.square(Records::kInverse), values, {Triangle::LowerFactor});
+    return Team::combine(writes, {values, view.gates(Gate::Beta)}, {});
+  Team::combine(values, {values, view.gates(Gate::Beta)}, {});
+  Team::multiply(writes, view.square(Square::Inverse), values, {Triangle::LowerFactor});
 }
 
 /// Computes S', which may lie where S does.
@@ -179,7 +179,7 @@ template <typename Team>
 GRAFT_TEAMWORK void advance(const ChunkView<Team> &view, const Tile &keys, const Tile &state,
                             const Tile &writes, const Tile &next, Desk desk) {
   const Tile decayed = desk.take(writes.rows, writes.columns);
-  Team::combine(decayed, {writes, view.gates(Records::kToEnd)}, {});
+  Team::combine(decayed, {writes, view.gates(Gate::ToEnd)}, {});
   if (state.data)
     Team::combine(next, {state, nullptr, view.wholeDecay()}, {});
   Team::multiply(next, keys.transposed(), decayed, {Triangle::None, state.data != nullptr});
@@ -224,9 +224,9 @@ GRAFT_TEAMWORK void sweepForward(const Pass<typename Team::Array> &pass, int64_t
     if (state.data) {
       Desk spare = desk;
       Team::multiply(results, view.loadKeys(pass.tensors.query, spare), state, {});
-      Team::combine(results, {results, view.gates(Records::kFromStart)}, {});
+      Team::combine(results, {results, view.gates(Gate::FromStart)}, {});
     }
-    Team::multiply(results, view.square(Records::kScores), writes,
+    Team::multiply(results, view.square(Square::Scores), writes,
                    {Triangle::LowerFactor, state.data != nullptr});
     view.storeValues(results, pass.tensors.output);
     if (!view.chunk.isLast)

@@ -22,27 +22,27 @@ template <typename Team> GRAFT_TEAMWORK void retreat(const ChunkView<Team> &view
   const bool delta = view.pass.op.delta;
   const Tile keys = view.loadKeys(tensors.key, desk);
   const Tile incoming = view.loadValues(tensors.output, desk);
-  const Tile later = view.after(Records::kStateGradient);
-  const Tile slopes = view.values(Records::kSlopes);
+  const Tile later = view.after(State::Gradient);
+  const Tile slopes = view.values(Values::Slopes);
   const Tile spare = desk.take(slopes.rows, slopes.columns);
 
   const Tile ofWrites = delta ? spare : slopes;
   if (later.data) {
     Team::multiply(ofWrites, keys, later, {});
-    Team::combine(ofWrites, {ofWrites, view.gates(Records::kToEnd)}, {});
+    Team::combine(ofWrites, {ofWrites, view.gates(Gate::ToEnd)}, {});
   }
-  Team::multiply(ofWrites, view.square(Records::kScores).transposed(), incoming,
+  Team::multiply(ofWrites, view.square(Square::Scores).transposed(), incoming,
                  {Triangle::UpperFactor, later.data != nullptr});
   if (delta)
-    Team::multiply(slopes, view.square(Records::kInverse).transposed(), ofWrites,
+    Team::multiply(slopes, view.square(Square::Inverse).transposed(), ofWrites,
                    {Triangle::UpperFactor});
-  Team::combine(spare, {slopes, view.gates(Records::kBeta)}, {});
+  Team::combine(spare, {slopes, view.gates(Gate::Beta)}, {});
   view.storeValues(spare, tensors.valueGradient);
   if (view.chunk.isFirst)
     return;
 
-  const Tile earlier = view.before(Records::kStateGradient);
-  const float *fromStart = view.gates(Records::kFromStart);
+  const Tile earlier = view.before(State::Gradient);
+  const float *fromStart = view.gates(Gate::FromStart);
   if (later.data)
     Team::combine(earlier, {later, nullptr, view.wholeDecay()}, {});
   Team::combine(incoming, {incoming, fromStart}, {});
@@ -62,10 +62,10 @@ GRAFT_TEAMWORK void sweepBackward(const Pass<typename Team::Array> &pass, int64_
     const ChunkView<Team> view = sweep.view(chunk);
     Desk desk = outer;
     const Tile keys = view.loadKeys(pass.tensors.key, desk);
-    const Tile state = view.before(Records::kState), writes = view.values(Records::kWrites);
+    const Tile state = view.before(State::Value), writes = view.values(Values::Writes);
     findWrites(view, keys, state, writes, desk);
     if (!view.chunk.isLast)
-      advance(view, keys, state, writes, view.after(Records::kState), desk);
+      advance(view, keys, state, writes, view.after(State::Value), desk);
   }
   for (int chunk = sweep.countChunks() - 1; chunk >= 0; --chunk)
     retreat(sweep.view(chunk), outer);
@@ -93,19 +93,19 @@ template <typename Team>
 GRAFT_TEAMWORK void addStateTerms(const ChunkView<Team> &view, const Tile &incoming,
                                   const GroupSums &group, const TokenSums &sums, Desk desk) {
   const int count = view.chunk.count;
-  const Tile state = view.before(Records::kState), later = view.after(Records::kStateGradient);
+  const Tile state = view.before(State::Value), later = view.after(State::Gradient);
   const Tile room = desk.take(view.columns, group.keys.columns);
   const Tile term = desk.take(count, group.keys.columns);
-  const float *fromStart = view.gates(Records::kFromStart);
+  const float *fromStart = view.gates(Gate::FromStart);
   if (state.data) {
     const Tile stateColumns = Team::transposed(state, room);
     Team::multiply(term, incoming, stateColumns, {});
     Team::combine(group.queryGradient, {group.queryGradient}, {term, fromStart});
     Team::dotRows(term, group.queries, sums.reads);
     if (view.pass.op.delta) {
-      const float *betas = view.gates(Records::kBeta);
+      const float *betas = view.gates(Gate::Beta);
       float *factors = desk.takeVector(count);
-      Team::multiply(term, view.values(Records::kSlopes), stateColumns, {});
+      Team::multiply(term, view.values(Values::Slopes), stateColumns, {});
       Team::dotRows(term, group.keys, factors);
       Team::forEach(count, [&](int token) {
         sums.reads[token] -= betas[token] * factors[token];
@@ -116,8 +116,8 @@ GRAFT_TEAMWORK void addStateTerms(const ChunkView<Team> &view, const Tile &incom
     }
   }
   if (later.data) {
-    Team::multiply(term, view.values(Records::kWrites), Team::transposed(later, room), {});
-    Team::combine(group.keyGradient, {group.keyGradient}, {term, view.gates(Records::kToEnd)});
+    Team::multiply(term, view.values(Values::Writes), Team::transposed(later, room), {});
+    Team::combine(group.keyGradient, {group.keyGradient}, {term, view.gates(Gate::ToEnd)});
     Team::dotRows(term, group.keys, sums.writes);
   }
   if (state.data && later.data)
@@ -133,16 +133,15 @@ GRAFT_TEAMWORK Tile addPairTerms(const ChunkView<Team> &view, const Tile &incomi
   const bool delta = view.pass.op.delta;
   const Tile terms = desk.take(count, count), ofOverlaps = desk.take(count, count);
   const Tile writeColumns =
-      Team::transposed(view.values(Records::kWrites), desk.take(view.columns, count));
+      Team::transposed(view.values(Values::Writes), desk.take(view.columns, count));
   Team::multiply(terms, incoming, writeColumns, {Triangle::LowerResult});
   if (delta)
-    Team::multiply(ofOverlaps, view.values(Records::kSlopes), writeColumns,
-                   {Triangle::LowerResult});
+    Team::multiply(ofOverlaps, view.values(Values::Slopes), writeColumns, {Triangle::LowerResult});
 
-  const float *decays = view.gates(Records::kDecay), *betas = view.gates(Records::kBeta);
-  const float *fromStart = view.gates(Records::kFromStart);
-  const Tile scores = view.square(Records::kScores);
-  const Tile overlaps = delta ? view.square(Records::kOverlaps) : Tile();
+  const float *decays = view.gates(Gate::Decay), *betas = view.gates(Gate::Beta);
+  const float *fromStart = view.gates(Gate::FromStart);
+  const Tile scores = view.square(Square::Scores);
+  const Tile overlaps = delta ? view.square(Square::Overlaps) : Tile();
   Team::forEach(count, [&](int row) {
     group.ofQueryDots.at(row, row) += terms.at(row, row);
     const float beta = betas[row];
@@ -178,7 +177,7 @@ GRAFT_TEAMWORK void differentiateHead(const ChunkView<Team> &view, const GroupSu
   Team::combine(byToken, {}, {});
   Team::combine(byFeature, {}, {});
   Desk spare = desk;
-  Team::dotRows(view.values(Records::kSlopes), view.loadValues(tensors.value, spare),
+  Team::dotRows(view.values(Values::Slopes), view.loadValues(tensors.value, spare),
                 sums.betaGradient);
 
   const Tile incoming = view.loadValues(tensors.output, desk);
@@ -186,7 +185,7 @@ GRAFT_TEAMWORK void differentiateHead(const ChunkView<Team> &view, const GroupSu
   const Tile terms = addPairTerms(view, incoming, group, sums, desk);
 
   float *decayGradient = desk.takeVector(count);
-  const float *toEnd = view.gates(Records::kToEnd);
+  const float *toEnd = view.gates(Gate::ToEnd);
   Team::forEach(1, [&](int) {
     float sum = 0;
     for (int feature = 0; feature < keySize; ++feature)

@@ -36,7 +36,7 @@ struct Tile {
   }
   constexpr Tile transposed() const { return {data, columns, rows, columnStride, rowStride}; }
   constexpr Tile someColumns(int first, int count) const {
-    return {data + first * columnStride, rows, count, rowStride, columnStride};
+    return {data + int64_t{first} * columnStride, rows, count, rowStride, columnStride};
   }
 };
 

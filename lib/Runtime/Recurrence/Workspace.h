@@ -26,20 +26,21 @@ struct Chunk {
 /// An odd number of cache lines, so that a column of a tile spreads over the cache's sets.
 constexpr int strideFor(int columns) { return ((columns + 15) / 16 | 1) * 16; }
 
-/// What one stage leaves for the next, for each head of a pass. Chunks.h says what each is.
+// Chunks.h and Gradients.h say what each of these is.
+enum class Gate : uint8_t { Decay, Beta, FromStart, ToEnd };
+enum class Square : uint8_t { Scores, Inverse, Overlaps };
+enum class Values : uint8_t { Writes, Slopes };
+enum class State : uint8_t { Value, Gradient };
+
+/// What one stage leaves for the next, for each head of a pass.
 class Records {
 public:
-  enum Gate : uint8_t { kDecay, kBeta, kFromStart, kToEnd, kGates };
-  enum Square : uint8_t { kScores, kInverse, kOverlaps };
-  enum Values : uint8_t { kWrites, kSlopes };
-  enum State : uint8_t { kState, kStateGradient };
-
   /// `heads` is the most that a pass has.
   Records(const RecurrentSettings &op, int64_t heads, int64_t tokenCapacity)
       : keySize(op.keySize), valueSize(op.valueSize), capacity(roundUp(tokenCapacity, 16)),
         slots(ceilDiv(tokenCapacity, kChunkTokens)) {
     const int64_t gradients = op.isGradient ? 2 : 0;
-    squareStart = kGates * capacity;
+    squareStart = (static_cast<int>(Gate::ToEnd) + 1) * capacity;
     valueStart = squareStart + (op.delta ? 3 : 1) * capacity * strideFor(kChunkTokens);
     stateStart = valueStart + gradients * capacity * strideFor(valueSize);
     headFloats = stateStart + gradients * slots * keySize * strideFor(valueSize);
@@ -57,21 +58,23 @@ public:
   // `head` counts from the first of the pass.
 
   constexpr float *gates(Gate kind, int64_t head, const Chunk &chunk) const {
-    return data + head * headFloats + kind * capacity + chunk.token;
+    return data + head * headFloats + static_cast<int>(kind) * capacity + chunk.token;
   }
   constexpr Tile square(Square kind, int64_t head, const Chunk &chunk) const {
-    return byToken(head * headFloats + squareStart, kind, chunk, strideFor(kChunkTokens))
+    return byToken(head * headFloats + squareStart, static_cast<int>(kind), chunk,
+                   strideFor(kChunkTokens))
         .someColumns(0, chunk.count);
   }
   constexpr Tile values(Values kind, int64_t head, const Chunk &chunk) const {
-    return byToken(head * headFloats + valueStart, kind, chunk, strideFor(valueSize))
+    return byToken(head * headFloats + valueStart, static_cast<int>(kind), chunk,
+                   strideFor(valueSize))
         .someColumns(0, valueSize);
   }
   /// Between the chunk that starts at `token` and the one before it. A row starts with no state, so
   /// any two such tokens are at least a chunk apart.
   constexpr Tile state(State kind, int64_t head, int64_t token) const {
     const int stride = strideFor(valueSize);
-    const int64_t slot = kind * slots + token / kChunkTokens;
+    const int64_t slot = static_cast<int>(kind) * slots + token / kChunkTokens;
     return {data + head * headFloats + stateStart + slot * keySize * stride, keySize, valueSize,
             stride};
   }
@@ -105,7 +108,7 @@ public:
 
   constexpr Tile take(int rows, int columns) {
     const Tile tile{next, rows, columns, strideFor(columns)};
-    next += rows * tile.rowStride;
+    next += int64_t{rows} * tile.rowStride;
     return tile;
   }
   constexpr float *takeVector(int count) { return take(1, count).data; }

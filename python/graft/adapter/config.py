@@ -68,7 +68,7 @@ def adapter_settings(options: Options, folder: Path) -> Settings:
 
     fields = read_json_object(path)
     try:
-        _refuse_unsupported(fields)
+        _refuse_unsupported(_without_idle_parameters(fields, names))
         config = _PEFT_DEFAULTS | {
             field: default_of(field) if fields.get(field) is None else fields[field]
             for field in _VARIANT_FIELDS
@@ -246,6 +246,19 @@ def _text(value: object) -> str:
 
 def _leaf(module: str) -> str:
     return module.rpartition(".")[2]
+
+
+def _without_idle_parameters(config: dict[str, Any], tensor_names: list[str]) -> dict[str, Any]:
+    """With `all-linear`, PEFT targets a router's parameter even in a model that has no router."""
+    targets = config.get("target_parameters")
+    if not isinstance(targets, list):
+        return config
+
+    def may_have_weights(target: object) -> bool:
+        owner = str(target).rpartition(".")[0]
+        return not owner or any(f".{owner}." in f".{name}" for name in tensor_names)
+
+    return config | {"target_parameters": list(filter(may_have_weights, targets))}
 
 
 def _refuse_unsupported(config: dict[str, Any]) -> None:

@@ -1,6 +1,6 @@
-"""Gives an adapter the names of its wrapper's class.
+"""Gives an adapter the names of its model's class.
 
-It has others if it was made with an older Transformers, or on the class of the text model alone.
+It has others if it was made with an older Transformers, or on the class of a wrapper's text model.
 """
 
 from functools import partial
@@ -17,9 +17,10 @@ from graft.adapter.tensors import (
 from graft.errors import InputError
 from graft.model.conversion import cached_folder, link_other_files, loaded_names_in
 from graft.model.export_cache import Graph, frontend_version
-from graft.model.folder import CONFIG
+from graft.model.folder import CONFIG, has_given_graph
 from graft.model.module_matching import is_saved
 from graft.model.outline import Outline
+from graft.model.towers import Towers
 from graft.model.weights import tensors_in, write_tensors
 from graft.options import Options
 from graft.support.files import read_json_object, write_json
@@ -28,10 +29,10 @@ from graft.toolchain.compiler import ADAPTED_MODULE
 
 def respelled(options: Options, folder: Path, model_dir: Path, graph: Graph) -> Path:
     """`folder`, or one in the cache that stands for it. `options` have the adapter's settings."""
-    if not graph.towers.paths or not _has_other_names(folder, graph):
+    if has_given_graph(model_dir) or not _has_other_names(folder, graph):
         return folder
     files = [weights_file(folder), folder / ADAPTER_CONFIG, model_dir / CONFIG]
-    convert = partial(_respell, options, folder, model_dir)
+    convert = partial(_respell, options, folder, model_dir, graph.towers)
     settings = [frontend_version(), str(folder.absolute())]
     result = cached_folder(settings, files, f"the names in {folder}", convert)
     link_other_files(folder.absolute(), result)
@@ -41,16 +42,20 @@ def respelled(options: Options, folder: Path, model_dir: Path, graph: Graph) -> 
 def _has_other_names(folder: Path, graph: Graph) -> bool:
     outline = Outline.read(graph.path)
     own = {keys[0] for keys in outline.parameter_keys} | {f"{it}.weight" for it in outline.modules}
-    names = map(model_name, tensor_shapes(folder))
-    return any(name not in own and not graph.towers.hold(name) for name in names)
+    others = {name for name in map(model_name, tensor_shapes(folder)) if name not in own}
+    if graph.towers.is_wrapper:
+        return not all(map(graph.towers.hold, others))
+    stored = {key for keys in outline.parameter_keys for key in keys}
+    return any(name in stored or graph.towers.is_ignored(name) for name in others)
 
 
 # The rest runs in the worker.
 
 
-def _respell(options: Options, source: Path, model_dir: Path, folder: Path) -> None:
+def _respell(options: Options, source: Path, model_dir: Path, towers: Towers, folder: Path) -> None:
     tensors = tensors_in(weights_file(source))
-    names = {key: model_name(key) for key in tensors}
+    # As PEFT does, this drops what is for a module that Transformers no longer builds.
+    names = {key: model_name(key) for key in tensors if not towers.is_ignored(model_name(key))}
     loaded = loaded_names_in(model_dir, list(names.values()), options.trust_remote_code)
     keys = {}
     for key, old in names.items():
@@ -62,7 +67,7 @@ def _respell(options: Options, source: Path, model_dir: Path, folder: Path) -> N
                 f"from {loaded[old]}, as the model names it; shorten that entry"
             )
         keys[_with_start_replaced(key, old, loaded[old])] = key
-    if len(keys) < len(tensors):
+    if len(keys) < len(names):
         raise InputError(f"the adapter in {source} has a tensor twice, under different names")
     write_tensors({new: tensors[old] for new, old in keys.items()}, folder / ADAPTER_WEIGHTS)
 

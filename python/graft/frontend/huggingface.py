@@ -1,5 +1,6 @@
 """Builds a Transformers model from its config alone, and exports it."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -43,7 +44,11 @@ _EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
     """The model's graph, as MLIR text."""
     with _opened_config(model_dir, trust_remote_code) as config:
-        return _export(_build(config, trust_remote_code))
+        model = _build(config, trust_remote_code)
+        try:
+            return _export(model)
+        except InputError as error:
+            raise InputError(f"{error}{_mixture_note(model)}") from None
 
 
 def names_in_model(model_dir: Path, keys: list[str], trust_remote_code: bool) -> dict[str, str]:
@@ -68,14 +73,10 @@ def _opened_config(model_dir: Path, trust_remote_code: bool) -> Iterator[Any]:
             f"{path}: Transformers {transformers_version} does not know the model_type "
             f"{model_type!r}{hint if has_code else ''}"
         )
-    config = None
     try:
-        config = _load_config(model_dir, trust_remote_code)
-        yield config
+        yield _load_config(model_dir, trust_remote_code)
     except InputError as error:
-        raise InputError(
-            f"cannot use the {model_type} model in {model_dir}: {error}{_mixture_note(config)}"
-        ) from None
+        raise InputError(f"cannot use the {model_type} model in {model_dir}: {error}") from None
     except Exception as error:  # A bad config can fail anywhere in Transformers or PyTorch.
         cause = f"{type(error).__name__}: {' '.join(str(error).strip().splitlines()[:2])}"
         raise InputError(f"cannot export the {model_type} model in {model_dir}: {cause}") from error
@@ -150,11 +151,14 @@ def _export(model: Any) -> str:
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text
 
 
-def _mixture_note(config: object) -> str:
+def _mixture_note(model: Any) -> str:
     """The op in the way is then only the router's first."""
-    text_config = getattr(config, "text_config", config)
+    # A config may count experts that none of its layers has.
+    if not any(re.search("expert|router", name) for name, _ in model.named_modules()):
+        return ""
+    text_config = model.config.get_text_config()
     for field in _EXPERT_COUNTS:
         experts = getattr(text_config, field, None)
-        if isinstance(experts, int) and experts > 1 and getattr(text_config, "is_moe", True):
+        if isinstance(experts, int) and experts > 1:
             return f" (mixtures of experts are not supported, and {field} is {experts})"
     return ""

@@ -89,7 +89,8 @@ def towers_note(
     note = {
         "is_wrapper": is_wrapper(model.config),
         "paths": towers,
-        "keys": [*key_patterns(model, towers), *ignored],
+        "keys": key_patterns(model, towers),
+        "ignored": ignored,
         "placeholders": placeholders,
     }
     return f"// graft.towers: {json.dumps(note)}\n"

@@ -13,8 +13,9 @@ _NOTE = re.compile(r"^// graft\.towers: (.*)", re.MULTILINE)
 class Towers:
     # Of the modules, such as a vision tower and its projector, or sparse attention's indexers.
     paths: tuple[str, ...] = ()
-    # They find the keys of those modules' tensors, and of all that Transformers passes over.
+    # They find the keys of those modules' tensors, and those that Transformers passes over.
     key_patterns: tuple[re.Pattern[str], ...] = ()
+    ignored_patterns: tuple[re.Pattern[str], ...] = ()
     # The tokens that stand for a tower's output and so are refused, each with its config field.
     placeholders: tuple[tuple[int, str], ...] = ()
     is_wrapper: bool = False
@@ -29,6 +30,7 @@ class Towers:
             return Towers(
                 tuple(map(str, note["paths"])),
                 tuple(map(re.compile, note["keys"])),
+                tuple(map(re.compile, note["ignored"])),
                 tuple((int(token), str(field)) for token, field in note["placeholders"].items()),
                 bool(note["is_wrapper"]),
             )
@@ -40,7 +42,10 @@ class Towers:
         return any(f"{name}.".startswith(f"{path}.") for path in self.paths)
 
     def are_stored_as(self, key: str) -> bool:
-        return any(pattern.search(key) for pattern in self.key_patterns)
+        return self.is_ignored(key) or any(pattern.search(key) for pattern in self.key_patterns)
+
+    def is_ignored(self, key: str) -> bool:
+        return any(pattern.search(key) for pattern in self.ignored_patterns)
 
 
 NO_TOWERS = Towers()

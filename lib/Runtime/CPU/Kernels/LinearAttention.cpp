@@ -92,8 +92,8 @@ struct LoneThread {
                       &result.at(from, 0), result.rowStride, target, target, result.rowStride});
     };
     combine(result, {}, {});
-    for (int first = 0; first < result.rows; first += kStripRows) {
-      const int end = std::min<int>(first + kStripRows, result.rows);
+    for (int first = 0; first < result.rows; first += int{kStripRows}) {
+      const int end = std::min(first + int{kStripRows}, result.rows);
       addRows(first, end - first, 0, first);
       for (int row = first; row < end; ++row) {
         addRows(row, 1, first, row);
