@@ -107,7 +107,7 @@ struct LoneThread {
 Launch buildRecurrence(KernelBuilder &builder, const LinearAttentionOperands &op) {
   // Enough heads to give each thread two tasks in one row, and to share a key head's work. With no
   // more than that, their records stay in cache.
-  constexpr int64_t kMostSharing = 16;
+  constexpr int64_t kMostSharing = 8;
   const int64_t wanted =
       std::max(2 * int64_t{builder.threads()}, std::min(op.settings.group, kMostSharing));
   const int64_t bands = ceilDiv(builder.threads(), op.settings.heads);
