@@ -35,6 +35,7 @@ public:
       add(first.data, rows, stride * first.bytes(), count * first.bytes());
   }
 
+  void clear() { list.next = list.end = pieces.data(); }
   Fetches *fetches() { return &list; }
 
 private:

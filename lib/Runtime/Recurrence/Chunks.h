@@ -67,6 +67,13 @@ template <typename Team> struct ChunkView {
     if (array)
       Team::store(tile, array, firstValue(), pass.op.heads * pass.op.valueSize);
   }
+  GRAFT_TEAMWORK void expectKeys(const Array &array) const {
+    Team::expectToo(array, firstKey(), pass.op.keyHeads * pass.op.keySize, chunk.count,
+                    pass.op.keySize);
+  }
+  GRAFT_TEAMWORK void expectValues(const Array &array) const {
+    Team::expectToo(array, firstValue(), pass.op.heads * pass.op.valueSize, chunk.count, columns);
+  }
   GRAFT_TEAMWORK void loadGates(const Array &array, float *vector) const {
     Team::load(array, firstGate(), pass.op.heads, {vector, chunk.count, 1, 1});
   }
@@ -215,6 +222,12 @@ GRAFT_TEAMWORK void sweepForward(const Pass<typename Team::Array> &pass, int64_t
   for (int chunk = 0; chunk < sweep.countChunks(); ++chunk) {
     const ChunkView<Team> view = sweep.view(chunk);
     Desk desk = outer;
+    const ChunkView<Team> next = sweep.view(view.chunk.isLast ? chunk : chunk + 1);
+    Team::expect(view.square(Square::Scores));
+    view.expectKeys(pass.tensors.query);
+    view.expectValues(pass.tensors.output);
+    next.expectKeys(pass.tensors.key);
+    next.expectValues(pass.tensors.value);
     const Tile state = chunk == 0 ? Tile() : kept;
     const Tile keys = view.loadKeys(pass.tensors.key, desk);
     const Tile writes = desk.take(view.chunk.count, view.columns);

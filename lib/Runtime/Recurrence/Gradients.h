@@ -61,14 +61,26 @@ GRAFT_TEAMWORK void sweepBackward(const Pass<typename Team::Array> &pass, int64_
   for (int chunk = 0; chunk < sweep.countChunks(); ++chunk) {
     const ChunkView<Team> view = sweep.view(chunk);
     Desk desk = outer;
+    const ChunkView<Team> next = sweep.view(view.chunk.isLast ? chunk : chunk + 1);
+    Team::expect(next.values(Values::Writes), next.after(State::Value));
+    next.expectKeys(pass.tensors.key);
+    next.expectValues(pass.tensors.value);
     const Tile keys = view.loadKeys(pass.tensors.key, desk);
     const Tile state = view.before(State::Value), writes = view.values(Values::Writes);
     findWrites(view, keys, state, writes, desk);
     if (!view.chunk.isLast)
       advance(view, keys, state, writes, view.after(State::Value), desk);
   }
-  for (int chunk = sweep.countChunks() - 1; chunk >= 0; --chunk)
-    retreat(sweep.view(chunk), outer);
+  for (int chunk = sweep.countChunks() - 1; chunk >= 0; --chunk) {
+    const ChunkView<Team> view = sweep.view(chunk), next = sweep.view(chunk > 0 ? chunk - 1 : 0);
+    Team::expect(view.before(State::Gradient), next.square(Square::Scores),
+                 next.values(Values::Slopes));
+    view.expectKeys(pass.tensors.query);
+    view.expectValues(pass.tensors.valueGradient);
+    next.expectKeys(pass.tensors.key);
+    next.expectValues(pass.tensors.output);
+    retreat(view, outer);
+  }
 }
 
 /// What the heads of a group add up, in one chunk.
@@ -171,6 +183,8 @@ GRAFT_TEAMWORK void differentiateHead(const ChunkView<Team> &view, const GroupSu
                                       Desk desk) {
   const auto &tensors = view.pass.tensors;
   const int count = view.chunk.count, keySize = group.keys.columns;
+  Team::expect(view.after(State::Gradient), view.values(Values::Writes),
+               view.square(Square::Scores));
   const Tile byToken = desk.take(2, count), byFeature = desk.take(1, keySize);
   const TokenSums sums{&byToken.at(0, 0), &byToken.at(1, 0), desk.takeVector(count),
                        byFeature.data};

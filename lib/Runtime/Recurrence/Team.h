@@ -11,6 +11,8 @@
 //   transposed(tile, room)            The transpose, as the right factor of `multiply`.
 //   multiply(result, lhs, rhs, how)   The left factor may be any `Tile::transposed`.
 //   invert(result, lower, factors)    (I + diag(factors) · lower)⁻¹, for a strictly lower triangle.
+//   expect(tiles...)                  A hint of what is needed after the next few matmuls.
+//   expectToo(array, first, ...)      Adds what a `load` or a `store` will touch to that hint.
 
 #ifndef GRAFT_LIB_RUNTIME_RECURRENCE_TEAM_H
 #define GRAFT_LIB_RUNTIME_RECURRENCE_TEAM_H

@@ -1,6 +1,7 @@
 // Linear attention and its gradient, as Recurrence/ computes them, with one thread as the team.
 
 #include "Kernels.h"
+#include "Lookahead.h"
 #include "Recurrence/Gradients.h"
 
 namespace graft::runtime::cpu {
@@ -10,6 +11,20 @@ struct LoneThread {
   using Array = Elements;
   using Tile = recurrence::Tile;
   using Triangle = recurrence::Triangle;
+
+  static Lookahead &ahead() {
+    static thread_local Lookahead list;
+    return list;
+  }
+
+  template <typename... Tiles> static void expect(const Tiles &...tiles) {
+    ahead().clear();
+    for (const Tile &tile : {tiles...})
+      ahead().addRows(Elements(tile.data), tile.rows, tile.rowStride, tile.columns);
+  }
+  static void expectToo(Elements array, int64_t first, int64_t stride, int rows, int columns) {
+    ahead().addRows(array + first, rows, stride, columns);
+  }
 
   template <typename Body> static void forEach(int count, const Body &body) {
     for (int index = 0; index < count; ++index)
@@ -78,7 +93,7 @@ struct LoneThread {
       float *target = &result.at(row, 0);
       simd().multiply({end - row, columns, to - from, &lhs.at(row, from), lhs.rowStride,
                        lhs.columnStride, &rhs.at(from, 0), rhs.rowStride,
-                       how.adds ? target : nullptr, target, result.rowStride});
+                       how.adds ? target : nullptr, target, result.rowStride, ahead().fetches()});
     }
   }
 

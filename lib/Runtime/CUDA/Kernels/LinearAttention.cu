@@ -39,6 +39,10 @@ struct BlockTeam {
     return index;
   }
 
+  // Other blocks work while this one waits for memory.
+  template <typename... Tiles> GRAFT_TEAMWORK static void expect(const Tiles &...) {}
+  GRAFT_TEAMWORK static void expectToo(const Array &, int64_t, int64_t, int, int) {}
+
   template <typename Body> GRAFT_TEAMWORK static void forEach(int count, const Body &body) {
     for (int index = member(); index < count; index += kTeamThreads)
       body(index);
