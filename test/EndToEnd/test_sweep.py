@@ -26,7 +26,7 @@ from sweep_trial import (
 
 # A kind of model, or a cause of refusal, for each.
 _COVERING = (
-    *("bert", "gemma3", "minicpm3", "qwen3_5", "qwen3_moe", "sarvam_moe"),
+    *("bert", "gemma3", "minicpm3", "qwen3_5", "qwen2_moe", "sarvam_moe"),
     *("doge", "gemma3n_text", "mamba", "musicgen", "roberta", "rwkv"),
 )
 

@@ -66,7 +66,14 @@ class _Mask:
     length: int
     device: torch.device
 
+    def require_keys(self) -> None:
+        """Only once it is used, since a model may also describe a mask that no layer takes."""
+        for size in (self.window, self.chunk):
+            if size is not None and size < 1:
+                raise UnsupportedError(f"attention has a window of {size}, which is not supported")
+
     def _additive(self) -> torch.Tensor:
+        self.require_keys()
         if not self.is_causal:
             raise UnsupportedError("attention is not causal, which is not supported")
         if self.chunk is not None:
@@ -118,8 +125,6 @@ def _describe_mask(**arguments: Any) -> _Mask:
     window, chunk = (size if it in patterns else None for it in (_WINDOW_PATTERN, _CHUNK_PATTERN))
     if is_causal and size is not None and (window is None) == (chunk is None):
         raise _changed_description("mask_function")
-    if size is not None and size < 1:
-        raise UnsupportedError(f"attention has a window of {size}, which is not supported")
     return _Mask(is_causal, window, chunk, arguments["q_length"], arguments["device"])
 
 
@@ -164,6 +169,7 @@ def _attend(
         raise UnsupportedError(f"attention {cause}, which is not supported")
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     if isinstance(mask, _Mask):
+        mask.require_keys()
         settings = (scale, mask.window or 0, dropout, softcap or 0, mask.chunk or 0)
         return ATTENTION_OP(query, key, value, *settings, s_aux), None
     if softcap or s_aux is not None:
