@@ -31,6 +31,7 @@ struct StoredTensor {
   /// Set for a quantized weight, which has the shape and dtype of its values, but its codes' bytes.
   std::shared_ptr<const StoredPacking> packing = nullptr;
 
+  int64_t elements() const;
   /// The file's path and the tensor's name, for messages.
   std::string place() const;
   /// Throws `InputError` unless it is F32, F16 or BF16.

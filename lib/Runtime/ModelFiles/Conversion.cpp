@@ -38,12 +38,6 @@ float overflowOf(ElementType type) {
   return type == ElementType::F32 ? INFINITY : (type == ElementType::F16 ? 65520 : 0x1.ffp127F);
 }
 
-std::vector<float> readAll(const ElementReader &read, int64_t count) {
-  std::vector<float> values(count);
-  read(0, values);
-  return values;
-}
-
 /// What the program never reads may be infinite on purpose, as the limits of a clamp are.
 enum class Infinities : uint8_t { Refused, Kept };
 
@@ -163,7 +157,7 @@ private:
       if (tensor.update) {
         LowRankUpdate update = readUpdateOf(tensor, sources);
         key = keyWith(key, update.left);
-        read = withUpdate(std::move(read), asMatrix(source.shape), std::move(update));
+        read = withUpdate(std::move(read), asMatrix(source), std::move(update));
       }
       return roundStochastically(std::move(read), outputTypeOf(original), key);
     };
@@ -262,15 +256,8 @@ private:
     const TensorType &left = program.wholeType(findParameter(update.left));
     if (shape.size() != 2 || left.rank() != 2)
       throw InputError("only matrices can be merged");
-    const int64_t rank = left.shape[1];
-    LowRankUpdate values{rank, readFactor(update.left, {shape[0], rank}),
-                         readFactor(update.right, {rank, shape[1]}), /*magnitudes=*/{},
-                         update.normDim};
-    for (float &value : values.left)
-      value *= static_cast<float>(update.scale);
-    if (update.magnitude)
-      values.magnitudes = readFactor(*update.magnitude, {shape[1 - update.normDim]});
-    return values;
+    return readLowRankUpdate(update, shape, left.shape[1],
+                             std::bind_front(&Converter::readFactor, this));
   }
 
   /// In the order that files hold the parameter in.

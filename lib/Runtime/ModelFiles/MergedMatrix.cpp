@@ -10,6 +10,17 @@ static constexpr int64_t kPanelElements = int64_t{1} << 20;
 /// As in training, it keeps a row of zeros from giving 0 / 0.
 static constexpr double kSmallestSquaredNorm = 1e-30;
 
+LowRankUpdate readLowRankUpdate(const AdapterUpdate &update, const std::vector<int64_t> &shape,
+                                int64_t rank, const FactorReader &read) {
+  LowRankUpdate values{rank, read(update.left, {shape[0], rank}),
+                       read(update.right, {rank, shape[1]}), /*magnitudes=*/{}, update.normDim};
+  for (float &value : values.left)
+    value *= static_cast<float>(update.scale);
+  if (update.magnitude)
+    values.magnitudes = read(*update.magnitude, {shape[1 - update.normDim]});
+  return values;
+}
+
 MergedMatrix::MergedMatrix(Backend &backend, ElementReader base, const std::vector<int64_t> &shape,
                            LowRankUpdate update)
     : backend(backend), base(std::move(base)), rows(shape[0]), columns(shape[1]),

@@ -1,6 +1,7 @@
 #ifndef GRAFT_LIB_RUNTIME_MODELFILES_MERGEDMATRIX_H
 #define GRAFT_LIB_RUNTIME_MODELFILES_MERGEDMATRIX_H
 
+#include "graft/Runtime/Conversion.h"
 #include "graft/Runtime/Quantizer.h"
 
 namespace graft::runtime {
@@ -14,6 +15,14 @@ struct LowRankUpdate {
   std::vector<float> magnitudes;
   int64_t normDim;
 };
+
+/// Gives the values of an adapter's tensor, and refuses one of another shape.
+using FactorReader =
+    std::function<std::vector<float>(const std::string &name, const std::vector<int64_t> &shape)>;
+
+/// For a matrix of `shape`.
+LowRankUpdate readLowRankUpdate(const AdapterUpdate &update, const std::vector<int64_t> &shape,
+                                int64_t rank, const FactorReader &read);
 
 /// A matrix with an adapter merged into it, in fp32, computed a few rows at a time.
 class MergedMatrix {

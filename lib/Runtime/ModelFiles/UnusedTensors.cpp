@@ -4,14 +4,8 @@
 
 #include "graft/Runtime/Error.h"
 
-#include <numeric>
-
 namespace graft::runtime {
 namespace {
-
-int64_t productOf(std::span<const int64_t> dims) {
-  return std::accumulate(dims.begin(), dims.end(), int64_t{1}, std::multiplies());
-}
 
 const StoredTensor &findPassedOn(const std::string &key, const WeightSources &sources) {
   const auto found = sources.passedOn.find(key);
@@ -27,10 +21,10 @@ const StoredTensor &findPassedOn(const std::string &key, const WeightSources &so
 
 } // namespace
 
-std::vector<int64_t> asMatrix(const std::vector<int64_t> &shape) {
-  if (shape.size() < 2 || productOf(shape) == 0)
+std::vector<int64_t> asMatrix(const StoredTensor &stored) {
+  if (stored.shape.size() < 2 || stored.elements() == 0)
     throw InputError("only matrices can be merged");
-  return {shape.front(), productOf(std::span(shape).subspan(1))};
+  return {stored.shape.front(), stored.elements() / stored.shape.front()};
 }
 
 const StoredTensor &findValuesOf(const UnusedTensor &tensor, const WeightSources &sources) {
@@ -47,33 +41,22 @@ LowRankUpdate readUpdateOf(const UnusedTensor &tensor, const WeightSources &sour
   const StoredTensor &original = sources.model.at(tensor.name);
   const AdapterUpdate &update = tensor.update.value();
   const bool isTransposed = tensor.hasTransposedFactors;
-  const auto readAll = [](const ElementReader &read, const StoredTensor &stored) {
-    stored.requireFloat();
-    std::vector<float> values(productOf(stored.shape));
-    read(0, values);
-    return values;
-  };
-  const auto readFactor = [&](const std::string &key, int64_t rows, int64_t columns) {
+  const auto readFactor = [&](const std::string &key, std::vector<int64_t> shape) {
     const StoredTensor &stored = findPassedOn(key, sources);
-    const std::vector<int64_t> shape = asMatrix(stored.shape);
-    if (shape != (isTransposed ? std::vector{columns, rows} : std::vector{rows, columns}))
+    const bool isMatrix = shape.size() == 2;
+    if (isTransposed)
+      std::ranges::reverse(shape);
+    // A kernel's magnitudes have dims of 1 around them.
+    if (shape != (isMatrix ? asMatrix(stored) : std::vector{stored.elements()}))
       refuseShape(stored, original);
-    return readAll(isTransposed ? transposeOf(readerOf(stored), shape) : readerOf(stored), stored);
+    stored.requireFloat();
+    const ElementReader read = readerOf(stored);
+    return readAll(isMatrix && isTransposed ? transposeOf(read, shape) : read, stored.elements());
   };
 
-  const std::vector<int64_t> shape = asMatrix(original.shape);
-  const int64_t rank = asMatrix(findPassedOn(update.left, sources).shape)[isTransposed ? 0 : 1];
-  LowRankUpdate values{rank, readFactor(update.left, shape[0], rank),
-                       readFactor(update.right, rank, shape[1]), /*magnitudes=*/{}, update.normDim};
-  for (float &value : values.left)
-    value *= static_cast<float>(update.scale);
-  if (update.magnitude) {
-    const StoredTensor &stored = findPassedOn(*update.magnitude, sources);
-    if (productOf(stored.shape) != shape[1 - update.normDim])
-      refuseShape(stored, original);
-    values.magnitudes = readAll(readerOf(stored), stored);
-  }
-  return values;
+  const std::vector<int64_t> shape = asMatrix(original);
+  const int64_t rank = asMatrix(findPassedOn(update.left, sources))[isTransposed ? 0 : 1];
+  return readLowRankUpdate(update, shape, rank, readFactor);
 }
 
 } // namespace graft::runtime

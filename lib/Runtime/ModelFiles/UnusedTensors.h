@@ -10,8 +10,8 @@
 
 namespace graft::runtime {
 
-/// With all dims after the first as one.
-std::vector<int64_t> asMatrix(const std::vector<int64_t> &shape);
+/// Its shape, with all dims after the first as one.
+std::vector<int64_t> asMatrix(const StoredTensor &stored);
 
 // Both throw `InputError` if the adapter lacks a tensor, or has it in another shape.
 

@@ -37,6 +37,12 @@ std::unique_ptr<PackedSource> openQuantized(Backend &backend, const Program &pro
 /// A tensor's values, in the file's order. It refers to `stored`.
 ElementReader readerOf(const StoredTensor &stored);
 
+inline std::vector<float> readAll(const ElementReader &read, int64_t count) {
+  std::vector<float> values(count);
+  read(0, values);
+  return values;
+}
+
 /// Reads the transpose of a matrix of `shape`.
 ElementReader transposeOf(ElementReader read, const std::vector<int64_t> &shape);
 

@@ -53,11 +53,14 @@ void StoredTensor::readAsFloats(int64_t first, std::span<float> values) const {
   }
 }
 
+int64_t StoredTensor::elements() const {
+  return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
+}
+
 bool haveEqualValues(const StoredTensor &lhs, const StoredTensor &rhs) {
   if (lhs.shape != rhs.shape)
     return false;
-  const int64_t elements =
-      std::accumulate(lhs.shape.begin(), lhs.shape.end(), int64_t{1}, std::multiplies());
+  const int64_t elements = lhs.elements();
   // By their bits, so that a NaN equals itself.
   const auto bitsOf = [](float value) { return std::bit_cast<uint32_t>(value); };
   std::vector<float> left;
