@@ -11,6 +11,11 @@ namespace {
 /// The weight's gradient is summed over runs of so many tokens, and then over those.
 constexpr int64_t kConvRunTokens = 128;
 
+__device__ __forceinline__ Pack addProducts(const Pack &lhs, const Pack &rhs, const Pack &sums) {
+  return makePack(
+      [&](int index) { return sums.values[index] + lhs.values[index] * rhs.values[index]; });
+}
+
 /// So that a tap's weights for a pack of channels are one load.
 __global__ void orderByTap(Array weight, ConvSettings conv, float *byTap) {
   awaitEarlierKernels();
@@ -33,9 +38,7 @@ __global__ void convolve(Array input, Array byTap, Array bias, Array result, Con
       continue;
     const Pack values = input.loadPack(source * conv.channels + column, count);
     const Pack weights = byTap.loadPack(tap * conv.channels + column, count);
-    sums = makePack([&](int index) {
-      return sums.values[index] + values.values[index] * weights.values[index];
-    });
+    sums = addProducts(values, weights, sums);
   }
   result.storePack(token * conv.channels + column, count, sums);
 }
@@ -59,9 +62,7 @@ __global__ void sumConvRuns(Array gradient, Array input, Array runSums, ConvSett
       continue;
     const Pack slopes = gradient.loadPack(token * conv.channels + column, count);
     const Pack values = input.loadPack(source * conv.channels + column, count);
-    sums = makePack([&](int index) {
-      return sums.values[index] + slopes.values[index] * values.values[index];
-    });
+    sums = addProducts(slopes, values, sums);
   }
   runSums.storePack(line * conv.channels + column, count, sums);
 }
