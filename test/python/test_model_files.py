@@ -11,7 +11,7 @@ from graft.errors import InputError
 from graft.model import export_cache
 from graft.model.folder import Limits
 from graft.model.location import find_model
-from graft.model.weights import stored_dtype, weight_files
+from graft.model.weights import stored_dtype, stored_tensors
 from safetensors.torch import save_file
 
 GRAPH = "module attributes {graft.max_positions = 64 : i64, graft.vocabulary = 10 : i64} {\n}\n"
@@ -70,11 +70,11 @@ def test_stored_dtype_looks_at_the_matrices_of_all_shards(tmp_path, dtypes, expe
         save_file(tensors, tmp_path / name)
     index = {"weight_map": {"a.weight": "a", "b.weight": "b"}}
     (tmp_path / "model.safetensors.index.json").write_text(json.dumps(index))
-    assert stored_dtype(weight_files(tmp_path)) == expected
+    assert stored_dtype(stored_tensors(tmp_path)) == expected
 
     (tmp_path / "b").unlink()
     with pytest.raises(InputError, match="cannot read"):
-        stored_dtype(weight_files(tmp_path))
+        stored_dtype(stored_tensors(tmp_path))
 
 
 def test_only_what_is_needed_is_downloaded(monkeypatch, tmp_path):

@@ -146,8 +146,9 @@ def _export(model: Any) -> str:
     placeholders = assume_no_placeholders(program, model.config)
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])
     text = write_graph(program.graph_module, inputs, type(model).__name__, limit)
-    refuse_rearranged(model, read_names(model, program))
-    text += towers_note(model, program, placeholders, has_indexers=bool(indexed))
+    read = read_names(model, program)
+    refuse_rearranged(model, read)
+    text += towers_note(model, read, placeholders, has_indexers=bool(indexed))
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text
 
 

@@ -74,14 +74,14 @@ def _leaving_unbuilt(towers: set[type]) -> Iterator[None]:
 
 
 def towers_note(
-    model: Any, program: ExportedProgram, placeholders: Mapping[int, str], *, has_indexers: bool
+    model: Any, read: set[str], placeholders: Mapping[int, str], *, has_indexers: bool
 ) -> str:
     """The last line of the graph, which `graft.model.towers` reads. Most models need none.
 
-    An indexer that is skipped is carried along as a tower is.
+    `read` is from `read_names`. An indexer that is skipped is carried along as a tower is.
     """
     has_towers = is_wrapper(model.config) or has_indexers
-    towers = list(_unread_parts(model, "", read_names(model, program))) if has_towers else []
+    towers = list(_unread_parts(model, "", read)) if has_towers else []
     # Such as the layers that predict further tokens, which Transformers has no modules for.
     ignored = sorted(model._keys_to_ignore_on_load_unexpected or ())
     if not towers and not ignored and not placeholders:

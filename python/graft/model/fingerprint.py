@@ -77,7 +77,7 @@ def _differing(pairs: _Pairs) -> list[str]:
 
 
 def _sample_of(tensor: StoredTensor) -> list[float]:
-    elements = (tensor.header.end - tensor.header.start) // FLOAT_BYTES[tensor.header.dtype]
+    elements = tensor.size // FLOAT_BYTES[tensor.header.dtype]
     length = min(_VALUES_A_RUN, elements)
     starts = (0, (elements - length) // 2, elements - length)
     return [value for start in starts for value in tensor.floats(start, length)]

@@ -3,7 +3,7 @@
 import json
 import os
 import struct
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
@@ -187,15 +187,10 @@ def require_weights(folder: Path) -> None:
         )
 
 
-def stored_dtype(files: list[Path], suffix: str = ".weight", skipped: Container[str] = ()) -> str:
+def stored_dtype(tensors: Mapping[str, StoredTensor], suffix: str = ".weight") -> str:
     """The one type of all weight matrices, or else float32, which holds any of them exactly."""
-    dtypes = {
-        tensor.dtype
-        for path in files
-        for name, tensor in read_header(path).items()
-        if name.endswith(suffix) and len(tensor.shape) == 2 and tensor.dtype[:1] in ("F", "B")
-        if name not in skipped
-    }
+    headers = (tensor.header for name, tensor in tensors.items() if name.endswith(suffix))
+    dtypes = {it.dtype for it in headers if len(it.shape) == 2 and it.dtype[:1] in ("F", "B")}
     return _DTYPE_NAMES.get(dtypes.pop(), "float32") if len(dtypes) == 1 else "float32"
 
 

@@ -70,8 +70,8 @@ def tables_as_stored(options: Options, graph: Path) -> Settings:
     folder, ids = options.adapter or options.init_adapter, options.trainable_token_indices
     if folder is None or not ids or "=" in ids:
         return {}
-    tables = Outline.read(graph).embeddings
-    stored = [it for it in tables if it + TOKEN_ROWS in tensor_shapes(folder)]
+    tables, names = Outline.read(graph).embeddings, tensor_shapes(folder)
+    stored = [it for it in tables if it + TOKEN_ROWS in names]
     if len(stored) in (0, len(tables)):
         return {}
     return {"trainable_token_indices": ";".join(f"{table}={ids}" for table in stored)}

@@ -48,7 +48,8 @@ class Model:
         """The type of the graph's weights in the files."""
         # Other front ends have other names for their weights.
         suffix = "" if has_given_graph(self.folder) else ".weight"
-        return weights.stored_dtype(weights.weight_files(self.folder), suffix, set(self.tower_keys))
+        used = self.tensors.keys() - self.tower_keys
+        return weights.stored_dtype({key: self.tensors[key] for key in used}, suffix)
 
 
 def open_model(
