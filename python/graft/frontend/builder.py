@@ -110,6 +110,9 @@ class Builder:
         self._append(result.name, f"reshape {value.name} : ({value.type}) -> {result.type}")
         return result
 
+    def broadcast(self, value: Value, shape: Shape) -> Value:
+        return value if value.shape == shape else self.op("broadcast", [value], shape)
+
     def round_to_bfloat16(self, value: Value) -> Value:
         narrow = replace(value, name=self._next_name(), element="bf16")
         self._append(narrow.name, f"cast {value.name} : ({value.type}) -> {narrow.type}")

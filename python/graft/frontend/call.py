@@ -171,7 +171,7 @@ class Call:
     def _spread(self, value: Value, shape: Shape) -> Value:
         """Over the features, of which `value` has none."""
         value = self.builder.reshape(value, tuple(min(size, 1) for size in shape))
-        return value if value.shape == shape else self.builder.op("broadcast", [value], shape)
+        return self.builder.broadcast(value, shape)
 
     def _evaluate(self, positions: Positions) -> Value:
         builder = self.builder

@@ -6,6 +6,9 @@ from typing import Any
 import torch
 from torch.fx import GraphModule, Node
 
+from graft.frontend.lengths import are_alike
+from graft.frontend.mutation import mutates
+
 aten = torch.ops.aten
 
 _UNINITIALIZED = (aten.new_empty.default, aten.empty.memory_format, aten.empty_like.default)
@@ -40,8 +43,7 @@ def _join(tensor: Node) -> None:
     steps = [node for fill in fills for node in (fill.copy, fill.part)]
     node = tensor.next
     while node is not last:
-        is_write = isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
-        if node not in steps and (is_write or tensor in node.all_input_nodes):
+        if node not in steps and (mutates(node) or tensor in node.all_input_nodes):
             return
         node = node.next
 
@@ -66,7 +68,7 @@ def _as_fill(part: Node) -> _Fill | None:
     shape = tensor.meta["val"].shape
     if not all(isinstance(it, int | None) for it in (shape[dim], start, end)):
         return None
-    # As text, since comparing symbolic sizes would add a guard.
-    forms = {(str(it.meta["val"].shape), it.meta["val"].dtype) for it in copy.all_input_nodes}
+    if not all(are_alike(part, it) for it in copy.all_input_nodes):
+        return None
     start, end, _ = slice(start, end).indices(shape[dim])
-    return _Fill(dim % len(shape), start, end, part, copy) if len(forms) == 1 else None
+    return _Fill(dim % len(shape), start, end, part, copy)

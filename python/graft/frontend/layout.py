@@ -89,6 +89,10 @@ class Layout:
                 "mixes tokens: it has a term for each key, which may only be added to scores, "
                 "and must follow from the positions"
             )
+        return self.sizes_within(result)
+
+    def sizes_within(self, result: "Layout") -> Shape:
+        """This operand's size along each Graft dim of `result`."""
         padded = (1,) * (len(result.sizes) - len(self.sizes)) + self.sizes
         return tuple(padded[dim] for dim in result.dims)
 

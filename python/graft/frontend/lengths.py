@@ -3,7 +3,15 @@
 from typing import Any
 
 import torch
+from torch.fx import Node
 from torch.utils._sympy.functions import Max
+
+
+def are_alike(first: Node, second: Node) -> bool:
+    """Whether their tensors have one shape and type."""
+    one, other = first.meta["val"], second.meta["val"]
+    # As text, since comparing the lengths themselves would add a guard.
+    return one.dtype == other.dtype and str(one.shape) == str(other.shape)
 
 
 def expression_of(size: torch.SymInt) -> Any:

@@ -33,7 +33,7 @@ def needed_nodes(module: GraphModule, outputs: list[Node]) -> list[Node]:
     # The memory that the rest of the graph, or the caller, goes on to read.
     observed = _memory_of(*outputs, *module.graph.find_nodes(op="placeholder"))
     for node in reversed(module.graph.nodes):
-        writes = _mutates(node) and _memory_of(*node.all_input_nodes) & observed
+        writes = mutates(node) and _memory_of(*node.all_input_nodes) & observed
         if node in needed or writes or _has_region_that_mutates(node, module):
             needed |= {node, *node.all_input_nodes}
             observed |= _memory_of(*node.all_input_nodes)
@@ -43,7 +43,7 @@ def needed_nodes(module: GraphModule, outputs: list[Node]) -> list[Node]:
 def functional_form(node: Node) -> Any:
     """The op of `node`, or for one such as `add_` the op that writes to new memory instead."""
     op: Any = node.target
-    if not _mutates(node):
+    if not mutates(node):
         return op
     name = op.overloadpacket.__name__
     packet = getattr(aten, name.removesuffix("_"), None)
@@ -55,7 +55,7 @@ def functional_form(node: Node) -> Any:
 def spread_write(node: Node, needed: list[Node], results: dict[Node, Any], apply: Apply) -> None:
     """If `node` wrote in place, updates the `results` of earlier nodes that are read again."""
     # Export puts a `detach_`, which changes no value, after each `torch.tensor(...)`.
-    writes = _mutates(node) and node.target is not aten.detach_.default
+    writes = mutates(node) and node.target is not aten.detach_.default
     stale = _stale_nodes(node, needed) if writes else []
     if not stale:
         return
@@ -70,14 +70,14 @@ def spread_write(node: Node, needed: list[Node], results: dict[Node, Any], apply
             settings, _ = map_arg((part.args[1:], {}), results.__getitem__)
             operands = (results[whole], written, *settings)
             written = apply(_SCATTERS[part.target], whole.meta["val"], operands, {})
-        elif not _mutates(part) and part.target is not aten.alias.default:
+        elif not mutates(part) and part.target is not aten.alias.default:
             raise UnsupportedError(_CANNOT_FOLLOW)
         part = whole
 
     results[base] = written
     for view in views:
         args, kwargs = map_arg((view.args, view.kwargs), results.__getitem__)
-        is_same = _mutates(view)
+        is_same = mutates(view)
         results[view] = args[0] if is_same else apply(view.target, view.meta["val"], args, kwargs)
 
 
@@ -110,14 +110,14 @@ def _memory_of(*nodes: Node) -> set[int]:
     return {each.untyped_storage()._cdata for each in examples if isinstance(each, torch.Tensor)}
 
 
-def _mutates(node: Node) -> bool:
+def mutates(node: Node) -> bool:
     return isinstance(node.target, torch._ops.OpOverload) and node.target._schema.is_mutable
 
 
 def _has_region_that_mutates(node: Node, module: GraphModule) -> bool:
     regions = [getattr(module, str(n.target)) for n in node.all_input_nodes if n.op == "get_attr"]
     return any(
-        _mutates(inner) or _has_region_that_mutates(inner, region)
+        mutates(inner) or _has_region_that_mutates(inner, region)
         for region in regions
         for inner in region.graph.nodes
     )

@@ -10,6 +10,8 @@ import torch
 from torch.export import ExportedProgram
 from torch.fx import Node
 
+from graft.frontend.lengths import are_alike
+
 aten = torch.ops.aten
 
 _FIELD = re.compile(r"(image|video|audio)_token_(id|index)")
@@ -34,7 +36,7 @@ def assume_no_placeholders(program: ExportedProgram, config: Any) -> dict[int, s
         inputs = node.all_input_nodes
         if op is None or not inputs:
             continue
-        if op in _COPIES and inputs[0] in same_as_ids and _is_like(node, ids):
+        if op in _COPIES and inputs[0] in same_as_ids and are_alike(node, ids):
             same_as_ids.add(node)
         elif op is aten.eq and inputs[0] in same_as_ids and node.args[1] in fields:
             absent[node.args[1]] = fields[node.args[1]]
@@ -43,7 +45,7 @@ def assume_no_placeholders(program: ExportedProgram, config: Any) -> dict[int, s
             op in _UNIONS and len(inputs) == len(node.args) and false.issuperset(inputs)
         ):
             false.add(node)
-        elif (kept := _left_as_it_was(op, node, false)) and _is_like(node, kept):
+        elif (kept := _left_as_it_was(op, node, false)) and are_alike(node, kept):
             node.replace_all_uses_with(kept)
             graph.erase_node(node)
     return absent
@@ -65,9 +67,3 @@ def _left_as_it_was(op: Any, node: Node, false: set[Node]) -> Node | None:
 
 def _is_mask(node: Node) -> bool:
     return bool(node.meta["val"].dtype == torch.bool)
-
-
-def _is_like(node: Node, other: Node) -> bool:
-    first, second = node.meta["val"], other.meta["val"]
-    # Comparing the lengths themselves would add a guard.
-    return first.dtype == second.dtype and str(first.shape) == str(second.shape)

@@ -30,8 +30,7 @@ def summand(call: Call, operand: Tensor | float) -> Term:
         # It refuses such an operand.
         return Term.of(call, operand)
     term = builder.op("by_key", [value, ROWS], (*flat, KEYS))
-    sizes = (1,) * (len(call.layout.sizes) - len(operand.layout.sizes)) + operand.layout.sizes
-    heads = (sizes[dim] for dim in call.layout.dims[1:-1])
+    heads = operand.layout.sizes_within(call.layout)[1:-1]
     return Term(builder, builder.reshape(term, (TOKENS, *heads, KEYS)))
 
 

@@ -19,9 +19,7 @@ aten = torch.ops.aten
 def _overwrite(call: Call, _: Tensor, source: Tensor | float = 0, *_flags: object) -> Value:
     if not call.dtype.is_floating_point:
         raise UnsupportedError("assigns to a tensor of integers or booleans")
-    value = Term.of(call, source).value
-    shape = call.layout.shape
-    return value if value.shape == shape else call.builder.op("broadcast", [value], shape)
+    return call.builder.broadcast(Term.of(call, source).value, call.layout.shape)
 
 
 @rule(aten.slice_scatter.default)
