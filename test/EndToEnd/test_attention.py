@@ -6,20 +6,13 @@ from dataclasses import asdict
 import pytest
 import torch
 from attention_models import ALIBI, CHUNKS, DEEPSEEK, GEMMA4, INDEX_TOPK, INDEXED, MINICPM3, SINKS
+from cases import WAYS, some_values
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from recipes import LLAMA, Recipe, random_row
 from safetensors.torch import load_file, save_file
 from transformers import AutoModelForCausalLM
 
 MESH = {"tp": 2, "pp": 2}
-WAYS = {"lora": {}, "nf4": {"quant": "nf4"}, "full": {"targets": None}, "tp2-pp2": MESH}
-
-
-def cases(options, *always):
-    return [
-        pytest.param(value, id=name, marks=() if name in always else pytest.mark.exhaustive)
-        for name, value in options.items()
-    ]
 
 
 def recipe_for(model, **settings):
@@ -50,7 +43,9 @@ SHARING = {
 }
 
 
-@pytest.mark.parametrize("settings", cases(SHARING, "virtual-stages", "recomputed", "zero3"))
+@pytest.mark.parametrize(
+    "settings", some_values("virtual-stages", "recomputed", "zero3", of=SHARING)
+)
 def test_shared_keys_and_values(lab, settings):
     lab.assert_matches_oracle(Recipe(GEMMA4, **settings))
 
@@ -62,17 +57,17 @@ def test_sinks_are_trained(lab):
 OTHERS = {"sinks": SINKS, "chunks": CHUNKS, **ALIBI, **DEEPSEEK}
 
 
-@pytest.mark.parametrize("model", cases(OTHERS, "chunks", "v3", "mpt", "falcon", "bloom"))
+@pytest.mark.parametrize("model", some_values("chunks", "v3", "mpt", "falcon", "bloom", of=OTHERS))
 def test_other_model(lab, model):
     lab.assert_matches_oracle(recipe_for(model))
 
 
-@pytest.mark.parametrize("model", cases(OTHERS, "falcon"))
+@pytest.mark.parametrize("model", some_values("falcon", of=OTHERS))
 def test_other_model_on_a_mesh(lab, model):
     lab.assert_matches_oracle(recipe_for(model, gradient_checkpointing=True, **MESH))
 
 
-@pytest.mark.parametrize("model", cases(OTHERS | {"minicpm3": MINICPM3}))
+@pytest.mark.parametrize("model", some_values(of=OTHERS | {"minicpm3": MINICPM3}))
 def test_bfloat16(lab, model):
     lab.assert_matches_oracle(recipe_for(model, dtype="bfloat16"))
 
@@ -80,14 +75,16 @@ def test_bfloat16(lab, model):
 @pytest.mark.usefixtures("emulated_gpus")
 @pytest.mark.parametrize(
     "model",
-    cases({"gemma4": GEMMA4, "512": LLAMA.having(head_dim=512), "minicpm3": MINICPM3} | OTHERS),
+    some_values(
+        of={"gemma4": GEMMA4, "512": LLAMA.having(head_dim=512), "minicpm3": MINICPM3} | OTHERS
+    ),
 )
 def test_on_emulated_gpus(lab, model):
     rows = tuple(random_row(length) for length in (19, 5, 12, 2))
     lab.assert_matches_oracle(recipe_for(model, rows=rows, device="cuda", max_steps=2, pp=2))
 
 
-@pytest.mark.parametrize("model", cases(INDEXED, "deepseek_v32", "qwen4"))
+@pytest.mark.parametrize("model", some_values("deepseek_v32", "qwen4", of=INDEXED))
 def test_sparse_attention_that_keeps_every_key(lab, model):
     lab.assert_matches_oracle(recipe_for(model))
 

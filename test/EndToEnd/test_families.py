@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import asdict
 
 import pytest
+from cases import some
 from families import ELEVEN, OTHERS
 from graft import export, run_passes
 from recipes import Recipe, random_row
@@ -38,9 +39,7 @@ def test_every_layer_is_raised_and_the_loss_is_fused(lab, name, capsys):
     assert (ops["linear_cross_entropy"], ops["cross_entropy"]) == (1, 0)
 
 
-@pytest.mark.parametrize(
-    "name", [n if n in _ALWAYS else pytest.param(n, marks=pytest.mark.exhaustive) for n in OTHERS]
-)
+@pytest.mark.parametrize("name", some(*_ALWAYS, of=OTHERS))
 def test_other_model(lab, name):
     lab.assert_matches_oracle(Recipe(OTHERS[name]))
 

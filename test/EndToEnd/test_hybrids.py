@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import asdict, replace
 
 import pytest
+from cases import WAYS
 from graft import export, run_passes
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from graft.data import IGNORED, Row
@@ -22,12 +23,6 @@ ROWS = tuple(
     random_row(length, prompt=length // 3 * (index % 2))
     for index, length in enumerate((150, 5, 64, 65, 2, 129, 33, 63, 200))
 )
-WAYS = {
-    "lora": {},
-    "nf4": {"quant": "nf4"},
-    "full": {"targets": None},
-    "tp2-pp2": {"tp": 2, "pp": 2},
-}
 MORE_WAYS = {
     "full-tp2-pp2": {"targets": None, "tp": 2, "pp": 2},
     "nf4-tp3": {"quant": "nf4", "tp": 3},

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from cases import some
 from checkpoint_jobs import saved_steps
 from recipes import LLAMA, Recipe, random_row
 
@@ -27,10 +28,7 @@ MESHES = {"one": {}, "dp2-zero3": {"dp": 2, "zero": 3}, "tp2": {"tp": 2}, "pp2":
 _ALWAYS = ("one", "dp2-zero3")
 
 
-@pytest.mark.parametrize(
-    "mesh",
-    [it if it in _ALWAYS else pytest.param(it, marks=pytest.mark.exhaustive) for it in MESHES],
-)
+@pytest.mark.parametrize("mesh", some(*_ALWAYS, of=MESHES))
 def test_memory_is_flat(lab, tmp_path, mesh):
     job = lab.job(replace(TINY, **MESHES[mesh]))
     evaluation = {"eval_rows": job.keys["train_rows"], "eval_steps": PERIOD}

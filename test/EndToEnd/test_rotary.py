@@ -4,6 +4,7 @@ import re
 from collections import Counter
 
 import pytest
+from cases import some
 from families import OTHERS, rope
 from graft import export, run_passes
 from recipes import Model, Recipe
@@ -48,8 +49,7 @@ SPELLINGS = {
     # It sorts the pairs into halves, which a query's part needs a slice for.
     "deepseek-v3": (Model.of("deepseek_v3", **_LATENT, first_k_dense_replace=2), 12, 4),
 }
-_ALWAYS = ("cohere", "gptj", "qwen3.5", "deepseek-v2")
-_NAMES = [n if n in _ALWAYS else pytest.param(n, marks=pytest.mark.exhaustive) for n in SPELLINGS]
+_NAMES = some("cohere", "gptj", "qwen3.5", "deepseek-v2", of=SPELLINGS)
 
 
 def _recipe(name, **mesh):

@@ -8,6 +8,7 @@ import time
 import pytest
 import sweep_page
 import sweep_trial
+from cases import some
 from graft.errors import InputError
 from graft.model.folder import GIVEN_GRAPH
 from sweep import TYPES, in_a_child, try_type
@@ -31,10 +32,7 @@ _COVERING = (
 )
 
 
-@pytest.mark.parametrize(
-    "model_type",
-    [it if it in _COVERING else pytest.param(it, marks=pytest.mark.exhaustive) for it in TYPES],
-)
+@pytest.mark.parametrize("model_type", some(*_COVERING, of=TYPES))
 def test_the_manual_says_what_happens(model_type, tmp_path_factory):
     outcomes = try_type(model_type, lambda case: try_case(case, tmp_path_factory.mktemp("sweep")))
     assert {case: it for case, it in outcomes.items() if it.status in FAULTS} == {}

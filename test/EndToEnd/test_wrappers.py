@@ -7,6 +7,7 @@ from dataclasses import asdict
 import oracle
 import pytest
 import torch
+from cases import WAYS, some
 from graft import api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
 from peft import AutoPeftModelForCausalLM, LoraConfig, PeftModel, get_peft_model
@@ -25,17 +26,7 @@ pytestmark = pytest.mark.filterwarnings(
 ROW = ROWS[0]
 TOKENS = torch.tensor([ROW.input_ids])
 QUICK = {"max_steps": 2, "learning_rate": 1e-2, "dtype": "float32", "threads": 1}
-WAYS = {
-    "lora": {},
-    "nf4": {"quant": "nf4"},
-    "full": {"targets": None},
-    "tp2-pp2": {"tp": 2, "pp": 2},
-}
 IN_A_TOWER = re.compile(r"vis|audio|multi_modal|connector|image_newline|^mtp")
-
-
-def some(*always, of):
-    return [it if it in always else pytest.param(it, marks=pytest.mark.exhaustive) for it in of]
 
 
 @pytest.fixture

@@ -57,11 +57,7 @@ GEMMA4 = _wrapper(
 )
 MINISTRAL3 = _wrapper(
     "mistral3",
-    Model.of(
-        "ministral3",
-        head_dim=16,
-        **rope("yarn", factor=64.0, original_max_position_embeddings=16, llama_4_scaling_beta=0.3),
-    ),
+    OTHERS["ministral3"],
     _VIT | {"model_type": "pixtral", "head_dim": 8},
     image_token_index=IMAGE,
     tie_word_embeddings=False,

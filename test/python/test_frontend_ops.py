@@ -257,6 +257,8 @@ def test_a_backward_of_its_own_is_refused(own):
 
 
 class OwnSine(torch.autograd.Function):
+    """Not from `own_tanh`, whose classes share their code, and so are refused together."""
+
     @staticmethod
     def forward(context, x):
         context.save_for_backward(x)
