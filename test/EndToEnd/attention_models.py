@@ -2,7 +2,7 @@
 
 from recipes import VOCABULARY, Model
 
-_LATENT = {
+LATENT = {
     "num_key_value_heads": 4,
     "q_lora_rank": 40,
     "kv_lora_rank": 24,
@@ -12,14 +12,14 @@ _LATENT = {
 }
 # The longest row has as many tokens.
 INDEX_TOPK = 90
-_INDEXED = _LATENT | {
+_INDEXED = LATENT | {
     "index_topk": INDEX_TOPK,
     "index_n_heads": 2,
     "index_head_dim": 16,
     "mlp_layer_types": ["dense"] * 2,
 }
 
-MINICPM3 = Model.of("minicpm3", dim_model_base=32, **_LATENT)
+MINICPM3 = Model.of("minicpm3", dim_model_base=32, **LATENT)
 # Its last three layers take the keys and values of the second and the third.
 GEMMA4 = Model.of(
     "gemma4_text",
@@ -59,8 +59,8 @@ ALIBI = {
     "falcon": Model.of("falcon", alibi=True, num_attention_heads=12, hidden_size=72),
 }
 DEEPSEEK = {
-    "v2": Model.of("deepseek_v2", first_k_dense_replace=2, **_LATENT | {"q_lora_rank": None}),
-    "v3": Model.of("deepseek_v3", first_k_dense_replace=2, **_LATENT | {"v_head_dim": 28}),
+    "v2": Model.of("deepseek_v2", first_k_dense_replace=2, **LATENT | {"q_lora_rank": None}),
+    "v3": Model.of("deepseek_v3", first_k_dense_replace=2, **LATENT | {"v_head_dim": 28}),
 }
 INDEXED = {
     name: Model.of(name, **_INDEXED) for name in ("deepseek_v32", "glm_moe_dsa", "hy_v4", "axk2")

@@ -2,10 +2,9 @@
 
 import pytest
 import torch
-from graft.errors import InputError
 from graft.frontend.hollow import build_hollow
 from graft.frontend.huggingface import export_model
-from transformers import DeepseekV3Config
+from transformers import GptOssConfig
 
 # Of each side of a matrix that no address space holds.
 HUGE = 2**24
@@ -25,8 +24,6 @@ def test_weights_are_never_allocated_and_constants_keep_their_values(factory):
     assert module.mask.sum() == 2048 * 2049 / 2
 
 
-def test_huge_experts_reach_their_refusal(tmp_path):
-    sizes = {"num_hidden_layers": 1, "first_k_dense_replace": 0, "moe_intermediate_size": HUGE}
-    DeepseekV3Config(**sizes).save_pretrained(tmp_path)
-    with pytest.raises(InputError, match="mixtures of experts are not supported"):
-        export_model(tmp_path)
+def test_huge_experts_are_exported(tmp_path):
+    GptOssConfig(num_hidden_layers=1, intermediate_size=HUGE).save_pretrained(tmp_path)
+    assert f"down_proj : tensor<128x2880x{HUGE}xf32>" in export_model(tmp_path)

@@ -81,6 +81,14 @@ def test_a_window_that_only_the_mask_has_is_applied(export, monkeypatch):
     assert "window = 5" in export("mistral", sliding_window=5)
 
 
+def test_experts_are_held_as_out_by_in_and_a_router_is_no_module(export):
+    text = export("gpt_oss", num_local_experts=5, intermediate_size=6, output_router_logits=True)
+    assert re.search(r"0.mlp.experts.gate_up_proj : tensor<5x12x16xf32> .*transposed", text)
+    assert re.search(r"graft.clamp .*tensor<\?x6xf32, #graft.extent<routed x 4>>", text)
+    assert not re.search(r'module = "[^"]*router', text)
+    assert "graft.cross_entropy" in text
+
+
 def test_a_model_larger_than_memory_is_exported(export):
     text = export("llama", hidden_size=8192, intermediate_size=32768, num_hidden_layers=24)
     assert "@model.layers.23.mlp.up_proj.weight : tensor<32768x8192xf32>" in text
@@ -93,7 +101,12 @@ REFUSALS = {
     "bidirectional": ("llama", {"is_causal": False}, "model.layers.0.self_attn: .* not causal"),
     "bidirectional written out": ("xglm", {"is_causal": False}, "0.self_attn: .* not causal"),
     "learned mask": ("doge", {}, "layers.0.self_attn: .* a term for each key"),
-    "experts": ("mixtral", {}, "mlp.gate: the op .* num_local_experts is 8"),
+    "own experts": (
+        "jetmoe",
+        {"head_dim": None},
+        "router: .* Transformers' interface",
+    ),
+    "jitter": ("mixtral", {"router_jitter_noise": 0.1}, "layers.0.mlp: .* a router's jitter"),
     "positions from tokens": ("roberta", {"is_decoder": True}, "roberta.embeddings: the op"),
     "random depth": ("opt", {"layerdrop": 0.1, "ffn_dim": 8}, "model.decoder"),
     "invalid config": ("llama", {"hidden_size": "wide"}, "hidden_size"),

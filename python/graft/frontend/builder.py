@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from graft.frontend import syntax
+from graft.frontend.errors import UnsupportedError
 from graft.frontend.layout import KEYS, TOKENS, Shape, keeps_order
 
 # The dialect gives the keys' dim a static size, which limits nothing.
@@ -24,10 +25,22 @@ class Value:
     transpose_of: "Parameter | None" = None
     # Whether it follows from the positions and constants alone.
     is_positional: bool = False
+    # In the routed extent, the rows that each token has. It is 0 in any other.
+    choices: int = 0
 
     @property
     def type(self) -> str:
-        return _tensor_type(self.shape, self.element)
+        extent = f", #graft.extent<routed x {self.choices}>" if self.choices else ""
+        return _tensor_type(self.shape, self.element + extent)
+
+
+@dataclass(frozen=True)
+class Result:
+    """The type of a value that is yet to be written."""
+
+    shape: Shape
+    element: str = "f32"
+    choices: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,6 +50,8 @@ class Parameter:
     # The names that a checkpoint may hold it under.
     keys: tuple[str, ...]
     is_trainable: bool
+    # Whether checkpoints hold each of its matrices transposed.
+    is_transposed: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +75,11 @@ Operand = Value | _Rows | tuple[str, Value | None]
 class Builder:
     """Collects one `@forward` function and the parameters that it reads."""
 
-    def __init__(self, max_positions: int | None = None) -> None:
+    def __init__(
+        self, max_positions: int | None = None, bare_modules: frozenset[str] = frozenset()
+    ) -> None:
+        # The paths that are no adapter's target, even if they multiply by their own weight.
+        self.bare_modules = bare_modules
         # The module path of the next ops.
         self.location = ""
         self._parameters: dict[str, Parameter] = {}
@@ -71,13 +90,15 @@ class Builder:
     def op(
         self, mnemonic: str, operands: Sequence[Operand], shape: Shape, **values: syntax.Attribute
     ) -> Value:
-        return self.op_with_results(mnemonic, operands, [shape], **values)[0]
+        """One with a result in fp32, and in the extent of its operands."""
+        result = Result(shape, choices=_choices_among(operands))
+        return self.op_with_results(mnemonic, operands, [result], **values)[0]
 
     def op_with_results(
         self,
         mnemonic: str,
         operands: Sequence[Operand],
-        shapes: Sequence[Shape],
+        types: Sequence[Result],
         **values: syntax.Attribute,
     ) -> list[Value]:
         required = [operand for operand in operands if not isinstance(operand, tuple)]
@@ -86,11 +107,18 @@ class Builder:
         inputs = [*required, *optional.values()]
         is_learned = any(value.is_learned for value in inputs)
         name = self._next_name()
-        names = [name] if len(shapes) == 1 else [f"{name}#{i}" for i in range(len(shapes))]
+        names = [name] if len(types) == 1 else [f"{name}#{i}" for i in range(len(types))]
         is_positional = all(value.is_positional for value in inputs)
         results = [
-            Value(n, s, "f32", is_learned, is_positional=is_positional)
-            for n, s in zip(names, shapes, strict=True)
+            Value(
+                each,
+                it.shape,
+                it.element,
+                is_learned and it.element != "i32",
+                is_positional=is_positional,
+                choices=it.choices,
+            )
+            for each, it in zip(names, types, strict=True)
         ]
 
         uses = ", ".join(value.name for value in required)
@@ -131,7 +159,8 @@ class Builder:
         return result
 
     def read(self, parameter: Parameter) -> Value:
-        self._parameters[parameter.name] = parameter
+        if self._parameters.setdefault(parameter.name, parameter) != parameter:
+            raise UnsupportedError(f"reads {parameter.name}, which is also used as its transpose")
         result = Value(self._next_name(), parameter.shape, is_learned=parameter.is_trainable)
         self._append(result.name, f"read {syntax.symbol(parameter.name)} : {result.type}")
         return result
@@ -165,6 +194,18 @@ class Builder:
         self._body.append(f"{results} = graft.{text} loc({syntax.string(self.location)})")
 
 
+def _choices_among(operands: Sequence[Operand]) -> int:
+    inputs = (it[1] if isinstance(it, tuple) else it for it in operands)
+    extents = {
+        it.choices if isinstance(it, Value) else 0
+        for it in inputs
+        if it is ROWS or (isinstance(it, Value) and TOKENS in it.shape)
+    }
+    if len(extents) > 1:
+        raise UnsupportedError("is not supported inside an expert, whose rows are not the tokens")
+    return max(extents, default=0)
+
+
 def _tensor_type(shape: Shape, element: str) -> str:
     return f"tensor<{''.join(f'{_SIZE_NAMES.get(size, size)}x' for size in shape)}{element}>"
 
@@ -175,7 +216,7 @@ def _types(values: Sequence[Value | _Rows]) -> str:
 
 def _declaration(parameter: Parameter) -> str:
     keyword = "trainable " if parameter.is_trainable else ""
-    keys = syntax.attributes({"keys": list(parameter.keys)})
+    keys = syntax.attributes({"keys": list(parameter.keys), "transposed": parameter.is_transposed})
     owner = parameter.name.rpartition(".")[0] or parameter.name
     return (
         f"graft.parameter {keyword}{syntax.symbol(parameter.name)} : "

@@ -48,8 +48,16 @@ class Indices:
     """Where `max` or `min` found its values. No op may read them."""
 
 
+@dataclass(frozen=True)
+class Choices:
+    """Where `topk` found its values, among so many `options`. Only an op's indices may be these."""
+
+    ids: Value
+    options: int
+
+
 # What has no value in the graph until an op computes with it.
-Symbolic = Positions | Ramp | Labels | Loss | Indices | ByDistance | Distances
+Symbolic = Positions | Ramp | Labels | Loss | Indices | Choices | ByDistance | Distances
 
 
 @dataclass(frozen=True)
@@ -111,6 +119,8 @@ class Call:
                 raise UnsupportedError("computes with the loss, which must be the result")
             case Indices():
                 raise UnsupportedError("reads the indices of `max` or `min`, and not their values")
+            case Choices():
+                raise UnsupportedError("computes with the indices that `topk` gave")
             case Ramp():
                 raise UnsupportedError("depends on the length of the row")
             case Distances():
@@ -157,7 +167,7 @@ class Call:
         path = self.builder.location
         source = weight.source
         is_own = isinstance(source, Parameter) and f"{path}.weight" in source.keys
-        return path if is_own else None
+        return path if is_own and path not in self.builder.bare_modules else None
 
     def _write_mask(self, mask: ByDistance, layout: Layout) -> Value:
         values = mask.values.float()

@@ -101,12 +101,16 @@ def graph_inputs(
 
 
 def write_graph(
-    graph: GraphModule, inputs: Sequence[Tensor | None], name: str, max_positions: int | None
+    graph: GraphModule,
+    inputs: Sequence[Tensor | None],
+    name: str,
+    max_positions: int | None,
+    bare_modules: frozenset[str] = frozenset(),
 ) -> str:
     """A graph that gives logits for token ids, and has no loss of its own, gets the usual one."""
     arguments = [each.source for each in inputs if each and isinstance(each.source, Value)]
     join_filled_tensors(graph)
-    builder = Builder(max_positions)
+    builder = Builder(max_positions, bare_modules)
     (result,) = translate(builder, graph, inputs, [_main_output(graph, name)], name)
     classes = None
     if isinstance(result.source, Loss):

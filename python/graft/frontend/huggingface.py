@@ -24,6 +24,7 @@ from graft.frontend.attention import IMPLEMENTATION
 from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
 from graft.frontend.checkpoint_keys import loaded_names, other_keys, refuse_rearranged
+from graft.frontend.experts import bare_modules, former_linears_note, route_through_ops
 from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.hollow import KeepingLiterals, build_hollow
 from graft.frontend.indexers import skip_indexers
@@ -38,17 +39,17 @@ from graft.support.files import read_json_object
 # Export would take a length of 0 or 1 for a constant.
 _EXAMPLE_LENGTH = 2
 _LONGEST_ROWS = ("max_position_embeddings", "max_seq_len")
-_EXPERT_COUNTS = ("num_local_experts", "num_experts", "n_routed_experts")
 
 
 def export_model(model_dir: Path, trust_remote_code: bool = False) -> str:
     """The model's graph, as MLIR text."""
     with _opened_config(model_dir, trust_remote_code) as config:
         model = _build(config, trust_remote_code)
+        has_experts = route_through_ops(model)
         try:
-            return _export(model)
+            return _export(model, has_experts)
         except InputError as error:
-            raise InputError(f"{error}{_mixture_note(model)}") from None
+            raise InputError(f"{error}{'' if has_experts else _mixture_note(model)}") from None
 
 
 def names_in_model(model_dir: Path, keys: list[str], trust_remote_code: bool) -> dict[str, str]:
@@ -128,7 +129,7 @@ def _build(config: Any, trust_remote_code: bool) -> Any:
     return model
 
 
-def _export(model: Any) -> str:
+def _export(model: Any, has_experts: bool) -> str:
     lengths = (getattr(model.config.get_text_config(), field, None) for field in _LONGEST_ROWS)
     positions = next(filter(None, lengths), None)
     indexed = skip_indexers(model)
@@ -145,21 +146,17 @@ def _export(model: Any) -> str:
         program = trace(model.to("meta").train(), (), arguments, {ids: 1}, length)
     placeholders = assume_no_placeholders(program, model.config)
     inputs = graph_inputs(program, sources, [Tensor(Layout((1, TOKENS)), TOKEN_IDS), None])
-    text = write_graph(program.graph_module, inputs, type(model).__name__, limit)
+    bare = bare_modules(model) if has_experts else frozenset()
+    text = write_graph(program.graph_module, inputs, type(model).__name__, limit, bare)
     read = read_names(model, program)
     refuse_rearranged(model, read)
+    text += former_linears_note(model.config.model_type) if has_experts else ""
     text += towers_note(model, read, placeholders, has_indexers=bool(indexed))
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text
 
 
 def _mixture_note(model: Any) -> str:
-    """The op in the way is then only the router's first."""
-    # A config may count experts that none of its layers has.
+    """The op in the way is then only the first of many."""
     if not any(re.search("expert|router", name) for name, _ in model.named_modules()):
         return ""
-    text_config = model.config.get_text_config()
-    for field in _EXPERT_COUNTS:
-        experts = getattr(text_config, field, None)
-        if isinstance(experts, int) and experts > 1:
-            return f" (mixtures of experts are not supported, and {field} is {experts})"
-    return ""
+    return " (experts are supported only through Transformers' interface for them)"

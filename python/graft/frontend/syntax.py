@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-# A tuple is a dense array of integers, and None leaves the attribute out.
+# A tuple is a dense array of integers, and True a unit. None or False leaves the attribute out.
 Attribute = int | float | str | list[str] | tuple[int, ...] | NDArray[np.float32] | None
 
 
@@ -24,7 +24,11 @@ def symbol(name: str) -> str:
 
 def attributes(values: Mapping[str, Attribute]) -> str:
     """The dictionary with a space before it, or nothing if it is empty."""
-    entries = [f"{key} = {_attribute(value)}" for key, value in values.items() if value is not None]
+    entries = [
+        key if value is True else f"{key} = {_attribute(value)}"
+        for key, value in values.items()
+        if value is not None and value is not False
+    ]
     return " {" + ", ".join(entries) + "}" if entries else ""
 
 

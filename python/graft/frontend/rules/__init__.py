@@ -2,8 +2,10 @@
 
 from graft.frontend.rules import (
     attention,
+    choices,
     comparisons,
     elementwise,
+    experts,
     functions,
     layers,
     masks,
@@ -16,8 +18,10 @@ from graft.frontend.rules import (
 
 __all__ = [
     "attention",
+    "choices",
     "comparisons",
     "elementwise",
+    "experts",
     "functions",
     "layers",
     "masks",

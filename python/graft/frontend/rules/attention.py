@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from graft.frontend.attention import ATTENTION_OP, BIASED_ATTENTION_OP
-from graft.frontend.builder import ROWS, Value
+from graft.frontend.builder import ROWS, Result, Value
 from graft.frontend.call import Call, Tensor, rule
 from graft.frontend.distance import ByDistance
 from graft.frontend.errors import UnsupportedError
@@ -121,7 +121,7 @@ def _attention(
     output, _logsumexp = call.builder.op_with_results(
         "attention",
         [*heads, ROWS, ("sinks", call.optional_value(sinks))],
-        [shape, shape[:2]],
+        [Result(shape), Result(shape[:2])],
         scale=float(scale),
         window=window or None,
         chunk=chunk or None,

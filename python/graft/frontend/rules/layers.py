@@ -6,10 +6,11 @@ import re
 import torch
 
 from graft.frontend.builder import Operand, Value
-from graft.frontend.call import Call, Positions, Tensor, rule
+from graft.frontend.call import Call, Choices, Positions, Tensor, rule
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.formula import Term
 from graft.frontend.layout import TOKENS, Layout
+from graft.frontend.rules.choices import look_up_chosen
 from graft.frontend.rules.contractions import contract, contract_as_matmul, involves_scores
 from graft.frontend.rules.elementwise import binary
 from graft.frontend.rules.key_terms import summand
@@ -112,9 +113,13 @@ def _embedding(
 
 @rule(aten.index.Tensor)
 def _index(call: Call, table: Tensor, indices: list[Tensor | None]) -> Value:
-    if len(indices) != 1 or indices[0] is None or len(table.layout.sizes) != 2:
+    index = indices[0] if len(indices) == 1 else None
+    is_vector = len(table.layout.sizes) == 1 and table.layout.token_dim is None
+    if index is not None and is_vector and isinstance(index.source, Choices):
+        return look_up_chosen(call, table, index)
+    if index is None or len(table.layout.sizes) != 2:
         raise UnsupportedError("is supported only as a lookup of a matrix's rows")
-    return _embedding(call, table, indices[0], -1, False, False)
+    return _embedding(call, table, index, -1, False, False)
 
 
 @rule(aten.index_select.default)

@@ -9,6 +9,7 @@ from graft.frontend.builder import LABELS, POSITIONS, TOKEN_IDS, Value
 from graft.frontend.call import (
     LENGTH,
     Call,
+    Choices,
     HalfSlicedMask,
     Labels,
     Loss,
@@ -20,6 +21,7 @@ from graft.frontend.call import (
 from graft.frontend.distance import ByDistance
 from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.layout import TOKENS
+from graft.frontend.rules.choices import gather_chosen
 
 aten = torch.ops.aten
 
@@ -54,8 +56,10 @@ def _cumulative_sum(call: Call, tensor: Tensor, dim: int, _: object) -> Position
 
 
 @rule(aten.gather.default)
-def _gather(call: Call, table: Tensor, dim: int, indices: Tensor, _: bool) -> Positions:
-    """BERT and its kin take each position's token type from a constant."""
+def _gather(call: Call, table: Tensor, dim: int, indices: Tensor, _: bool) -> Value | Positions:
+    if isinstance(indices.source, Choices):
+        return gather_chosen(call, table, dim, indices)
+    # BERT and its kin take each position's token type from a constant.
     values, positions = table.source, indices.source
     if not (
         isinstance(values, torch.Tensor)
@@ -64,7 +68,10 @@ def _gather(call: Call, table: Tensor, dim: int, indices: Tensor, _: bool) -> Po
         and isinstance(positions, Positions)
         and positions.step == 1
     ):
-        raise UnsupportedError("is supported only by position, on a constant of equal integers")
+        raise UnsupportedError(
+            "is supported only by the indices of `topk`, or by position on a constant of equal "
+            "integers"
+        )
     call.builder.limit_positions(values.shape[dim] - positions.start)
     return Positions(step=0, start=int(values.max()))
 
