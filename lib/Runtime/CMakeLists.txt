@@ -63,6 +63,7 @@ add_library(GraftRuntime
   Profiling/Profiler.cpp
   Profiling/Trace.cpp
   Program/Declarations.cpp
+  Program/FileLayout.cpp
   Program/MeshLinking.cpp
   Program/Program.cpp
   Program/ProgramLoader.cpp
@@ -74,6 +75,7 @@ add_library(GraftRuntime
   Training/Trainer.cpp
   Weights/Assembly.cpp
   Weights/Cut.cpp
+  Weights/ExpertPieces.cpp
   Weights/Gathering.cpp
   Weights/NestedScales.cpp
   Weights/PackedFiles.cpp
@@ -81,6 +83,9 @@ add_library(GraftRuntime
   Weights/ParameterSource.cpp
   Weights/QuantizedPart.cpp
   Weights/Quantizer.cpp
+  Weights/Readers.cpp
+  Weights/RegroupedSource.cpp
+  Weights/SavedTensors.cpp
   Weights/StoredTensor.cpp
   Weights/TokenRows.cpp
   Weights/WeightLoading.cpp

@@ -19,6 +19,7 @@ add_executable(graft-runtime-tests
   Training/LearningRateTest.cpp
   Training/TrainerTest.cpp
   Weights/AssemblyTest.cpp
+  Weights/ExpertFilesTest.cpp
   Weights/PartLoadingTest.cpp
   Weights/WeightsTest.cpp)
 graft_configure_target(graft-runtime-tests)

@@ -19,9 +19,12 @@ struct Box {
   bool operator==(const Box &) const = default;
 };
 
-/// What data-parallel rank `dataShard` holds of a float parameter, and so of its gradient and
-/// moments. ZeRO's padding is in no box.
-std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataShard);
+/// What the rank at `place` holds of a float parameter, and so of its gradient and moments. Padding
+/// is in no box.
+std::vector<Box> findBoxes(const ParameterPart &part, DataPlace place);
+
+/// What `boxes` have of the whole's `rows` along dim 0, counted from the first of those.
+std::vector<Box> keepRows(std::vector<Box> boxes, Interval rows);
 
 class TensorAssembler {
 public:

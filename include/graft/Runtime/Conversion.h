@@ -10,7 +10,8 @@
 
 namespace graft::runtime {
 
-/// A matrix W becomes W + scale * left · right. The names are those of a program's parameters.
+/// A matrix W, or each expert's, becomes W + scale * left · right. The names are those of a
+/// program's parameters.
 struct AdapterUpdate {
   std::string left, right;
   double scale = 1;
@@ -20,7 +21,7 @@ struct AdapterUpdate {
 };
 
 struct ConvertedTensor {
-  /// Its key in the output.
+  /// Its key in the output. Experts that the model's files hold apart keep their keys instead.
   std::string name;
   /// The parameter whose values it starts as, quantized if the program says so.
   std::string parameter;

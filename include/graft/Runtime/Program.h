@@ -53,14 +53,35 @@ struct Split {
 /// The role of the state that DoRA divides a parameter by, and that the parameter starts as.
 inline constexpr const char *kWeightNorm = "weight_norm";
 
+/// How PEFT's files make one matrix of the experts' factors, which are [E, rows, columns].
+enum class Stacking : uint8_t {
+  None,
+  /// As [E * rows, columns].
+  Rows,
+  /// As [rows, columns * E], with the expert fastest.
+  Elements
+};
+
+/// Which of the parts that a rank program stands for is one rank's.
+struct DataPlace {
+  /// Among ZeRO's shards.
+  int64_t shard = 0;
+  /// Among the runs of experts.
+  int64_t expertRun = 0;
+};
+
 struct Parameter {
   std::string name;
   /// What files may call it. Never empty; it is saved under the first.
   std::vector<std::string> keys;
   BufferId buffer = 0;
   bool trainable = false;
-  /// Whether files hold the transpose of this matrix.
+  /// Whether files hold the transpose of this matrix, or of each expert's.
   bool transposed = false;
+  Stacking stacking = Stacking::None;
+  /// The ways in which the model's files may hold each expert apart. Each has the keys of tensors
+  /// that make an expert one after the other, with `{}` for its index.
+  std::vector<std::vector<std::string>> pieces;
   /// Present for an adapter's parameters: a bound of their initial values, or with `initNormal`
   /// their standard deviation.
   std::optional<float> initBound;
@@ -78,11 +99,17 @@ struct Parameter {
   std::optional<int64_t> roundingSeed;
   /// By role, such as `gradient`.
   std::map<std::string, BufferId> state;
-  /// Present whenever `split` is. `Program::wholeType` also answers without it.
+  /// Present with `split` or `expertsSplit`. `Program::wholeType` also answers without it.
   std::optional<TensorType> whole;
   std::optional<Split> split;
+  /// Whether the expert-parallel ranks hold equal runs of dim 0, with zeros past the last expert.
+  bool expertsSplit = false;
   /// Under ZeRO, the type that the data-parallel ranks' buffers make together.
   std::optional<TensorType> gathered;
+
+  /// The ranks that share out `gathered`.
+  Axis getShardAxis() const;
+  DataPlace findPlace(const Mesh &mesh, const MeshPosition &position) const;
 };
 
 /// What one rank program holds of a parameter.
@@ -103,7 +130,7 @@ struct WholeParameter {
   /// Never empty, and in the order of the rank programs.
   std::vector<ParameterPart> parts;
 
-  /// For what all parts agree on: the name, keys, `trainable`, `transposed` and `initBound`.
+  /// For what all parts agree on: the name, `trainable`, `initBound` and how files hold it.
   const Parameter &common() const { return parts.front().parameter; }
   /// The shape that files hold it in.
   std::vector<int64_t> storedShape() const;
@@ -223,8 +250,9 @@ struct Program {
   int64_t firstVirtualStageWithGradient = 0;
 
   const TensorType &typeOf(BufferId buffer) const { return buffers[buffer].type; }
-  /// Which of ZeRO's shards this rank holds.
-  int64_t dataShard() const { return position[Axis::DataShard]; }
+  DataPlace placeOf(const Parameter &parameter) const {
+    return parameter.findPlace(mesh, position);
+  }
   /// Which of a step's sequences this rank gets.
   int64_t dataIndex() const { return mesh.indexAlong(Axis::Data, position); }
   int64_t bytesOf(const Buffer &buffer) const { return buffer.type.bytes(tokenCapacity); }

@@ -30,6 +30,8 @@ struct StoredTensor {
   int64_t sizeBytes = 0;
   /// Set for a quantized weight, which has the shape and dtype of its values, but its codes' bytes.
   std::shared_ptr<const StoredPacking> packing = nullptr;
+  /// Set for experts that files hold apart: the equal tensors that make this one, end to end.
+  std::shared_ptr<const std::vector<StoredTensor>> pieces = nullptr;
 
   int64_t elements() const;
   /// The file's path and the tensor's name, for messages.

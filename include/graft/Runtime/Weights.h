@@ -19,6 +19,8 @@ struct WeightSources {
   std::vector<std::string> derivedKeys;
   /// All tensors of the model's files, by key.
   StoredTensors model;
+  /// By parameter name, the experts that those files hold apart, each joined into one tensor.
+  StoredTensors joined;
   /// The adapter's tensors that are loaded in place of the model's, such as a resized embedding.
   std::vector<StoredTensor> replacements;
   /// The adapter's tensors that are only passed on, such as those of a vision tower.
@@ -36,7 +38,8 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
 /// passed on, or all others of a model that is trained itself.
 StoredTensors findUntrainedTensors(const Program &program, const WeightSources &sources);
 
-/// A parameter is saved under its first key. This makes that a key of the model's own files.
+/// A parameter is saved as its first `pieces`, or else under its first key. This makes that the way
+/// of the model's own files.
 void putStoredKeysFirst(Program &program, const WeightSources &sources);
 
 /// Converts a bounded piece at a time. Without a source, each element follows from the seed, the

@@ -61,7 +61,7 @@ void checkParameters(const Path &checkpoint, const Manifest &manifest, const Pro
     if (!found)
       refuse(checkpoint, "this run trains ", parameter.name, ", which that one did not");
     if (found.mapped()->shape != whole.type.shape ||
-        found.mapped()->transposed != parameter.transposed)
+        found.mapped()->layout.transposed != parameter.transposed)
       refuse(checkpoint, "its ", parameter.name, " has the shape ",
              formatShape(found.mapped()->shape), ", but this run's has ",
              formatShape(whole.type.shape));

@@ -19,6 +19,7 @@ using nlohmann::ordered_json;
 constexpr std::string_view kFormat = "graft-checkpoint";
 constexpr int64_t kManifestVersion = 1;
 constexpr int64_t kMaxSavedCount = std::numeric_limits<int32_t>::max();
+constexpr size_t kMaxSavedKeys = 1'000'000;
 constexpr int64_t kMaxFileBytes = int64_t{1} << 50;
 constexpr int64_t kMaxManifestBytes = int64_t{1} << 30;
 
@@ -57,6 +58,19 @@ ordered_json describeRun(const Manifest &manifest) {
             {"dp", mesh[Axis::Data]},
             {"chunks", mesh.chunks}}},
           {"weights_file", manifest.weightsFile}};
+}
+
+ordered_json toJson(const StoredParameter &parameter) {
+  const FileLayout &layout = parameter.layout;
+  ordered_json json = {{"name", parameter.name},
+                       {"key", parameter.key},
+                       {"shape", parameter.shape},
+                       {"transposed", layout.transposed}};
+  if (layout.stacking != Stacking::None)
+    json["stacking"] = nameOf(layout.stacking);
+  if (!layout.pieces.empty())
+    json["pieces"] = layout.pieces;
+  return json;
 }
 
 ordered_json toJson(const StoredFile &file) {
@@ -208,10 +222,19 @@ void checkCoverage(const Manifest &manifest, const JsonValue &json) {
 
 /// `consolidate` writes each key into the weights file, and the attached files beside it.
 void checkNamesDiffer(const Manifest &manifest, const JsonValue &json) {
-  std::set<std::string_view> keys = {"__metadata__"};
-  for (const StoredParameter &parameter : manifest.parameters)
-    if (!keys.insert(parameter.key).second)
-      json.fail("the key ", parameter.key, " is already taken");
+  std::set<std::string> keys = {"__metadata__"};
+  const auto claim = [&](const std::string &key) {
+    if (!keys.insert(key).second)
+      json.fail("the key ", key, " is already taken");
+    if (keys.size() > kMaxSavedKeys)
+      json.fail("it has more than ", kMaxSavedKeys, " tensors");
+  };
+  for (const auto &[name, key, shape, layout] : manifest.parameters) {
+    claim(key);
+    const int64_t pieces = layout.pieces.empty() ? 0 : shape.front() * std::ssize(layout.pieces);
+    for (int64_t index = 0; index < pieces; ++index)
+      claim(layout.keyOfPiece(index));
+  }
   std::set<Path> shards;
   std::set<Path> outputs = {manifest.weightsFile};
   for (const StoredFile &file : manifest.files)
@@ -241,11 +264,7 @@ std::string encodeManifest(const Manifest &manifest) {
     text << '"' << key << "\": " << value << ",\n";
   text << "\"parameters\": [";
   for (const StoredParameter &parameter : manifest.parameters)
-    text << (&parameter == manifest.parameters.data() ? "\n" : ",\n")
-         << ordered_json{{"name", parameter.name},
-                         {"key", parameter.key},
-                         {"shape", parameter.shape},
-                         {"transposed", parameter.transposed}};
+    text << (&parameter == manifest.parameters.data() ? "\n" : ",\n") << toJson(parameter);
   text << "\n],\n\"files\": [";
   for (const StoredFile &file : manifest.files)
     text << (&file == manifest.files.data() ? "\n" : ",\n") << toJson(file);
@@ -284,11 +303,9 @@ Manifest readManifest(const Path &folder) {
   Manifest manifest;
   parseRun(json, manifest);
   for (const JsonValue &entry : json.at("parameters").items()) {
-    const StoredParameter &parameter = manifest.parameters.emplace_back(
-        StoredParameter{entry.at("name").asString(), entry.at("key").asString(),
-                        parseShape(entry.at("shape"), 1), entry.at("transposed").asBool()});
-    if (parameter.transposed && parameter.shape.size() != 2)
-      entry.fail("only a matrix can be transposed");
+    const Shape shape = parseShape(entry.at("shape"), 1);
+    manifest.parameters.push_back({entry.at("name").asString(), entry.at("key").asString(), shape,
+                                   parseFileLayouts(entry, shape).front()});
   }
   for (const JsonValue &entry : json.at("files").items())
     manifest.files.push_back(parseFile(entry));

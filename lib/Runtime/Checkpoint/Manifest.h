@@ -3,6 +3,7 @@
 #ifndef GRAFT_LIB_RUNTIME_CHECKPOINT_MANIFEST_H
 #define GRAFT_LIB_RUNTIME_CHECKPOINT_MANIFEST_H
 
+#include "Program/FileLayout.h"
 #include "Rectangle.h"
 #include "graft/Runtime/Trainer.h"
 
@@ -44,7 +45,7 @@ struct StoredParameter {
   std::string name;
   std::string key;
   Shape shape;
-  bool transposed = false;
+  FileLayout layout = {};
 };
 
 /// What a run trains on.

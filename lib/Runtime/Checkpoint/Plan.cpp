@@ -27,7 +27,7 @@ std::vector<Holding> findHoldings(const WholeParameter &whole, const Mesh &mesh)
   std::vector<Holding> holdings;
   for (const ParameterPart &part : whole.parts)
     for (const MeshPosition &position : part.listHolders(mesh))
-      for (const Box &box : findBoxes(part, position[Axis::DataShard]))
+      for (const Box &box : findBoxes(part, part.parameter.findPlace(mesh, position)))
         holdings.push_back({position,
                             &part,
                             {box.wholeOffsets, box.sizes},
@@ -116,7 +116,7 @@ private:
 void Planner::add(const WholeParameter &whole) {
   const Parameter &parameter = whole.common();
   plan.parameters.push_back(
-      {parameter.name, parameter.keys.front(), whole.type.shape, parameter.transposed});
+      {parameter.name, parameter.keys.front(), whole.type.shape, FileLayout::of(parameter)});
   const std::vector<Holding> holdings = findHoldings(whole, mesh);
   const std::vector<Rectangle> cells = findCells(whole.type.shape, holdings);
   for (const std::string_view role : kRoles) {

@@ -27,12 +27,12 @@ std::string findFault(World &world, const std::function<void()> &action) {
 void loadTensor(Reader &reader, Executor &executor, const ParameterPart &part,
                 std::string_view role) {
   const std::string tensor = getTensorName(part.parameter.name, role);
-  const std::vector<Box> boxes = findBoxes(part, executor.getProgram().dataShard());
+  const std::vector<Box> boxes = findBoxes(part, executor.getProgram().placeOf(part.parameter));
   const Rectangle buffer = Rectangle::allOf(part.bufferType.shape);
   const int64_t step = std::max<int64_t>(1, kTransferBytes / kFloatBytes / buffer.rowElements());
   std::vector<float> values;
   for (int64_t first = 0; first < buffer.sizes.front(); first += step) {
-    // ZeRO's padding stays zero.
+    // Padding stays zero.
     values.assign(buffer.rows(first, step).elements(), 0);
     for (const Box &box : boxes) {
       const Rectangle slab = extendToBuffer(box, part.bufferType.shape).rows(first, step);

@@ -1,11 +1,11 @@
 // What graft-checkpoint does.
 
 #include "Reader.h"
+#include "Weights/SavedTensors.h"
 #include "graft/Runtime/Checkpoint.h"
-#include "graft/Runtime/Error.h"
 #include "graft/Runtime/Safetensors.h"
 
-#include <cmath>
+#include <algorithm>
 
 namespace graft::runtime::checkpoint {
 namespace {
@@ -16,23 +16,13 @@ void checkAllBytes(Reader &reader) {
     reader.checkUpTo(file, files[file].bytes);
 }
 
-/// As Transformers and PEFT store it.
-std::vector<std::byte> readWeight(Reader &reader, const StoredParameter &parameter) {
+std::vector<std::byte> readWeight(Reader &reader, const StoredParameter &parameter,
+                                  std::optional<int64_t> expert) {
   const Rectangle whole = Rectangle::allOf(parameter.shape);
-  std::vector<std::byte> bytes(whole.elements() * kFloatBytes);
-  const std::span values(reinterpret_cast<float *>(bytes.data()), whole.elements());
-  if (parameter.transposed) {
-    std::vector<float> row(whole.rowElements());
-    for (int64_t index = 0; index < whole.sizes.front(); ++index) {
-      reader.read(parameter.name, whole.rows(index, 1), whole.rows(index, 1), row);
-      for (size_t column = 0; column < row.size(); ++column)
-        values[column * whole.sizes.front() + index] = row[column];
-    }
-  } else {
-    reader.read(parameter.name, whole, whole, values);
-  }
-  if (!std::ranges::all_of(values, [](float value) { return std::isfinite(value); }))
-    throw Error("nothing was saved, since ", parameter.name, " is not finite");
+  const Rectangle wanted = expert ? whole.rows(*expert, 1) : whole;
+  std::vector<std::byte> bytes(wanted.elements() * kFloatBytes);
+  reader.read(parameter.name, wanted, wanted,
+              std::span(reinterpret_cast<float *>(bytes.data()), wanted.elements()));
   return bytes;
 }
 
@@ -64,12 +54,11 @@ void consolidateCheckpoint(const std::string &folder, const std::string &outputF
   const Manifest &manifest = reader.getManifest();
 
   std::vector<TensorToWrite> tensors;
-  for (const StoredParameter &parameter : manifest.parameters) {
-    const Shape &shape = parameter.shape;
-    tensors.push_back({parameter.key, "F32",
-                       parameter.transposed ? Shape(shape.rbegin(), shape.rend()) : shape,
-                       [&] { return readWeight(reader, parameter); }});
-  }
+  for (const StoredParameter &parameter : manifest.parameters)
+    std::ranges::move(describeSaved(parameter.name, parameter.key,
+                                    {ElementType::F32, parameter.shape}, parameter.layout,
+                                    std::bind_front(readWeight, std::ref(reader), parameter)),
+                      std::back_inserter(tensors));
   const auto isUntrained = [](const StoredFile &file) { return file.name == kUntrainedFile; };
   if (std::ranges::any_of(manifest.files, isUntrained))
     for (const auto &[key, tensor] : openSafetensors(Path(folder) / kUntrainedFile).tensors)

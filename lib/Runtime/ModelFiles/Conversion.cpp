@@ -4,9 +4,11 @@
 #include "IO/ErrorPlace.h"
 #include "MergedMatrix.h"
 #include "Narrowing.h"
+#include "Program/FileLayout.h"
 #include "Shards.h"
 #include "UnusedTensors.h"
 #include "Weights/ParameterSource.h"
+#include "Weights/RegroupedSource.h"
 #include "Weights/TokenRows.h"
 
 #include "graft/Runtime/Random.h"
@@ -72,8 +74,21 @@ public:
   }
 
 private:
-  /// Fills its tensors, and returns what it has to say about them.
-  using Producer = std::function<nlohmann::json(const TensorSink &sink)>;
+  /// Fills the tensors of one piece of a weight, and adds what it has to say to the weight's event.
+  using Producer =
+      std::function<void(int64_t piece, const TensorSink &sink, nlohmann::json &event)>;
+  /// The tensors that hold a piece, given its key.
+  using Describer = std::function<std::vector<TensorToWrite>(const std::string &key)>;
+
+  /// A weight that the model's files do not hold apart is a single piece.
+  static int64_t countPieces(const StoredTensor &original) {
+    return original.pieces ? std::ssize(*original.pieces) : 1;
+  }
+
+  static std::vector<int64_t> shapeOfPiece(const StoredTensor &original,
+                                           const std::vector<int64_t> &shape) {
+    return original.pieces ? getPieceShape(shape, countPieces(original)) : shape;
+  }
 
   const Parameter &findParameter(const std::string &name) const {
     const auto found = std::ranges::find(program.parameters, name, &Parameter::name);
@@ -84,28 +99,40 @@ private:
 
   /// The model's tensor that a parameter is, or replaces.
   const StoredTensor &findOriginal(const Parameter &parameter) const {
+    if (const auto found = sources.joined.find(parameter.name); found != sources.joined.end())
+      return found->second;
     for (const std::string &key : parameter.initBound ? parameter.initKeys : parameter.keys)
       if (const auto found = sources.model.find(key); found != sources.model.end())
         return found->second;
     throw InputError(parameter.name, " is not one of the model's tensors");
   }
 
-  void plan(std::vector<TensorToWrite> tensors, const StoredTensor &original, Producer produce) {
-    groups.push_back({std::move(tensors), nullptr});
-    groups.back().produce = [this, &original, index = groups.size() - 1,
-                             produce = std::move(produce)](const TensorSink &sink) {
-      const std::string &name = groups[index].tensors.front().name;
-      nlohmann::json event = nlohmann::json::object();
-      try {
-        event = produce(sink);
-      } catch (...) {
-        rethrowAt("cannot write ", name);
-      }
-      event.update({{"name", name},
-                    {"bytes", groups[index].countBytes()},
-                    {"original_bytes", original.sizeBytes}});
-      events << event << '\n' << std::flush;
-    };
+  /// `open` is called only when the weight's turn has come.
+  void plan(const std::string &name, const StoredTensor &original, const Describer &describe,
+            const std::function<Producer()> &open) {
+    const int64_t count = countPieces(original);
+    const auto shared = std::make_shared<std::function<Producer()>>(open);
+    for (int64_t piece = 0; piece < count; ++piece) {
+      const std::string key = original.pieces ? (*original.pieces)[piece].name : name;
+      TensorGroup &group = groups.emplace_back(TensorGroup{describe(key), nullptr});
+      const int64_t bytes = group.countBytes() * count;
+      group.produce = [=, this, &original](const TensorSink &sink) {
+        try {
+          if (piece == 0) {
+            producer = (*shared)();
+            pendingEvent = {
+                {"name", name}, {"bytes", bytes}, {"original_bytes", original.sizeBytes}};
+          }
+          producer(piece, sink, pendingEvent);
+        } catch (...) {
+          rethrowAt("cannot write ", key);
+        }
+        if (piece + 1 < count)
+          return;
+        producer = nullptr;
+        events << pendingEvent << '\n' << std::flush;
+      };
+    }
   }
 
   void planTensor(const ConvertedTensor &tensor) {
@@ -114,8 +141,7 @@ private:
     const TensorType &type = program.wholeType(parameter);
     const StoredTensor &source = sources.byParameter.at(parameter.name);
     if (isQuantized(type.element) && conversion.keepsPacked && !tensor.update)
-      plan(describePacked(tensor.name, type), original,
-           [&](const TensorSink &sink) { return writeQuantized(parameter, original.dtype, sink); });
+      planQuantized(tensor.name, parameter, original);
     else if (tensor.update || tensor.tokenRows || parameter.initBound)
       planFloats(tensor.name, program.storedShape(parameter), original, [&] {
         return roundStochastically(readAsStored(parameter, tensor), outputTypeOf(original),
@@ -187,32 +213,41 @@ private:
 
   void planBytes(const std::string &name, const StoredTensor &source,
                  const StoredTensor &original) {
-    plan({{name, source.dtype, source.shape, nullptr, source.sizeBytes}}, original,
-         [&](const TensorSink &sink) {
-           std::vector<std::byte> bytes;
-           forEachPiece(source.sizeBytes, [&](int64_t first, int64_t count) {
-             bytes.resize(count);
-             source.readBytes(first, bytes);
-             sink(0, first, bytes);
-           });
-           return nlohmann::json::object();
-         });
+    const int64_t size = source.sizeBytes / countPieces(original);
+    const auto describe = [&](const std::string &key) {
+      return std::vector<TensorToWrite>{
+          {key, source.dtype, shapeOfPiece(original, source.shape), nullptr, size}};
+    };
+    const Producer copy = [&source, size](int64_t piece, const TensorSink &sink, nlohmann::json &) {
+      std::vector<std::byte> bytes;
+      forEachPiece(size, [&](int64_t first, int64_t count) {
+        bytes.resize(count);
+        source.readBytes(piece * size + first, bytes);
+        sink(0, first, bytes);
+      });
+    };
+    plan(name, original, describe, [copy] { return copy; });
   }
 
   /// `open` is called only when the tensor's turn has come.
   void planFloats(const std::string &name, const std::vector<int64_t> &shape,
                   const StoredTensor &original, std::function<ElementReader()> open,
                   Infinities infinities = Infinities::Refused) {
-    const TensorType type{outputTypeOf(original), shape};
-    plan({{name, dtypeOf(type.element), shape, nullptr, type.bytes(0)}}, original,
-         [this, type, infinities, open = std::move(open)](const TensorSink &sink) {
-           writeFloats(open(), type, infinities, sink);
-           return nlohmann::json::object();
-         });
+    const TensorType type{outputTypeOf(original), shapeOfPiece(original, shape)};
+    const auto describe = [&](const std::string &key) {
+      return std::vector<TensorToWrite>{
+          {key, dtypeOf(type.element), type.shape, nullptr, type.bytes(0)}};
+    };
+    plan(name, original, describe, [this, type, infinities, open = std::move(open)] {
+      return [this, type, infinities, read = open()](int64_t piece, const TensorSink &sink,
+                                                     nlohmann::json &) {
+        writeFloats(read, piece * type.staticElements(), type, infinities, sink);
+      };
+    });
   }
 
-  void writeFloats(const ElementReader &read, const TensorType &type, Infinities infinities,
-                   const TensorSink &sink) {
+  void writeFloats(const ElementReader &read, int64_t start, const TensorType &type,
+                   Infinities infinities, const TensorSink &sink) {
     const int64_t elements = type.staticElements();
     const int64_t width = elementBytes(type.element);
     const float overflow = overflowOf(type.element);
@@ -225,7 +260,7 @@ private:
     forEachPiece(elements, [&](int64_t first, int64_t count) {
       backend.store(
           {{type.element, {count}}, piece.data}, [&](int64_t at, std::span<float> values) {
-            read(first + at, values);
+            read(start + first + at, values);
             if (!std::ranges::all_of(values, fits))
               throw InputError("it has a value that is not finite in ", nameOf(type.element));
           });
@@ -244,20 +279,41 @@ private:
     return [weight](int64_t first, std::span<float> values) { weight->readValues(first, values); };
   }
 
-  std::vector<float> readFactor(const std::string &name, const std::vector<int64_t> &shape) {
+  ElementReader openFactor(const std::string &name, const std::vector<int64_t> &shape) {
     const Parameter &parameter = findParameter(name);
     const TensorType &type = program.wholeType(parameter);
     if (type.shape != shape)
       throw InputError(name, " must be ", formatShape(shape), ", but is ", formatShape(type.shape));
-    return readAll(readValues(parameter), type.staticElements());
+    return readValues(parameter);
   }
 
-  LowRankUpdate readUpdate(const AdapterUpdate &update, const std::vector<int64_t> &shape) {
+  std::vector<float> readFactor(const std::string &name, const std::vector<int64_t> &shape) {
+    return readAll(openFactor(name, shape), TensorType{ElementType::F32, shape}.staticElements());
+  }
+
+  /// Reads a matrix of `shape`, or experts one at a time, with their update.
+  ElementReader withUpdates(ElementReader read, const std::vector<int64_t> &shape,
+                            const AdapterUpdate &update) {
     const TensorType &left = program.wholeType(findParameter(update.left));
-    if (shape.size() != 2 || left.rank() != 2)
+    if ((shape.size() != 2 && shape.size() != 3) || left.shape.size() != shape.size())
       throw InputError("only matrices can be merged");
-    return readLowRankUpdate(update, shape, left.shape[1],
-                             std::bind_front(&Converter::readFactor, this));
+    const std::vector<int64_t> experts(shape.begin(), shape.end() - 2);
+    const std::vector<int64_t> matrixShape(shape.end() - 2, shape.end());
+    const auto factors = std::make_shared<std::map<std::string, ElementReader>>();
+    const int64_t rank = left.shape.back();
+    return mapMatrices(std::move(read), shape, [=, this](int64_t index, ElementReader matrix) {
+      const auto readOwn = [&](const std::string &name, std::vector<int64_t> factorShape) {
+        std::vector<float> values(TensorType{ElementType::F32, factorShape}.staticElements());
+        factorShape.insert(factorShape.begin(), experts.begin(), experts.end());
+        ElementReader &factor = (*factors)[name];
+        if (!factor)
+          factor = openFactor(name, factorShape);
+        factor(index * std::ssize(values), values);
+        return values;
+      };
+      return withUpdate(std::move(matrix), matrixShape,
+                        readLowRankUpdate(update, matrixShape, rank, readOwn));
+    });
   }
 
   /// In the order that files hold the parameter in.
@@ -272,44 +328,58 @@ private:
                               readFactor(trained.name, {std::ssize(trained.rows), type.shape[1]}));
     }
     if (const std::optional<AdapterUpdate> &update = tensor.update)
-      read = withUpdate(std::move(read), type.shape, readUpdate(*update, type.shape));
+      read = withUpdates(std::move(read), type.shape, *update);
     if (!parameter.transposed)
       return read;
     // Reading by columns would compute each row many times.
-    return transposeOf(
-        [all = readAll(read, type.staticElements())](int64_t first, std::span<float> values) {
-          std::copy_n(all.begin() + first, values.size(), values.begin());
-        },
-        type.shape);
+    const std::vector<int64_t> shape(type.shape.end() - 2, type.shape.end());
+    return mapMatrices(std::move(read), type.shape, [shape](int64_t, const ElementReader &matrix) {
+      return transposeOf(readerOf(readAll(matrix, shape[0] * shape[1])), shape);
+    });
   }
 
-  nlohmann::json writeQuantized(const Parameter &parameter, const std::string &dtype,
-                                const TensorSink &sink) {
-    const std::unique_ptr<PackedSource> weight =
-        openQuantized(backend, program, parameter, sources);
-    writePacked(*weight, dtype, sink);
+  void planQuantized(const std::string &name, const Parameter &parameter,
+                     const StoredTensor &original) {
+    const TensorType &type = program.wholeType(parameter);
+    const int64_t count = countPieces(original);
+    const auto describe = [&](const std::string &key) {
+      return describePacked(key, original.pieces ? getPieceType(type, count) : type);
+    };
+    plan(name, original, describe, [&, count] {
+      const std::shared_ptr<PackedSource> weight =
+          openQuantized(backend, program, parameter, sources);
+      return [&, count, weight, exact = ParameterSource(program, parameter, sources).reader()](
+                 int64_t piece, const TensorSink &sink, nlohmann::json &event) {
+        writePacked(original.pieces ? *openPiece(*weight, piece, count) : *weight, original.dtype,
+                    sink);
+        const int64_t elements = type.staticElements() / count;
+        addErrors(*weight, exact, {piece * elements, (piece + 1) * elements}, event);
+      };
+    });
+  }
 
-    const TensorType &type = weight->getType();
-    const ElementReader readExact = ParameterSource(program, parameter, sources).reader();
+  /// Adds to `event` how far quantization has moved these `elements`.
+  static void addErrors(PackedSource &weight, const ElementReader &readExact, Interval elements,
+                        nlohmann::json &event) {
     std::vector<float> exact;
     std::vector<float> decoded;
-    double squaredNorm = 0;
-    double squaredError = 0;
-    forEachPiece(type.staticElements(), [&](int64_t first, int64_t count) {
+    double squaredNorm = event.value("squared_norm", 0.0);
+    double squaredError = event.value("squared_error", 0.0);
+    forEachPiece(elements.size(), [&](int64_t first, int64_t count) {
       exact.resize(count);
       decoded.resize(count);
-      readExact(first, exact);
-      weight->readValues(first, decoded);
+      readExact(elements.begin + first, exact);
+      weight.readValues(elements.begin + first, decoded);
       for (int64_t index = 0; index < count; ++index) {
         const double value = exact[index];
         squaredNorm += value * value;
         squaredError += (decoded[index] - value) * (decoded[index] - value);
       }
     });
-    return {{"format", nameOf(type.element)},
-            {"elements", type.staticElements()},
-            {"squared_norm", squaredNorm},
-            {"squared_error", squaredError}};
+    event.update({{"format", nameOf(weight.getType().element)},
+                  {"elements", weight.getType().staticElements()},
+                  {"squared_norm", squaredNorm},
+                  {"squared_error", squaredError}});
   }
 
   const Conversion &conversion;
@@ -318,6 +388,9 @@ private:
   Program program;
   WeightSources sources;
   std::vector<TensorGroup> groups;
+  /// Those of the weight that is being written.
+  Producer producer;
+  nlohmann::json pendingEvent;
 };
 
 } // namespace

@@ -2,6 +2,7 @@
 
 #include "Distributed/Groups.h"
 #include "NcclBuffers.h"
+#include "Program/FileLayout.h"
 
 #include "graft/Support/Layout.h"
 
@@ -79,7 +80,7 @@ int64_t measureSaving(const std::vector<Program> &programs, const Program &progr
       partBytes = std::max(partBytes, isMesh ? part.bufferType.bytes(0) : 0);
     const int64_t wholeBytes = whole.type.bytes(0);
     const int64_t gathering = wholeBytes + partBytes;
-    const int64_t transposing = whole.common().transposed ? 2 * wholeBytes : 0;
+    const int64_t transposing = FileLayout::of(whole.common()).reorders() ? 2 * wholeBytes : 0;
     most = std::max(most, isFirst ? std::max(gathering, transposing) : partBytes);
   }
   return most;

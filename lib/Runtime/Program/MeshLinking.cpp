@@ -60,6 +60,7 @@ public:
         const Parameter &common = whole.common();
         if (whole.type != program.wholeType(parameter) || common.keys != parameter.keys ||
             common.trainable != parameter.trainable || common.transposed != parameter.transposed ||
+            common.stacking != parameter.stacking || common.pieces != parameter.pieces ||
             common.initBound != parameter.initBound ||
             common.roundingSeed != parameter.roundingSeed)
           document.fail("the ranks disagree on what ", parameter.name, " is");

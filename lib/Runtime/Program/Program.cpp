@@ -1,17 +1,14 @@
 #include "graft/Runtime/Program.h"
 
-#include <algorithm>
+#include "FileLayout.h"
 
 namespace graft::runtime {
-namespace {
 
-std::vector<int64_t> shapeInFiles(const Parameter &parameter, std::vector<int64_t> shape) {
-  if (parameter.transposed)
-    std::ranges::reverse(shape);
-  return shape;
+Axis Parameter::getShardAxis() const { return Axis::DataShard; }
+
+DataPlace Parameter::findPlace(const Mesh &mesh, const MeshPosition &position) const {
+  return {mesh.indexAlong(getShardAxis(), position), 0};
 }
-
-} // namespace
 
 std::vector<MeshPosition> ParameterPart::listHolders(const Mesh &mesh) const {
   constexpr Axis kShared = Axis::All - kProgramAxes;
@@ -22,7 +19,7 @@ std::vector<MeshPosition> ParameterPart::listHolders(const Mesh &mesh) const {
 }
 
 std::vector<int64_t> WholeParameter::storedShape() const {
-  return shapeInFiles(common(), type.shape);
+  return FileLayout::of(common()).arrange(type.shape);
 }
 
 std::string Function::describeInstruction(size_t index) const {
@@ -38,7 +35,7 @@ const TensorType &Program::wholeType(const Parameter &parameter) const {
 }
 
 std::vector<int64_t> Program::storedShape(const Parameter &parameter) const {
-  return shapeInFiles(parameter, wholeType(parameter).shape);
+  return FileLayout::of(parameter).arrange(wholeType(parameter).shape);
 }
 
 int64_t Program::countElements(bool trainable) const {

@@ -1,6 +1,7 @@
 #include "ProgramLoader.h"
 
 #include "Declarations.h"
+#include "FileLayout.h"
 #include "MeshLinking.h"
 
 #include "graft/Support/Layout.h"
@@ -314,10 +315,21 @@ private:
     return id;
   }
 
+  void parseLayouts(const JsonValue &json, Parameter &parameter) const {
+    for (FileLayout &layout : parseFileLayouts(json, program.wholeType(parameter).shape)) {
+      parameter.transposed = layout.transposed;
+      parameter.stacking = layout.stacking;
+      if (!layout.pieces.empty())
+        parameter.pieces.push_back(std::move(layout.pieces));
+    }
+  }
+
   void parseTokenRows(const JsonValue &json, Parameter &parameter) const {
     const TensorType &type = program.wholeType(parameter);
     parameter.resized = optionalFlag(json, "resized");
-    if (parameter.resized && (type.rank() == 0 || parameter.transposed))
+    const bool hasRows = type.rank() > 0 && !parameter.transposed &&
+                         parameter.stacking == Stacking::None && parameter.pieces.empty();
+    if (parameter.resized && !hasRows)
       json.fail(parameter.name, " is resized, but files hold no rows of it");
 
     const bool isPlainMatrix = parameter.initBound && parameter.initKeys.empty() &&
@@ -338,9 +350,11 @@ private:
   }
 
   Parameter parseParameter(const JsonValue &json) {
-    json.allowOnlyKeys({"name", "keys", "buffer", "trainable", "transposed", "init_bound",
-                        "init_normal", "init_keys", "rounding_seed", "state", "whole", "split",
-                        "gathered", "rows_of", "rows", "one_hot", "resized"});
+    json.allowOnlyKeys({"name",          "keys",       "buffer",      "trainable",
+                        "transposed",    "init_bound", "init_normal", "init_keys",
+                        "rounding_seed", "state",      "whole",       "split",
+                        "gathered",      "rows_of",    "rows",        "one_hot",
+                        "resized",       "stacking",   "pieces",      "experts_split"});
     Parameter parameter;
     parameter.name = json.at("name").asString();
     for (const JsonValue &key : optionalItems(json, "keys"))
@@ -349,7 +363,6 @@ private:
       parameter.keys.push_back(parameter.name);
     parameter.trainable = optionalFlag(json, "trainable");
     parameter.buffer = parseSlot(json.at("buffer"), /*mayBeOffloaded=*/!parameter.trainable);
-    parameter.transposed = optionalFlag(json, "transposed");
     if (const auto bound = json.find("init_bound"))
       parameter.initBound = static_cast<float>(bound->asNumber(0, kMaxFloat));
     parameter.initNormal = optionalFlag(json, "init_normal");
@@ -360,14 +373,13 @@ private:
     if (const auto seed = json.find("rounding_seed"))
       parameter.roundingSeed = seed->asInteger(0);
     parsePart(json, parameter);
+    parseLayouts(json, parameter);
     parseTokenRows(json, parameter);
 
     const TensorType &type = program.wholeType(parameter);
     if (type.element == ElementType::I32 || type.element == ElementType::U8 ||
         (parameter.trainable && !isFloat(type.element)))
       json.fail(parameter.name, " can't have the type ", type.str());
-    if (parameter.transposed && type.rank() != 2)
-      json.fail(parameter.name, " is transposed, but not a matrix");
     if (!parameterNames.insert(parameter.name).second)
       json.fail("a second parameter is named ", parameter.name);
     if (parameter.trainable && !savedKeys.insert(parameter.keys.front()).second)
@@ -386,16 +398,18 @@ private:
     return parameter;
   }
 
-  /// Checks the way from the whole parameter to this rank's buffer: the split, then ZeRO's rows.
+  /// Checks the way from the whole parameter to this rank's buffer: the splits, then ZeRO's rows.
   void parsePart(const JsonValue &json, Parameter &parameter) const {
     const TensorType &buffer = program.typeOf(parameter.buffer);
+    parameter.expertsSplit = optionalFlag(json, "experts_split");
     if (const auto gathered = json.find("gathered")) {
       parameter.gathered = parseStaticType(*gathered);
-      if (!areRowsOf(buffer, *parameter.gathered))
-        gathered->fail(program.mesh[Axis::DataShard], " buffers of ", buffer.str(), " do not make ",
+      const int64_t shards = program.mesh[parameter.getShardAxis()];
+      if (!areRowsOf(buffer, *parameter.gathered, shards))
+        gathered->fail(shards, " buffers of ", buffer.str(), " do not make ",
                        parameter.gathered->str());
     }
-    if (!json.find("whole") && !json.find("split"))
+    if (!json.find("whole") && !json.find("split") && !parameter.expertsSplit)
       return;
 
     const TensorType whole = parseStaticType(json.at("whole"));
@@ -406,19 +420,25 @@ private:
       int64_t &extent = expected.shape[parameter.split->dim] = 0;
       for (const Interval &interval : parameter.split->intervals)
         extent += interval.size();
+    }
+    if (parameter.expertsSplit) {
+      if (whole.rank() < 2 || (parameter.split && parameter.split->dim == 0))
+        json.fail("dim 0 of ", parameter.name, " must be its experts, and not be split twice");
+      expected.shape.front() = ceilDiv(whole.shape.front(), 1);
+    }
+    const bool isCut = parameter.split || parameter.expertsSplit;
+    if (isCut) {
       expected.block = part.block;
       expected.nested = 0;
     }
     if (part != expected)
       json.fail("this part of ", parameter.name, " should be ", expected.str(),
-                whole.nested != 0 && parameter.split ? " without nesting" : "", ", but is ",
-                part.str());
+                whole.nested != 0 && isCut ? " without nesting" : "", ", but is ", part.str());
     parameter.whole = whole;
   }
 
-  bool areRowsOf(const TensorType &buffer, const TensorType &gathered) const {
-    const int64_t rows =
-        buffer.shape.empty() ? 0 : buffer.shape.front() * program.mesh[Axis::DataShard];
+  static bool areRowsOf(const TensorType &buffer, const TensorType &gathered, int64_t shards) {
+    const int64_t rows = buffer.shape.empty() ? 0 : buffer.shape.front() * shards;
     if (isQuantized(gathered.element))
       return buffer.element == ElementType::U8 && buffer.rank() == 1 && rows >= gathered.bytes(0);
     if (gathered.shape.empty())

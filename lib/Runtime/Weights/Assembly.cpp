@@ -46,10 +46,15 @@ void forEachRow(const Box &box, const Shape &wholeShape, const Shape &bufferShap
 
 } // namespace
 
-std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataShard) {
+std::vector<Box> findBoxes(const ParameterPart &part, DataPlace place) {
   const Parameter &parameter = part.parameter;
   const Shape shape = atLeastVector(parameter.gathered.value_or(part.bufferType).shape);
-  const Box all{Shape(shape.size()), Shape(shape.size()), shape};
+  Box all{Shape(shape.size()), Shape(shape.size()), shape};
+  if (parameter.expertsSplit) {
+    all.wholeOffsets.front() = place.expertRun * shape.front();
+    if (!clip(all, all.wholeOffsets, 0, {0, parameter.whole->shape.front()}))
+      return {};
+  }
 
   std::vector<Box> boxes;
   if (!parameter.split) {
@@ -69,7 +74,7 @@ std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataShard) {
     return boxes;
 
   const int64_t rows = atLeastVector(part.bufferType.shape).front();
-  const Interval held{dataShard * rows, (dataShard + 1) * rows};
+  const Interval held{place.shard * rows, (place.shard + 1) * rows};
   std::vector<Box> clipped;
   for (Box &box : boxes)
     if (clip(box, box.bufferOffsets, 0, held)) {
@@ -77,6 +82,16 @@ std::vector<Box> findBoxes(const ParameterPart &part, int64_t dataShard) {
       clipped.push_back(std::move(box));
     }
   return clipped;
+}
+
+std::vector<Box> keepRows(std::vector<Box> boxes, Interval rows) {
+  std::vector<Box> kept;
+  for (Box &box : boxes)
+    if (clip(box, box.wholeOffsets, 0, rows)) {
+      box.wholeOffsets.front() -= rows.begin;
+      kept.push_back(std::move(box));
+    }
+  return kept;
 }
 
 TensorAssembler::TensorAssembler(const TensorType &whole)

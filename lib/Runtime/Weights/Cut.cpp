@@ -13,10 +13,17 @@ Cut::Cut(const std::vector<int64_t> &wholeShape, const Split &split) : partShape
   }
   wholeWidth = wholeShape[split.dim] * stride;
   partWidth = partShape[split.dim] * stride;
+  for (size_t dim = 1; dim < wholeShape.size(); ++dim)
+    rowElements *= wholeShape[dim];
+}
+
+void Cut::keepRows(Interval rows) {
+  partShape.front() = rows.size();
+  skipped = rows.begin * rowElements;
 }
 
 Interval Cut::runFrom(int64_t element) const {
-  const int64_t start = element / partWidth * wholeWidth;
+  const int64_t start = skipped + element / partWidth * wholeWidth;
   int64_t offset = element % partWidth;
   auto run = runs.begin();
   for (; offset >= run->size(); ++run)

@@ -13,6 +13,9 @@ public:
   /// The intervals must lie inside `wholeShape`.
   Cut(const std::vector<int64_t> &wholeShape, const Split &split);
 
+  /// Narrows a cut of another dim to these indices of dim 0, once.
+  void keepRows(Interval rows);
+
   const std::vector<int64_t> &getPartShape() const { return partShape; }
 
   /// Calls `body(offset, run)` for the part's `elements`, in order: those from `offset` on, counted
@@ -30,6 +33,9 @@ private:
   Interval runFrom(int64_t element) const;
 
   std::vector<int64_t> partShape;
+  /// The whole's elements under one index of dim 0, and those before the first row that is kept.
+  int64_t rowElements = 1;
+  int64_t skipped = 0;
   /// The elements under one index of the dims before the cut one.
   int64_t wholeWidth = 1;
   int64_t partWidth = 0;

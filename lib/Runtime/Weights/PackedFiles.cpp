@@ -2,6 +2,7 @@
 
 #include "IO/Json.h"
 #include "QuantizedPart.h"
+#include "RegroupedSource.h"
 
 #include "graft/Runtime/NestedScales.h"
 
@@ -80,8 +81,8 @@ TensorType parsePackedType(const JsonValue &json) {
   TensorType type{json.at("quant_type").asChoice(formats), {}};
   for (const JsonValue &dim : json.at("shape").items())
     type.shape.push_back(dim.asInteger(1, kMaxStaticElements / type.staticElements()));
-  if (type.rank() != 2)
-    json.fail("only a matrix can be quantized, not ", formatShape(type.shape));
+  if (type.rank() != 2 && type.rank() != 3)
+    json.fail("only a matrix or a stack of them can be quantized, not ", formatShape(type.shape));
   type.block = json.at("blocksize").asInteger(1, kMaxBlock);
   if (const auto nested = json.find("nested_blocksize"))
     type.nested = nested->asInteger(1, kMaxBlock);
@@ -168,7 +169,16 @@ StoredTensors openModelWeights(const std::string &folder) {
   return tensors;
 }
 
+std::string describeFormat(const TensorType &type) {
+  return std::string(nameOf(type.element)) + " in groups of " + std::to_string(type.block) +
+         (type.nested != 0 ? " with" : " without") + " double quantization";
+}
+
 std::unique_ptr<PackedSource> openPacked(const StoredPacking &packing) {
+  if (packing.pieces)
+    return joinPacked(
+        packing.type, std::ssize(*packing.pieces),
+        [pieces = packing.pieces](int64_t index) { return openPacked(*(*pieces)[index].packing); });
   return std::make_unique<StoredSource>(packing);
 }
 

@@ -16,7 +16,12 @@ struct StoredPacking {
   /// Both only with nested scales.
   StoredTensor nestedScales = {};
   float meanScale = 0;
+  /// If set, the codes and scales are those of these quantized tensors, end to end.
+  std::shared_ptr<const std::vector<StoredTensor>> pieces = nullptr;
 };
+
+/// Such as `nf4 in groups of 64 with double quantization`.
+std::string describeFormat(const TensorType &type);
 
 /// As `openModelFolder`, but all the tensors of a quantized weight are one, with a `packing`.
 /// Throws `InputError` if they do not fit each other.

@@ -13,47 +13,6 @@
 namespace graft::runtime {
 namespace {
 
-/// Reads the transpose of a stored matrix, through a panel of a few of its rows.
-class TransposingReader {
-public:
-  TransposingReader(ElementReader readStored, const std::vector<int64_t> &storedShape)
-      : readStored(std::move(readStored)), rows(storedShape[1]), columns(storedShape[0]) {}
-
-  void operator()(int64_t first, std::span<float> values) {
-    while (!values.empty()) {
-      if (first < panelStart || first >= panelStart + std::ssize(panel))
-        readPanel(first / columns);
-      const std::span available = std::span(panel).subspan(first - panelStart);
-      const size_t count = std::min(values.size(), available.size());
-      std::ranges::copy(available.first(count), values.begin());
-      first += static_cast<int64_t>(count);
-      values = values.subspan(count);
-    }
-  }
-
-private:
-  static constexpr int64_t kPanelElements = int64_t{1} << 20;
-
-  void readPanel(int64_t firstRow) {
-    const int64_t panelRows = std::clamp(kPanelElements / columns, int64_t{1}, rows - firstRow);
-    panelStart = firstRow * columns;
-    panel.resize(panelRows * columns);
-    std::vector<float> columnValues(panelRows);
-    for (int64_t column = 0; column < columns; ++column) {
-      readStored(column * rows + firstRow, columnValues);
-      for (int64_t row = 0; row < panelRows; ++row)
-        panel[row * columns + column] = columnValues[row];
-    }
-  }
-
-  ElementReader readStored;
-  /// Of the transpose.
-  int64_t rows;
-  int64_t columns;
-  std::vector<float> panel;
-  int64_t panelStart = 0;
-};
-
 /// The transform of Box and Muller.
 float standardNormalOf(uint64_t key) {
   const double radius = std::sqrt(-2 * std::log(1 - double{uniformOf(deriveKey(key, 0))}));
@@ -86,15 +45,14 @@ ElementReader randomReader(const Parameter &parameter, float bound, uint64_t see
 } // namespace
 
 ElementReader readerOf(const StoredTensor &stored) {
+  if (stored.pieces)
+    return concatenate(stored.pieces->front().elements(),
+                       [&stored](int64_t index) { return readerOf((*stored.pieces)[index]); });
   if (!stored.packing)
     return
         [&stored](int64_t first, std::span<float> values) { stored.readAsFloats(first, values); };
   const std::shared_ptr<PackedSource> weight = openPacked(*stored.packing);
   return [weight](int64_t first, std::span<float> values) { weight->readValues(first, values); };
-}
-
-ElementReader transposeOf(ElementReader read, const std::vector<int64_t> &shape) {
-  return TransposingReader(std::move(read), shape);
 }
 
 ParameterSource::ParameterSource(const Program &program, const Parameter &parameter,
@@ -112,15 +70,30 @@ ParameterSource::ParameterSource(const Program &program, const Parameter &parame
     read = withMeanRows(std::move(read), shape);
     shape = program.wholeType(parameter).shape;
   }
+  if (parameter.stacking != Stacking::None)
+    shape = program.wholeType(parameter).shape;
+  if (parameter.stacking == Stacking::Elements)
+    read = transposeOf(std::move(read), {shape[1] * shape[2], shape[0]});
   // A weight is transposed before it is quantized.
   isTransposed = parameter.transposed && !stored.packing;
+}
+
+int64_t ParameterSource::findStoredDim(int64_t dim) const {
+  const int64_t last = std::ssize(shape) - 1;
+  if (!isTransposed || dim < last - 1)
+    return dim;
+  return dim == last ? last - 1 : last;
+}
+
+void ParameterSource::keepRows(Interval rows) {
+  const int64_t all = shape.empty() ? 1 : shape[findStoredDim(0)];
+  keepOnly({0, {{std::min(rows.begin, all), std::min(rows.end, all)}}});
 }
 
 void ParameterSource::keepOnly(Split split) {
   if (shape.empty())
     shape = {1};
-  if (isTransposed)
-    split.dim = 1 - split.dim;
+  split.dim = findStoredDim(split.dim);
   const Cut cut(shape, split);
   shape = cut.getPartShape();
   read = [cut, readWhole = std::move(read)](int64_t first, std::span<float> values) {

@@ -4,6 +4,7 @@
 #define GRAFT_LIB_RUNTIME_WEIGHTS_PARAMETERSOURCE_H
 
 #include "PackedSource.h"
+#include "Readers.h"
 
 #include "graft/Runtime/Weights.h"
 
@@ -19,10 +20,14 @@ public:
       : read(std::move(read)), shape(std::move(shape)) {}
 
   void keepOnly(Split split);
+  /// Keeps those of `rows` along dim 0 that there are.
+  void keepRows(Interval rows);
   /// Gives zeros past the last element.
   ElementReader reader() const;
 
 private:
+  int64_t findStoredDim(int64_t dim) const;
+
   /// Both are in the file's order.
   ElementReader read;
   std::vector<int64_t> shape;
@@ -36,15 +41,6 @@ std::unique_ptr<PackedSource> openQuantized(Backend &backend, const Program &pro
 
 /// A tensor's values, in the file's order. It refers to `stored`.
 ElementReader readerOf(const StoredTensor &stored);
-
-inline std::vector<float> readAll(const ElementReader &read, int64_t count) {
-  std::vector<float> values(count);
-  read(0, values);
-  return values;
-}
-
-/// Reads the transpose of a matrix of `shape`.
-ElementReader transposeOf(ElementReader read, const std::vector<int64_t> &shape);
 
 } // namespace graft::runtime
 

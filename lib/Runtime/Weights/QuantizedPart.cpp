@@ -11,13 +11,24 @@ namespace {
 constexpr int64_t kEncodedElements = int64_t{1} << 18;
 constexpr int64_t kScaleBytes = sizeof(float);
 
+Cut findCut(const std::vector<int64_t> &shape, const QuantizedPart &part) {
+  Interval rows = part.experts.value_or(Interval{0, shape.front()});
+  rows = {std::min(rows.begin, shape.front()), std::min(rows.end, shape.front())};
+  if (!part.split)
+    return {shape, {0, {rows}}};
+  Cut cut(shape, *part.split);
+  if (part.experts)
+    cut.keepRows(rows);
+  return cut;
+}
+
 class PartWriter {
 public:
   PartWriter(PackedSource &whole, const QuantizedPart &part, const ByteWriter &write)
       : whole(whole), part(part), write(write), format(formatOf(part.type.element)),
-        cut(whole.getType().shape,
-            part.split.value_or(Split{0, {{0, whole.getType().shape.front()}}})),
-        elements(part.type.staticElements()), layout(part.type.layout()) {}
+        cut(findCut(whole.getType().shape, part)),
+        elements(TensorType{ElementType::F32, cut.getPartShape()}.staticElements()),
+        layout(part.type.layout()) {}
 
   void writeAll() {
     // Nested scales need all of the whole to be read, which the codes may do on their way.

@@ -7,11 +7,12 @@ namespace graft::runtime {
 
 /// What a rank holds of a quantized tensor.
 struct QuantizedPart {
-  /// None if `type` is the whole.
   std::optional<Split> split;
   TensorType type;
   /// The bytes that it holds of a buffer of `type`. They may go past the end.
   Interval bytes;
+  /// The indices of dim 0 that it has, if not all. Those past the whole's last are left out.
+  std::optional<Interval> experts = std::nullopt;
 };
 
 /// Takes bytes and where they go, counted from the first that the rank holds.

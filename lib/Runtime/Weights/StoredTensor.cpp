@@ -1,6 +1,6 @@
 #include "IO/Dtypes.h"
 #include "IO/File.h"
-#include "PackedFiles.h"
+#include "ParameterSource.h"
 
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Safetensors.h"
@@ -27,13 +27,23 @@ void StoredTensor::requireFloat() const {
 void StoredTensor::readBytes(int64_t firstByte, std::span<std::byte> bytes) const {
   if (firstByte < 0 || std::ssize(bytes) > sizeBytes - firstByte)
     throw Error(place(), ": a read goes outside the tensor");
-  file->read(offsetBytes + firstByte, bytes);
+  if (!pieces) {
+    file->read(offsetBytes + firstByte, bytes);
+    return;
+  }
+  const int64_t pieceBytes = pieces->front().sizeBytes;
+  while (!bytes.empty()) {
+    const int64_t count = std::min(std::ssize(bytes), pieceBytes - firstByte % pieceBytes);
+    (*pieces)[firstByte / pieceBytes].readBytes(firstByte % pieceBytes, bytes.first(count));
+    firstByte += count;
+    bytes = bytes.subspan(count);
+  }
 }
 
 void StoredTensor::readAsFloats(int64_t first, std::span<float> values) const {
   requireFloat();
   if (packing) {
-    openPacked(*packing)->readValues(first, values);
+    readerOf (*this)(first, values);
     return;
   }
   if (dtype == "F32") {

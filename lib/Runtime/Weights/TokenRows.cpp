@@ -25,12 +25,6 @@ std::vector<float> meanRowOf(const ElementReader &read, int64_t rows, int64_t wi
   return row;
 }
 
-ElementReader readerOf(std::vector<float> all) {
-  return [all = std::move(all)](int64_t first, std::span<float> values) {
-    std::copy_n(all.begin() + first, values.size(), values.begin());
-  };
-}
-
 /// Through the back end, so that the values round exactly as a parameter's do.
 void roundTo(ElementType type, Backend &backend, std::vector<float> &values) {
   if (type != ElementType::BF16 && type != ElementType::F16)

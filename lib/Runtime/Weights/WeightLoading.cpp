@@ -1,6 +1,7 @@
 #include "IO/Dtypes.h"
 #include "IO/ErrorPlace.h"
 #include "ParameterSource.h"
+#include "Program/FileLayout.h"
 #include "QuantizedPart.h"
 #include "TokenRows.h"
 
@@ -9,14 +10,26 @@
 namespace graft::runtime {
 namespace {
 
-int64_t rowsOf(const TensorType &type) { return type.shape.empty() ? 1 : type.shape.front(); }
+/// The rows of the part with this `index`, among parts that all have `type`.
+Interval getRun(int64_t index, const TensorType &type) {
+  const int64_t rows = type.shape.empty() ? 1 : type.shape.front();
+  return {index * rows, (index + 1) * rows};
+}
+
+/// They may go past the last. None if all ranks hold all.
+std::optional<Interval> findExpertsHeld(const Program &program, const Parameter &parameter) {
+  if (!parameter.expertsSplit)
+    return std::nullopt;
+  return getRun(program.placeOf(parameter).expertRun,
+                parameter.gathered.value_or(program.typeOf(parameter.buffer)));
+}
 
 /// The file's tensor if the buffer takes its very bytes, as with most frozen weights.
 const StoredTensor *findVerbatim(const Program &program, const Parameter &parameter,
                                  const WeightSources &sources) {
   const auto found = sources.byParameter.find(parameter.name);
   if (found == sources.byParameter.end() || parameter.split || parameter.gathered ||
-      parameter.transposed || parameter.resized)
+      parameter.expertsSplit || FileLayout::of(parameter).reorders() || parameter.resized)
     return nullptr;
   const StoredTensor &stored = found->second;
   const bool isAlike = stored.dtype == dtypeOf(program.typeOf(parameter.buffer).element);
@@ -38,22 +51,21 @@ void loadFloats(Executor &executor, const Parameter &parameter, ParameterSource 
   const Program &program = executor.getProgram();
   if (parameter.split)
     source.keepOnly(*parameter.split);
-  if (parameter.gathered) {
-    const int64_t rows = rowsOf(program.typeOf(parameter.buffer));
-    const int64_t allRows = rowsOf(*parameter.gathered);
-    const int64_t first = std::min(program.dataShard() * rows, allRows);
-    source.keepOnly({0, {{first, std::min(first + rows, allRows)}}});
-  }
+  if (const std::optional<Interval> experts = findExpertsHeld(program, parameter))
+    source.keepRows(*experts);
+  if (parameter.gathered)
+    source.keepRows(getRun(program.placeOf(parameter).shard, program.typeOf(parameter.buffer)));
   executor.store(parameter.buffer, source.reader());
 }
 
 void loadQuantized(Executor &executor, const Parameter &parameter, PackedSource &whole) {
   const Program &program = executor.getProgram();
   const int64_t size = program.bytesOf(parameter.buffer);
-  const int64_t first = parameter.gathered ? program.dataShard() * size : 0;
+  const int64_t first = parameter.gathered ? program.placeOf(parameter).shard * size : 0;
   const QuantizedPart part{.split = parameter.split,
                            .type = parameter.gathered.value_or(program.typeOf(parameter.buffer)),
-                           .bytes = {first, first + size}};
+                           .bytes = {first, first + size},
+                           .experts = findExpertsHeld(program, parameter)};
   writePart(whole, part, [&](int64_t offset, std::span<const std::byte> bytes) {
     executor.storeBytes(parameter.buffer, offset, bytes);
   });
@@ -95,7 +107,7 @@ void initializeMagnitudes(Executor &executor, const WeightSources &sources) {
     std::vector<std::byte> norms = executor.fetch(parameter.state.at(kWeightNorm));
     const TensorType &type = program.typeOf(parameter.buffer);
     const int64_t bytes = type.staticElements() * elementBytes(type.element);
-    const int64_t first = parameter.gathered ? program.dataShard() * bytes : 0;
+    const int64_t first = parameter.gathered ? program.placeOf(parameter).shard * bytes : 0;
     // ZeRO's last shards may reach past the end.
     norms.resize(first + bytes);
     executor.storeBytes(parameter.buffer, 0, std::span(norms).subspan(first));

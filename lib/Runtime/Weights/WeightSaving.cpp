@@ -1,12 +1,11 @@
 #include "Gathering.h"
 #include "IO/Dtypes.h"
+#include "SavedTensors.h"
 
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Weights.h"
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
 namespace graft::runtime {
 namespace {
@@ -17,38 +16,6 @@ TensorToWrite describe(const std::string &name, const TensorType &type,
   if (isQuantized(type.element))
     return {name, dtypeOf(type.element), {type.bytes(0)}, contents};
   return {name, dtypeOf(type.element), type.shape, contents};
-}
-
-float floatAt(const std::vector<std::byte> &bytes, ElementType type, int64_t index) {
-  uint32_t bits = 0;
-  std::memcpy(&bits, &bytes[index * elementBytes(type)], elementBytes(type));
-  if (type == ElementType::F32)
-    return std::bit_cast<float>(bits);
-  const auto half = static_cast<uint16_t>(bits);
-  return type == ElementType::BF16 ? widenBFloat16(half) : widenFloat16(half);
-}
-
-std::vector<std::byte> transpose(const std::vector<std::byte> &bytes, const TensorType &type) {
-  const int64_t rows = type.shape[0];
-  const int64_t columns = type.shape[1];
-  const int64_t width = elementBytes(type.element);
-  std::vector<std::byte> result(bytes.size());
-  for (int64_t row = 0; row < rows; ++row)
-    for (int64_t column = 0; column < columns; ++column)
-      std::memcpy(&result[(column * rows + row) * width], &bytes[(row * columns + column) * width],
-                  width);
-  return result;
-}
-
-std::vector<std::byte> convertForSaving(std::vector<std::byte> bytes, const WholeParameter &whole) {
-  const TensorType &type = whole.type;
-  const Parameter &parameter = whole.common();
-  for (int64_t index = 0, count = type.staticElements(); index < count; ++index)
-    if (!std::isfinite(floatAt(bytes, type.element, index)))
-      throw Error("nothing was saved, since ", parameter.name, " is not finite");
-  if (parameter.transposed)
-    return transpose(bytes, type);
-  return bytes;
 }
 
 bool hasGradient(const WholeParameter &whole) {
@@ -64,34 +31,22 @@ bool trainsModelItself(const Program &program) {
   });
 }
 
-/// Gives `tensors`, which has one for each trainable parameter, its other keys in the model's
-/// files.
-void addTiedKeys(std::vector<TensorToWrite> &tensors, const Program &program,
-                 const StoredTensors &model) {
-  StoredTensors others = model;
-  size_t index = 0;
-  for (const WholeParameter &whole : program.wholeParameters) {
-    if (!whole.common().trainable)
-      continue;
-    for (const std::string &key : whole.common().keys)
-      if (others.erase(key) != 0 && key != tensors[index].name) {
-        tensors.push_back(tensors[index]);
-        tensors.back().name = key;
-      }
-    ++index;
-  }
-}
-
 } // namespace
 
 StoredTensors findUntrainedTensors(const Program &program, const WeightSources &sources) {
   if (!trainsModelItself(program))
     return sources.passedOn;
   StoredTensors others = sources.model;
-  for (const WholeParameter &whole : program.wholeParameters)
-    if (whole.common().trainable)
-      for (const std::string &key : whole.common().keys)
-        others.erase(key);
+  for (const WholeParameter &whole : program.wholeParameters) {
+    if (!whole.common().trainable)
+      continue;
+    for (const std::string &key : whole.common().keys)
+      others.erase(key);
+    if (const auto joined = sources.joined.find(whole.common().name);
+        joined != sources.joined.end())
+      for (const StoredTensor &piece : *joined->second.pieces)
+        others.erase(piece.name);
+  }
   std::erase_if(others, [](const auto &entry) { return entry.second.packing != nullptr; });
   return others;
 }
@@ -102,7 +57,7 @@ void checkReplicasAgree(const Executor &executor) {
   gatherOnFirstRank(executor, [&](const Gather &gather) {
     for (const WholeParameter &whole : executor.getProgram().wholeParameters)
       if (whole.common().trainable)
-        gather(whole, Held::Value);
+        gather(whole, Held::Value, std::nullopt);
   });
 }
 
@@ -110,16 +65,22 @@ void saveTrainableParameters(const Executor &executor, const std::string &path,
                              const WeightSources &sources) {
   gatherOnFirstRank(executor, [&](const Gather &gather) {
     std::vector<TensorToWrite> tensors;
+    StoredTensors tiedKeys =
+        trainsModelItself(executor.getProgram()) ? sources.model : StoredTensors();
     for (const WholeParameter &whole : executor.getProgram().wholeParameters) {
       if (!whole.common().trainable)
         continue;
-      tensors.push_back(describe(whole.common().keys.front(), whole.type, [&] {
-        return convertForSaving(gather(whole, Held::Value), whole);
-      }));
-      tensors.back().shape = whole.storedShape();
+      const Parameter &parameter = whole.common();
+      const auto saveAs = [&](const std::string &key) {
+        std::ranges::move(describeSaved(parameter.name, key, whole.type, FileLayout::of(parameter),
+                                        std::bind_front(gather, std::cref(whole), Held::Value)),
+                          std::back_inserter(tensors));
+      };
+      saveAs(parameter.keys.front());
+      for (const std::string &key : parameter.keys)
+        if (tiedKeys.erase(key) != 0 && key != parameter.keys.front())
+          saveAs(key);
     }
-    if (trainsModelItself(executor.getProgram()))
-      addTiedKeys(tensors, executor.getProgram(), sources.model);
     for (const auto &[key, stored] : findUntrainedTensors(executor.getProgram(), sources))
       tensors.push_back(copyOf(stored));
     for (const StoredTensor &replacement : sources.replacements)
@@ -137,10 +98,11 @@ void dumpParameters(const Executor &executor, const std::string &path, bool with
       const std::string &name = whole.common().name;
       if (!whole.common().trainable && (!withFrozen || executor.getWorld().size() > 1))
         continue;
-      tensors.push_back(describe(name, whole.type, [&] { return gather(whole, Held::Value); }));
+      tensors.push_back(
+          describe(name, whole.type, [&] { return gather(whole, Held::Value, std::nullopt); }));
       if (withGradients && hasGradient(whole))
-        tensors.push_back(
-            describe(name + ".grad", whole.type, [&] { return gather(whole, Held::Gradient); }));
+        tensors.push_back(describe(name + ".grad", whole.type,
+                                   [&] { return gather(whole, Held::Gradient, std::nullopt); }));
     }
     writeSafetensors(path, std::move(tensors), {{"format", "pt"}});
   });

@@ -1,4 +1,6 @@
+#include "ExpertPieces.h"
 #include "PackedFiles.h"
+#include "Program/FileLayout.h"
 
 #include "graft/Runtime/Error.h"
 #include "graft/Runtime/Weights.h"
@@ -50,9 +52,19 @@ public:
                          ", but the program ties them together");
       taken.insert(key);
     }
-    if (first == nullptr)
-      throw InputError(path, " has no tensor ", keys.front());
-    return *first;
+    if (first != nullptr)
+      return *first;
+    const FileLayout layout = FileLayout::of(whole.common());
+    throw InputError(path, " has no tensor ", keys.front(),
+                     layout.pieces.empty() ? "" : ", and no " + layout.keyOfPiece(0));
+  }
+
+  std::optional<StoredTensor> takePieces(const WholeParameter &whole) {
+    std::optional<StoredTensor> joined = joinExperts(whole, tensors, path);
+    if (joined)
+      for (const StoredTensor &piece : *joined->pieces)
+        taken.insert(piece.name);
+    return joined;
   }
 
   const StoredTensor *find(const std::string &key) const {
@@ -73,11 +85,6 @@ private:
   std::string path;
   std::set<std::string> taken;
 };
-
-std::string describeFormat(const TensorType &type) {
-  return std::string(nameOf(type.element)) + " in groups of " + std::to_string(type.block) +
-         (type.nested != 0 ? " with" : " without") + " double quantization";
-}
 
 /// A model that was saved quantized is used as it is, or not at all.
 void requireStoredAs(const StoredTensor &tensor, TensorType type) {
@@ -189,7 +196,9 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
   for (const WholeParameter &whole : program.wholeParameters) {
     const Parameter &parameter = whole.common();
     const auto &modelKeys = modelKeysOf(parameter);
-    if (!modelKeys.empty())
+    if (const auto joined = modelKeys.empty() ? std::nullopt : model.takePieces(whole))
+      sources.byParameter[parameter.name] = sources.joined[parameter.name] = *joined;
+    else if (!modelKeys.empty())
       sources.byParameter[parameter.name] = model.take(modelKeys, whole, parameter.resized);
     if (isModelQuantized && !modelKeys.empty() && isQuantized(whole.type.element))
       requireStoredAs(sources.byParameter[parameter.name], whole.type);
@@ -213,6 +222,9 @@ void putStoredKeysFirst(Program &program, const WeightSources &sources) {
   const auto reorder = [&](Parameter &parameter) {
     std::ranges::stable_partition(
         parameter.keys, [&](const std::string &key) { return sources.model.contains(key); });
+    std::erase_if(parameter.pieces, [&](const std::vector<std::string> &keys) {
+      return !sources.model.contains(FileLayout{.pieces = keys}.keyOfPiece(0));
+    });
   };
   std::ranges::for_each(program.parameters, reorder);
   for (WholeParameter &whole : program.wholeParameters)

@@ -24,7 +24,7 @@ ParameterPart partOf(Shape shape, std::optional<Split> split = {},
 
 bool add(TensorAssembler &assembler, const ParameterPart &part, const Floats &values,
          int64_t dataIndex = 0) {
-  return assembler.add(findBoxes(part, dataIndex), part.bufferType.shape,
+  return assembler.add(findBoxes(part, {dataIndex}), part.bufferType.shape,
                        std::as_bytes(std::span(values)));
 }
 
@@ -44,8 +44,8 @@ TEST(AssemblyTest, JoinsSeveralIntervalsOfColumns) {
 
 TEST(AssemblyTest, ZeroCutsTheRowsOfASplitAndPadsThem) {
   const ParameterPart part = partOf({2, 1}, Split{0, {{3, 4}, {0, 2}}}, typeOf({3, 1}));
-  EXPECT_THAT(findBoxes(part, 1), ElementsAre(Box{{1, 0}, {0, 0}, {1, 1}}));
-  EXPECT_THAT(findBoxes(part, 2), ElementsAre());
+  EXPECT_THAT(findBoxes(part, {1}), ElementsAre(Box{{1, 0}, {0, 0}, {1, 1}}));
+  EXPECT_THAT(findBoxes(part, {2}), ElementsAre());
 
   TensorAssembler assembler(typeOf({4, 1}));
   EXPECT_TRUE(add(assembler, part, {13, 10}, 0));
