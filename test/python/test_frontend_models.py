@@ -89,6 +89,14 @@ def test_experts_are_held_as_out_by_in_and_a_router_is_no_module(export):
     assert "graft.cross_entropy" in text
 
 
+def test_experts_have_the_keys_of_checkpoints_that_hold_them_apart(export):
+    text = export("mixtral", num_local_experts=3)
+    stored = "model.layers.1.block_sparse_moe.experts.{}"
+    assert f'pieces = ["{stored}.w1.weight", "{stored}.w3.weight", ' in text
+    assert f'pieces = ["{stored}.w2.weight", ' in text
+    assert "pieces" not in export("gpt_oss", num_local_experts=5)
+
+
 def test_a_model_larger_than_memory_is_exported(export):
     text = export("llama", hidden_size=8192, intermediate_size=32768, num_hidden_layers=24)
     assert "@model.layers.23.mlp.up_proj.weight : tensor<32768x8192xf32>" in text

@@ -52,6 +52,8 @@ class Parameter:
     is_trainable: bool
     # Whether checkpoints hold each of its matrices transposed.
     is_transposed: bool = False
+    # The keys of checkpoints that hold each expert apart.
+    pieces: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -216,7 +218,13 @@ def _types(values: Sequence[Value | _Rows]) -> str:
 
 def _declaration(parameter: Parameter) -> str:
     keyword = "trainable " if parameter.is_trainable else ""
-    keys = syntax.attributes({"keys": list(parameter.keys), "transposed": parameter.is_transposed})
+    keys = syntax.attributes(
+        {
+            "keys": list(parameter.keys),
+            "transposed": parameter.is_transposed,
+            "pieces": list(parameter.pieces) or None,
+        }
+    )
     owner = parameter.name.rpartition(".")[0] or parameter.name
     return (
         f"graft.parameter {keyword}{syntax.symbol(parameter.name)} : "

@@ -23,7 +23,7 @@ from graft.errors import InputError
 from graft.frontend.attention import IMPLEMENTATION
 from graft.frontend.builder import TOKEN_IDS
 from graft.frontend.call import Tensor
-from graft.frontend.checkpoint_keys import loaded_names, other_keys, refuse_rearranged
+from graft.frontend.checkpoint_keys import loaded_names, other_keys, piece_keys, refuse_rearranged
 from graft.frontend.experts import bare_modules, former_linears_note, route_through_ops
 from graft.frontend.exporter import graph_inputs, trace, write_graph
 from graft.frontend.hollow import KeepingLiterals, build_hollow
@@ -136,7 +136,9 @@ def _export(model: Any, has_experts: bool) -> str:
     causes = fix_frequencies(model) | indexed
     limit = min([*causes, positions] if positions and positions > 0 else causes, default=None)
     buffers = dict(model.named_buffers(remove_duplicate=False))
-    sources = tensor_sources(model.state_dict(keep_vars=True), buffers, other_keys(model))
+    pieces = piece_keys(model)
+    saved = model.state_dict(keep_vars=True)
+    sources = tensor_sources(saved, buffers, other_keys(model, pieces), pieces)
 
     # Without `position_ids`, as a trainer calls it: not every model counts from 0.
     ids = torch.zeros(1, _EXAMPLE_LENGTH, dtype=torch.int64, device="meta")
@@ -149,7 +151,7 @@ def _export(model: Any, has_experts: bool) -> str:
     bare = bare_modules(model) if has_experts else frozenset()
     text = write_graph(program.graph_module, inputs, type(model).__name__, limit, bare)
     read = read_names(model, program)
-    refuse_rearranged(model, read)
+    refuse_rearranged(model, read, pieces)
     text += former_linears_note(model.config.model_type) if has_experts else ""
     text += towers_note(model, read, placeholders, has_indexers=bool(indexed))
     return f"// graft.max_positions: {causes[limit]}\n{text}" if limit in causes else text

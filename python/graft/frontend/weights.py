@@ -13,11 +13,12 @@ def tensor_sources(
     saved: Mapping[str, torch.Tensor],
     buffers: Mapping[str, torch.Tensor],
     other_keys: Mapping[str, list[str]] | None = None,
+    pieces: Mapping[str, list[str]] | None = None,
 ) -> dict[str, Parameter | torch.Tensor]:
     """The source behind every name.
 
     `saved` is the state dict, in which tied tensors are one object. Checkpoints may also use a
-    name's `other_keys`.
+    name's `other_keys`, or hold its experts apart as `pieces`.
     """
     aliases: dict[int, list[str]] = defaultdict(list)
     for name, tensor in saved.items():
@@ -35,5 +36,8 @@ def tensor_sources(
         names = aliases[id(tensor)]
         others = (key for alias in names for key in (other_keys or {}).get(alias, ()))
         keys = (*names, *others)
-        sources[name] = Parameter(names[0], tuple(tensor.shape), keys, tensor.requires_grad)
+        apart = tuple(key for alias in names for key in (pieces or {}).get(alias, ()))
+        sources[name] = Parameter(
+            names[0], tuple(tensor.shape), keys, tensor.requires_grad, pieces=apart
+        )
     return sources
