@@ -7,6 +7,7 @@ from attention_models import LATENT
 from families import MIXED_LAYERS, STRETCH, rope
 from hybrids import QWEN3_5
 from recipes import Model, Recipe
+from wrappers import QWEN3_5 as QWEN3_5_WRAPPER
 
 
 def _mixture(model_type, **settings):
@@ -68,6 +69,12 @@ MIXTURES = {
     ),
     "olmoe": _mixture("olmoe", num_experts=7, num_experts_per_tok=3, intermediate_size=40),
 }
+
+WRAPPED = QWEN3_5_WRAPPER.having(
+    model_type="qwen3_5_moe",
+    text_config=json.loads(MIXTURES["qwen3.5-moe"].config),
+    tie_word_embeddings=False,
+)
 
 ON_EXPERTS = {"target_parameters": ["experts.gate_up_proj", "experts.down_proj"]}
 

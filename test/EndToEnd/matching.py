@@ -32,11 +32,11 @@ class Trace:
 def trace_of_run(parameters, initial, final, dump, steps):
     """From a program's `parameters`, and the tensors of the files that graft-run read and wrote."""
     gradients, changes = {}, {}
+    initial, final = (_with_experts_fused(parameters, it) for it in (initial, final))
     for parameter in parameters:
         if parameter["trainable"]:
             name, keys = parameter["name"], parameter["keys"]
-            gradient = dump[f"{name}.grad"]
-            gradients[name] = gradient.T if parameter.get("transposed") else gradient
+            gradients[name] = _as_stored(parameter, dump[f"{name}.grad"])
             start = next(initial[it] for it in keys if it in initial)
             # A result keeps the key of the model's files, as GPT-NeoX's embed_out.weight.
             trained = final.pop(next(it for it in keys if it in final))
@@ -50,6 +50,27 @@ def trace_of_run(parameters, initial, final, dump, steps):
     assert not final
     packed = {name: tensor for name, tensor in dump.items() if tensor.dtype == torch.uint8}
     return Trace(steps, gradients, changes, packed, dump)
+
+
+def _as_stored(parameter, tensor):
+    match parameter.get("stacking"):
+        case "rows":
+            return tensor.flatten(0, 1)
+        case "elements":
+            return tensor.permute(1, 2, 0).flatten(1)
+    return tensor.mT if parameter.get("transposed") else tensor
+
+
+def _with_experts_fused(parameters, tensors):
+    tensors = dict(tensors)
+    for parameter in parameters:
+        pieces = [key for key in parameter.get("pieces", ()) if key.format(0) in tensors]
+        experts = []
+        while pieces and pieces[0].format(len(experts)) in tensors:
+            experts.append(torch.cat([tensors.pop(key.format(len(experts))) for key in pieces]))
+        if experts:
+            tensors[parameter["name"]] = torch.stack(experts)
+    return tensors
 
 
 def errors(actual, reference):

@@ -4,6 +4,7 @@ import re
 from functools import partial
 
 import torch
+from bitsandbytes.functional import dequantize_4bit, quantize_4bit
 from bitsandbytes.nn import Linear4bit
 from graft.data import IGNORED
 from matching import Trace
@@ -20,6 +21,8 @@ use_generic_kernel()
 
 # A wrapper's modules and tensors that text never reaches.
 TOWERS = r"model\.(vis|audio|multi_modal|connector|embed_vision|embed_audio|image_newline)\w*"
+# Most routers are no linears, which bitsandbytes leaves alone anyway.
+_ROUTERS = r".*\.router\."
 
 
 def load(recipe, model_dir, adapter_dir, packed_weights):
@@ -30,7 +33,7 @@ def load(recipe, model_dir, adapter_dir, packed_weights):
         bnb_4bit_quant_type="nf4",
         bnb_4bit_use_double_quant=recipe.double_quant,
         bnb_4bit_compute_dtype=dtype,
-        llm_int8_skip_modules=["lm_head", TOWERS],
+        llm_int8_skip_modules=["lm_head", TOWERS, _ROUTERS],
     )
     network = load_model(
         model_dir,
@@ -39,7 +42,10 @@ def load(recipe, model_dir, adapter_dir, packed_weights):
         device_map="cpu",
         quantization_config=quantization if recipe.quant == "nf4" else None,
     )
-    _adopt_nested_scales(network, packed_weights)
+    experts = _expert_weights(network) if recipe.quant == "nf4" else {}
+    for name, weight in experts.items():
+        _round_to_nf4(weight, packed_weights[name], is_nested=recipe.double_quant)
+    _adopt_nested_scales(network, {k: it for k, it in packed_weights.items() if k not in experts})
     # Cast after loading, so that the codes come from the file's own values.
     for parameter in network.parameters():
         if parameter.is_floating_point():
@@ -56,6 +62,24 @@ def without_dropout(network):
     for module in network.modules():
         module.training = isinstance(module, Linear4bit)
     return network
+
+
+def _expert_weights(network):
+    """Views of them as [experts, out, in]. Transformers does not quantize these."""
+    return {
+        f"{path}.{name}": weight.data.mT if module.is_transposed else weight.data
+        for path, module in network.named_modules()
+        if hasattr(module, "has_gate")
+        for name, weight in module.named_parameters(recurse=False)
+        if weight.dim() == 3
+    }
+
+
+def _round_to_nf4(weight, packed, *, is_nested):
+    codes, state = quantize_4bit(weight.flatten(0, 1).contiguous(), quant_type="nf4")
+    our_codes, our_state = unpack(packed, state.shape, is_nested=is_nested)
+    assert torch.equal(our_codes, codes)
+    weight.copy_(dequantize_4bit(codes, our_state if is_nested else state).view(weight.shape))
 
 
 def _adopt_nested_scales(network, packed_weights):

@@ -13,7 +13,15 @@ def auto_class(config):
 
 
 def load_model(folder, **settings):
+    """Experts run the model's own code, and not the interface through which Graft sees them."""
+    settings = {"experts_implementation": "eager"} | settings
     return auto_class(AutoConfig.from_pretrained(folder)).from_pretrained(folder, **settings)
+
+
+def _inputs_of(module, weight):
+    if weight.dim() == 3 and hasattr(module, "is_transposed"):
+        return weight.shape[1 if module.is_transposed else 2]
+    return weight.shape[0 if isinstance(module, Conv1D) else 1]
 
 
 @torch.no_grad()
@@ -32,8 +40,11 @@ def write_model(model, folder):
             elif parameter.dim() == 1:
                 parameter.add_(0.2 * torch.randn_like(parameter))
             else:
-                inputs = parameter.shape[0 if isinstance(module, Conv1D) else 1]
-                parameter.normal_(std=inputs**-0.5)
+                parameter.normal_(std=_inputs_of(module, parameter) ** -0.5)
+        # Such as the bias that corrects a router's choices.
+        for name, buffer in module.named_buffers(recurse=False):
+            if name.endswith("_bias") and name in module.state_dict() and not buffer.any():
+                buffer.normal_(std=0.1)
     network.to(getattr(torch, model.stored_dtype))
     network.save_pretrained(folder, max_shard_size="100KB" if model.is_sharded else "1GB")
 
