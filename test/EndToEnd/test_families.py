@@ -8,7 +8,7 @@ import pytest
 from cases import some
 from families import ELEVEN, OTHERS
 from graft import export, run_passes
-from recipes import Recipe, random_row
+from recipes import Model, Recipe, random_row
 from transformers import AutoModelForCausalLM
 
 # Each has something that no other model of the default set has.
@@ -70,6 +70,12 @@ def test_a_row_long_enough_to_change_the_frequencies_is_refused(lab, graft, json
     folder = lab.model_dir(OTHERS["phi3-longrope"])
     result = graft("eval", "--model", folder, "--data", jsonl(asdict(random_row(91))))
     assert result.is_refusal("original_max_position_embeddings", "'longrope'", "--max-length 90")
+
+
+def test_padding_is_refused_where_it_would_move_the_positions(lab, graft, jsonl):
+    folder = lab.model_dir(Model.of("roberta", is_decoder=True, pad_token_id=1))
+    result = graft("eval", "--model", folder, "--data", jsonl({"input_ids": [5, 1, 6]}))
+    assert result.is_refusal("token 1", "pad_token_id", "counts positions")
 
 
 def test_a_head_that_its_files_call_otherwise_is_trained_in_full(lab):

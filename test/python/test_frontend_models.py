@@ -115,7 +115,7 @@ REFUSALS = {
         "router: .* Transformers' interface",
     ),
     "jitter": ("mixtral", {"router_jitter_noise": 0.1}, "layers.0.mlp: .* a router's jitter"),
-    "positions from tokens": ("roberta", {"is_decoder": True}, "roberta.embeddings: the op"),
+    "lengths from tokens": ("xlm", {"causal": True, "head_dim": None}, "transformer: the op"),
     "random depth": ("opt", {"layerdrop": 0.1, "ffn_dim": 8}, "model.decoder"),
     "invalid config": ("llama", {"hidden_size": "wide"}, "hidden_size"),
 }

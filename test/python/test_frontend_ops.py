@@ -180,6 +180,15 @@ REFUSALS = {
     "softmax": (lambda _, x, __: x.softmax(1), "aten.softmax.int mixes tokens"),
     "softmax over rows": (lambda _, x, __: x.softmax(0), "works along the batch"),
     "indices": (lambda _, x, __: x * x.max(-1, keepdim=True).indices, "reads the indices"),
+    "best tokens": (lambda _, x, __: x * x.topk(1, 1).values, "topk.default mixes tokens"),
+    "choices past the end": (
+        lambda _, x, __: x.gather(-1, x.topk(8).indices + 1),
+        "may lie outside its 8 options",
+    ),
+    "choices that repeat": (
+        lambda _, x, __: x.scatter(-1, x.topk(3).indices // 2, 1.0),
+        "indices that may repeat",
+    ),
     "order": (lambda _, x, __: x / x.norm(0.5, -1, keepdim=True), "has the order 0.5"),
     "sum of booleans": (lambda _, x, __: x * ((x > 0) + (x > 1)), "adds booleans"),
     "count": (lambda _, x, __: x * (x > 0).sum(-1, keepdim=True), "computes with integers"),

@@ -82,10 +82,12 @@ def _batches(
 def _check_placeholders(row: Row, limits: Limits) -> None:
     for token, field in limits.placeholders:
         if token in row.input_ids:
-            raise InputError(
-                f"token {token} is the model's {field}, which stands for a tower's output, and "
-                "Graft trains on text alone; remove it"
+            meaning = (
+                "it leaves out as it counts positions, and Graft's rows have no padding"
+                if field == "pad_token_id"
+                else "stands for a tower's output, and Graft trains on text alone"
             )
+            raise InputError(f"token {token} is the model's {field}, which {meaning}; remove it")
 
 
 def _check_vocabulary(row: Row, vocabulary: int) -> None:

@@ -48,12 +48,12 @@ class Indices:
     """Where `max` or `min` found its values. No op may read them."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choices:
-    """Where `topk` found its values, among so many `options`. Only an op's indices may be these."""
+    """`values[ids]`, for the `ids` that `topk` gave. At first the values count from 0."""
 
     ids: Value
-    options: int
+    values: torch.Tensor
 
 
 # What has no value in the graph until an op computes with it.
@@ -119,8 +119,10 @@ class Call:
                 raise UnsupportedError("computes with the loss, which must be the result")
             case Indices():
                 raise UnsupportedError("reads the indices of `max` or `min`, and not their values")
-            case Choices():
-                raise UnsupportedError("computes with the indices that `topk` gave")
+            case Choices(ids, values):
+                table = self.builder.constant(values.float().numpy())
+                chosen = self.builder.op("gather", [table, ids], ids.shape)
+                return self.builder.reshape(chosen, tensor.layout.shape)
             case Ramp():
                 raise UnsupportedError("depends on the length of the row")
             case Distances():

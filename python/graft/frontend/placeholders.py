@@ -1,6 +1,7 @@
 """The tokens that stand for an image or a sound, which a wrapper may pick out of its input.
 
-Rows with those are refused, so every mask of them is false, and what it would replace stays.
+Rows with those are refused, so every mask of them is false, and what it would replace stays. So are
+rows with padding, if the model leaves that out as it counts positions.
 """
 
 import re
@@ -15,6 +16,7 @@ from graft.frontend.lengths import are_alike
 aten = torch.ops.aten
 
 _FIELD = re.compile(r"(image|video|audio)_token_(id|index)")
+_PADDING = "pad_token_id"
 _COPIES = (aten.clone, aten.alias, aten.to, aten.contiguous)
 _VIEWS = (aten.unsqueeze, aten.expand, aten.expand_as, aten.view, aten.reshape)
 _UNIONS = (aten.__or__, aten.logical_or, aten.bitwise_or)
@@ -41,6 +43,9 @@ def assume_no_placeholders(program: ExportedProgram, config: Any) -> dict[int, s
         elif op is aten.eq and inputs[0] in same_as_ids and node.args[1] in fields:
             absent[node.args[1]] = fields[node.args[1]]
             false.add(node)
+        elif op is aten.ne and inputs[0] in same_as_ids and _counts_positions(node, config):
+            absent[node.args[1]] = _PADDING
+            node.target, node.args = aten.ones_like.default, (inputs[0],)
         elif (op in (*_COPIES, *_VIEWS) and inputs[0] in false and _is_mask(node)) or (
             op in _UNIONS and len(inputs) == len(node.args) and false.issuperset(inputs)
         ):
@@ -49,6 +54,18 @@ def assume_no_placeholders(program: ExportedProgram, config: Any) -> dict[int, s
             node.replace_all_uses_with(kept)
             graph.erase_node(node)
     return absent
+
+
+def _counts_positions(mask: Node, config: Any) -> bool:
+    """Whether it tells tokens from padding, and is added up."""
+
+    def is_added_up(node: Node) -> bool:
+        ops = {user: getattr(user.target, "overloadpacket", None) for user in node.users}
+        return any(
+            op is aten.cumsum or (op in _COPIES and is_added_up(it)) for it, op in ops.items()
+        )
+
+    return mask.args[1] == getattr(config, _PADDING, None) and is_added_up(mask)
 
 
 def _left_as_it_was(op: Any, node: Node, false: set[Node]) -> Node | None:

@@ -19,6 +19,7 @@ from graft.frontend.errors import MixesTokensError, UnsupportedError
 from graft.frontend.layout import Layout
 from graft.frontend.lengths import expression_of
 from graft.frontend.mutation import functional_form, needed_nodes, spread_write
+from graft.frontend.rules.choices import map_choices
 from graft.frontend.rules.key_terms import is_rounded_term
 from graft.frontend.rules.masks import is_elementwise, map_masks
 from graft.frontend.rules.shapes import SPLITS, VIEWS
@@ -84,8 +85,8 @@ def _translate_call(builder: Builder, op: Any, example: Any, args: Any, kwargs: 
         return folded
     if parts := split_complex(partial(_translate_call, builder), op, example, args, kwargs):
         return parts
-    if mask := map_masks(op, args, kwargs):
-        return Tensor(Layout.of(example), mask)
+    if mapped := map_masks(op, args, kwargs) or map_choices(op, args, kwargs):
+        return Tensor(Layout.of(example), mapped)
     if op not in RULES:
         raise UnsupportedError("is not supported")
 

@@ -16,7 +16,7 @@ class Towers:
     # They find the keys of those modules' tensors, and those that Transformers passes over.
     key_patterns: tuple[re.Pattern[str], ...] = ()
     ignored_patterns: tuple[re.Pattern[str], ...] = ()
-    # The tokens that stand for a tower's output and so are refused, each with its config field.
+    # The refused tokens, such as those that stand for a tower's output, with their config fields.
     placeholders: tuple[tuple[int, str], ...] = ()
     is_wrapper: bool = False
 

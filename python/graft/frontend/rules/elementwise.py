@@ -7,7 +7,7 @@ from functools import partial
 import torch
 
 from graft.frontend.builder import ROWS, Value
-from graft.frontend.call import Call, Symbolic, Tensor, rule
+from graft.frontend.call import Call, Choices, Symbolic, Tensor, rule
 from graft.frontend.distance import ByDistance
 from graft.frontend.errors import UnsupportedError
 from graft.frontend.formula import Term
@@ -104,7 +104,7 @@ def _clamp_above(call: Call, tensor: Tensor, upper: float) -> Value:
 @rule(aten.to.dtype, aten.to.device, aten.to.dtype_layout, aten._to_copy.default)
 @rule(aten.type_as.default, takes_scores=True)
 def _convert(call: Call, tensor: Tensor, *_: object) -> Value | Symbolic:
-    if isinstance(tensor.source, ByDistance):
+    if isinstance(tensor.source, ByDistance | Choices):
         return replace(tensor.source, values=tensor.source.values.to(call.dtype))
     if call.dtype == torch.bool:
         return compare("ne", call, tensor, 0)

@@ -18,7 +18,7 @@ def _rows(call: Call, tensor: Tensor) -> Value:
 
 @rule(SORT_CHOICES_OP)
 def _sort_choices(call: Call, choices: Tensor, experts: int) -> list[Value]:
-    ids = chosen_ids(choices, experts)
+    ids = chosen_ids(call, choices, experts)
     if len(ids.shape) != 2:
         raise UnsupportedError("takes something other than [tokens, choices]")
     results = [Result(ids.shape, "i32"), Result((experts + 1,), "i32")]

@@ -20,7 +20,7 @@ aten = torch.ops.aten
 # They treat each element alone, though PyTorch does not tag them so.
 _UNTAGGED = {
     *(aten.to, aten._to_copy, aten.detach, aten.fill, aten.masked_fill, aten.where, aten.rsub),
-    *(aten.__and__, aten.__or__, aten.__xor__),
+    *(aten.__and__, aten.__or__, aten.__xor__, aten.floor_divide),
 }
 
 
@@ -36,7 +36,7 @@ def map_masks(op: Any, args: Any, kwargs: Any) -> ByDistance | None:
         return None
     arguments = tree_leaves((args, kwargs))
     masks = [it.source for it in arguments if _is_mask(it)]
-    if not masks or not all(_is_mask(it) or _is_uniform(it) for it in arguments):
+    if not masks or not all(_is_mask(it) or is_uniform(it) for it in arguments):
         return None
 
     def evaluate(distances: list[int]) -> torch.Tensor:
@@ -53,7 +53,7 @@ def _is_mask(argument: object) -> bool:
     return isinstance(argument, Tensor) and isinstance(argument.source, ByDistance)
 
 
-def _is_uniform(argument: object) -> bool:
+def is_uniform(argument: object) -> bool:
     return argument.number is not None if isinstance(argument, Tensor) else is_known(argument)
 
 
