@@ -16,8 +16,10 @@ add_library(GraftDialect
   IR/Sharding.cpp
   IR/ShardingRule.cpp
   Ops/AttentionOps.cpp
+  Ops/ChoiceOps.cpp
   Ops/ElementwiseOps.cpp
   Ops/EmbeddingOps.cpp
+  Ops/ExpertOps.cpp
   Ops/FusedOps.cpp
   Ops/LossOps.cpp
   Ops/MatmulOps.cpp

@@ -42,19 +42,32 @@ double MeshEstimates::getStepSeconds(const Parallelism &parallelism) const {
   work.flops = {flops.forward * share, flops.backward * share, flops.loss * share + excessLoss};
   const auto along = [&](Axis axis) -> Traffic & { return work.traffic[stringifyAxis(axis)]; };
 
-  const double tokenBytes = shape.width * (task.isBFloat16 ? 2 : 4);
+  const double elementBytes = task.isBFloat16 ? 2 : 4;
+  const double tokenBytes = shape.width * elementBytes;
   const double passes = (flops.backward > 0 ? 2 : 1) + settings.recomputeShare;
   along(Axis::Tensor).perToken =
       kCollectivesPerPass * passes * shape.blocks * stageShare * tokenBytes * (1 - 1 / tp);
   if (mesh[Axis::Pipeline] > 1)
     along(Axis::Pipeline).perToken = 2 * mesh.chunks * tokenBytes / tp;
 
-  const double shards = parallelism.zero != 0 ? mesh[Axis::DataShard] : 1;
-  const double gradients = alone.memory["gradients"] * share;
-  const double weights = (alone.memory["weights"] + alone.memory["adapters"]) * share;
-  along(Axis::DataShard) = estimateShardTraffic(parallelism.zero, gradients * (1 - 1 / shards),
-                                                weights * (1 - 1 / shards));
-  along(Axis::DataReplica).perStep = 2 * gradients / shards * (1 - shards / mesh[Axis::Data]);
+  // Each pass sends a token to its experts, and brings their results back.
+  const double ep = mesh[Axis::Expert];
+  along(Axis::Expert).perToken =
+      2 * passes * shape.routedWidth * stageShare * elementBytes * (1 - 1 / ep);
+
+  // `held` is the share of a device's weights that this rank would hold without ZeRO.
+  const auto addCopies = [&](double held, Axis shardAxis) {
+    const double shards = parallelism.zero != 0 ? mesh[shardAxis] : 1;
+    const double gradients = alone.memory["gradients"] * held;
+    const double weights = (alone.memory["weights"] + alone.memory["adapters"]) * held;
+    along(shardAxis) = estimateShardTraffic(parallelism.zero, gradients * (1 - 1 / shards),
+                                            weights * (1 - 1 / shards));
+    along(Axis::DataReplica).perStep +=
+        2 * gradients / shards * (1 - shards / mesh[shardAxis | Axis::DataReplica]);
+  };
+  const double splitShare = ep > 1 ? shape.expertShare : 0;
+  addCopies(share * (1 - splitShare), Axis::DataShard);
+  addCopies(share * splitShare / ep, Axis::ExpertShard);
   return estimateStepSeconds(task, {parallelism, settings}, {&work, 1});
 }
 
@@ -62,8 +75,10 @@ double MeshEstimates::getLeastBytes(const Parallelism &parallelism) const {
   const Mesh &mesh = parallelism.mesh;
   double bytes = alone.memory["libraries"];
   for (const auto &[part, level] : kShardedFrom) {
-    const double shards = parallelism.zero >= level ? mesh[Axis::DataShard] : 1;
-    bytes += alone.memory[part] / (mesh[Axis::Tensor | Axis::Pipeline] * shards);
+    const double held = parallelism.zero >= level
+                            ? 1.0 / mesh[Axis::DataShard]
+                            : 1 - shape.expertShare * (1 - 1.0 / mesh[Axis::Expert]);
+    bytes += alone.memory[part] * held / mesh[Axis::Tensor | Axis::Pipeline];
   }
   return bytes;
 }

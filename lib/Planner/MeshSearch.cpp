@@ -17,14 +17,14 @@ static constexpr size_t kMostMeshesShown = 5;
 static RankedMesh findSmallestMesh(Prober &prober, const MeshEstimates &estimates,
                                    std::vector<RankedMesh> meshes) {
   sortBy(meshes, [&](const RankedMesh &it) { return estimates.getLeastBytes(it.parallelism); });
-  std::set<Axis> tried;
+  std::set<std::pair<Axis, bool>> tried;
   RankedMesh smallest = meshes.front();
   int64_t smallestBytes = std::numeric_limits<int64_t>::max();
   for (const RankedMesh &ranked : meshes) {
     Axis axes = Axis::None;
     for (const Axis axis : kSearchedAxes)
       axes = ranked.parallelism.mesh[axis] > 1 ? axes | axis : axes;
-    if (!tried.insert(axes).second)
+    if (!tried.emplace(axes, ranked.parallelism.mesh[Axis::Expert] > 1).second)
       continue;
     SettingsSearch search(prober, ranked.parallelism);
     if (const int64_t bytes = search.findMostOffloaded().needs.getPeakBytes();

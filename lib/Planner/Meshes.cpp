@@ -36,6 +36,8 @@ Mesh completeMesh(const Task &task, Mesh mesh) {
 }
 
 static bool keepsPins(const Task &task, const Mesh &mesh) {
+  if (task.pinsExperts && mesh[Axis::Expert] != task.given.mesh[Axis::Expert])
+    return false;
   if (task.shardSize != 0 && mesh[Axis::Data] > 1 && mesh[Axis::Data] % task.shardSize != 0)
     return false;
   return std::ranges::all_of(kSearchedAxes, [&](Axis axis) {
@@ -43,10 +45,21 @@ static bool keepsPins(const Task &task, const Mesh &mesh) {
   });
 }
 
+/// Each mesh of the task's devices, with each way to split the experts over its ranks.
+static std::vector<Mesh> listMeshes(const Task &task) {
+  std::vector<Mesh> meshes;
+  for (const Mesh &divided : divideRanks(*task.devices.count)) {
+    const Mesh mesh = completeMesh(task, divided);
+    for (int64_t size = 1; size <= mesh[Axis::DataShard]; ++size)
+      if (mesh[Axis::DataShard] % size == 0)
+        meshes.push_back(mesh.withExpertsOver(size));
+  }
+  return meshes;
+}
+
 std::vector<Parallelism> listParallelisms(const Task &task, const ModelShape &shape) {
   std::vector<Parallelism> found;
-  for (Mesh mesh : divideRanks(*task.devices.count)) {
-    mesh = completeMesh(task, mesh);
+  for (const Mesh &mesh : listMeshes(task)) {
     if (!shape.allows(mesh) || !keepsPins(task, mesh))
       continue;
     if (task.isZeroPinned || mesh[Axis::Data] == 1)
@@ -58,7 +71,8 @@ std::vector<Parallelism> listParallelisms(const Task &task, const ModelShape &sh
   if (found.empty())
     throw runtime::InputError("no mesh of --devices ", *task.devices.count,
                               " goes with the axes that are set: --tp can be at most ",
-                              shape.getLimit(Axis::Tensor), ", and --pp times --pp-chunks at most ",
+                              shape.getLimit(Axis::Tensor), ", --ep at most ",
+                              shape.getLimit(Axis::Expert), ", and --pp times --pp-chunks at most ",
                               shape.virtualStages);
   return found;
 }

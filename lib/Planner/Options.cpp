@@ -79,6 +79,19 @@ static Pins readPins(const TrainPipelineOptions &options, const Job &job) {
   return pins;
 }
 
+static void readExpertRanks(const TrainPipelineOptions &options, Task &task) {
+  checkRange("ep", options.ep.getValue(), kMaxAxisSize);
+  Mesh &mesh = task.given.mesh;
+  if (mesh[Axis::DataShard] % options.ep == 0)
+    mesh = mesh.withExpertsOver(options.ep);
+  else if (task.devices.count && !options.dp.hasValue())
+    mesh = mesh.with(Axis::Expert, options.ep);
+  else
+    throw InputError("ep ", options.ep.getValue(), " must divide the ", mesh[Axis::DataShard],
+                     " data-parallel ranks", mesh[Axis::DataReplica] > 1 ? " of a group" : "");
+  task.pinsExperts = options.ep.hasValue();
+}
+
 static void readParallelism(const TrainPipelineOptions &options, Task &task) {
   Mesh mesh;
   for (const auto [axis, member] : llvm::zip(kSearchedAxes, kAxisOptions)) {
@@ -102,6 +115,7 @@ static void readParallelism(const TrainPipelineOptions &options, Task &task) {
     throw InputError("the axes that are set take ", mesh.ranks(), " ranks, which must divide the ",
                      *task.devices.count, " devices");
   task.given = {completeMesh(task, mesh), options.zero};
+  readExpertRanks(options, task);
   task.isZeroPinned = options.zero.hasValue();
 }
 
@@ -143,8 +157,8 @@ std::string spellOptions(const Candidate &candidate) {
     text << stringifyAxis(axis) << '=' << mesh[axis] << ' ';
   text << std::boolalpha << "pp-chunks=" << mesh.chunks << " zero=" << candidate.parallelism.zero
        << " dp-shard-size=" << (mesh[Axis::DataReplica] > 1 ? mesh[Axis::DataShard] : 0)
-       << " token-capacity=" << settings.getTokenCapacity() << " dual-batch=" << settings.dualBatch
-       << " loss-chunk=" << settings.lossChunk
+       << " ep=" << mesh[Axis::Expert] << " token-capacity=" << settings.getTokenCapacity()
+       << " dual-batch=" << settings.dualBatch << " loss-chunk=" << settings.lossChunk
        << " rebuild-all-inputs=" << settings.rebuildAllInputs
        << " recompute=" << (settings.recomputeShare > 0)
        << " recompute-share=" << spellNumber(settings.recomputeShare)

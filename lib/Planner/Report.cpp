@@ -35,7 +35,7 @@ llvm::Expected<std::vector<SequenceLengths>> readSequenceLengths(llvm::StringRef
 }
 
 static json::Object describeParallelism(const Parallelism &parallelism) {
-  json::Object object{{"zero", parallelism.zero}};
+  json::Object object{{"zero", parallelism.zero}, {"ep", parallelism.mesh[Axis::Expert]}};
   for (const Axis axis : kSearchedAxes)
     object[stringifyAxis(axis)] = parallelism.mesh[axis];
   return object;

@@ -30,6 +30,8 @@ struct Task {
   Parallelism given;
   Axis pinnedAxes = Axis::None;
   bool isZeroPinned = false;
+  /// Apart from `pinnedAxes`, since a pinned `dp` leaves its factor `ep` free.
+  bool pinsExperts = false;
   /// These apply to any mesh that has their axis. A shard size of 0 is all data-parallel ranks.
   int64_t chunks = 1, shardSize = 0;
 

@@ -19,6 +19,7 @@ add_library(GraftRuntime
   Execution/Cores.cpp
   Execution/Execution.cpp
   Execution/Executor.cpp
+  Execution/ExpertExchange.cpp
   Execution/Extents.cpp
   Execution/KernelRegistry.cpp
   Execution/LoneKernel.cpp
@@ -39,6 +40,7 @@ add_library(GraftRuntime
   ModelFiles/UnusedTensors.cpp
   Operands/Attention.cpp
   Operands/Elementwise.cpp
+  Operands/Experts.cpp
   Operands/Losses.cpp
   Operands/Norms.cpp
   Operands/OperandReader.cpp

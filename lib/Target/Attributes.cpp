@@ -79,7 +79,8 @@ static NamedAttrList listOwnAttributes(Operation *op) {
       kept.append(name, StringAttr::get(op->getContext(),
                                         stringifyFunction(
                                             cast<FunctionAttr>(attribute.getValue()).getValue())));
-    else if (name != "module" && name != "modules" && !isa<SymbolRefAttr>(attribute.getValue()))
+    else if (name != "module" && name != "modules" && name != "parameter" &&
+             !isa<SymbolRefAttr>(attribute.getValue()))
       kept.append(attribute);
   }
   return kept;

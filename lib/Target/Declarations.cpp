@@ -25,6 +25,12 @@ Json graft::describeExtent(const Extent &extent) {
     object.add("shares", extent.shares);
   if (extent.tile != 0)
     object.add("tile", extent.tile);
+  if (extent.factor != 1)
+    object.add("factor", extent.factor);
+  if (extent.kind == ExtentKind::Received) {
+    object.add("max_factor", extent.maxFactor);
+    object.add("site", extent.site);
+  }
   return object.inOneLine();
 }
 

@@ -149,6 +149,8 @@ void ProgramWriter::describePart(ParameterOp parameter, JsonObject &entry) {
     entry.add("whole", getDescription(parameter.getWholeType()).inOneLine());
   if (parameter.getGathered())
     entry.add("gathered", getDescription(parameter.getGatheredType()).inOneLine());
+  if (parameter.getExpertsSplit())
+    entry.add("experts_split", true);
   if (ShardingAttr split = shardingOf(parameter.getWholeType())) {
     ArrayRef<IndexSet> parts = getParts(split);
     JsonList intervals;
@@ -197,6 +199,10 @@ JsonList ProgramWriter::buildParameters() {
       entry.add("resized", true);
     if (std::optional<int64_t> seed = parameter.getRoundingSeed())
       entry.add("rounding_seed", *seed);
+    if (parameter.getPieces())
+      entry.add("pieces", listStrings(parameter.getPiecesAttr()));
+    if (std::optional<StringRef> stacking = parameter.getStacking())
+      entry.add("stacking", *stacking);
     describePart(parameter, entry);
     parameters.add(entry.inOneLine());
   }

@@ -5,6 +5,7 @@ add_library(GraftTransforms
   Adapters/Lora.cpp
   Adapters/ResizeVocabulary.cpp
   Adapters/SavedModules.cpp
+  Adapters/TargetParameters.cpp
   Adapters/TrainTokens.cpp
   Autodiff/Autodiff.cpp
   Autodiff/SavedValues.cpp
@@ -50,6 +51,7 @@ add_library(GraftTransforms
   Parallel/Segments.cpp
   Parallel/ShardingChoice.cpp
   Parallel/SplitAdapters.cpp
+  Parallel/SplitExperts.cpp
   Parallel/SplitPropagation.cpp
   Parallel/Zero.cpp
   Parallel/ZeroLevels.cpp

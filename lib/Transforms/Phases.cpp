@@ -62,6 +62,7 @@ static PhaseSet findPhasesOfOps(FuncOp function) {
       std::pair(TypeID::get<JointMatmulOp>(), Phase::MatmulsFused),
       std::pair(TypeID::get<ForTilesOp>(), Phase::Tiled),
       std::pair(TypeID::get<AccumulateWeightGradOp>(), Phase::AccumulationFused),
+      std::pair(TypeID::get<AccumulateGroupedWeightGradOp>(), Phase::AccumulationFused),
       std::pair(TypeID::get<FetchOp>(), Phase::Offloaded)};
   PhaseSet phases = 0;
   for (Block &block : function)

@@ -114,6 +114,7 @@ class Recipe:
     pp: int = _option(1, changes_result=False)
     pp_chunks: int = _option(1, changes_result=False)
     dp: int = _option(1, changes_result=False)
+    ep: int = _option(1, changes_result=False)
     zero: int = _option(0, changes_result=False)
     zero_pattern: str | None = _option(None, changes_result=False)
     dp_shard_size: int | None = _option(None, changes_result=False)

@@ -99,6 +99,8 @@ def Graft_MeshAttr : AttrDef<Graft_Dialect, "Mesh"> {
 
     Where ZeRO keeps several copies of what it shards, `dp` is written as its two factors:
     neighbours along `dp_shard` share out a copy, and ranks along `dp_replica` hold the same shard.
+    Under expert parallelism, `dp_shard` is written as its two factors too: ranks along `ep` hold
+    different experts, and ranks along `ep_shard` the same ones.
     With `dual_batch`, the runtime runs micro-batches in pairs, which take turns at each
     tensor-parallel collective.
 
@@ -168,13 +170,15 @@ def Graft_ExtentAttr : AttrDef<Graft_Dialect, "Extent"> {
     | No extent | The micro-batch's tokens. | The token capacity. |
     | `<selected>` | Those that have a label. | The same. |
     | `<selected, #graft.sharding<tp tokens / 2>>` | A rank's share of those. | Half of it. |
+    | `<routed x 8>` | A row for each of a token's 8 experts, sorted by expert. | 8 times the token capacity. |
+    | `<received x 8 max 32 site 3>` | The routed rows of all ranks along `ep` that chose this rank's experts in routing 3. | 32 times it. |
     | `<tokens tile 64>` | One tile, in a `for_tiles`. | 64, or less if the whole has less. |
 
     All tensors of an op have one extent, apart from their shardings, unless the op says otherwise.
     An op that takes `!graft.rows` needs to know where sequences start, so it cannot be selected.
   }];
-  let parameters = (ins "::graft::ExtentKind":$kind, "int64_t":$tile,
-    "::graft::ShardingAttr":$sharding);
+  let parameters = (ins "::graft::ExtentKind":$kind, "int64_t":$tile, "int64_t":$factor,
+    "int64_t":$maxFactor, "int64_t":$site, "::graft::ShardingAttr":$sharding);
   let hasCustomAssemblyFormat = 1;
 }
 
@@ -231,13 +235,19 @@ def Graft_Static : Graft_TensorOf<Graft_Floats, "static tensor", "Forbidden">;
 def Graft_F32Static : Graft_TensorOf<[F32], "static tensor", "Forbidden">;
 def Graft_Stored
     : Graft_TensorOf<Graft_Floats # [Graft_QuantizedType, UI8], "static tensor", "Forbidden">;
-def Graft_Transferable : Graft_TensorOf<Graft_Floats # [Graft_QuantizedType, UI8],
+def Graft_Transferable : Graft_TensorOf<Graft_Floats # [Graft_QuantizedType, UI8, I32],
                                         "tensor with at most a leading token dim">;
 def Graft_Weight
     : Graft_TensorOf<Graft_Floats # [Graft_QuantizedType], "static matrix", "Forbidden", 2>;
 def Graft_Packed : Graft_TensorOf<[Graft_QuantizedType], "static matrix", "Forbidden", 2>;
 def Graft_Matrix : Graft_TensorOf<Graft_Floats, "static matrix", "Forbidden", 2>;
 def Graft_F32Matrix : Graft_TensorOf<[F32], "static matrix", "Forbidden", 2>;
+def Graft_Experts
+    : Graft_TensorOf<Graft_Floats # [Graft_QuantizedType], "stack of matrices", "Forbidden", 3>;
+def Graft_F32Experts : Graft_TensorOf<[F32], "stack of matrices", "Forbidden", 3>;
+def Graft_IndexTensor : Graft_TensorOf<[I32], "[tokens, ...] tensor", "Required">;
+def Graft_Choices : Graft_TensorOf<[I32], "[tokens, choices] tensor", "Required", 2>;
+def Graft_Offsets : Graft_TensorOf<[I32], "static vector", "Forbidden", 1>;
 def Graft_Vector : Graft_TensorOf<Graft_Floats, "static vector", "Forbidden", 1>;
 
 // Unlike `Graft_Scalar` it is not one fixed type, since it may have a sharding.

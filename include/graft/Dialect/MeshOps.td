@@ -41,7 +41,7 @@ def Graft_StartOp : Graft_Op<"start", [Graft_Communicates, Graft_NoFlops]> {
   let summary = "Starts a collective on a bucket of tensors";
   let description = [{
     The ranks along `axis` take part, or only those of them in the given `stages`. The axis is `tp`,
-    `pp`, `dp`, `dp_shard`, `dp_replica` or `all`, or a product in the order of `pp*dp*tp`. Parts
+    `pp`, `dp`, `dp_shard`, `dp_replica`, `ep`, `ep_shard` or `all`, or a product in the order of `pp*dp*tp`. Parts
     are shares of the tokens, equally many rows with zeros past the end, or the bytes of a quantized
     tensor.
 
@@ -54,7 +54,8 @@ def Graft_StartOp : Graft_Op<"start", [Graft_Communicates, Graft_NoFlops]> {
     An `all_to_all` trades a split of the token dim for one of another dim, along `tp`. One side is a
     single tensor with the whole token dim, and the other has a share of that dim for each rank. As
     inputs, share i goes to rank i, which puts what it gets end to end. As outputs, share i is this
-    rank's share of the input of rank i.
+    rank's share of the input of rank i. Along `ep`, it takes one tensor from the extent `routed` to
+    `received`, or back.
 
     ```mlir
     %transfer = graft.start all_gather over dp %a, %b : tensor<4x8xf32>, tensor<4xf32>

@@ -31,7 +31,10 @@ inline mlir::Type elementTypeOf(mlir::Value value) { return tensorTypeOf(value).
 Extent extentOf(mlir::Type type);
 inline Extent extentOf(mlir::Value value) { return extentOf(value.getType()); }
 /// Keeps the sharding. A type without a token dim stays as it is.
-mlir::Type withExtent(mlir::Type type, ExtentKind kind, int64_t tile = 0);
+mlir::Type withExtent(mlir::Type type, const Extent &extent);
+inline mlir::Type withExtent(mlir::Type type, ExtentKind kind) {
+  return withExtent(type, Extent{kind});
+}
 
 /// The product of the dims other than the token dim.
 int64_t countStaticElements(llvm::ArrayRef<int64_t> shape);

@@ -46,6 +46,8 @@ mlir::Type getLocalType(mlir::Type type, int64_t rank);
 
 /// What each of `ranks` holds of a static tensor under ZeRO: rows, or bytes if it is quantized.
 mlir::RankedTensorType getDataParallelShard(mlir::RankedTensorType type, int64_t ranks);
+/// What each of `ranks` holds of a tensor that has an expert for each index of dim 0.
+mlir::RankedTensorType getExpertsPart(mlir::RankedTensorType type, int64_t ranks);
 
 /// The collective that a reshard needs, if any.
 std::optional<Collective> findCollective(ShardingAttr from, ShardingAttr to);

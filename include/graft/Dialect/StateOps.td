@@ -6,7 +6,11 @@ def Graft_ParameterOp
   let summary = "A weight of the model, under its Hugging Face name";
   let description = [{
     `keys` are the names that a checkpoint may hold it under, its own name by default. `transposed`
-    says that checkpoints hold the transpose of this matrix.
+    says that checkpoints hold the transpose of this matrix, or of each of a stack of matrices.
+
+    Such a stack has a matrix for each expert. Checkpoints may instead hold each expert's rows under
+    the names of `pieces`, with `{}` for its index. With `stacking`, they hold the stack as one matrix:
+    its matrices one under another (`rows`), or interleaved with the expert fastest (`elements`).
 
     A parameter with `init_bound` belongs to the adapter. Unless an adapter's file supplies it, it
     starts uniform in ±`init_bound`, or with `init_normal` normal with that deviation. One with
@@ -23,6 +27,9 @@ def Graft_ParameterOp
     If the data-parallel ranks share that part out, `gathered` is its type, and each holds equally
     many of its rows, or bytes if it is quantized. `stages` lists those that hold a tied parameter.
 
+    With `experts_split`, each rank along `ep` holds equally many of its experts, with zeros past the
+    last, and that is the part that the ranks along `ep_shard` may share out.
+
     An `offloaded` parameter is frozen, and lies off the device. Only a `fetch` can use it.
 
     ```mlir
@@ -37,7 +44,8 @@ def Graft_ParameterOp
     UnitAttr:$init_normal, OptionalAttr<StrArrayAttr>:$init_keys,
     OptionalAttr<Graft_IntAttr<0>>:$rounding_seed, UnitAttr:$offloaded,
     OptionalAttr<StrAttr>:$rows_of, OptionalAttr<DenseI64ArrayAttr>:$rows,
-    OptionalAttr<DenseI64ArrayAttr>:$one_hot, UnitAttr:$resized, UnitAttr:$no_decay);
+    OptionalAttr<DenseI64ArrayAttr>:$one_hot, UnitAttr:$resized, UnitAttr:$no_decay,
+    OptionalAttr<StrArrayAttr>:$pieces, OptionalAttr<StrAttr>:$stacking, UnitAttr:$experts_split);
   let assemblyFormat = "(`trainable` $trainable^)? $sym_name `:` $type attr-dict";
   let hasVerifier = 1;
   let extraClassDeclaration = [{

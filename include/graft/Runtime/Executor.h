@@ -14,6 +14,8 @@
 
 namespace graft::runtime {
 
+class ExpertExchange;
+
 /// Is told how long an executor's work took on the device.
 class ExecutionListener {
 public:
@@ -161,6 +163,8 @@ private:
   PipelineSchedule evaluationSchedule;
   Extents extents;
   std::unique_ptr<Exchange> tensorGroup;
+  /// By the offset of their area.
+  std::map<int64_t, std::shared_ptr<ExpertExchange>> expertExchanges;
 
   MetricLog metrics;
   Backend::Memory state;

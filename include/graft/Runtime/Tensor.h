@@ -37,7 +37,7 @@ struct TensorType {
   /// For quantized elements: see `PackedLayout`.
   int64_t block = 0;
   int64_t nested = 0;
-  /// That of the token dim. A kernel is only ever given the default.
+  /// That of the token dim. A kernel is given the default, but for routed rows beside tokens.
   Extent extent = {};
 
   bool operator==(const TensorType &) const = default;

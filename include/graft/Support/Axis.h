@@ -16,12 +16,16 @@ namespace graft {
 enum class Axis : uint8_t {
   None = 0,
   Tensor = 1,
-  /// The data-parallel ranks that share out one copy of what ZeRO shards.
-  DataShard = 2,
+  /// The data-parallel ranks that hold different experts.
+  Expert = 2,
+  /// The data-parallel ranks that hold the same experts, and share out one copy of them under ZeRO.
+  ExpertShard = 4,
+  /// The data-parallel ranks that share out one copy of whatever else ZeRO shards.
+  DataShard = Expert | ExpertShard,
   /// The data-parallel ranks that hold the same shard.
-  DataReplica = 4,
+  DataReplica = 8,
   Data = DataShard | DataReplica,
-  Pipeline = 8,
+  Pipeline = 16,
   All = Tensor | Data | Pipeline
 };
 
@@ -46,14 +50,15 @@ struct MeshAxis {
 /// along its first axis first: tensor-parallel ranks talk the most, so they are neighbours.
 inline constexpr auto kMeshAxes = std::to_array<MeshAxis>({
     {Axis::Tensor, "tp", "graft.tp_index"},
-    {Axis::DataShard, "dp_shard"},
+    {Axis::Expert, "ep"},
+    {Axis::ExpertShard, "ep_shard"},
     {Axis::DataReplica, "dp_replica"},
     {Axis::Pipeline, "pp", "graft.stage"},
 });
 
-/// The products that have a name of their own.
-inline constexpr auto kAxisProducts =
-    std::to_array<MeshAxis>({{Axis::All, "all"}, {Axis::Data, "dp"}});
+/// The products that have a name of their own, each before those that it includes.
+inline constexpr auto kAxisProducts = std::to_array<MeshAxis>(
+    {{Axis::All, "all"}, {Axis::Data, "dp"}, {Axis::DataShard, "dp_shard"}});
 
 /// The axes whose ranks have programs of their own. Along the others, ranks share a program.
 inline constexpr Axis kProgramAxes = [] {

@@ -50,13 +50,20 @@ public:
     return size;
   }
 
-  /// A product's ranks all go to its first axis.
+  /// A product's ranks all go to its first axis, other than `ep`.
   [[nodiscard]] Mesh with(Axis axis, int64_t size) const {
     Mesh mesh = *this;
     for (const MeshAxis &entry : kMeshAxes)
       if (includes(axis, entry.axis))
-        mesh.sizes[entry.axis] = std::exchange(size, 1);
+        mesh.sizes[entry.axis] =
+            entry.axis == Axis::Expert && axis != Axis::Expert ? 1 : std::exchange(size, 1);
     return mesh;
+  }
+
+  /// The same ranks, with experts split over `size` of those along `dp_shard`, which it must
+  /// divide.
+  [[nodiscard]] Mesh withExpertsOver(int64_t size) const {
+    return with(Axis::Expert, size).with(Axis::ExpertShard, (*this)[Axis::DataShard] / size);
   }
 
   int64_t ranks() const { return (*this)[Axis::All]; }
@@ -64,6 +71,11 @@ public:
   int64_t microBatchesAtOnce() const { return dualBatch ? 2 : 1; }
   /// The axis along which ZeRO shards, by its simplest name.
   Axis getShardAxis() const { return sizes[Axis::DataReplica] != 1 ? Axis::DataShard : Axis::Data; }
+
+  /// A single axis by its simplest name.
+  Axis simplify(Axis axis) const {
+    return axis == Axis::ExpertShard && sizes[Axis::Expert] == 1 ? getShardAxis() : axis;
+  }
 
   int64_t indexAlong(Axis axis, const MeshPosition &position) const {
     int64_t index = 0;
@@ -91,8 +103,7 @@ public:
     std::vector<std::pair<Axis, int64_t>> axes;
     for (const MeshAxis &entry : kMeshAxes)
       if (sizes[entry.axis] != 1)
-        axes.emplace_back(entry.axis == Axis::DataShard ? getShardAxis() : entry.axis,
-                          sizes[entry.axis]);
+        axes.emplace_back(simplify(entry.axis), sizes[entry.axis]);
     return axes;
   }
 

@@ -20,6 +20,12 @@ struct ModelShape {
   int64_t width = 0;
   /// The most that a pipeline can have. Each needs one of the blocks, or the head.
   int64_t virtualStages = 1;
+  /// The fewest experts of any block, or 0 if there are none.
+  int64_t experts = 0;
+  /// The elements that a token sends to its experts, over all blocks.
+  int64_t routedWidth = 0;
+  /// The share of the parameters' elements that are the experts'.
+  double expertShare = 0;
 
   /// The most ranks along an axis, if each stage has `chunks` virtual stages.
   int64_t getLimit(Axis axis, int64_t chunks = 1) const;

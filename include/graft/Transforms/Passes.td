@@ -81,6 +81,9 @@ def LoraPass : Graft_Pass<"graft-lora", before=[Differentiated]> {
     A value of only letters, digits, spaces and `_.,-` is a list. Matching nothing is an error. So
     is a head that is already fused into the loss.
 
+    `target-parameters` is such a list of the names of weights, as PEFT's `target_parameters` is.
+    That is how experts are adapted, with two factors for each. `targets` may then be empty.
+
     A pattern is `REGEX=VALUE` entries joined by `;`. The first regex that covers the end of a
     module's path, from a dot or the start, gives the module its value.
 
@@ -102,6 +105,8 @@ def LoraPass : Graft_Pass<"graft-lora", before=[Differentiated]> {
                  "The probability of dropping an adapter's input", flag="lora-dropout">,
     Graft_Option<"targets", "targets", "std::string", [{"all-linear"}], "The modules to adapt",
                  flag="lora-targets">,
+    Graft_Option<"targetParameters", "target-parameters", "std::string", "",
+                 "The weights to adapt, such as those of experts", flag="lora-target-parameters">,
     Graft_Option<"exclude", "exclude", "std::string", "",
                  "The modules that get no adapter, even if they are targets",
                  flag="lora-exclude", member="loraExclude">,
@@ -380,6 +385,10 @@ def ZeroPass : Graft_Pass<"graft-zero",
     With a `shard-size` below `dp`, each group of so many neighbours shares out a copy of its own,
     as in hybrid-sharded FSDP. Those collectives stay inside a group, and `@reduce` sums each shard's
     gradient over the groups.
+
+    With `ep`, so many neighbours share out the experts. An all-to-all
+    takes each routed row to its expert's rank, and another brings the result back. ZeRO then shards
+    the experts over the ranks that hold the same ones.
   }];
   let options = [
     Graft_Option<"dp", "dp", "int64_t", "2", "Data-parallel ranks", initial="1">,
@@ -389,6 +398,7 @@ def ZeroPass : Graft_Pass<"graft-zero",
                  flag="zero-pattern">,
     Graft_Option<"shardSize", "shard-size", "int64_t", "0",
                  "The ranks that share out a copy, or 0 for all", flag="dp-shard-size">,
+    Graft_Option<"ep", "ep", "int64_t", "1", "The data-parallel ranks that share out the experts">,
     Graft_BucketBytes,
   ];
 }
@@ -451,6 +461,7 @@ def RebuildInputsPass : Graft_Pass<"graft-rebuild-inputs",
     Of a norm and the quantized linears after it, only the norm's input stays saved. Its result, and
     the gather, dropout and first adapter matmuls of that, are computed again where `@backward`
     needs them. So is a gated activation before a quantized linear, if its operands are saved.
+    Of experts, the copies of the tokens that `dispatch` makes are never saved.
   }];
   let options = [
     Graft_Option<"allLinears", "all-linears", "bool", "false",

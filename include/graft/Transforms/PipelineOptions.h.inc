@@ -8,6 +8,7 @@ Option<int64_t> loraRank{*this, "lora-r", Help("The adapters' rank"), llvm::cl::
 Option<double> loraAlpha{*this, "lora-alpha", Help("An adapter's output is scaled by alpha / r"), llvm::cl::init(32)};
 Option<double> loraDropout{*this, "lora-dropout", Help("The probability of dropping an adapter's input"), llvm::cl::init(0)};
 Option<std::string> loraTargets{*this, "lora-targets", Help("The modules to adapt"), llvm::cl::init("all-linear")};
+Option<std::string> loraTargetParameters{*this, "lora-target-parameters", Help("The weights to adapt, such as those of experts")};
 Option<std::string> loraExclude{*this, "lora-exclude", Help("The modules that get no adapter, even if they are targets")};
 Option<bool> allowUnmatchedTargets{*this, "allow-unmatched-targets", Help("Go on when some names in a list, or some patterns, match nothing"), llvm::cl::init(false)};
 Option<bool> useDora{*this, "use-dora", Help("Also train a magnitude for each output"), llvm::cl::init(false)};
@@ -44,6 +45,7 @@ Option<int64_t> dp{*this, "dp", Help("Data-parallel ranks"), llvm::cl::init(1)};
 Option<int64_t> zero{*this, "zero", Help("The ZeRO level, from 0 to 3"), llvm::cl::init(0)};
 Option<std::string> zeroPattern{*this, "zero-pattern", Help("Other ZeRO levels for some modules")};
 Option<int64_t> dpShardSize{*this, "dp-shard-size", Help("The ranks that share out a copy, or 0 for all"), llvm::cl::init(0)};
+Option<int64_t> ep{*this, "ep", Help("The data-parallel ranks that share out the experts"), llvm::cl::init(1)};
 
 AdamWPassOptions forAdamWPass() const {
   return {
@@ -65,6 +67,7 @@ LoraPassOptions forLoraPass() const {
       .alpha = loraAlpha,
       .dropout = loraDropout,
       .targets = loraTargets,
+      .targetParameters = loraTargetParameters,
       .exclude = loraExclude,
       .allowUnmatchedTargets = allowUnmatchedTargets,
       .useDora = useDora,
@@ -171,6 +174,7 @@ ZeroPassOptions forZeroPass() const {
       .level = zero,
       .patterns = zeroPattern,
       .shardSize = dpShardSize,
+      .ep = ep,
       .bucketBytes = bucketBytes,
   };
 }

@@ -28,8 +28,7 @@ void declareGrid(ModuleOp rank) {
   SmallVector<Attribute> names;
   for (Axis axis : listGridAxes(mesh)) {
     shape.push_back(mesh[axis]);
-    names.push_back(
-        builder.getStringAttr(stringifyAxis(axis == Axis::DataShard ? mesh.getShardAxis() : axis)));
+    names.push_back(builder.getStringAttr(stringifyAxis(mesh.simplify(axis))));
   }
   shard::GridOp::create(builder, kGridName, shape)
       ->setDiscardableAttr("axes", builder.getArrayAttr(names));

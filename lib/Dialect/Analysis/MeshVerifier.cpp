@@ -220,11 +220,17 @@ static LogicalResult verifyPart(ParameterOp parameter, const Mesh &mesh, int64_t
   RankedTensorType whole = parameter.getWholeType();
   RankedTensorType gathered = parameter.getGatheredType();
   ShardingAttr split = shardingOf(whole);
-  if (!isPartial(split) && fitsRanks(split, mesh[Axis::Tensor]) &&
-      getLocalType(whole, tensorIndex) == gathered &&
+  auto findPart = [&] {
+    auto part = cast<RankedTensorType>(getLocalType(whole, tensorIndex));
+    return parameter.getExpertsSplit() && part.getRank() > 0
+               ? getExpertsPart(part, mesh[Axis::Expert])
+               : part;
+  };
+  const Axis shards = parameter.getExpertsSplit() ? Axis::ExpertShard : Axis::DataShard;
+  if (!isPartial(split) && fitsRanks(split, mesh[Axis::Tensor]) && findPart() == gathered &&
       (!parameter.getGathered() ||
        (gathered.getRank() > 0 &&
-        getDataParallelShard(gathered, mesh[Axis::DataShard]) == parameter.getType())))
+        getDataParallelShard(gathered, mesh[shards]) == parameter.getType())))
     return success();
   return parameter.emitOpError() << "is not this rank's part of " << whole;
 }

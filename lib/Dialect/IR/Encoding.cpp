@@ -14,10 +14,11 @@ static ExtentAttr findExtentAttr(Type type) {
 }
 
 /// Each type has one spelling, so that equal types compare equal.
-static RankedTensorType encode(Type tensor, ExtentKind kind, int64_t tile, ShardingAttr sharding) {
+static RankedTensorType encode(Type tensor, const Extent &extent, ShardingAttr sharding) {
   Attribute encoding = sharding;
-  if (hasTokenDim(tensor) && (kind != ExtentKind::Tokens || tile != 0))
-    encoding = ExtentAttr::get(tensor.getContext(), kind, tile, sharding);
+  if (hasTokenDim(tensor) && (extent.kind != ExtentKind::Tokens || extent.tile != 0))
+    encoding = ExtentAttr::get(tensor.getContext(), extent.kind, extent.tile, extent.factor,
+                               extent.maxFactor, extent.site, sharding);
   return cast<RankedTensorType>(tensor).cloneWithEncoding(encoding);
 }
 
@@ -31,19 +32,22 @@ ShardingAttr graft::shardingOf(Type type) {
 Extent graft::extentOf(Type type) {
   Extent extent;
   if (ExtentAttr named = findExtentAttr(type))
-    extent = {.kind = named.getKind(), .tile = named.getTile()};
+    extent = {.kind = named.getKind(),
+              .tile = named.getTile(),
+              .factor = named.getFactor(),
+              .maxFactor = named.getMaxFactor(),
+              .site = named.getSite()};
   if (ShardingAttr sharding = shardingOf(type); splitsTokens(sharding))
     extent.shares = sharding.getTokenShares();
   return extent;
 }
 
 RankedTensorType graft::withSharding(Type tensor, ShardingAttr sharding) {
-  Extent extent = extentOf(tensor);
-  return encode(tensor, extent.kind, extent.tile, sharding);
+  return encode(tensor, extentOf(tensor), sharding);
 }
 
-Type graft::withExtent(Type type, ExtentKind kind, int64_t tile) {
-  return hasTokenDim(type) ? encode(type, kind, tile, shardingOf(type)) : type;
+Type graft::withExtent(Type type, const Extent &extent) {
+  return hasTokenDim(type) ? encode(type, extent, shardingOf(type)) : type;
 }
 
 LogicalResult graft::verifySameExtent(Operation *op) {
@@ -66,26 +70,43 @@ LogicalResult graft::verifySameExtent(Operation *op) {
   return success();
 }
 
+/// What follows the name of a kind that has several rows for each token.
+static ParseResult parseFactors(AsmParser &parser, Extent &extent) {
+  if (extent.isSortedByExpert() &&
+      (parser.parseKeyword("x") || parseInRange(parser, extent.factor, 1, kMaxExtentFactor)))
+    return failure();
+  return failure(extent.kind == ExtentKind::Received &&
+                 (parser.parseKeyword("max") ||
+                  parseInRange(parser, extent.maxFactor, extent.factor, kMaxExtentFactor) ||
+                  parser.parseKeyword("site") ||
+                  parseInRange(parser, extent.site, 0, kMaxExtentFactor)));
+}
+
 Attribute ExtentAttr::parse(AsmParser &parser, Type) {
   SMLoc loc = parser.getCurrentLocation();
-  ExtentKind kind{};
-  int64_t tile = 0;
+  Extent extent;
   ShardingAttr sharding;
-  if (parser.parseLess() || parseOneOf(parser, kExtentKinds, kind) ||
+  if (parser.parseLess() || parseOneOf(parser, kExtentKinds, extent.kind) ||
+      parseFactors(parser, extent) ||
       (succeeded(parser.parseOptionalKeyword("tile")) &&
-       parseInRange(parser, tile, 1, std::numeric_limits<int64_t>::max())) ||
+       parseInRange(parser, extent.tile, 1, std::numeric_limits<int64_t>::max())) ||
       (succeeded(parser.parseOptionalComma()) && parser.parseAttribute(sharding)) ||
       parser.parseGreater())
     return nullptr;
-  if (kind == ExtentKind::Tokens && tile == 0) {
+  if (extent == Extent()) {
     parser.emitError(loc) << "a type with all tokens names no extent";
     return nullptr;
   }
-  return get(parser.getContext(), kind, tile, sharding);
+  return get(parser.getContext(), extent.kind, extent.tile, extent.factor, extent.maxFactor,
+             extent.site, sharding);
 }
 
 void ExtentAttr::print(AsmPrinter &printer) const {
   printer << "<" << nameOf(getKind());
+  if (Extent{getKind()}.isSortedByExpert())
+    printer << " x " << getFactor();
+  if (getKind() == ExtentKind::Received)
+    printer << " max " << getMaxFactor() << " site " << getSite();
   if (getTile() != 0)
     printer << " tile " << getTile();
   if (getSharding()) {

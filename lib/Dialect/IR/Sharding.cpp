@@ -95,6 +95,16 @@ RankedTensorType graft::getDataParallelShard(RankedTensorType type, int64_t rank
   return type.clone(shape);
 }
 
+RankedTensorType graft::getExpertsPart(RankedTensorType type, int64_t ranks) {
+  Shape shape(type.getShape());
+  shape.front() = ceilDiv(shape.front(), ranks);
+  Type element = type.getElementType();
+  // All ranks have one type, so no block may straddle two experts.
+  if (auto quantized = dyn_cast<QuantizedType>(element))
+    element = narrowBlocks(quantized, type.getShape(), /*dim=*/0, IndexSet(0, 1));
+  return type.clone(shape, element);
+}
+
 /// Whether each rank can cut its part under `to` out of its part under `from`.
 static bool holdsParts(ShardingAttr from, ShardingAttr to) {
   if (isPartial(from) || !splitsDim(to) || from.getDim() != to.getDim())

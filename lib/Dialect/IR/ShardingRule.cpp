@@ -100,9 +100,13 @@ static const FactorDim *findDim(const Factor &factor, unsigned tensor) {
 }
 
 bool ShardingRule::isPossible(const Division &division) const {
+  // Rows that are sorted by expert would only have to be gathered for the next matmul.
+  auto canBeShared = [](Type type) {
+    return hasTokenDim(type) && !extentOf(type).isSortedByExpert();
+  };
   if (division.tokenShares != 0)
-    return !mixesTokens && (llvm::any_of(op->getOperandTypes(), hasTokenDim) ||
-                            llvm::any_of(op->getResultTypes(), hasTokenDim));
+    return !mixesTokens && (llvm::any_of(op->getOperandTypes(), canBeShared) ||
+                            llvm::any_of(op->getResultTypes(), canBeShared));
   if (!division.factor)
     return true;
 

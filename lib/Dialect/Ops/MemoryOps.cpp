@@ -24,7 +24,7 @@ LogicalResult AwaitOp::verify() {
 bool ForTilesOp::canRunInTiles(Operation *op) { return op->hasTrait<Tokenwise>(); }
 
 Type ForTilesOp::getTileType(Type whole) {
-  return withExtent(whole, extentOf(whole).kind, getTokens());
+  return withExtent(whole, extentOf(whole).withTile(getTokens()));
 }
 
 bool ForTilesOp::isSumOverTokens(Value value) {

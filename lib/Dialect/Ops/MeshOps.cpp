@@ -56,8 +56,10 @@ int64_t StartOp::getStagingBytes(int64_t tokenCapacity) {
     RankedTensorType part = tensorTypeOf(getKind() == Collective::ReduceScatter ? output : input);
     bool isPerToken = hasTokenDim(part);
     if (getKind() == Collective::AllReduce) {
-      int64_t tokens = isPerToken ? roundUp(tokenCapacity, kTokenAlignment) : 1;
-      part = part.clone({ceilDiv(countStaticElements(part.getShape()) * tokens, ranks)});
+      int64_t tokens =
+          isPerToken ? roundUp(extentOf(part).capacity(tokenCapacity), kTokenAlignment) : 1;
+      part = RankedTensorType::get({ceilDiv(countStaticElements(part.getShape()) * tokens, ranks)},
+                                   part.getElementType());
     }
     int64_t partBytes = getBufferBytes(part, tokenCapacity);
     bool packs = !isPerToken && isPacked(std::ssize(getInputs()), ranks, partBytes);
@@ -102,7 +104,24 @@ static bool isPartOf(RankedTensorType part, RankedTensorType whole, StartOp star
   return !shardingOf(whole) && whole.getRank() > 0 && part == getDataParallelShard(whole, ranks);
 }
 
+static LogicalResult verifyAllToAllOfExperts(StartOp start, WaitOp wait) {
+  if (start.getInputs().size() == 1 && wait.getOutputs().size() == 1) {
+    Type routed = start.getInputs().front().getType();
+    Type received = wait.getOutputs().front().getType();
+    if (extentOf(routed).kind == ExtentKind::Received)
+      std::swap(routed, received);
+    const Extent extent = extentOf(received);
+    if (extent.kind == ExtentKind::Received && extent == extent.whole() &&
+        routed == withExtent(received, {.kind = ExtentKind::Routed, .factor = extent.factor}))
+      return success();
+  }
+  return wait.emitOpError() << "needs an all_to_all along ep to take one tensor between the "
+                            << "extents routed and received";
+}
+
 static LogicalResult verifyAllToAll(StartOp start, WaitOp wait) {
+  if (start.getAxis() == Axis::Expert)
+    return verifyAllToAllOfExperts(start, wait);
   ValueRange shares = getShares(start);
   ValueRange wholes =
       start.getInputs().size() > 1 ? ValueRange(wait.getOutputs()) : ValueRange(start.getInputs());

@@ -34,6 +34,11 @@ mlir::LogicalResult verifyGradients(mlir::Operation *op, mlir::ArrayAttr wrt,
                                     mlir::ValueRange gradients,
                                     llvm::ArrayRef<NamedValue> candidates, mlir::Type element = {});
 
+/// `slot` must be an f32 state of this shape.
+mlir::LogicalResult verifyAccumulation(mlir::Operation *op, mlir::FlatSymbolRefAttr slot,
+                                       llvm::ArrayRef<int64_t> shape,
+                                       mlir::SymbolTableCollection &symbolTable);
+
 template <typename Op> mlir::LogicalResult verifyTablePart(Op op, mlir::Value table) {
   int64_t rows = shapeOf(table).front();
   int64_t entries = op.getEntries().value_or(rows);

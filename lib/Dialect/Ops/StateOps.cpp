@@ -36,8 +36,13 @@ LogicalResult ParameterOp::verify() {
     return emitOpError() << "is trainable, so it must be f32, not " << type.getElementType();
   if (getTrainable() && getOffloaded())
     return emitOpError() << "is trainable, so it cannot be offloaded";
-  if (getTransposed() && getWholeType().getRank() != 2)
-    return emitOpError() << "is transposed, so it must be a matrix";
+  const int64_t rank = getWholeType().getRank();
+  if (getTransposed() && rank != 2 && rank != 3)
+    return emitOpError() << "is transposed, so it must be a matrix, or a stack of them";
+  if ((getPieces() || getStacking()) && rank != 3)
+    return emitOpError() << "has pieces or a stacking, so it must be a stack of matrices";
+  if (getStacking() && *getStacking() != "rows" && *getStacking() != "elements")
+    return emitOpError() << "has the stacking '" << *getStacking() << "', not rows or elements";
   if ((getKeys() && getKeys()->empty()) || (getInitKeys() && getInitKeys()->empty()))
     return emitOpError() << "needs at least one key";
   if ((getInitNormal() || getInitKeys() || getRowsOf() || getOneHot()) && !getInitBound())
@@ -86,19 +91,24 @@ LogicalResult AccumulateOp::verifySymbolUses(SymbolTableCollection &symbolTable)
   return verifyStore(*this, getValue(), getSlotAttr(), symbolTable);
 }
 
-LogicalResult AccumulateWeightGradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
-  auto state = resolve<StateOp>(*this, getSlotAttr(), symbolTable, "state");
+LogicalResult graft::verifyAccumulation(Operation *op, FlatSymbolRefAttr slot,
+                                        ArrayRef<int64_t> shape,
+                                        SymbolTableCollection &symbolTable) {
+  auto state = resolve<StateOp>(op, slot, symbolTable, "state");
   if (!state)
     return failure();
-  auto product =
-      RankedTensorType::get({getLhs().getType().getDimSize(1), getRhs().getType().getDimSize(1)},
-                            Float32Type::get(getContext()));
+  auto product = RankedTensorType::get(shape, Float32Type::get(op->getContext()));
   if (state.getType() == product)
     return success();
-  InFlightDiagnostic error = emitOpError() << "adds " << product << ", but " << getSlotAttr()
-                                           << " holds " << state.getType();
+  InFlightDiagnostic error = op->emitOpError() << "adds " << product << ", but " << slot
+                                               << " holds " << state.getType();
   error.attachNote(state.getLoc()) << "declared here";
   return error;
+}
+
+LogicalResult AccumulateWeightGradOp::verifySymbolUses(SymbolTableCollection &symbolTable) {
+  return verifyAccumulation(*this, getSlotAttr(), {featuresOf(getLhs()), featuresOf(getRhs())},
+                            symbolTable);
 }
 
 Cost AccumulateWeightGradOp::getCost() { return countWeightGrad(getLhs(), getRhs()); }

@@ -13,11 +13,13 @@ add_library(GraftRuntimeCPU
   Kernels/AttentionGrad.cpp
   Kernels/AttentionTiles.cpp
   Kernels/CausalConv.cpp
+  Kernels/Choices.cpp
   Kernels/ChunkedHead.cpp
   Kernels/Copies.cpp
   Kernels/Elementwise.cpp
   Kernels/Embedding.cpp
   Kernels/FusedLoss.cpp
+  Kernels/GroupedMatmul.cpp
   Kernels/JointMatmul.cpp
   Kernels/Linear.cpp
   Kernels/LinearAttention.cpp
@@ -28,6 +30,7 @@ add_library(GraftRuntimeCPU
   Kernels/Quantization.cpp
   Kernels/Reductions.cpp
   Kernels/Rotary.cpp
+  Kernels/Routing.cpp
   Kernels/RowMeasures.cpp
   Kernels/Selection.cpp
   Kernels/Softmax.cpp

@@ -14,6 +14,7 @@ set(sources
   Kernels/Copies.cu
   Kernels/Elementwise.cu
   Kernels/Embedding.cu
+  Kernels/Experts.cu
   Kernels/FusedLoss.cu
   Kernels/LinearAttention.cu
   Kernels/Norms.cu

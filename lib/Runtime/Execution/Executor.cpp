@@ -187,7 +187,10 @@ std::unique_ptr<Kernel> Executor::createMetric(size_t metric, const KernelReques
 
 void Executor::createKernels(Instance &instance) {
   const Function &function = *instance.function;
-  MeshInstructions meshInstructions(program, function, backend, communicator);
+  std::shared_ptr<ExpertExchange> &experts = expertExchanges[instance.areaOffsetBytes];
+  if (!experts)
+    experts = std::make_shared<ExpertExchange>(program, backend, communicator);
+  MeshInstructions meshInstructions(program, function, backend, communicator, *experts);
   OffloadInstructions offloadInstructions(
       program, offloaded.get(),
       {activations.get() + instance.areaOffsetBytes, instance.offloadedOffsetBytes});
@@ -211,6 +214,8 @@ void Executor::createKernels(Instance &instance) {
     Launch launch;
     try {
       launch = createLaunch(instruction);
+      if (instruction.extent.kind == ExtentKind::Received)
+        launch = {experts->onReceivedRows(instruction.extent, std::move(launch.kernel))};
       if (&instruction == &function.instructions.back()) {
         meshInstructions.finish();
         offloadInstructions.finish();

@@ -18,8 +18,8 @@ bool isShareOf(const TensorType &part, const TensorType &whole) {
 }
 
 Interval Extents::rangeOf(const Extent &extent, const Rows &microBatch) const {
-  const int64_t length =
-      extent.kind == ExtentKind::Selected ? microBatch.selectedTokens() : microBatch.tokens();
+  const int64_t length = extent.kind == ExtentKind::Selected ? microBatch.selectedTokens()
+                                                             : microBatch.tokens() * extent.factor;
   return findShare(length, extent.isShare() ? index : 0, extent.shares);
 }
 
@@ -29,7 +29,7 @@ Rows Extents::rowsOf(const Extent &extent, const Rows &microBatch) {
   const Interval range = rangeOf(extent, microBatch);
   if (extent.kind == ExtentKind::Tokens)
     return cutter.cut(microBatch, range);
-  // Instructions on selected tokens do not ask where rows start, so they are given a single one.
+  // Instructions on other extents do not ask where rows start, so they are given a single one.
   selectedOffsets.back() = range.size();
   return {selectedOffsets, selectedKeys};
 }
@@ -40,7 +40,9 @@ std::unique_ptr<Kernel> createKernelOn(Backend &backend, const Extent &extent,
     if (type.hasTokenDim() &&
         (type.extent.shares != extent.shares || type.extent.tile != extent.tile))
       throw InputError("it mixes the extents ", type.extent.str(), " and ", extent.str());
-    type.extent = {};
+    // A kernel that goes between tokens and their rows must be able to check the rows' capacity.
+    if (type.extent.kind != ExtentKind::Routed || extent.kind == ExtentKind::Routed)
+      type.extent = {};
   };
   for (std::optional<Tensor> &input : request.inputs)
     if (input)

@@ -91,6 +91,8 @@ std::unique_ptr<Kernel> MeshInstructions::createKernel(const Instruction &instru
     return createWait(*instruction.ends);
   if (request.op == "shard_tokens")
     return createShardTokens(request);
+  if (request.op == "count_received")
+    return experts.createCount(request);
   return nullptr;
 }
 
@@ -104,9 +106,12 @@ std::unique_ptr<Collective> MeshInstructions::createCollective(const Instruction
   const CollectiveStart &start = instruction.starts.value();
   if (start.kind == CollectiveKind::AllToAll) {
     checkOutputsApart(request, request.outputs, program);
+    if (start.axis == Axis::Expert)
+      return experts.createAllToAll(start, request);
     return createAllToAll(start, request, program, backend, *communicator);
   }
-  CollectiveRequest collective{start.kind, start.axis, start.ranks, {}, program.tokenCapacity};
+  CollectiveRequest collective{
+      start.kind, start.axis, start.ranks, {}, instruction.extent.capacity(program.tokenCapacity)};
   const size_t count = request.inputs.size();
   if (count == 0 || request.outputs.size() < count || request.outputs.size() > count + 1)
     throw InputError("expected an output for each input, and at most one more");

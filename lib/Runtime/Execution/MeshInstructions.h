@@ -1,7 +1,10 @@
-// The instructions that are the same on every back end: `start`, `wait` and `shard_tokens`.
+// The instructions that are the same on every back end: `start`, `wait`, `shard_tokens` and
+// `count_received`.
 
 #ifndef GRAFT_LIB_RUNTIME_EXECUTION_MESHINSTRUCTIONS_H
 #define GRAFT_LIB_RUNTIME_EXECUTION_MESHINSTRUCTIONS_H
+
+#include "ExpertExchange.h"
 
 #include "graft/Runtime/Communicator.h"
 #include "graft/Runtime/Extents.h"
@@ -13,8 +16,9 @@ class MeshInstructions {
 public:
   /// All must outlive the kernels. `communicator` is null on a single device.
   MeshInstructions(const Program &program, const Function &function, Backend &backend,
-                   Communicator *communicator)
-      : program(program), function(function), backend(backend), communicator(communicator) {}
+                   Communicator *communicator, ExpertExchange &experts)
+      : program(program), function(function), backend(backend), communicator(communicator),
+        experts(experts) {}
 
   /// Null for another op. Unlike a back end's, the request keeps its extents. Throws `InputError`.
   std::unique_ptr<Kernel> createKernel(const Instruction &instruction,
@@ -33,6 +37,7 @@ private:
   const Function &function;
   Backend &backend;
   Communicator *communicator;
+  ExpertExchange &experts;
   /// By id.
   std::map<int64_t, Collective *> inFlight;
 };

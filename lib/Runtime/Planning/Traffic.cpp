@@ -27,8 +27,8 @@ private:
   void add(const std::string &axis, const TensorType &type, double share) {
     Traffic &sum = traffic[axis];
     if (type.hasTokenDim())
-      sum.perToken +=
-          share * type.staticElements() * elementBytes(type.element) / type.extent.shares;
+      sum.perToken += share * type.staticElements() * elementBytes(type.element) *
+                      type.extent.factor / type.extent.shares;
     else
       (isOnceAStep ? sum.perStep : sum.perMicroBatch) += share * type.bytes(0);
   }

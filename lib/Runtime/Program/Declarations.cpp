@@ -72,7 +72,7 @@ Extent findExtent(const Instruction &instruction, const Program &program) {
     if (!type.hasTokenDim())
       return;
     if (common && *common != type.extent)
-      common = common->kind == type.extent.kind ? common->whole() : Extent();
+      common = common->whole() == type.extent.whole() ? common->whole() : Extent();
     else
       common = type.extent;
   };
@@ -123,12 +123,18 @@ Objective parseObjective(const JsonValue &json) {
 }
 
 Extent parseExtent(const JsonValue &json, const Mesh &mesh) {
-  json.allowOnlyKeys({"name", "shares", "tile"});
+  json.allowOnlyKeys({"name", "shares", "tile", "factor", "max_factor", "site"});
   Extent extent{parseChoice(json.at("name"), kExtentKinds)};
   if (const std::optional<JsonValue> shares = json.find("shares"))
     extent.shares = shares->asInteger(mesh[Axis::Tensor], mesh[Axis::Tensor]);
   if (const std::optional<JsonValue> tile = json.find("tile"))
     extent.tile = tile->asInteger(1, kMaxTokenCapacity);
+  if (const std::optional<JsonValue> factor = json.find("factor"))
+    extent.factor = factor->asInteger(1, extent.isSortedByExpert() ? kMaxExtentFactor : 1);
+  if (extent.kind == ExtentKind::Received) {
+    extent.maxFactor = json.at("max_factor").asInteger(extent.factor, kMaxExtentFactor);
+    extent.site = json.at("site").asInteger(0, kMaxExtentFactor);
+  }
   return extent;
 }
 

@@ -281,6 +281,8 @@ private:
       buffer.type.extent = parseExtent(*extent, program.mesh);
       if (!buffer.type.hasTokenDim())
         extent->fail("only a token dim has an extent");
+      if (buffer.type.extent.capacity(program.tokenCapacity) > kMaxTokenCapacity)
+        extent->fail("it has room for more than ", kMaxTokenCapacity, " rows");
     }
 
     if (buffer.offsetBytes % kBufferAlignment != 0)

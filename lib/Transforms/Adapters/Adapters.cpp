@@ -37,23 +37,23 @@ ParameterOp graft::createAdapterParameter(Location loc, StringRef name, ArrayRef
   return ParameterOp::create(builder, loc, TypeRange(), ValueRange(), properties);
 }
 
-std::optional<Adapter> Adapter::declare(Operation *target, const AdapterSettings &settings,
-                                        SymbolTable &symbols) {
-  int64_t rows = shapeOf(getMatrix(target))[0];
-  int64_t columns = shapeOf(getMatrix(target))[1];
-  int64_t rank = settings.rank;
-  StringRef path = getModulePath(target);
-  if (rank > kMaxStaticElements / std::max(rows, columns)) {
+std::optional<Adapter> Adapter::declare(Operation *target, StringRef path,
+                                        const AdapterSettings &settings, SymbolTable &symbols) {
+  const ArrayRef<int64_t> shape = shapeOf(getMatrix(target));
+  const int64_t experts = shape.size() == 3 ? shape.front() : 1;
+  const int64_t rows = shape[shape.size() - 2], columns = shape.back();
+  const int64_t rank = settings.rank;
+  if (rank > kMaxStaticElements / experts / std::max(rows, columns)) {
     emitError(target->getLoc()) << "the rank " << rank << " is too large";
     return std::nullopt;
   }
 
   auto firstFunction = *cast<ModuleOp>(symbols.getOp()).getOps<FuncOp>().begin();
   bool isNameTaken = false;
-  auto add = [&](StringRef leaf, ArrayRef<int64_t> shape) {
+  auto add = [&](StringRef leaf, ArrayRef<int64_t> dims) {
     std::string name = (path + "." + leaf).str();
     isNameTaken |= symbols.lookup(name) != nullptr;
-    ParameterOp parameter = createAdapterParameter(target->getLoc(), name, shape);
+    ParameterOp parameter = createAdapterParameter(target->getLoc(), name, dims);
     symbols.insert(parameter, firstFunction->getIterator());
     return parameter;
   };
@@ -63,11 +63,17 @@ std::optional<Adapter> Adapter::declare(Operation *target, const AdapterSettings
   bool isLinear = isa<LinearOp>(target);
   Adapter adapter;
   adapter.scale = settings.scale;
+  const FloatAttr bound = builder.getF64FloatAttr(1 / std::sqrt(static_cast<double>(columns)));
   if (isLinear) {
     adapter.down = add("lora_A.weight", {rank, columns});
     adapter.up = add("lora_B.weight", {rows, rank});
-    adapter.down.setInitBoundAttr(
-        builder.getF64FloatAttr(1 / std::sqrt(static_cast<double>(columns))));
+    adapter.down.setInitBoundAttr(bound);
+  } else if (isa<GroupedMatmulOp>(target)) {
+    adapter.down = add("lora_A.weight", {experts, rank, columns});
+    adapter.up = add("lora_B.weight", {experts, rows, rank});
+    adapter.down.setInitBoundAttr(bound);
+    adapter.down.setStacking("rows");
+    adapter.up.setStacking("elements");
   } else {
     // A is held as a table, and B so that their matmul has the layout of the model's.
     adapter.down = add("lora_embedding_A", {rows, rank});
@@ -173,6 +179,19 @@ Value Adapter::buildAdapted(ImplicitLocOpBuilder &builder, EmbeddingOp embedding
   return buildGained(builder, AddOp::create(builder, type, base, update));
 }
 
+/// The factors stay apart, so no expert's updated weight is ever formed.
+Value Adapter::buildAdapted(ImplicitLocOpBuilder &builder, GroupedMatmulOp experts) const {
+  auto multiply = [&](Value rows, ParameterOp factor) -> Value {
+    Value weight = buildRead(builder, factor);
+    return GroupedMatmulOp::create(builder, getMatmulType(rows, shapeOf(weight)[1]), rows, weight,
+                                   experts.getOffsets(), /*bias=*/nullptr, /*addend=*/nullptr,
+                                   /*transposed=*/true, /*parameter=*/nullptr);
+  };
+  Value base = builder.clone(*experts)->getResult(0);
+  Value reduced = buildScaled(builder, multiply(experts.getInput(), down), scale);
+  return AddOp::create(builder, experts.getType(), base, multiply(reduced, up));
+}
+
 LogicalResult Adapter::applyTo(Operation *target, double dropout, int64_t site) const {
   auto linear = dyn_cast<LinearOp>(target);
   auto arguments = target->getBlock()->getArguments();
@@ -187,8 +206,13 @@ LogicalResult Adapter::applyTo(Operation *target, double dropout, int64_t site) 
     return DropoutOp::create(builder, input.getType(), input, *rows, dropout, site,
                              /*first_element=*/nullptr);
   };
-  Value adapted = linear ? buildAdapted(builder, linear, dropOut)
-                         : buildAdapted(builder, cast<EmbeddingOp>(target));
+  Value adapted;
+  if (linear)
+    adapted = buildAdapted(builder, linear, dropOut);
+  else if (auto experts = dyn_cast<GroupedMatmulOp>(target))
+    adapted = buildAdapted(builder, experts);
+  else
+    adapted = buildAdapted(builder, cast<EmbeddingOp>(target));
   target->getResult(0).replaceAllUsesWith(adapted);
   target->erase();
   return success();

@@ -17,7 +17,13 @@ inline llvm::StringRef getModulePath(mlir::Operation *op) {
   return path ? path.getValue() : "";
 }
 
-/// The weight of a `linear`, or the table of an `embedding`.
+/// A module's path, or for experts, which are no module of their own, the name of their weight.
+inline llvm::StringRef getLayerPath(mlir::Operation *op) {
+  auto experts = llvm::dyn_cast<GroupedMatmulOp>(op);
+  return experts ? experts.getParameter().value_or("") : getModulePath(op);
+}
+
+/// The weight of a `linear` or of experts, or the table of an `embedding`.
 mlir::Value getMatrix(mlir::Operation *target);
 
 /// The embeddings that look the tokens up, and not the positions.
@@ -33,11 +39,13 @@ struct AdapterSettings {
   bool isDora;
 };
 
-/// One module's adapter. A target is a `linear` or an `embedding`.
+/// One module's adapter. A target is a `linear`, an `embedding` or a `grouped_matmul`.
 class Adapter {
 public:
-  /// Declares the parameters, and adds DoRA's norms to `@prepare`. Nothing, after an error.
-  static std::optional<Adapter> declare(mlir::Operation *target, const AdapterSettings &settings,
+  /// Declares the parameters under `path`, and adds DoRA's norms to `@prepare`. Nothing, after an
+  /// error.
+  static std::optional<Adapter> declare(mlir::Operation *target, llvm::StringRef path,
+                                        const AdapterSettings &settings,
                                         mlir::SymbolTable &symbols);
 
   /// An embedding has no dropout.
@@ -48,6 +56,7 @@ private:
   mlir::Value buildAdapted(mlir::ImplicitLocOpBuilder &builder, LinearOp linear,
                            llvm::function_ref<mlir::Value(mlir::Value)> dropOut) const;
   mlir::Value buildAdapted(mlir::ImplicitLocOpBuilder &builder, EmbeddingOp embedding) const;
+  mlir::Value buildAdapted(mlir::ImplicitLocOpBuilder &builder, GroupedMatmulOp experts) const;
   mlir::Value buildGained(mlir::ImplicitLocOpBuilder &builder, mlir::Value sum) const;
 
   double scale = 1;
@@ -57,6 +66,19 @@ private:
   ParameterOp magnitude;
   StateOp norms;
 };
+
+/// An op that is to get an adapter.
+struct AdapterTarget {
+  mlir::Operation *op;
+  /// What patterns are matched against.
+  llvm::StringRef name;
+  /// What the adapter's parameters are named after.
+  std::string path;
+};
+
+/// The matmuls of `function` whose weights match, as PEFT's `target_parameters` do.
+llvm::SmallVector<AdapterTarget, 0> findTargetParameters(mlir::func::FuncOp function,
+                                                         llvm::ArrayRef<TargetMatcher> matchers);
 
 enum class TrainedBiases : uint8_t { None, OfTargets, All };
 

@@ -27,6 +27,15 @@ static std::string listLeafNames(FuncOp forward) {
   return leaves.empty() ? "none" : llvm::join(leaves, ", ");
 }
 
+static std::string listExpertWeights(FuncOp forward) {
+  SetVector<StringRef> tails;
+  for (GroupedMatmulOp experts : forward.getOps<GroupedMatmulOp>()) {
+    const StringRef name = getLayerPath(experts);
+    tails.insert(name.substr(name.rsplit('.').first.rfind('.') + 1));
+  }
+  return tails.empty() ? "none" : llvm::join(tails, ", ");
+}
+
 static int64_t findUnusedSite(ModuleOp module) {
   int64_t site = 0;
   module.walk([&](RandomOpInterface op) { site = std::max(site, op.getSite() + 1); });
@@ -74,6 +83,8 @@ private:
   LogicalResult selectSavedModules(ModuleOp module);
   LogicalResult dropExcluded(ModuleOp module, FuncOp forward);
   LogicalResult selectTargets(ModuleOp module, FuncOp forward);
+  LogicalResult selectParameters(ModuleOp module, FuncOp forward);
+  bool isSaved(StringRef name) const;
   LogicalResult readPatterns(ModuleOp module, const Option<std::string> &option,
                              SmallVector<ModulePattern, 0> &patterns);
   LogicalResult readPatterns(ModuleOp module);
@@ -82,7 +93,8 @@ private:
 
   // What the options mean for the module at hand.
   SmallVector<TargetMatcher, 0> saved;
-  DenseSet<StringRef> selected;
+  SmallVector<TargetMatcher, 0> parameterMatchers;
+  DenseSet<StringRef> selected, selectedParameters;
   SmallVector<ModulePattern, 0> ranks;
   SmallVector<ModulePattern, 0> alphas;
 };
@@ -143,16 +155,48 @@ LogicalResult LoraPass::dropExcluded(ModuleOp module, FuncOp forward) {
     for (StringRef path : paths)
       selected.erase(path);
   }
-  if (selected.empty())
+  if (selected.empty() && selectedParameters.empty())
     return emitModuleError(module) << "every target is excluded, so none gets an adapter";
   return success();
 }
 
+/// As in PEFT, a module that is trained in full gets no adapter.
+bool LoraPass::isSaved(StringRef name) const {
+  return llvm::any_of(saved, [&](const TargetMatcher &matcher) { return covers(matcher, name); });
+}
+
+LogicalResult LoraPass::selectParameters(ModuleOp module, FuncOp forward) {
+  parameterMatchers.clear();
+  selectedParameters.clear();
+  if (targetParameters.empty())
+    return success();
+  auto matchers = parseTargets(targetParameters);
+  if (!matchers)
+    return emitModuleError(module) << "in target-parameters, " << toString(matchers.takeError());
+  for (const TargetMatcher &matcher : *matchers) {
+    parameterMatchers.push_back(matcher);
+    const auto matches = findTargetParameters(forward, matcher);
+    if (matches.empty() && !allowUnmatchedTargets)
+      return emitModuleError(module)
+             << "no weight of experts or of a linear matches the target parameter '"
+             << matcher.spelling << "'; the experts' weights are: " << listExpertWeights(forward);
+    for (const AdapterTarget &match : matches)
+      if (!isSaved(match.name))
+        selectedParameters.insert(match.name);
+  }
+  if (!selectedParameters.empty() && (dropout != 0 || useDora))
+    return emitModuleError(module) << "target parameters take no " << (useDora ? "DoRA" : "dropout")
+                                   << ", since PEFT could not load such an adapter";
+  return success();
+}
+
 LogicalResult LoraPass::selectTargets(ModuleOp module, FuncOp forward) {
+  selected.clear();
+  if (targets.empty() && !selectedParameters.empty())
+    return success();
   auto matchers = parseTargets(targets);
   if (!matchers)
     return emitModuleError(module) << toString(matchers.takeError());
-  selected.clear();
   SmallVector<std::string> unmatched;
   for (const TargetMatcher &matcher : *matchers) {
     SmallVector<StringRef> paths = findMatches(matcher, forward);
@@ -162,18 +206,18 @@ LogicalResult LoraPass::selectTargets(ModuleOp module, FuncOp forward) {
       unmatched.push_back("'" + matcher.spelling + "'");
     selected.insert_range(paths);
   }
-  if (selected.empty() || (!unmatched.empty() && !allowUnmatchedTargets))
+  if ((selected.empty() && selectedParameters.empty()) ||
+      (!unmatched.empty() && !allowUnmatchedTargets))
     return emitModuleError(module)
            << "no module matches the target " << llvm::join(unmatched, " or ")
            << "; the model's linears are: " << listLeafNames(forward);
 
   if (failed(dropExcluded(module, forward)))
     return failure();
-  // As in PEFT, a module that is trained in full gets no adapter.
   for (StringRef path : llvm::to_vector(selected))
-    if (llvm::any_of(saved, [&](const TargetMatcher &matcher) { return covers(matcher, path); }))
+    if (isSaved(path))
       selected.erase(path);
-  if (selected.empty())
+  if (selected.empty() && selectedParameters.empty())
     return emitModuleError(module) << "every target is in modules-to-save, so none gets an adapter";
   return success();
 }
@@ -186,7 +230,8 @@ LogicalResult LoraPass::readPatterns(ModuleOp module, const Option<std::string> 
            << "in " << option.ArgStr << ", " << toString(parsed.takeError());
   patterns = std::move(*parsed);
   for (const ModulePattern &pattern : patterns)
-    if (!allowUnmatchedTargets && llvm::none_of(selected, pattern.matcher.matches))
+    if (!allowUnmatchedTargets && llvm::none_of(selected, pattern.matcher.matches) &&
+        llvm::none_of(selectedParameters, pattern.matcher.matches))
       return emitModuleError(module) << "no adapted module matches '" << pattern.matcher.spelling
                                      << "' of " << option.ArgStr;
   return success();
@@ -218,8 +263,15 @@ AdapterSettings LoraPass::getSettings(StringRef path) const {
 }
 
 LogicalResult LoraPass::addAdapters(ModuleOp module) {
-  SmallVector<Operation *> ops;
+  SmallVector<AdapterTarget, 0> ops;
   for (FuncOp function : module.getOps<FuncOp>()) {
+    for (const AdapterTarget &target : findTargetParameters(function, parameterMatchers)) {
+      if (selected.contains(getModulePath(target.op)))
+        return emitModuleError(module) << "'" << target.name << "' is a target parameter, and its "
+                                       << "module a target too; choose one of the two";
+      if (selectedParameters.contains(target.name))
+        ops.push_back(target);
+    }
     for (Operation &op : function.front()) {
       if (!selected.contains(getModulePath(&op))) {
         if (isa<LinearOp>(op) && !getModulePath(&op).empty())
@@ -233,7 +285,7 @@ LogicalResult LoraPass::addAdapters(ModuleOp module) {
       if (!isa<LinearOp, EmbeddingOp>(op))
         return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is a " << op.getName()
                                       << ", and only linears and embeddings take adapters";
-      ops.push_back(&op);
+      ops.push_back({.op = &op, .name = getModulePath(&op), .path = getModulePath(&op).str()});
     }
   }
 
@@ -241,18 +293,17 @@ LogicalResult LoraPass::addAdapters(ModuleOp module) {
   SymbolTable symbols(module);
   DenseMap<std::pair<StringRef, ArrayRef<int64_t>>, Adapter> adapters;
   int64_t site = findUnusedSite(module);
-  for (Operation *op : ops) {
-    StringRef path = getModulePath(op);
-    auto [entry, isNew] = adapters.try_emplace({path, shapeOf(getMatrix(op))});
+  for (const auto &[op, name, path] : ops) {
+    auto [entry, isNew] = adapters.try_emplace({name, shapeOf(getMatrix(op))});
     if (isNew) {
-      std::optional<Adapter> adapter = Adapter::declare(op, getSettings(path), symbols);
+      std::optional<Adapter> adapter = Adapter::declare(op, path, getSettings(name), symbols);
       if (!adapter)
         return failure();
       entry->second = *adapter;
-      addToStatistic(getArgument(), isa<LinearOp>(op) ? statistics::kLinearsAdapted
-                                                      : statistics::kEmbeddingsAdapted);
+      addToStatistic(getArgument(), isa<EmbeddingOp>(op) ? statistics::kEmbeddingsAdapted
+                                                         : statistics::kLinearsAdapted);
       remarkRewritten(getArgument(), op->getLoc(),
-                      "it has an adapter of rank " + Twine(getSettings(path).rank));
+                      "it has an adapter of rank " + Twine(getSettings(name).rank));
     }
     bool isEvaluation = op->getParentOfType<FuncOp>().getName() == kEvaluate;
     if (failed(entry->second.applyTo(op, isEvaluation ? 0 : dropout.getValue(), site++)))
@@ -267,8 +318,9 @@ LogicalResult LoraPass::run(ModuleOp module) {
     return failure();
   raiseLinears(module);
   TrainedBiases biases = parseBiases(bias).value_or(TrainedBiases::None);
-  if (failed(selectSavedModules(module)) || failed(selectTargets(module, forward)) ||
-      failed(readPatterns(module)) || failed(copyIntoAdapter(module, saved, biases, selected)))
+  if (failed(selectSavedModules(module)) || failed(selectParameters(module, forward)) ||
+      failed(selectTargets(module, forward)) || failed(readPatterns(module)) ||
+      failed(copyIntoAdapter(module, saved, biases, selected)))
     return failure();
   for (ParameterOp parameter : module.getOps<ParameterOp>())
     if (!parameter.getInitBound())

@@ -17,7 +17,7 @@ static DenseSet<Attribute> findOrderedSlots(FuncOp function) {
   function.walk([&](Operation *op) {
     if (auto read = dyn_cast<ReadOp>(op))
       slots.insert(read.getSlotAttr());
-    else if (!isa<AccumulateOp, AccumulateWeightGradOp>(op))
+    else if (!isa<AccumulateOp, AccumulateWeightGradOp, AccumulateGroupedWeightGradOp>(op))
       slots.insert_range(getChangedSlots(op));
   });
   return slots;
@@ -26,17 +26,23 @@ static DenseSet<Attribute> findOrderedSlots(FuncOp function) {
 static void fuseAccumulation(FuncOp function, const SymbolTable &symbols) {
   const DenseSet<Attribute> orderedSlots = findOrderedSlots(function);
   function.walk([&](AccumulateOp accumulate) {
-    auto product = accumulate.getValue().getDefiningOp<WeightGradOp>();
-    if (!product || !product->hasOneUse() || product->getBlock() != accumulate->getBlock() ||
+    Operation *product = accumulate.getValue().getDefiningOp();
+    if (!isa_and_present<WeightGradOp, GroupedWeightGradOp>(product) || !product->hasOneUse() ||
+        product->getBlock() != accumulate->getBlock() ||
         orderedSlots.contains(accumulate.getSlotAttr()) ||
-        symbols.lookup<StateOp>(accumulate.getSlot()).getType() != product.getType())
+        symbols.lookup<StateOp>(accumulate.getSlot()).getType() != accumulate.getValue().getType())
       return;
     // Where the matmul is, so that its factors live no longer than before.
     OpBuilder builder(product);
-    AccumulateWeightGradOp::create(builder, product.getLoc(), product.getLhs(), product.getRhs(),
-                                   accumulate.getSlotAttr());
+    Value lhs = product->getOperand(0), rhs = product->getOperand(1);
+    if (auto grouped = dyn_cast<GroupedWeightGradOp>(product))
+      AccumulateGroupedWeightGradOp::create(builder, product->getLoc(), lhs, rhs,
+                                            grouped.getOffsets(), accumulate.getSlotAttr());
+    else
+      AccumulateWeightGradOp::create(builder, product->getLoc(), lhs, rhs,
+                                     accumulate.getSlotAttr());
     accumulate.erase();
-    product.erase();
+    product->erase();
   });
 }
 

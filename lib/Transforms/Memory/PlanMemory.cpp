@@ -128,6 +128,13 @@ static LogicalResult planRank(ModuleOp module, int64_t tokenCapacity, Placer &pl
   if (!timelines)
     return failure();
 
+  for (const Timeline &timeline : *timelines)
+    for (Value buffer : llvm::make_first_range(timeline.getBuffers()))
+      if (const int64_t rows = extentOf(buffer).capacity(tokenCapacity); rows > kMaxTokenCapacity)
+        return emitModuleError(module)
+               << "a micro-batch of " << tokenCapacity << " tokens can give a rank's experts "
+               << rows << " rows, but the limit is " << kMaxTokenCapacity;
+
   PlanSizes sizes{.tokenCapacity = tokenCapacity, .stateBytes = 0, .activationBytes = 0};
   for (const Timeline &timeline : *timelines)
     for (bool isOffloaded : {false, true}) {

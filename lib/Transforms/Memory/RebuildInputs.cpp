@@ -1,3 +1,4 @@
+#include "Adapters/Adapters.h"
 #include "Autodiff/SavedValues.h"
 #include "Utils/Blocks.h"
 #include "Utils/Counting.h"
@@ -58,10 +59,15 @@ static Ops findOpsToRebuild(FuncOp forward, bool allLinears) {
   };
 
   Ops ops;
-  for (LinearOp linear : forward.getOps<LinearOp>()) {
-    if (allLinears ? !linear.getModule() : !isa<QuantizedType>(elementTypeOf(linear.getWeight())))
+  for (Operation &layer : forward.front()) {
+    // It makes several copies of what its router saves anyway.
+    if (isa<DispatchOp>(layer))
+      ops.insert(&layer);
+    if (!isa<LinearOp, GroupedMatmulOp>(layer) ||
+        (allLinears ? getLayerPath(&layer).empty()
+                    : !isa<QuantizedType>(elementTypeOf(getMatrix(&layer)))))
       continue;
-    Value input = linear.getInput();
+    Value input = layer.getOperand(0);
     while (!isBetweenBlocks(input) && onlyMoves(input.getDefiningOp()))
       input = input.getDefiningOp()->getOperand(0);
     Operation *source = input.getDefiningOp();

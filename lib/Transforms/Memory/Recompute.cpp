@@ -72,8 +72,11 @@ struct RecomputePass : graft::impl::RecomputePassBase<RecomputePass> {
     if (lastFeedForward)
       addLastFeedForward(blocks, ops);
     unlinkSavedValues(forward, backward);
-    linkSavedValues(forward, backward,
-                    [&](Operation *op) { return ops.contains(op) && !blocks.joinsBlocks(op); });
+    // Choices are small, and a copy that is fused otherwise could break a near tie the other way.
+    linkSavedValues(forward, backward, [&](Operation *op) {
+      return ops.contains(op) && !blocks.joinsBlocks(op) &&
+             isFloatTensor(op->getResultTypes().front());
+    });
     return success();
   }
 

@@ -2,6 +2,7 @@
 
 #include "Parallel/Buckets.h"
 #include "Parallel/HeldParts.h"
+#include "Parallel/SplitExperts.h"
 #include "Utils/StepModule.h"
 
 #include <map>
@@ -121,13 +122,17 @@ static bool holdsIndicesAlone(ShardingAttr split, int64_t tensorIndex) {
   return split && !(getParts(split)[tensorIndex] - findShared(getParts(split))).empty();
 }
 
+/// The data-parallel ranks that hold the same elements of a parameter.
+static Axis findCopyAxis(ParameterOp parameter, const Mesh &mesh) {
+  Axis axis = parameter.getExpertsSplit() ? Axis::Data - Axis::Expert : Axis::Data;
+  if (parameter.getGathered())
+    axis = Axis::DataReplica;
+  return mesh[axis] > 1 ? axis : Axis::None;
+}
+
 /// Those along `dp` and `pp`, which have all of this rank's part of the parameter.
 static Replicas findReplicas(ParameterOp parameter, const Mesh &mesh) {
-  Replicas replicas;
-  if (mesh[Axis::Data] > 1 && !parameter.getGathered())
-    replicas.axis = Axis::Data;
-  else if (mesh[Axis::DataReplica] > 1)
-    replicas.axis = Axis::DataReplica;
+  Replicas replicas{.axis = findCopyAxis(parameter, mesh)};
   if (std::optional<ArrayRef<int64_t>> stages = parameter.getStages())
     replicas = {.axis = replicas.axis | Axis::Pipeline, .stages = stages->vec()};
   return replicas;
@@ -145,7 +150,7 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
     if (state.getRole() == Role::PartialGradient)
       partials[getParameterOf(state, symbols)] = state;
 
-  SmallVector<std::pair<StateOp, StateOp>> toScatter;
+  std::map<Axis, SmallVector<std::pair<StateOp, StateOp>>> toScatter;
   SmallVector<Term> toSetAside;
   // Sorted, so that all ranks take the groups in one order, and sum a whole gradient before the
   // indices that more ranks hold.
@@ -153,7 +158,7 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
   for (StateOp gradient : gradients) {
     ParameterOp parameter = getParameterOf(gradient, symbols);
     if (StateOp partial = partials.lookup(parameter))
-      toScatter.emplace_back(partial, gradient);
+      toScatter[getShardAxis(parameter, mesh)].emplace_back(partial, gradient);
     Replicas replicas = findReplicas(parameter, mesh);
     ShardingAttr split = shardingOf(parameter.getWholeType());
     bool isShared =
@@ -176,7 +181,8 @@ LogicalResult graft::addReduce(SymbolTable &symbols, ArrayRef<StateOp> gradients
   auto builder = ImplicitLocOpBuilder::atBlockEnd(reduce.getLoc(), &reduce.front());
   ReduceBuilder reductions(builder, tensorIndex, bucketBytes);
   // Scattering first leaves less for the other axes to sum.
-  reductions.scatter(toScatter, mesh.getShardAxis());
+  for (auto &[axis, states] : toScatter)
+    reductions.scatter(states, axis);
   for (Term term : toSetAside)
     reductions.setAside(term);
   for (auto &[replicas, terms] : toSum)
@@ -209,30 +215,26 @@ static Value readOwnedPart(ImplicitLocOpBuilder &builder, StateOp gradient, Para
 
 Value graft::buildGradientNorm(ImplicitLocOpBuilder &builder, const SymbolTable &symbols,
                                ArrayRef<StateOp> gradients) {
-  SmallVector<Value> shards;
-  SmallVector<Value> replicas;
+  Mesh mesh = getMesh(symbols.getOp());
+  std::map<int64_t, SmallVector<Value>> byCopies;
   for (StateOp gradient : gradients) {
     ParameterOp parameter = getParameterOf(gradient, symbols);
     if (Value owned = readOwnedPart(builder, gradient, parameter))
-      (parameter.getGathered() ? shards : replicas).push_back(owned);
+      byCopies[mesh[findCopyAxis(parameter, mesh)]].push_back(owned);
   }
 
-  Mesh mesh = getMesh(symbols.getOp());
   Type scalar = RankedTensorType::get({}, builder.getF32Type());
   if (mesh.ranks() == 1)
-    return GlobalNormOp::create(builder, scalar, replicas);
+    return GlobalNormOp::create(builder, scalar, byCopies[1]);
 
   Value squares;
-  auto addSquares = [&](ValueRange values, double share) {
-    if (values.empty())
-      return;
+  // Data-parallel ranks run one program, so each counts a share of what several of them have.
+  for (auto &[copies, values] : byCopies) {
+    const double share = 1 / static_cast<double>(copies);
     Value norm = GlobalNormOp::create(builder, scalar, values);
     Value term = buildScaled(builder, MulOp::create(builder, scalar, norm, norm), share);
     squares = squares ? AddOp::create(builder, scalar, squares, term) : term;
-  };
-  // Data-parallel ranks run one program, so each counts a share of what several of them have.
-  addSquares(shards, 1 / static_cast<double>(mesh[Axis::DataReplica]));
-  addSquares(replicas, 1 / static_cast<double>(mesh[Axis::Data]));
+  }
   if (!squares)
     squares = buildScalar(builder, 0);
   Value total = buildCollective(builder, Collective::AllReduce, Axis::All, squares, scalar).front();

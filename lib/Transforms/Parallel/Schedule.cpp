@@ -20,7 +20,7 @@ static bool canReorder(FuncOp function) {
   for (ReadOp read : function.getOps<ReadOp>())
     readSlots.insert(read.getSlotAttr());
   return llvm::all_of(function.front(), [&](Operation &op) {
-    const bool adds = isa<AccumulateOp, AccumulateWeightGradOp>(op);
+    const bool adds = isa<AccumulateOp, AccumulateWeightGradOp, AccumulateGroupedWeightGradOp>(op);
     return llvm::all_of(getChangedSlots(&op),
                         [&](Attribute slot) { return adds && !readSlots.contains(slot); });
   });
@@ -28,7 +28,8 @@ static bool canReorder(FuncOp function) {
 
 static bool keepsItsPlace(Operation *op) {
   auto wait = dyn_cast<WaitOp>(op);
-  return involvesOtherModules(wait ? wait.getStart() : op);
+  // The all-to-alls of experts need its counts, which are no operand of theirs.
+  return isa<CountReceivedOp>(op) || involvesOtherModules(wait ? wait.getStart() : op);
 }
 
 /// Puts off all that `start` does not need, since the collective before it, until it is under way.

@@ -1,6 +1,7 @@
 #include "BlockNumbers.h"
 #include "Buckets.h"
 #include "Localize.h"
+#include "SplitExperts.h"
 #include "Utils/Blocks.h"
 #include "Utils/Counting.h"
 #include "Utils/StepModule.h"
@@ -26,12 +27,11 @@ struct Gather {
   int64_t block = 0;
 };
 
-/// Shards the slots of one rank's module over the data-parallel ranks.
+/// Shards those slots of one rank's module that ZeRO shards along `axis`.
 class Sharder {
 public:
-  Sharder(ModuleOp module, const Mesh &mesh, int64_t bucketBytes)
-      : module(module), symbols(module), ranks(mesh[Axis::DataShard]), axis(mesh.getShardAxis()),
-        bucketBytes(bucketBytes) {}
+  Sharder(ModuleOp module, const Mesh &mesh, Axis axis, int64_t bucketBytes)
+      : module(module), symbols(module), ranks(mesh[axis]), axis(axis), bucketBytes(bucketBytes) {}
 
   void run(const llvm::StringMap<int64_t> &requestedLevels);
 
@@ -95,7 +95,7 @@ static bool canShard(ParameterOp parameter, int64_t level) {
 void Sharder::shardSlots(const llvm::StringMap<int64_t> &requestedLevels) {
   for (ParameterOp parameter : module.getOps<ParameterOp>()) {
     int64_t level = requestedLevels.lookup(parameter.getSymName());
-    if (!canShard(parameter, level))
+    if (!canShard(parameter, level) || getShardAxis(parameter, getMesh(module)) != axis)
       continue;
     levels[parameter] = level;
     parameter.setWhole(parameter.getWholeType());
@@ -279,15 +279,22 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
     Mesh mesh = getMesh(module).with(Axis::Data, dp);
     if (shardSize > 0 && dp > 0)
       mesh = mesh.with(Axis::DataShard, shardSize).with(Axis::DataReplica, dp / shardSize);
-    if (failed(setMesh(module, mesh)))
+    if (ep < 1 || mesh[Axis::DataShard] % ep != 0)
+      return emitModuleError(module)
+             << "ep must divide " << (shardSize > 0 ? "the shard size" : "dp") << ", which is "
+             << mesh[Axis::DataShard];
+    mesh = mesh.withExpertsOver(ep);
+    auto verifyRank = [&](ModuleOp rank) { return verifyFunctions(rank, getArgument()); };
+    if (failed(setMesh(module, mesh)) || failed(forEachRank(module, verifyRank)) ||
+        (ep > 1 && failed(splitExperts(module))))
       return failure();
     return forEachRank(module, [&](ModuleOp rank) {
-      if (failed(verifyFunctions(rank, getArgument())))
-        return failure();
       const auto counter =
           countNewOps<StartOp>(getArgument(), statistics::kCollectivesPlaced, rank);
       if (mesh[Axis::DataShard] > 1)
-        Sharder(rank, mesh, bucketBytes).run(*levels);
+        Sharder(rank, mesh, mesh.getShardAxis(), bucketBytes).run(*levels);
+      if (ep > 1 && mesh[Axis::ExpertShard] > 1)
+        Sharder(rank, mesh, Axis::ExpertShard, bucketBytes).run(*levels);
       return success();
     });
   }

@@ -33,8 +33,9 @@ static void castOperands(Operation *op, Type compute) {
   for (OpOperand &operand : op->getOpOperands()) {
     Value value = operand.get();
     // A lookup rounds only the rows that it takes.
-    bool isMatrix =
-        isFloatTensor(value.getType()) && shapeOf(value).size() == 2 && !isa<EmbeddingOp>(op);
+    const size_t weightRank = isa<GroupedMatmulOp>(op) ? 3 : 2;
+    bool isMatrix = isFloatTensor(value.getType()) && shapeOf(value).size() == weightRank &&
+                    !isa<EmbeddingOp>(op);
     // It grows with the position, and only its differences matter.
     if (auto attention = dyn_cast<AttentionOp>(op); attention && value == attention.getBias())
       operand.set(buildCast(builder, value, builder.getF32Type()));
@@ -63,9 +64,13 @@ static void narrowActivations(Operation *op, Type compute) {
 }
 
 static void retypeFunction(FuncOp function, Type compute) {
+  const SetVector<Operation *> routers = findRouters(function);
   for (Operation &op : function.front().without_terminator()) {
     if (auto view = dyn_cast<ReshapeOp>(op))
       setElementType(view, elementTypeOf(view.getInput()));
+    // Rounded logits would often tie, and a tie changes which experts a token gets.
+    else if (routers.contains(&op) && !compute.isF32())
+      castOperands(&op, elementTypeOf(op.getResult(0)));
     else if (!compute.isF32())
       narrowActivations(&op, compute);
   }
@@ -93,8 +98,16 @@ struct PrecisionPass : graft::impl::PrecisionPassBase<PrecisionPass> {
       if (failed(verifyStraightLine(function)))
         return failure();
 
+    DenseSet<Operation *> routerReads;
+    for (FuncOp function : module.getOps<FuncOp>())
+      for (Operation *router : findRouters(function))
+        routerReads.insert(cast<LinearOp>(router).getWeight().getDefiningOp());
+
     for (auto &[parameter, reads] : collectParameterReads(module)) {
       RankedTensorType type = parameter.getTensorType();
+      // Checkpoints may hold a router in a wider type than the rest.
+      if (llvm::any_of(reads, [&](ReadOp read) { return routerReads.contains(read); }))
+        continue;
       if (parameter.getTrainable() || !type.getElementType().isF32() || type.getRank() < 2)
         continue;
       // An adapter does not come from the checkpoint, so it may hold more than that type does.

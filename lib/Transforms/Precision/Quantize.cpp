@@ -31,6 +31,7 @@ struct WeightUses {
   SmallVector<StringRef> modules;
   bool isEmbedding = false;
   bool isHead = false;
+  bool isRouter = false;
   /// Whether an op would not take it quantized.
   bool hasOtherUse = false;
 };
@@ -60,7 +61,8 @@ private:
 
 } // namespace
 
-static WeightUses findUses(ArrayRef<ReadOp> reads, const SetVector<Operation *> &heads) {
+static WeightUses findUses(ArrayRef<ReadOp> reads, const SetVector<Operation *> &heads,
+                           const SetVector<Operation *> &routers) {
   WeightUses uses;
   for (ReadOp read : reads) {
     for (OpOperand &use : read->getUses()) {
@@ -76,13 +78,14 @@ static WeightUses findUses(ArrayRef<ReadOp> reads, const SetVector<Operation *> 
       // The formats' blocks run along the rows of an `[out, in]` matrix, as in bitsandbytes.
       auto matmul = dyn_cast<WeightMatmulOpInterface>(user);
       bool takesRows = matmul ? matmul.transposesWeights() : isa<EmbeddingOp>(user);
-      if (!takesRows || getModulePath(user).empty() || getMatrix(user) != use.get()) {
+      if (!takesRows || getLayerPath(user).empty() || getMatrix(user) != use.get()) {
         uses.hasOtherUse = true;
         continue;
       }
-      uses.modules.push_back(getModulePath(user));
+      uses.modules.push_back(getLayerPath(user));
       uses.isEmbedding |= isa<EmbeddingOp>(user);
       uses.isHead |= heads.contains(user);
+      uses.isRouter |= routers.contains(user);
     }
   }
   return uses;
@@ -108,8 +111,8 @@ FailureOr<Type> QuantizePass::parseElement(ModuleOp module, StringRef name) {
 LogicalResult QuantizePass::readRules(ModuleOp module) {
   SetVector<StringRef> paths;
   module.walk([&](Operation *op) {
-    if (!getModulePath(op).empty())
-      paths.insert(getModulePath(op));
+    if (!getLayerPath(op).empty())
+      paths.insert(getLayerPath(op));
   });
 
   rules.clear();
@@ -147,6 +150,8 @@ Type QuantizePass::chooseElement(const WeightUses &uses) const {
     return nullptr;
   if (const FormatRule *rule = findRule(uses))
     return rule->element;
+  if (uses.isRouter)
+    return nullptr;
   if (uses.isEmbedding)
     return embeddings ? defaultElement : nullptr;
   return !uses.isHead || head ? defaultElement : nullptr;
@@ -165,6 +170,8 @@ void QuantizePass::remark(const WeightUses &uses, Type element) {
   StringRef why = "its format is none";
   if (uses.hasOtherUse)
     why = "its weight has a use that needs it unpacked";
+  else if (uses.isRouter)
+    why = "it is a router, whose rounding would change the choice of experts";
   else if (uses.isEmbedding && !embeddings)
     why = "it is an embedding, and those were not asked for";
   else if (uses.isHead && !uses.isEmbedding && !head)
@@ -192,15 +199,17 @@ LogicalResult QuantizePass::run(ModuleOp module) {
   defaultElement = *parsed;
   raiseLinears(module);
 
-  SetVector<Operation *> heads;
-  for (func::FuncOp function : module.getOps<func::FuncOp>())
+  SetVector<Operation *> heads, routers;
+  for (func::FuncOp function : module.getOps<func::FuncOp>()) {
     heads.set_union(findHeads(function));
+    routers.set_union(findRouters(function));
+  }
 
   bool changed = false;
   for (auto &[parameter, reads] : collectParameterReads(module)) {
     if (parameter.getInitBound() || !isFloatTensor(parameter.getType()))
       continue;
-    const WeightUses uses = findUses(reads, heads);
+    const WeightUses uses = findUses(reads, heads, routers);
     Type element = chooseElement(uses);
     remark(uses, element);
     const bool isTiedHead = uses.isHead && uses.isEmbedding && !uses.hasOtherUse;

@@ -128,12 +128,13 @@ void graft::setParameterType(ParameterOp parameter, ArrayRef<ReadOp> reads, Type
     read->getResult(0).setType(type);
 }
 
-SetVector<Operation *> graft::findHeads(FuncOp function) {
+/// The linears whose results reach an `End` through no other matmul.
+template <typename End> static SetVector<Operation *> findLinearsBefore(FuncOp function) {
   SetVector<Operation *> upstream;
-  for (CrossEntropyOp loss : function.getOps<CrossEntropyOp>())
-    upstream.insert(loss);
+  for (End end : function.getOps<End>())
+    upstream.insert(end);
 
-  SetVector<Operation *> heads;
+  SetVector<Operation *> linears;
   auto visit = [&](Value value) {
     if (Operation *producer = value ? value.getDefiningOp() : nullptr)
       upstream.insert(producer);
@@ -143,14 +144,23 @@ SetVector<Operation *> graft::findHeads(FuncOp function) {
   while (next < upstream.size()) {
     Operation *op = upstream[next++];
     if (auto linear = dyn_cast<LinearOp>(op)) {
-      if (linear.getModule())
-        heads.insert(linear);
+      linears.insert(linear);
       visit(linear.getAddend());
-    } else if (!op->hasTrait<ComputeTyped>()) {
+    } else if (!op->hasTrait<ComputeTyped>() && !isa<CombineOp>(op)) {
       llvm::for_each(op->getOperands(), visit);
     }
   }
+  return linears;
+}
+
+SetVector<Operation *> graft::findHeads(FuncOp function) {
+  SetVector<Operation *> heads = findLinearsBefore<CrossEntropyOp>(function);
+  heads.remove_if([](Operation *op) { return !cast<LinearOp>(op).getModule(); });
   return heads;
+}
+
+SetVector<Operation *> graft::findRouters(FuncOp function) {
+  return findLinearsBefore<TopKOp>(function);
 }
 
 DenseSet<Value> graft::findDependents(FuncOp function, function_ref<bool(Operation *)> isSource) {

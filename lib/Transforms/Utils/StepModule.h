@@ -73,6 +73,9 @@ void setParameterType(ParameterOp parameter, llvm::ArrayRef<ReadOp> reads, mlir:
 /// The linears of modules whose results reach a loss through no other matmul: the model's head.
 llvm::SetVector<mlir::Operation *> findHeads(mlir::func::FuncOp function);
 
+/// The linears whose results reach a `top_k` through no other matmul: the routers.
+llvm::SetVector<mlir::Operation *> findRouters(mlir::func::FuncOp function);
+
 /// The values that depend on the result of an op for which `isSource` holds.
 llvm::DenseSet<mlir::Value> findDependents(mlir::func::FuncOp function,
                                            llvm::function_ref<bool(mlir::Operation *)> isSource);

@@ -29,7 +29,7 @@ def plan_as_json(plan: Plan) -> dict[str, object]:
         "device": options.device,
         "dtype": options.dtype,
         "mesh": asdict(Mesh.of(options))
-        | {"zero": options.zero, "dp_shard_size": zero_shards(options)},
+        | {"ep": options.ep, "zero": options.zero, "dp_shard_size": zero_shards(options)},
         "settings": settings_of(options),
         "trainable_parameters": plan.trainable_parameters,
         "frozen_parameters": plan.frozen_parameters,

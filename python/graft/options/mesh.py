@@ -47,6 +47,8 @@ def program_capacity(options: Options) -> int | None:
 
 def describe_mesh(options: Options) -> str:
     words = [str(Mesh.of(options))]
+    if options.ep > 1:
+        words.append(f"--ep {options.ep}")
     if options.zero:
         words.append(f"--zero {options.zero}")
     if zero_shards(options) < options.dp:

@@ -209,6 +209,13 @@ def _check_devices(values: Values) -> None:
     dp, shards = values.get("dp", devices // _model_ranks(values)), values.get("dp_shard_size", 1)
     if dp > 1 and dp % shards != 0:
         raise InputError(f"--dp-shard-size {shards} must divide the {dp} data-parallel ranks")
+    ep = values.get("ep", 1)
+    if dp % ep != 0:
+        raise InputError(
+            f"--ep {ep} splits experts over data-parallel ranks, so it must divide --dp {dp}"
+        )
+    if values.get("dp_shard_size", ep) % ep != 0:
+        raise InputError(f"--ep {ep} must divide --dp-shard-size {shards}")
 
 
 def _check_full_finetune(values: Values) -> None:

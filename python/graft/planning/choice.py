@@ -26,6 +26,7 @@ class RankedMesh:
     tp: int
     pp: int
     dp: int
+    ep: int
     zero: int
     dp_shard_size: int | None
     # By the cost model. If it was compiled, with the settings that fit.
@@ -35,7 +36,12 @@ class RankedMesh:
 
     def __str__(self) -> str:
         options = Options(
-            tp=self.tp, pp=self.pp, dp=self.dp, zero=self.zero, dp_shard_size=self.dp_shard_size
+            tp=self.tp,
+            pp=self.pp,
+            dp=self.dp,
+            ep=self.ep,
+            zero=self.zero,
+            dp_shard_size=self.dp_shard_size,
         )
         return describe_mesh(options)
 

@@ -22,7 +22,15 @@ from graft.toolchain.compiler import (
 )
 
 # The planner keeps whatever it is given, and these have no value that means auto.
-_CHOSEN_UNLESS_SET = ("tp", "pp", "dp", "zero", "gradient_checkpointing", "rebuild_all_inputs")
+_CHOSEN_UNLESS_SET = (
+    "tp",
+    "pp",
+    "dp",
+    "ep",
+    "zero",
+    "gradient_checkpointing",
+    "rebuild_all_inputs",
+)
 
 
 @dataclass(frozen=True)

@@ -183,10 +183,12 @@ def _fixed_names(options: Options) -> list[str]:
 
 def _mesh_names_to_keep(options: Options, saved: Options) -> set[str]:
     """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
-    axes = {"tp", "pp", "dp"}
+    axes = {"tp", "pp", "dp", "ep"}
     if Mesh.of(saved).ranks != options.devices or axes & options.given:
         return set()
     if saved.dp > 1 and saved.dp % (options.dp_shard_size or 1) != 0:
+        return set()
+    if (options.dp_shard_size or saved.ep) % saved.ep != 0:
         return set()
     if "zero" in options.given or options.max_memory != saved.max_memory:
         return axes

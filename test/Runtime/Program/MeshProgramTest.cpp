@@ -197,7 +197,7 @@ TEST(MeshTest, NumbersRanksAlongTheFirstAxisFirst) {
                         .with(Axis::DataReplica, 2)
                         .with(Axis::Pipeline, 2);
   const MeshPosition position = mesh.positionOf(21);
-  EXPECT_THAT(position.indices, ElementsAre(1, 1, 1, 1));
+  EXPECT_THAT(position.indices, ElementsAre(1, 0, 1, 1, 1));
   EXPECT_EQ(mesh.rankOf(position), 21);
   EXPECT_EQ(mesh.indexAlong(Axis::Data, position), 4);
   EXPECT_EQ(mesh.indexAlong(kProgramAxes, position), 3);

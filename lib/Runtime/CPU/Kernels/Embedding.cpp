@@ -1,26 +1,18 @@
 // Table lookups and their gradient.
 
+#include "Indices.h"
 #include "Kernels.h"
 #include "Matmul/Weight.h"
 #include "Operands/Tables.h"
 
 namespace graft::runtime::cpu {
 
-static std::span<const int32_t> checkedIndices(const Operand &indices, const Rows &rows,
-                                               int64_t tableRows) {
-  std::span<const int32_t> values(indices.as<int32_t>(), rows.tokens());
-  for (int32_t index : values)
-    if (index < 0 || index >= tableRows)
-      refuseIndex(index, tableRows);
-  return values;
-}
-
 Launch buildEmbedding(KernelBuilder &builder) {
   EmbeddingOperands op = readEmbedding(builder);
   int64_t width = op.table.dim(1);
   WeightReader table({op.table, /*transposed=*/false, op.result.type.element});
   return [=](const Rows &rows, std::byte *) {
-    std::span<const int32_t> wanted = checkedIndices(op.indices, rows, op.part.entries);
+    std::span<const int32_t> wanted = checkIndices(op.indices, rows, op.part.entries);
     forEachRow(rows.tokens(), width, [&](int64_t token) {
       Elements vector = Elements(op.result) + token * width;
       if (op.part.holds(wanted[token]))
@@ -37,7 +29,7 @@ Launch buildEmbeddingGrad(KernelBuilder &builder) {
   int64_t width = op.result.dim(1);
   int64_t taskRows = ceilDiv(op.part.rows, int64_t{4} * builder.threads());
   return [=](const Rows &rows, std::byte *) {
-    std::span<const int32_t> wanted = checkedIndices(op.indices, rows, op.part.entries);
+    std::span<const int32_t> wanted = checkIndices(op.indices, rows, op.part.entries);
     forEachRange(op.part.rows, taskRows, [&](int64_t first, int64_t count) {
       (Elements(op.result) + first * width).clear(count * width);
       for (int64_t token = 0; token < rows.tokens(); ++token) {

@@ -125,10 +125,10 @@ private:
 } // namespace
 
 PanelMatmul planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                            int64_t maxTokens) {
+                            int64_t maxTokens, const int32_t *groupOffsets) {
   const StackedSums sums(specs, {/*termAlignment=*/1, kColumnGroup, simd().tileDepth},
                          {kStripRows, kColumnGroup, simd().tileColumns, kExpansionInTokens},
-                         maxTokens, builder.threads());
+                         maxTokens, builder.threads(), groupOffsets);
   const int64_t depth = sums.maxTileDepth(), columns = sums.blockColumns();
   const Buffers buffers{.tile = builder.perThread<float>(depth * columns),
                         .stage =

@@ -89,7 +89,9 @@ private:
       const Elements input = operands.inputs[term] + (rows.first * stride + own.first);
       const bool collides = pairs.collidingBytes != 0 && 2 * stride % pairs.collidingBytes == 0;
       const bool staysInCache = !collides && stride % pairs.depthAtOnce == 0;
-      const bool isUsable = staysInCache || columns.count <= kBlockSide;
+      // A group may start anywhere, so the rows that would fill its last strip need not exist.
+      const bool isWhole = rows.count == kBlockSide || rows.first % kBlockSide == 0;
+      const bool isUsable = isWhole && (staysInCache || columns.count <= kBlockSide);
       forEachPiece(own.count, kBlockSide, [&](int64_t first, int64_t count) {
         StripSlice &slice = slices[(offset + first) / kBlockSide];
         slice = {(input + first).data, 2 * stride, count};
@@ -111,13 +113,13 @@ private:
 } // namespace
 
 PanelMatmul planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                           int64_t maxTokens) {
+                           int64_t maxTokens, const int32_t *groupOffsets) {
   static_assert(kTokenAlignment % kBlockSide == 0, "a strip may read the padding rows");
   const PairLoops *pairs = pairLoopsFor(ElementType::BF16);
   const TileShape tile = chooseTile(specs, pairs->tile);
   const StackedSums sums(specs, {kBlockSide, kBlockSide, tile.depth},
                          {kBlockSide, kBlockSide, tile.columns, pairs->expansionInTokens},
-                         maxTokens, builder.threads());
+                         maxTokens, builder.threads(), groupOffsets);
   const int64_t depth = sums.maxTileDepth(), columns = sums.blockColumns();
   const int64_t sumRows = sums.cutsDepth() ? sums.blockTokens() : kBlockSide;
   const Buffers buffers{.tile = builder.perThread<float>(depth / 2 * columns),

@@ -11,10 +11,10 @@ bool prefersPanels(ElementType inputType) {
 }
 
 PanelMatmul planPanelMatmul(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                            int64_t maxTokens) {
+                            int64_t maxTokens, const int32_t *groupOffsets) {
   return pairLoopsFor(specs.front().weights.front().inputType)
-             ? planPairPanels(builder, specs, maxTokens)
-             : planFloatPanels(builder, specs, maxTokens);
+             ? planPairPanels(builder, specs, maxTokens, groupOffsets)
+             : planFloatPanels(builder, specs, maxTokens, groupOffsets);
 }
 
 } // namespace graft::runtime::cpu

@@ -32,15 +32,16 @@ using PanelMatmul =
 /// Whether these loops are known to beat oneDNN here, for inputs of this type.
 bool prefersPanels(ElementType inputType);
 
-/// Picks one of the next two.
+/// Picks one of the next two. With `groupOffsets`, the sums are alternatives of one shape that
+/// share one set of operands: sum i takes the rows from `groupOffsets[i]` up to the next offset.
 PanelMatmul planPanelMatmul(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                            int64_t maxTokens);
+                            int64_t maxTokens, const int32_t *groupOffsets = nullptr);
 /// Multiplies in fp32.
 PanelMatmul planFloatPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                            int64_t maxTokens);
+                            int64_t maxTokens, const int32_t *groupOffsets);
 /// Multiplies bf16 inputs in pairs.
 PanelMatmul planPairPanels(KernelBuilder &builder, const std::vector<SumSpec> &specs,
-                           int64_t maxTokens);
+                           int64_t maxTokens, const int32_t *groupOffsets);
 
 } // namespace graft::runtime::cpu
 

@@ -6,6 +6,7 @@
 
 #include "WorkStealing.h"
 
+#include <span>
 #include <vector>
 
 namespace graft::runtime::cpu {
@@ -49,6 +50,28 @@ public:
         body(tokensOfPart(tokens, task / columnTasks, tokenParts), part,
              next || nextTask >= tasks ? next : partOfTask(nextTask, 0), loop);
         part = next;
+      }
+    });
+  }
+
+  /// The same for groups of rows, each with a sum like the only one here. There are enough groups
+  /// to keep all threads busy, so the schedule should be made for one.
+  template <typename Body>
+  void forEachBlockOfGroups(std::span<const int32_t> offsets, const Body &body) const {
+    const int64_t tasks = (std::ssize(offsets) - 1) * columnTasks;
+    const auto partOfGroup = [&](int64_t task) {
+      return task < tasks
+                 ? SumPart{static_cast<size_t>(task / columnTasks), partOfTask(task, 0).columns}
+                 : SumPart{};
+    };
+    StealableLoops::forEachTask(tasks, [&](int64_t task, StealableLoop &loop) {
+      const SumPart part = partOfGroup(task);
+      const int64_t first = offsets[part.sum], tokens = offsets[part.sum + 1] - first;
+      const int64_t tokenParts = ceilDiv(tokens, blockTokens());
+      for (int64_t index = 0; index < tokenParts; ++index) {
+        const Span rows = tokensOfPart(tokens, index, tokenParts);
+        body(Span{first + rows.first, rows.count}, part,
+             index + 1 < tokenParts ? part : partOfGroup(task + omp_get_num_threads()), loop);
       }
     });
   }

@@ -14,7 +14,7 @@ void SumBlock::listOperands(Span rows, Span steps, Lookahead &ahead) const {
     ahead.addRows(operands.result + corner, rows.count, width, columns.count);
 }
 
-static std::vector<int64_t> widthsOf(const std::vector<SumSpec> &specs) {
+static std::vector<int64_t> widthsOf(std::span<const SumSpec> specs) {
   std::vector<int64_t> widths(specs.size());
   std::ranges::transform(specs, widths.begin(),
                          [](const SumSpec &spec) { return spec.weights.front().outputs(); });
@@ -22,8 +22,11 @@ static std::vector<int64_t> widthsOf(const std::vector<SumSpec> &specs) {
 }
 
 StackedSums::StackedSums(const std::vector<SumSpec> &specs, const DepthGeometry &depth,
-                         const PanelGeometry &geometry, int64_t maxTokens, int64_t threads)
-    : schedule(widthsOf(specs), geometry, maxTokens, threads) {
+                         const PanelGeometry &geometry, int64_t maxTokens, int64_t threads,
+                         const int32_t *groupOffsets)
+    : schedule(widthsOf(std::span(specs).first(groupOffsets ? 1 : specs.size())), geometry,
+               maxTokens, groupOffsets ? 1 : threads),
+      groupOffsets(groupOffsets) {
   for (const SumSpec &spec : specs) {
     const StackedWeights weights(spec.weights, depth.termAlignment);
     const int64_t tiles = ceilDiv(weights.depth(), depth.maxTileDepth);

@@ -72,7 +72,8 @@ struct DepthGeometry {
 class StackedSums {
 public:
   StackedSums(const std::vector<SumSpec> &specs, const DepthGeometry &depth,
-              const PanelGeometry &geometry, int64_t maxTokens, int64_t threads);
+              const PanelGeometry &geometry, int64_t maxTokens, int64_t threads,
+              const int32_t *groupOffsets);
 
   int64_t maxTileDepth() const;
   /// Whether some sum takes more than one tile.
@@ -83,15 +84,20 @@ public:
   /// Calls `body(block)` in parallel.
   template <typename Body>
   void forEachBlock(int64_t tokens, std::span<const SumOperands> operands, const Body &body) const {
-    schedule.forEachBlock(tokens, [&](Span rows, SumPart part, SumPart next, StealableLoop &loop) {
-      body(SumBlock{sums[part.sum], operands[part.sum], rows, part.columns,
+    const auto runBlock = [&](Span rows, SumPart part, SumPart next, StealableLoop &loop) {
+      body(SumBlock{sums[part.sum], operands[groupOffsets ? 0 : part.sum], rows, part.columns,
                     next ? &sums[next.sum] : nullptr, next.columns, loop});
-    });
+    };
+    if (groupOffsets)
+      schedule.forEachBlockOfGroups({groupOffsets, sums.size() + 1}, runBlock);
+    else
+      schedule.forEachBlock(tokens, runBlock);
   }
 
 private:
   std::vector<StackedSum> sums;
   PanelSchedule schedule;
+  const int32_t *groupOffsets;
 };
 
 } // namespace graft::runtime::cpu

@@ -1,5 +1,13 @@
 // Written by `tools/dev generate` from include/graft/Dialect/*.td. Do not edit.
 
+AccumulateGroupedWeightGrad::AccumulateGroupedWeightGrad(OperandReader &reader) {
+  lhs = reader.input("lhs", kFeatures);
+  rhs = reader.input("rhs", kFeatures);
+  offsets = reader.input("offsets", kOffsets);
+  slot = reader.output("slot", kF32Experts);
+  reader.requireElement(rhs, lhs.type.element);
+}
+
 Accumulate::Accumulate(OperandReader &reader) {
   value = reader.input("value", kStatic);
   slot = reader.output("slot", kStatic);
@@ -145,6 +153,24 @@ ClipFactor::ClipFactor(OperandReader &reader) {
   maxNorm = reader.real("max_norm", Range::NonNegative);
 }
 
+Combine::Combine(OperandReader &reader) {
+  input = reader.input("input", kFeatures);
+  places = reader.input("places", kChoices);
+  weights = reader.optionalInput("weights", kFeatures);
+  result = reader.output("result", kFeatures);
+  reader.requireShape(result, input.shape());
+  reader.requireDims({{&places, "k"}, {&weights, "k"}});
+}
+
+CombineWeightsGrad::CombineWeightsGrad(OperandReader &reader) {
+  routed = reader.input("routed", kFeatures);
+  tokens = reader.input("tokens", kFeatures);
+  places = reader.input("places", kChoices);
+  result = reader.output("result", kFeatures);
+  reader.requireShape(tokens, routed.shape());
+  reader.requireShape(result, places.shape());
+}
+
 Concat::Concat(OperandReader &reader) {
   inputs = reader.remainingInputs("inputs", kFloatTensor);
   result = reader.output("result", kFloatTensor);
@@ -175,6 +201,15 @@ Dequantize::Dequantize(OperandReader &reader) {
   input = reader.input("input", kPacked);
   result = reader.output("result", kMatrix);
   reader.requireShape(result, input.shape());
+}
+
+Dispatch::Dispatch(OperandReader &reader) {
+  input = reader.input("input", kFeatures);
+  places = reader.input("places", kChoices);
+  weights = reader.optionalInput("weights", kFeatures);
+  result = reader.output("result", kFeatures);
+  reader.requireShape(result, input.shape());
+  reader.requireDims({{&places, "k"}, {&weights, "k"}});
 }
 
 Div::Div(OperandReader &reader) {
@@ -239,9 +274,45 @@ Gated::Gated(OperandReader &reader) {
   reader.allowInPlace(result, {gate, up});
 }
 
+Gather::Gather(OperandReader &reader) {
+  input = reader.input("input", kFloatTensor);
+  indices = reader.input("indices", kIndexTensor);
+  result = reader.output("result", kActivation);
+  reader.requireShape(result, indices.shape());
+}
+
 GlobalNorm::GlobalNorm(OperandReader &reader) {
   inputs = reader.remainingInputs("inputs", kStatic);
   norm = reader.output("norm", kScalar);
+}
+
+GroupedMatmul::GroupedMatmul(OperandReader &reader) {
+  input = reader.input("input", kFeatures);
+  weight = reader.input("weight", kExperts);
+  offsets = reader.input("offsets", kOffsets);
+  bias = reader.optionalInput("bias", kMatrix);
+  addend = reader.optionalInput("addend", kFeatures);
+  result = reader.output("result", kFeatures);
+  transposed = reader.flag("transposed");
+  reader.allowInPlace(result, {addend});
+  reader.requireElement(result, input.type.element);
+  reader.requireType(addend, result.type);
+}
+
+GroupedSum::GroupedSum(OperandReader &reader) {
+  input = reader.input("input", kFeatures);
+  offsets = reader.input("offsets", kOffsets);
+  result = reader.output("result", kF32Matrix);
+  reader.requireDims({{&input, "n"}, {&result, "n"}});
+}
+
+GroupedWeightGrad::GroupedWeightGrad(OperandReader &reader) {
+  lhs = reader.input("lhs", kFeatures);
+  rhs = reader.input("rhs", kFeatures);
+  offsets = reader.input("offsets", kOffsets);
+  result = reader.output("result", kF32Experts);
+  reader.requireElement(rhs, lhs.type.element);
+  reader.requireDims({{&lhs, "m"}, {&rhs, "n"}, {&result, "mn"}});
 }
 
 JointMatmul::JointMatmul(OperandReader &reader) {
@@ -445,6 +516,13 @@ RotaryTable::RotaryTable(OperandReader &reader) {
   reader.requireDims({{&frequencies, "f"}, {&cos, "f"}});
 }
 
+Scatter::Scatter(OperandReader &reader) {
+  input = reader.input("input", kActivation);
+  indices = reader.input("indices", kIndexTensor);
+  result = reader.output("result", kActivation);
+  reader.requireShape(indices, input.shape());
+}
+
 Select::Select(OperandReader &reader) {
   condition = reader.input("condition", kFloatTensor);
   onPositive = reader.input("on_positive", kFloatTensor);
@@ -472,6 +550,13 @@ Softmax::Softmax(OperandReader &reader) {
   result = reader.output("result", kFloatTensor);
   reader.requireShape(result, input.shape());
   reader.allowInPlace(result, {input});
+}
+
+SortChoices::SortChoices(OperandReader &reader) {
+  choices = reader.input("choices", kChoices);
+  places = reader.output("places", kChoices);
+  offsets = reader.output("offsets", kOffsets);
+  reader.requireShape(places, choices.shape());
 }
 
 SpreadTokens::SpreadTokens(OperandReader &reader) {
@@ -502,6 +587,11 @@ Sub::Sub(OperandReader &reader) {
 Sum::Sum(OperandReader &reader) {
   input = reader.input("input", kFloatTensor);
   result = reader.output("result", kFloatTensor);
+}
+
+TopK::TopK(OperandReader &reader) {
+  input = reader.input("input", kActivation);
+  indices = reader.output("indices", kIndexTensor);
 }
 
 Transpose::Transpose(OperandReader &reader) {

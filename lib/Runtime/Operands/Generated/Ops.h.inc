@@ -1,6 +1,9 @@
 // Written by `tools/dev generate` from include/graft/Dialect/*.td. Do not edit.
 inline constexpr Form kActivation{"a [tokens, ...] tensor of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Required, -1};
+inline constexpr Form kChoices{"a [tokens, choices] tensor of i32", Form::kI32, Form::Tokens::Required, 2};
 inline constexpr Form kCounter{"a scalar tensor of i32", Form::kI32, Form::Tokens::Forbidden, 0};
+inline constexpr Form kExperts{"a stack of float or quantized", Form::kF32 | Form::kBF16 | Form::kF16 | Form::kQuantized, Form::Tokens::Forbidden, 3};
+inline constexpr Form kF32Experts{"a stack of f32", Form::kF32, Form::Tokens::Forbidden, 3};
 inline constexpr Form kF32Features{"a [tokens, features] tensor of f32", Form::kF32, Form::Tokens::Required, 2};
 inline constexpr Form kF32Matrix{"a static matrix of f32", Form::kF32, Form::Tokens::Forbidden, 2};
 inline constexpr Form kF32Static{"a static tensor of f32", Form::kF32, Form::Tokens::Forbidden, -1};
@@ -8,8 +11,10 @@ inline constexpr Form kF32Tensor{"a tensor with at most a leading token dim of f
 inline constexpr Form kFeatures{"a [tokens, features] tensor of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Required, 2};
 inline constexpr Form kFloatTensor{"a tensor with at most a leading token dim of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Either, -1};
 inline constexpr Form kHeads{"a [tokens, heads, head size] tensor of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Required, 3};
+inline constexpr Form kIndexTensor{"a [tokens, ...] tensor of i32", Form::kI32, Form::Tokens::Required, -1};
 inline constexpr Form kIndices{"a [tokens] tensor of i32", Form::kI32, Form::Tokens::Required, 1};
 inline constexpr Form kMatrix{"a static matrix of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Forbidden, 2};
+inline constexpr Form kOffsets{"a static vector of i32", Form::kI32, Form::Tokens::Forbidden, 1};
 inline constexpr Form kPacked{"a static matrix of quantized", Form::kQuantized, Form::Tokens::Forbidden, 2};
 inline constexpr Form kScalar{"a scalar tensor of f32", Form::kF32, Form::Tokens::Forbidden, 0};
 inline constexpr Form kStatic{"a static tensor of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Forbidden, -1};
@@ -17,9 +22,17 @@ inline constexpr Form kStored{"a static tensor of float or quantized or u8", For
 inline constexpr Form kSum{"a scalar tensor of f32", Form::kF32, Form::Tokens::Forbidden, 0};
 inline constexpr Form kTensor{"a tensor with at most a leading token dim of float or i32", Form::kF32 | Form::kBF16 | Form::kF16 | Form::kI32, Form::Tokens::Either, -1};
 inline constexpr Form kTokenValues{"a [tokens] tensor of f32", Form::kF32, Form::Tokens::Required, 1};
-inline constexpr Form kTransferable{"a tensor with at most a leading token dim of float or quantized or u8", Form::kF32 | Form::kBF16 | Form::kF16 | Form::kQuantized | Form::kU8, Form::Tokens::Either, -1};
+inline constexpr Form kTransferable{"a tensor with at most a leading token dim of float or quantized or u8 or i32", Form::kF32 | Form::kBF16 | Form::kF16 | Form::kQuantized | Form::kU8 | Form::kI32, Form::Tokens::Either, -1};
 inline constexpr Form kVector{"a static vector of float", Form::kF32 | Form::kBF16 | Form::kF16, Form::Tokens::Forbidden, 1};
 inline constexpr Form kWeight{"a static matrix of float or quantized", Form::kF32 | Form::kBF16 | Form::kF16 | Form::kQuantized, Form::Tokens::Forbidden, 2};
+
+struct AccumulateGroupedWeightGrad {
+  explicit AccumulateGroupedWeightGrad(OperandReader &reader);
+  Operand lhs{};
+  Operand rhs{};
+  Operand offsets{};
+  Operand slot{};
+};
 
 struct Accumulate {
   explicit Accumulate(OperandReader &reader);
@@ -158,6 +171,22 @@ struct ClipFactor {
   double maxNorm{};
 };
 
+struct Combine {
+  explicit Combine(OperandReader &reader);
+  Operand input{};
+  Operand places{};
+  Operand weights{};
+  Operand result{};
+};
+
+struct CombineWeightsGrad {
+  explicit CombineWeightsGrad(OperandReader &reader);
+  Operand routed{};
+  Operand tokens{};
+  Operand places{};
+  Operand result{};
+};
+
 struct Concat {
   explicit Concat(OperandReader &reader);
   std::vector<Operand> inputs{};
@@ -188,6 +217,14 @@ struct CrossEntropy {
 struct Dequantize {
   explicit Dequantize(OperandReader &reader);
   Operand input{};
+  Operand result{};
+};
+
+struct Dispatch {
+  explicit Dispatch(OperandReader &reader);
+  Operand input{};
+  Operand places{};
+  Operand weights{};
   Operand result{};
 };
 
@@ -245,10 +282,43 @@ struct Gated {
   ScalarFunction function{};
 };
 
+struct Gather {
+  explicit Gather(OperandReader &reader);
+  Operand input{};
+  Operand indices{};
+  Operand result{};
+};
+
 struct GlobalNorm {
   explicit GlobalNorm(OperandReader &reader);
   std::vector<Operand> inputs{};
   Operand norm{};
+};
+
+struct GroupedMatmul {
+  explicit GroupedMatmul(OperandReader &reader);
+  Operand input{};
+  Operand weight{};
+  Operand offsets{};
+  Operand bias{};
+  Operand addend{};
+  Operand result{};
+  bool transposed{};
+};
+
+struct GroupedSum {
+  explicit GroupedSum(OperandReader &reader);
+  Operand input{};
+  Operand offsets{};
+  Operand result{};
+};
+
+struct GroupedWeightGrad {
+  explicit GroupedWeightGrad(OperandReader &reader);
+  Operand lhs{};
+  Operand rhs{};
+  Operand offsets{};
+  Operand result{};
 };
 
 struct JointMatmul {
@@ -440,6 +510,13 @@ struct RotaryTable {
   double scale{};
 };
 
+struct Scatter {
+  explicit Scatter(OperandReader &reader);
+  Operand input{};
+  Operand indices{};
+  Operand result{};
+};
+
 struct Select {
   explicit Select(OperandReader &reader);
   Operand condition{};
@@ -467,6 +544,13 @@ struct Softmax {
   explicit Softmax(OperandReader &reader);
   Operand input{};
   Operand result{};
+};
+
+struct SortChoices {
+  explicit SortChoices(OperandReader &reader);
+  Operand choices{};
+  Operand places{};
+  Operand offsets{};
 };
 
 struct SpreadTokens {
@@ -497,6 +581,12 @@ struct Sum {
   explicit Sum(OperandReader &reader);
   Operand input{};
   Operand result{};
+};
+
+struct TopK {
+  explicit TopK(OperandReader &reader);
+  Operand input{};
+  Operand indices{};
 };
 
 struct Transpose {

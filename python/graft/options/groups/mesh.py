@@ -1,4 +1,4 @@
-"""Tensor, pipeline and data parallelism."""
+"""Tensor, pipeline, data and expert parallelism."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +58,16 @@ class MeshOptions:
         int,
         Spec(
             _AXIS_SIZE, "Data-parallel ranks.", RUNNING, pipeline="dp", on_resume=OnResume.CONSULT
+        ),
+    ] = 1
+    ep: Annotated[
+        int,
+        Spec(
+            _AXIS_SIZE,
+            "Split the experts over so many of the --dp ranks. It adds no ranks.",
+            RUNNING,
+            pipeline="ep",
+            on_resume=OnResume.CONSULT,
         ),
     ] = 1
     zero: Annotated[
