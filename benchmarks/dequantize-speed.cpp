@@ -24,9 +24,11 @@ template <typename Body> static double secondsOf(const Body &body) {
 
 /// With the default group size, and double quantization where the format has it.
 static OwnedTensor randomWeight(Backend &backend, ElementType format) {
-  const bool isTable = formatOf(format).isTable();
-  OwnedTensor weight =
-      allocateTensor(backend, {format, {kSide, kSide}, isTable ? 64 : 128, isTable ? 256 : 0});
+  const Format &description = formatOf(format);
+  OwnedTensor weight = allocateTensor(backend, {format,
+                                                {kSide, kSide},
+                                                description.granularity.usualBlock,
+                                                description.isOfBitsandbytes ? 256 : 0});
   std::minstd_rand generator(static_cast<unsigned>(format));
   std::normal_distribution<float> normal;
   backend.store(weight, [&](int64_t, std::span<float> values) {

@@ -16,7 +16,7 @@ import graft
 SPEED_TOOL = Path(__file__).parents[1] / "build/release/bin/graft-dequantize-speed"
 # By the options that they stand for.
 VARIANTS: dict[str, dict[str, str | bool]] = {
-    **{name: {"quant": name} for name in ("fp12", "fp8", "fp8_e5m2", "fp6", "nf4", "fp4")},
+    **{name: {"quant": name} for name in ("fp12", "fp8", "fp8_e5m2", "fp6", "nf4", "fp4", "mxfp4")},
     "fp8 --quant-embeddings": {"quant": "fp8", "quant_embeddings": True},
 }
 

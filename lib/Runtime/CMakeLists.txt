@@ -88,6 +88,7 @@ add_library(GraftRuntime
   Weights/Readers.cpp
   Weights/RegroupedSource.cpp
   Weights/SavedTensors.cpp
+  Weights/ScaledFiles.cpp
   Weights/StoredTensor.cpp
   Weights/TokenRows.cpp
   Weights/WeightLoading.cpp

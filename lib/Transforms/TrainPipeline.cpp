@@ -94,7 +94,7 @@ static void addModelPasses(OpPassManager &passes, const TrainPipelineOptions &op
     passes.addPass(createLoraPass(options.forLoraPass()));
   if (!options.trainableTokens.empty())
     passes.addPass(createTrainTokensPass(options.forTrainTokensPass()));
-  if (options.quant != "none" || !options.quantPattern.empty())
+  if (options.quant != "none" || !options.quantPattern.empty() || !options.quantStored.empty())
     passes.addPass(createQuantizePass(options.forQuantizePass()));
   addHook(passes, hooks.afterAdapters, options.afterAdapters);
   if (options.disableDropout)

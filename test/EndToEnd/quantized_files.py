@@ -13,8 +13,9 @@ ML_DTYPES = {
     "fp6": ml_dtypes.float6_e3m2fn,
     "fp8": ml_dtypes.float8_e4m3fn,
     "fp8_e5m2": ml_dtypes.float8_e5m2,
+    "mxfp4": ml_dtypes.float4_e2m1fn,
 }
-BITS = {"fp6": 6, "fp8": 8, "fp8_e5m2": 8, "fp12": 12}
+BITS = {"fp6": 6, "fp8": 8, "fp8_e5m2": 8, "fp12": 12, "mxfp4": 4}
 _STATE = ".quant_state."
 # E4M7, with subnormals, and with no code for infinity or NaN.
 _FP12_SIZES = [
@@ -70,6 +71,12 @@ def codes_of(tensors, name, state):
     return stream[: count * bits].reshape(-1, bits) @ (1 << np.arange(bits))
 
 
+def scales_of(tensors, name):
+    scales = tensors[f"{name}.scales"].numpy()
+    is_byte = scales.dtype == np.uint8
+    return scales.view(ml_dtypes.float8_e8m0fnu).astype(np.float32) if is_byte else scales
+
+
 def dequantized(folder):
     """All of the model's tensors. Quantized ones are in fp32, and never transposed."""
     tensors = load_tensors(folder)
@@ -77,7 +84,7 @@ def dequantized(folder):
         parts = {key: tensors.pop(key) for key in list(tensors) if key.startswith(f"{name}.")}
         if state["quant_type"] in BITS:
             values = values_by_code(state["quant_type"])[codes_of(tensors, name, state)]
-            scales = parts[f"{name}.scales"].numpy().repeat(state["blocksize"])
+            scales = scales_of(parts, name).repeat(state["blocksize"])
             tensors[name] = torch.tensor(values * scales[: len(values)]).view(state["shape"])
         else:
             own = QuantState.from_dict(parts, device="cpu")

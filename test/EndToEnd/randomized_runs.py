@@ -129,7 +129,9 @@ def _adapter(draw, family, model, rows):
 
 
 def _format(draw):
-    quant = draw("format", "none", "nf4", "fp4", "fp6", "fp8", "fp8_e5m2", "fp12", plain=0.2)
+    quant = draw(
+        "format", "none", "nf4", "fp4", "fp6", "fp8", "fp8_e5m2", "fp12", "mxfp4", plain=0.2
+    )
     if quant == "none":
         return {}
     return {

@@ -18,6 +18,7 @@ from quantized_files import (
     finite_sizes,
     load_tensors,
     nearest_codes,
+    scales_of,
     states,
     values_by_code,
     write_dequantized,
@@ -29,7 +30,8 @@ UP = "model.layers.0.mlp.up_proj.weight"
 # Every format at once, with the embeddings and the head.
 MIXED = {
     "quant": "fp6",
-    "quant_pattern": r"q_proj=fp8,k_proj=fp8_e5m2,0\.mlp=fp12,1\.mlp=fp4,o_proj=nf4,v_proj=none",
+    "quant_pattern": "q_proj=fp8,k_proj=fp8_e5m2,down_proj=mxfp4,"
+    r"0\.mlp=fp12,1\.mlp=fp4,o_proj=nf4,v_proj=none",
     "quant_embeddings": True,
     "quant_head": True,
 }
@@ -42,14 +44,14 @@ def test_every_value_and_the_rounding_between_all_neighbours(edited, tmp_path, n
     middles = (sizes[:-1] + sizes[1:]) / 2
     cases = [sizes, middles, np.nextafter(middles, 0), np.nextafter(middles, np.inf)]
     # Each group starts with the largest value, so that its scale is 1.
-    weight = np.full((272, 64), sizes[-1], dtype=np.float32)
-    weight[:, 1:] = np.resize(np.concatenate([*cases, *map(np.negative, cases)]), (272, 63))
+    weight = np.full((544, 32), sizes[-1], dtype=np.float32)
+    weight[:, 1:] = np.resize(np.concatenate([*cases, *map(np.negative, cases)]), (544, 31))
     assert weight[:, 1:].size >= 8 * len(sizes)
 
-    model = edited(LLAMA, lambda tensors: tensors | {UP: torch.tensor(weight)})
+    model = edited(LLAMA, lambda tensors: tensors | {UP: torch.tensor(weight).view(272, 64)})
     api.quantize(model=model, quant=name, output_dir=tmp_path / "out")
     tensors = load_tensors(tmp_path / "out")
-    assert (tensors[f"{UP}.scales"] == 1).all()
+    assert (scales_of(tensors, UP) == 1).all()
     codes = codes_of(tensors, UP, states(tensors)[UP])
     assert np.array_equal(codes, nearest_codes(name, weight.ravel()))
     assert len(set(codes)) == 2 * len(sizes)
@@ -63,7 +65,7 @@ def test_every_finite_code_decodes_to_its_value(lab, tmp_path, name):
     bits = (codes[:, None] >> np.arange(BITS[name]) & 1).astype(np.uint8)
     tensors = load_tensors(tmp_path / "packed")
     tensors[UP] = torch.tensor(np.packbits(bits, bitorder="little"))
-    tensors[f"{UP}.scales"].fill_(1)
+    tensors[f"{UP}.scales"].fill_(127 if name == "mxfp4" else 1)
     save_file(tensors, tmp_path / "packed" / "model.safetensors")
 
     adapter = lab.adapter_dir(LLAMA, ("q_proj",))
@@ -87,7 +89,9 @@ def test_tails_and_groups_of_zeros(edited, tmp_path, name):
         weight = exact[key].flatten()
         largest = np.array([group.abs().max() for group in weight.split(32)])
         scales = np.maximum(largest / finite_sizes(name)[-1], np.finfo(np.float32).tiny)
-        assert np.array_equal(tensors[f"{key}.scales"], scales)
+        if name == "mxfp4":
+            scales = np.exp2(np.ceil(np.log2(scales, dtype=np.float64))).astype(np.float32)
+        assert np.array_equal(scales_of(tensors, key), scales)
         expected = nearest_codes(name, weight.numpy() / scales.repeat(32)[: len(weight)])
         assert np.array_equal(codes_of(tensors, key, state), expected)
         error = (decoded[key] - exact[key]).norm() / weight.norm()

@@ -17,7 +17,7 @@ from recipes import GPT2, LLAMA, Recipe
 
 ADAPTER = "lora-r=6 lora-alpha=9"
 QLORA = Recipe(LLAMA, quant="nf4")
-MIXED = "q_proj=fp8;k_proj=fp8_e5m2;up_proj=fp12;gate_proj=fp4;o_proj=nf4"
+MIXED = "q_proj=fp8;k_proj=fp8_e5m2;up_proj=fp12;gate_proj=fp4;o_proj=nf4;v_proj=mxfp4"
 
 
 def lowered_step(lab, recipe, *passes):

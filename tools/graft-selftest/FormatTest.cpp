@@ -9,7 +9,7 @@
 namespace graft::runtime::selftest {
 namespace {
 
-constexpr std::array kSmallFloats = {FP6, FP8, FP8E5M2, FP12};
+constexpr std::array kSmallFloats = {FP6, FP8, FP8E5M2, FP12, MXFP4};
 
 struct SmallFloat {
   int exponentBits, mantissaBits;
@@ -26,6 +26,8 @@ SmallFloat describe(ElementType type) {
     return {4, 3, 448};
   case FP8E5M2:
     return {5, 2, 57344};
+  case MXFP4:
+    return {2, 1, 6};
   default:
     return {4, 7, 510};
   }
@@ -109,8 +111,19 @@ protected:
     const Values codes = randomValues(layout.codeBytes, 0, 256);
     const Values scales = randomValues(layout.blocks, 0.1, 1);
     upload(packed.data, std::vector<uint8_t>(codes.begin(), codes.end()));
-    upload(packed.data + layout.scalesOffset, std::vector<float>(scales.begin(), scales.end()));
+    setScales(packed, scales);
     return packed;
+  }
+
+  /// MXFP4 takes the powers of two at or below them.
+  static void setScales(const Tensor &packed, const Values &scales) {
+    std::byte *start = packed.data + packed.type.layout().scalesOffset;
+    if (packed.type.element != MXFP4)
+      return upload(start, std::vector<float>(scales.begin(), scales.end()));
+    std::vector<uint8_t> exponents;
+    for (const double scale : scales)
+      exponents.push_back(static_cast<uint8_t>(std::ilogb(scale) + 127));
+    upload(start, exponents);
   }
 
   void expectNearestCodes(const Tensor &matrix, ElementType type, int64_t block) {
@@ -122,8 +135,10 @@ protected:
           std::span(values).subspan(first, std::min(block, std::ssize(values) - first));
       const double largest =
           std::abs(std::ranges::max(group, {}, [](double value) { return std::abs(value); }));
-      const float scale =
+      float scale =
           std::max(static_cast<float>(largest) / static_cast<float>(sizes.back()), FLT_MIN);
+      if (type == MXFP4)
+        scale = static_cast<float>(std::exp2(std::ceil(std::log2(double{scale}))));
       ASSERT_EQ(parts.scales[first / block], scale) << nameOf(type);
       for (int64_t i = first; i < first + std::ssize(group); ++i)
         ASSERT_EQ(parts.codes[i], nearestCode(type, sizes, static_cast<float>(values[i]) / scale))
@@ -141,17 +156,33 @@ TEST_F(Formats, EveryCodeDecodesToItsValue) {
     for (int bit = 0; bit < count * bits; ++bit)
       bytes[bit / 8] |= (bit / bits >> (bit % bits) & 1) << (bit % 8);
     upload(packed.data, bytes);
-    upload(packed.data + packed.type.layout().scalesOffset, std::vector<float>{1});
+    setScales(packed, {1});
+    const bool isHighFirst = type == NF4 || type == FP4;
     const Values values = read(dequantized(packed));
     for (int index = 0; index < count; ++index) {
-      const float expected = valueOfCode(type, bits == 4 ? index ^ 1 : index);
+      const float expected = valueOfCode(type, isHighFirst ? index ^ 1 : index);
       ASSERT_TRUE(values[index] == expected || (std::isnan(values[index]) && std::isnan(expected)))
           << nameOf(type) << " code " << index << " is " << values[index];
       // Arithmetic need not keep the sign of a NaN, and a GPU's does not.
-      ASSERT_TRUE(bits == 4 || std::isnan(expected) ||
+      ASSERT_TRUE(isHighFirst || std::isnan(expected) ||
                   std::signbit(values[index]) == (index >= count / 2));
     }
   }
+}
+
+TEST_F(Formats, EveryScaleOfMXFP4IsAPowerOfTwoButTheLast) {
+  constexpr int64_t kScales = 256, kBlock = 32;
+  const Tensor packed = poisoned({MXFP4, {kScales, kBlock}, kBlock});
+  ASSERT_EQ(packed.type.layout().bytes * 8, 4.25 * kScales * kBlock);
+  // Each element is 1.
+  std::vector<uint8_t> bytes(kScales * kBlock / 2, 0x22);
+  for (int code = 0; code < kScales; ++code)
+    bytes.push_back(static_cast<uint8_t>(code));
+  upload(packed.data, bytes);
+  const Values values = read(dequantized(packed));
+  for (int index = 0; index < (kScales - 1) * kBlock; ++index)
+    ASSERT_EQ(values[index], std::ldexp(1.0, static_cast<int>(index / kBlock) - 127));
+  EXPECT_TRUE(std::isnan(values.back()));
 }
 
 TEST_F(Formats, RoundsToNearestEvenBetweenAllNeighbours) {
@@ -193,6 +224,11 @@ TEST_F(Formats, ZerosAndExtremesStayFinite) {
     values[17] = FLT_TRUE_MIN;
     values[24] = -1e-30;
     const Values decoded = read(dequantized(quantized(filled(F32, {5, 7}, values), type, 8)));
+    // No power of two takes these to one of MXFP4's few values.
+    if (type == MXFP4) {
+      values[8] = 0x6p125;
+      values[24] = -0x6p-102;
+    }
     for (size_t i = 0; i < values.size(); ++i)
       ASSERT_NEAR(decoded[i], values[i], i == 17 ? 1e-44 : 1e-6 * std::abs(values[i]))
           << nameOf(type);

@@ -23,7 +23,7 @@ using Values = std::vector<double>;
 /// The token dim in a `Shape`.
 inline constexpr int64_t kT = kTokenDim;
 inline constexpr std::array kFloatTypes = {F32, BF16, F16};
-inline constexpr std::array kQuantizedTypes = {NF4, FP4, FP6, FP8, FP8E5M2, FP12};
+inline constexpr std::array kQuantizedTypes = {NF4, FP4, FP6, FP8, FP8E5M2, FP12, MXFP4};
 /// What fp32 arithmetic may lose, relative to the largest expected value.
 inline constexpr double kFloatError = 4e-6;
 

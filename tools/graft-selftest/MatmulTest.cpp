@@ -144,6 +144,7 @@ TEST_F(Matmuls, TakeWeightsOfWholeBlocksOverSeveralTiles) {
                                  {BF16, {432, 448}},
                                  {NF4, {432, 448}, 64, 256},
                                  {NF4, {48, 448}, 16, 0},
+                                 {MXFP4, {432, 448}, 32, 0},
                                  {ElementType::FP4, {40, 512}, 128, 0}}) {
     Tensor weight = filled(type, randomValues(type.staticElements()));
     for (ElementType inputType : {F32, BF16}) {
@@ -158,6 +159,7 @@ TEST_F(Matmuls, TakeDeepAndWideWeightsInBFloat16) {
   setRows({67});
   for (const TensorType &type : {TensorType{NF4, {96, 2368}, 64, 256},
                                  {NF4, {2368, 96}, 32, 0},
+                                 {MXFP4, {96, 2368}, 32, 0},
                                  {BF16, {50, 2048}},
                                  {ElementType::FP6, {1190, 72}, 64, 0}}) {
     Tensor weight = filled(type, randomValues(type.staticElements()));

@@ -63,16 +63,20 @@ QuantizedParts partsOf(const Tensor &tensor) {
 
   QuantizedParts parts;
   const int bits = formatOf(type.element).bits;
-  for (int64_t i = 0; bits == 4 && i < layout.codeBytes; ++i) {
+  const bool isHighFirst = type.element == NF4 || type.element == FP4;
+  for (int64_t i = 0; isHighFirst && i < layout.codeBytes; ++i) {
     parts.codes.push_back(bytes[i] >> 4);
     parts.codes.push_back(bytes[i] & 15);
   }
-  for (int64_t bit = 0; bits != 4 && bit < type.staticElements() * bits; ++bit) {
+  for (int64_t bit = 0; !isHighFirst && bit < type.staticElements() * bits; ++bit) {
     parts.codes.resize(bit / bits + 1);
     parts.codes.back() |= (bytes[bit / 8] >> (bit % 8) & 1) << (bit % bits);
   }
   for (int64_t i = 0; i < layout.blocks; ++i) {
-    if (type.nested == 0) {
+    if (type.element == MXFP4) {
+      const int code = bytes[layout.scalesOffset + i];
+      parts.scales.push_back(code == 255 ? NAN : std::ldexp(1.0, code - 127));
+    } else if (type.nested == 0) {
       parts.scales.push_back(plain[i]);
     } else {
       double level = nestedLevels()[bytes[layout.scalesOffset + i]];

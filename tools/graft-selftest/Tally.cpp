@@ -39,7 +39,7 @@ bool Tally::hasRun(std::string_view op) const {
 void Tally::print(std::ostream &stream) const {
   auto printRow = [&](std::string_view op, std::string_view precision, const auto &cases,
                       std::string_view error, std::string_view bound, std::string_view result) {
-    stream << std::left << std::setw(24) << op << std::setw(10) << precision << std::right
+    stream << std::left << std::setw(24) << op << std::setw(14) << precision << std::right
            << std::setw(6) << cases << std::setw(10) << error << std::setw(10) << bound << "  "
            << result << '\n';
   };

@@ -76,8 +76,8 @@ def Graft_Collective : Graft_Enum<"Collective", "a kind of collective",
     ["AllGather", "ReduceScatter", "AllReduce", "AllToAll"]>;
 
 def Graft_QuantizedFormat : Graft_Enum<"QuantizedFormat", "a format of packed weights",
-    ["nf4", "fp4", "fp6", "fp8", "fp8_e5m2", "fp12"],
-    ["NF4", "FP4", "FP6", "FP8", "FP8E5M2", "FP12"]>;
+    ["nf4", "fp4", "fp6", "fp8", "fp8_e5m2", "fp12", "mxfp4"],
+    ["NF4", "FP4", "FP6", "FP8", "FP8E5M2", "FP12", "MXFP4"]>;
 
 def Graft_RowsType : TypeDef<Graft_Dialect, "Rows"> {
   let mnemonic = "rows";
@@ -187,8 +187,9 @@ def Graft_QuantizedType : TypeDef<Graft_Dialect, "Quantized"> {
   let summary = "the element of a packed weight";
   let description = [{
     The format is `nf4` or `fp4`, as in bitsandbytes, or a small float: `fp6` (E3M2), `fp8` (E4M3),
-    `fp8_e5m2` or `fp12` (E4M7). The flattened tensor has one scale for every `block` elements. With
-    `nested`, the scales are 8-bit codes themselves, with one fp32 scale for every `nested` of them.
+    `fp8_e5m2`, `fp12` (E4M7) or `mxfp4` (E2M1). The flattened tensor has one scale for every `block`
+    elements, which is fp32, or in `mxfp4` a power of two in one byte. With `nested`, the scales are
+    8-bit codes themselves, with one fp32 scale for every `nested` of them.
 
     ```mlir
     tensor<576x576x!graft.quantized<nf4, block = 64, nested = 256>>

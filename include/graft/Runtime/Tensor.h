@@ -13,7 +13,20 @@
 namespace graft::runtime {
 
 /// The quantized ones come last, in the order of `kFormats`.
-enum class ElementType : uint8_t { F32, BF16, F16, I32, U8, NF4, FP4, FP6, FP8, FP8E5M2, FP12 };
+enum class ElementType : uint8_t {
+  F32,
+  BF16,
+  F16,
+  I32,
+  U8,
+  NF4,
+  FP4,
+  FP6,
+  FP8,
+  FP8E5M2,
+  FP12,
+  MXFP4
+};
 
 /// As programs spell it.
 std::string_view nameOf(ElementType type);

@@ -1,93 +1,158 @@
-// The formats of quantized weights. The compiler's sizes and every back end's kernels follow from
-// this one description.
+// The formats of quantized weights: their elements, their scales, and how many elements share a
+// scale. The compiler's sizes and every back end's kernels follow from this one description.
 
 #ifndef GRAFT_SUPPORT_FORMATS_H
 #define GRAFT_SUPPORT_FORMATS_H
 
 #include "graft/Support/Layout.h"
 
+#include <numeric>
 #include <string_view>
 
 namespace graft {
 
 inline constexpr int kTableCodes = 16;
 
-/// An element is the value of its code times the scale of its block. A format is either a table of
-/// values, as in bitsandbytes, or a small float with OCP's semantics.
-struct Format {
-  const char *name = "";
+enum class CodeKind : uint8_t {
+  /// The index of a value.
+  Table,
+  /// A sign, an exponent and a mantissa, from the highest bit down, with OCP's semantics.
+  SmallFloat,
+};
+
+/// What an element's code stands for, and where it lies.
+struct ElementCoding {
+  CodeKind kind = CodeKind::SmallFloat;
   /// Even, and at most 16.
   int bits = 0;
-  /// The value that a block's largest magnitude is scaled to.
+  /// The largest finite value.
   float largest = 1;
+  /// Whether the first of a byte's two codes takes its high half.
+  bool isHighHalfFirst = false;
 
-  /// A small float has a sign, an exponent and a mantissa, from the highest bit down.
+  /// Only for small floats.
   int exponentBits = 0;
   int mantissaBits = 0;
   /// Without the sign. The codes above it are not finite.
   uint32_t largestCode = 0;
   bool hasInfinity = false;
 
-  /// A table's values by code, and its codes by value.
+  /// The values by code, if `hasLevels`.
   float levels[kTableCodes] = {};
+  /// A table's codes by value.
   uint32_t ascendingCodes[kTableCodes] = {};
 
-  [[gnu::always_inline]] constexpr bool isTable() const { return exponentBits == 0; }
+  /// So few values are quickest to look up, whatever their kind.
+  [[gnu::always_inline]] constexpr bool hasLevels() const { return bits == 4; }
   [[gnu::always_inline]] constexpr int bias() const { return (1 << (exponentBits - 1)) - 1; }
 
-  /// Where a code starts, counting each byte from its lowest bit. Codes lie end to end, but in a
-  /// table's bytes the even one takes the high half.
+  /// Where a code starts, counting each byte from its lowest bit.
   [[gnu::always_inline]] constexpr int64_t firstBitOf(int64_t element) const {
-    return (isTable() ? element ^ 1 : element) * bits;
+    return (isHighHalfFirst ? element ^ 1 : element) * bits;
+  }
+
+  /// Of a small float's code from 0 to `largestCode`.
+  constexpr float magnitudeOf(uint32_t code) const {
+    const uint32_t binade = 1U << mantissaBits;
+    const uint32_t exponent = code / binade;
+    const uint64_t steps =
+        exponent == 0 ? code : uint64_t{binade + code % binade} << (exponent - 1);
+    return static_cast<float>(2 * steps) / static_cast<float>(uint64_t{binade} << bias());
   }
 };
 
-constexpr Format makeTable(const char *name, const float (&levels)[kTableCodes], float divisor) {
-  Format format{.name = name, .bits = 4};
+/// How a block's scale is chosen and stored.
+enum class ScaleKind : uint8_t {
+  /// The block's largest magnitude, in fp32, or in 8 bits under double quantization.
+  Largest,
+  /// That over the elements' largest value, in fp32.
+  Ratio,
+  /// That ratio, rounded up to a power of two, in one byte: OCP's E8M0.
+  PowerOfTwo,
+};
+
+/// A block is so many neighbours in the flattened tensor.
+struct Granularity {
+  int64_t usualBlock = 0;
+  /// Whether the format's standard allows no other. A rank's part may still have smaller ones.
+  bool isFixed = false;
+};
+
+/// An element is the value of its code times the scale of its block.
+struct Format : ElementCoding {
+  const char *name = "";
+  ScaleKind scaleKind = ScaleKind::Ratio;
+  Granularity granularity = {};
+  /// Whether files hold it as bitsandbytes does, which alone has double quantization.
+  bool isOfBitsandbytes = false;
+
+  /// Without double quantization.
+  [[gnu::always_inline]] constexpr int64_t scaleBytes() const {
+    return scaleKind == ScaleKind::PowerOfTwo ? 1 : 4;
+  }
+
+  /// Where files have a scale for each tile of a matrix, each block repeats its tile's, so it must
+  /// lie in one tile. A `tileColumns` of 0 is whole rows.
+  constexpr int64_t blockInTiles(int64_t tileColumns, int64_t columns) const {
+    return std::gcd(granularity.usualBlock, std::gcd(tileColumns, columns));
+  }
+};
+
+/// With the block that Transformers has bitsandbytes use.
+constexpr Format makeBitsandbytesFormat(const char *name, const float (&levels)[kTableCodes],
+                                        float divisor) {
+  ElementCoding coding{.kind = CodeKind::Table, .bits = 4, .isHighHalfFirst = true};
   for (int code = 0; code < kTableCodes; ++code) {
     int rank = 0;
     for (int other = 0; other < kTableCodes; ++other)
       if (levels[other] < levels[code] || (levels[other] == levels[code] && other < code))
         ++rank;
-    format.levels[code] = levels[code] / divisor;
-    format.ascendingCodes[rank] = code;
+    coding.levels[code] = levels[code] / divisor;
+    coding.ascendingCodes[rank] = code;
   }
-  return format;
+  return {coding, name, ScaleKind::Largest, {.usualBlock = 64}, /*isOfBitsandbytes=*/true};
 }
 
 /// What a small float's highest codes stand for.
 enum class TopCodes : uint8_t { Finite, OneNaN, InfinityAndNaNs };
 
-constexpr Format makeSmallFloat(const char *name, int exponentBits, int mantissaBits,
-                                TopCodes topCodes) {
-  Format format{.name = name,
-                .bits = 1 + exponentBits + mantissaBits,
-                .exponentBits = exponentBits,
-                .mantissaBits = mantissaBits,
-                .hasInfinity = topCodes == TopCodes::InfinityAndNaNs};
+constexpr ElementCoding makeSmallFloat(int exponentBits, int mantissaBits, TopCodes topCodes) {
+  ElementCoding coding{.bits = 1 + exponentBits + mantissaBits,
+                       .exponentBits = exponentBits,
+                       .mantissaBits = mantissaBits,
+                       .hasInfinity = topCodes == TopCodes::InfinityAndNaNs};
   const uint32_t binade = 1U << mantissaBits;
-  format.largestCode = (binade << exponentBits) - 1;
+  const uint32_t signBit = binade << exponentBits;
+  coding.largestCode = signBit - 1;
   if (topCodes != TopCodes::Finite)
-    format.largestCode -= format.hasInfinity ? binade : 1;
-  const int exponent = static_cast<int>(format.largestCode / binade) - format.bias();
-  format.largest = static_cast<float>(binade + format.largestCode % binade) /
-                   static_cast<float>(binade) * static_cast<float>(int64_t{1} << exponent);
-  return format;
+    coding.largestCode -= coding.hasInfinity ? binade : 1;
+  coding.largest = coding.magnitudeOf(coding.largestCode);
+  for (uint32_t code = 0; coding.hasLevels() && code < signBit; ++code) {
+    coding.levels[code] = coding.magnitudeOf(code);
+    coding.levels[signBit + code] = -coding.magnitudeOf(code);
+  }
+  return coding;
 }
+
+/// An exponent of three bits or more copes with a wide spread of values, so it needs few scales.
+inline constexpr Granularity kWideBlocks = {.usualBlock = 128};
+inline constexpr Granularity kMicroscalingBlocks = {.usualBlock = 32, .isFixed = true};
 
 /// In the order of the runtime's `ElementType`.
 inline constexpr Format kFormats[] = {
-    makeTable("nf4",
-              {-1.0F, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F,
-               -0.091050036F, 0.0F, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F,
-               0.562617F, 0.72295684F, 1.0F},
-              /*divisor=*/1),
-    makeTable("fp4", {0, 0.0625F, 8, 12, 4, 6, 2, 3, 0, -0.0625F, -8, -12, -4, -6, -2, -3},
-              /*divisor=*/12),
-    makeSmallFloat("fp6", 3, 2, TopCodes::Finite),
-    makeSmallFloat("fp8", 4, 3, TopCodes::OneNaN),
-    makeSmallFloat("fp8_e5m2", 5, 2, TopCodes::InfinityAndNaNs),
-    makeSmallFloat("fp12", 4, 7, TopCodes::Finite),
+    makeBitsandbytesFormat("nf4",
+                           {-1.0F, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F,
+                            -0.18477343F, -0.091050036F, 0.0F, 0.0795803F, 0.1609302F, 0.2461123F,
+                            0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1.0F},
+                           /*divisor=*/1),
+    makeBitsandbytesFormat("fp4",
+                           {0, 0.0625F, 8, 12, 4, 6, 2, 3, 0, -0.0625F, -8, -12, -4, -6, -2, -3},
+                           /*divisor=*/12),
+    {makeSmallFloat(3, 2, TopCodes::Finite), "fp6", ScaleKind::Ratio, kWideBlocks},
+    {makeSmallFloat(4, 3, TopCodes::OneNaN), "fp8", ScaleKind::Ratio, kWideBlocks},
+    {makeSmallFloat(5, 2, TopCodes::InfinityAndNaNs), "fp8_e5m2", ScaleKind::Ratio, kWideBlocks},
+    {makeSmallFloat(4, 7, TopCodes::Finite), "fp12", ScaleKind::Ratio, kWideBlocks},
+    {makeSmallFloat(2, 1, TopCodes::Finite), "mxfp4", ScaleKind::PowerOfTwo, kMicroscalingBlocks},
 };
 inline constexpr int kFormatCount = sizeof(kFormats) / sizeof(Format);
 
@@ -109,7 +174,7 @@ struct PackedLayout {
   int64_t blocks;
   /// Zero without double quantization.
   int64_t nestedBlocks;
-  /// A scale for each block: fp32, or an 8-bit code under double quantization.
+  /// A scale for each block: as the format says, or an 8-bit code under double quantization.
   int64_t scalesOffset;
   /// Under double quantization, an fp32 scale for each nested block, then the scales' fp32 mean.
   int64_t nestedScalesOffset;
@@ -119,7 +184,8 @@ struct PackedLayout {
       : codeBytes(ceilDiv(elements * format.bits, 8)), blocks(ceilDiv(elements, block)),
         nestedBlocks(nested != 0 ? ceilDiv(blocks, nested) : 0),
         scalesOffset(roundUp(codeBytes, 16)),
-        nestedScalesOffset(scalesOffset + roundUp(nested != 0 ? blocks : 4 * blocks, 16)),
+        nestedScalesOffset(scalesOffset +
+                           roundUp(blocks * (nested != 0 ? 1 : format.scaleBytes()), 16)),
         bytes(nestedScalesOffset + (nested != 0 ? 4 * (nestedBlocks + 1) : 0)) {}
 };
 

@@ -154,13 +154,18 @@ def QuantizePass : Graft_Pass<"graft-quantize", before=[Differentiated]> {
     `pattern` is `REGEX=FORMAT` entries joined by `;`, where a format may be `none`. The first regex
     that covers the end of a module's path, or that of a module above it, gives its weight's format,
     even for the head or an embedding.
+
+    `stored` has such entries for weights that files already hold quantized, with a scale for each
+    tile of a matrix. They come before all other options, pass over embeddings and routers, and match
+    the keys that files hold a weight under. `none` leaves a weight to the other options. Each block
+    lies inside a tile, so that the runtime can keep the codes and the scales.
   }];
   let options = [
     Graft_Option<"format", "format", "std::string", [{"nf4"}],
-                 "nf4, fp4, fp6, fp8, fp8_e5m2, fp12, or none for all that no pattern names",
+                 "nf4, fp4, fp6, fp8, fp8_e5m2, fp12, mxfp4, or none for all that no pattern names",
                  flag="quant", initial=[{"none"}]>,
     Graft_Option<"groupSize", "group-size", "int64_t", "0",
-                 "The elements that share a scale; 0 is 64 in nf4 and fp4, and otherwise 128",
+                 "The elements that share a scale, except in mxfp4; 0 is 64 in nf4 and fp4, and otherwise 128",
                  flag="quant-group-size">,
     Graft_Option<"doubleQuant", "double-quant", "bool", "true",
                  "Store the scales of nf4 and fp4 in 8 bits">,
@@ -176,6 +181,10 @@ def QuantizePass : Graft_Pass<"graft-quantize", before=[Differentiated]> {
                  flag="quant-head">,
     Graft_Option<"seed", "seed", "int64_t", "-1", "Round stochastically, unless this is negative",
                  flag="quant-seed">,
+    Graft_Option<"stored", "stored", "std::string", [{""}],
+                 "The formats of weights that files hold quantized", flag="quant-stored">,
+    Graft_Option<"tileColumns", "tile-columns", "int64_t", "0",
+                 "The columns that share a scale in those; 0 is all", flag="quant-tile-columns">,
   ];
 }
 

@@ -25,14 +25,16 @@ Option<int64_t> ppChunks{*this, "pp-chunks", Help("The virtual stages on each ra
 Option<int64_t> tokenCapacity{*this, "token-capacity", Help("The most tokens in a micro-batch"), llvm::cl::init(1024)};
 Option<std::string> dtype{*this, "dtype", Help("The compute type: float32 or bfloat16"), llvm::cl::init("float32")};
 Option<std::string> storedDtype{*this, "stored-dtype", Help("The checkpoint's type: float32, float16 or bfloat16"), llvm::cl::init("float32")};
-Option<std::string> quant{*this, "quant", Help("nf4, fp4, fp6, fp8, fp8_e5m2, fp12, or none for all that no pattern names"), llvm::cl::init("none")};
-Option<int64_t> quantGroupSize{*this, "quant-group-size", Help("The elements that share a scale; 0 is 64 in nf4 and fp4, and otherwise 128"), llvm::cl::init(0)};
+Option<std::string> quant{*this, "quant", Help("nf4, fp4, fp6, fp8, fp8_e5m2, fp12, mxfp4, or none for all that no pattern names"), llvm::cl::init("none")};
+Option<int64_t> quantGroupSize{*this, "quant-group-size", Help("The elements that share a scale, except in mxfp4; 0 is 64 in nf4 and fp4, and otherwise 128"), llvm::cl::init(0)};
 Option<bool> doubleQuant{*this, "double-quant", Help("Store the scales of nf4 and fp4 in 8 bits"), llvm::cl::init(true)};
 Option<std::string> quantPattern{*this, "quant-pattern", Help("Other quantization formats for some modules"), llvm::cl::init("")};
 Option<bool> quantAllowUnmatched{*this, "quant-allow-unmatched", Help("Go on when some quantization patterns match nothing"), llvm::cl::init(false)};
 Option<bool> quantEmbeddings{*this, "quant-embeddings", Help("Quantize embedding tables too, and a head that is tied to one"), llvm::cl::init(false)};
 Option<bool> quantHead{*this, "quant-head", Help("Quantize a head that has a weight of its own"), llvm::cl::init(false)};
 Option<int64_t> quantSeed{*this, "quant-seed", Help("Round stochastically, unless this is negative"), llvm::cl::init(-1)};
+Option<std::string> quantStored{*this, "quant-stored", Help("The formats of weights that files hold quantized"), llvm::cl::init("")};
+Option<int64_t> quantTileColumns{*this, "quant-tile-columns", Help("The columns that share a scale in those; 0 is all"), llvm::cl::init(0)};
 Option<bool> rebuildAllInputs{*this, "rebuild-all-inputs", Help("Rebuild the inputs of linears that are not quantized too"), llvm::cl::init(false)};
 Option<double> recomputeShare{*this, "recompute-share", Help("The share of the blocks to recompute, evenly spread"), llvm::cl::init(1)};
 Option<double> labelSmoothing{*this, "label-smoothing", Help("The share of a label that is spread over the vocabulary"), llvm::cl::init(0)};
@@ -122,6 +124,8 @@ QuantizePassOptions forQuantizePass() const {
       .embeddings = quantEmbeddings,
       .head = quantHead,
       .seed = quantSeed,
+      .stored = quantStored,
+      .tileColumns = quantTileColumns,
   };
 }
 

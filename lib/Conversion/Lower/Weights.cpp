@@ -35,6 +35,16 @@ static Scalar loadInteger(const Point &at, Value bytes, const Scalar &offset, in
   return bits;
 }
 
+/// The value of each E8M0 scale.
+static SmallVector<float> getPowersOfTwo() {
+  constexpr int kBias = 127;
+  SmallVector<float> powers;
+  for (int exponent = -kBias; exponent <= kBias; ++exponent)
+    powers.push_back(std::ldexp(1.0F, exponent));
+  powers.push_back(NAN);
+  return powers;
+}
+
 static Value decodeScales(Loops &loops, Value bytes, RankedTensorType type) {
   const PackedLayout layout = layoutOf(type);
   auto floats = [&](int64_t offset, int64_t count) {
@@ -43,13 +53,19 @@ static Value decodeScales(Loops &loops, Value bytes, RankedTensorType type) {
       return loadInteger(at, bytes, at.index('i') * 4 + offset, 4).bitsToFloat();
     });
   };
-  const int64_t nested = cast<QuantizedType>(type.getElementType()).getNested();
-  if (nested == 0)
+  auto element = cast<QuantizedType>(type.getElementType());
+  const int64_t nested = element.getNested();
+  if (nested == 0 && formatOf(element).scaleKind != ScaleKind::PowerOfTwo)
     return floats(layout.scalesOffset, layout.blocks);
 
+  Value codes = loops.slice(bytes, 0, layout.scalesOffset, layout.blocks);
+  if (nested == 0) {
+    Value powers = loops.constant(getPowersOfTwo());
+    return loops.map("b", Input{codes, "b"},
+                     [&](const Point &at) { return at.load(powers, at[0]); });
+  }
   Value levels = loops.constant(makeScaleLevels());
   Value scalesAndMean = floats(layout.nestedScalesOffset, layout.nestedBlocks + 1);
-  Value codes = loops.slice(bytes, 0, layout.scalesOffset, layout.blocks);
   return loops.map("b", Input{codes, "b"}, [&](const Point &at) {
     const Scalar scale = at.load(scalesAndMean, at.index('b') / nested);
     const Scalar centered = at.load(levels, at[0]) * scale;
@@ -59,15 +75,12 @@ static Value decodeScales(Loops &loops, Value bytes, RankedTensorType type) {
 
 /// The value of each code. Those that are not finite never stand for a weight.
 static SmallVector<float> getLevels(const Format &format) {
-  if (format.isTable())
+  if (format.hasLevels())
     return SmallVector<float>(ArrayRef(format.levels));
-  const int signBit = 1 << (format.bits - 1), binade = 1 << format.mantissaBits;
+  const int signBit = 1 << (format.bits - 1);
   SmallVector<float> levels(size_t{1} << format.bits, NAN);
   for (int code = 0; code <= static_cast<int>(format.largestCode); ++code) {
-    const int exponent = code / binade;
-    const int significand = code % binade + (exponent == 0 ? 0 : binade);
-    levels[code] = std::ldexp(static_cast<float>(significand),
-                              std::max(exponent, 1) - format.bias() - format.mantissaBits);
+    levels[code] = format.magnitudeOf(code);
     levels[signBit + code] = -levels[code];
   }
   return levels;
@@ -75,10 +88,10 @@ static SmallVector<float> getLevels(const Format &format) {
 
 /// Follows `Format::firstBitOf`.
 static Scalar loadCode(const Point &at, Value bytes, const Format &format, const Scalar &place) {
-  if (format.isTable()) {
+  if (format.bits == 4) {
     const Scalar pair = at.load(bytes, place / 2);
     const Scalar high = pair / 16, low = pair % 16;
-    return select(isEqual(place % 2, 0), high, low);
+    return select(isEqual(place % 2, format.isHighHalfFirst ? 0 : 1), high, low);
   }
   if (format.bits == 8)
     return at.load(bytes, place);

@@ -92,6 +92,7 @@ struct StoredBlock {
   const float *levels = nullptr;
   const float *scales = nullptr;
   int64_t scalesInRow = 0, phase = 0, blockLog = 0;
+  bool isHighHalfFirst = false;
 };
 
 /// The rows from `firstRow` on of panels of `depth`.

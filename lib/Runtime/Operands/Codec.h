@@ -14,6 +14,7 @@ namespace graft::runtime::codec {
 
 inline constexpr int kFloatMantissaBits = 23;
 inline constexpr int kFloatBias = 127;
+inline constexpr uint32_t kMantissaMask = (1U << kFloatMantissaBits) - 1;
 inline constexpr uint32_t kSignBit = 0x80000000;
 inline constexpr uint32_t kInfinityBits = 0x7f800000;
 inline constexpr uint32_t kNaNBits = 0x7fc00000;
@@ -99,6 +100,36 @@ template <typename Floats, typename Bits>
   return codes;
 }
 
+/// An E8M0 scale is fp32's exponent, but its lowest code is not zero, and its highest is NaN.
+[[gnu::always_inline]] constexpr float decodePowerOfTwo(uint32_t code) {
+  const uint32_t halfBit = code == 0 || code == 0xff ? 1U << (kFloatMantissaBits - 1) : 0;
+  return __builtin_bit_cast(float, (code << kFloatMantissaBits) | halfBit);
+}
+
+/// `scales` are a tensor's, without double quantization.
+[[gnu::always_inline]] constexpr float readScale(const Format &format, const void *scales,
+                                                 int64_t block) {
+  if (format.scaleKind == ScaleKind::PowerOfTwo)
+    return decodePowerOfTwo(static_cast<const uint8_t *>(scales)[block]);
+  return static_cast<const float *>(scales)[block];
+}
+
+[[gnu::always_inline]] constexpr void readScales(const Format &format, const void *scales,
+                                                 int64_t firstBlock, int64_t count, float *result) {
+  for (int64_t index = 0; index < count; ++index)
+    result[index] = readScale(format, scales, firstBlock + index);
+}
+
+/// `scale` must be one that the format has.
+[[gnu::always_inline]] constexpr void writeScale(const Format &format, void *scales, int64_t block,
+                                                 float scale) {
+  if (format.scaleKind == ScaleKind::PowerOfTwo)
+    static_cast<uint8_t *>(scales)[block] =
+        static_cast<uint8_t>(__builtin_bit_cast(uint32_t, scale) >> kFloatMantissaBits);
+  else
+    static_cast<float *>(scales)[block] = scale;
+}
+
 /// How a block's values become codes: those of `value * factor / divisor`.
 struct BlockScale {
   /// What is stored.
@@ -111,7 +142,7 @@ struct BlockScale {
                                                        bool isWhole) {
   if (__builtin_bit_cast(uint32_t, largest) >= kInfinityBits)
     return {__builtin_bit_cast(float, kNaNBits), 1, 1};
-  if (format.isTable()) {
+  if (format.scaleKind == ScaleKind::Largest) {
     // In a partial block bitsandbytes divides, which can round to another code.
     const float divisor = largest > kSmallestDivisor ? largest : kSmallestDivisor;
     return isWhole ? BlockScale{largest, 1 / divisor, 1} : BlockScale{divisor, 1, divisor};
@@ -119,9 +150,14 @@ struct BlockScale {
   float scale = largest / format.largest;
   if (scale < FLT_MIN)
     scale = FLT_MIN;
+  const bool isPowerOfTwo = format.scaleKind == ScaleKind::PowerOfTwo;
+  // Upwards, so that no element saturates.
+  if (isPowerOfTwo)
+    scale = __builtin_bit_cast(float, (__builtin_bit_cast(uint32_t, scale) + kMantissaMask) &
+                                          ~kMantissaMask);
   // A scale that was rounded up must not take the largest element to infinity.
   if (scale * format.largest > FLT_MAX)
-    scale *= 1 - FLT_EPSILON;
+    scale *= isPowerOfTwo ? 0.5F : 1 - FLT_EPSILON;
   return {scale, 1, scale};
 }
 
@@ -130,8 +166,8 @@ template <typename Floats, typename Bits>
 [[gnu::always_inline]] constexpr Bits encode(const Format &format, const BlockScale &block,
                                              Floats values, bool isStochastic, Bits noise) {
   const Floats scaled = values * block.factor / block.divisor;
-  return format.isTable() ? encodeByTable(format, scaled, isStochastic, noise)
-                          : encodeSmallFloat(format, scaled, isStochastic, noise);
+  return format.kind == CodeKind::Table ? encodeByTable(format, scaled, isStochastic, noise)
+                                        : encodeSmallFloat(format, scaled, isStochastic, noise);
 }
 
 /// Touches only the bytes that the code has a bit in, as does `writeCode`.

@@ -3,7 +3,7 @@
 namespace graft::runtime {
 
 static constexpr int kFirstQuantized = static_cast<int>(ElementType::NF4);
-static_assert(static_cast<int>(ElementType::FP12) + 1 == kFirstQuantized + kFormatCount);
+static_assert(static_cast<int>(ElementType::MXFP4) + 1 == kFirstQuantized + kFormatCount);
 
 std::string_view nameOf(ElementType type) {
   switch (type) {

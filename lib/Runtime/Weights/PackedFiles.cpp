@@ -1,8 +1,10 @@
 #include "PackedFiles.h"
 
 #include "IO/Json.h"
+#include "Operands/Codec.h"
 #include "QuantizedPart.h"
 #include "RegroupedSource.h"
+#include "ScaledFiles.h"
 
 #include "graft/Runtime/NestedScales.h"
 
@@ -46,9 +48,19 @@ private:
     packing.codes.read(elements.begin * formatOf(type.element).bits / 8, std::span(piece.codes));
     if (type.nested != 0)
       return;
-    packing.scales.read(elements.begin / type.block, std::span(piece.scales));
+    if (packing.tile)
+      readTileScales(packing, elements.begin / type.block, piece.scales);
+    else
+      readBlockScales(elements.begin / type.block, piece.scales);
     if (!allFinite(piece.scales))
       throw InputError(packing.scales.place(), " has a scale that is not finite");
+  }
+
+  void readBlockScales(int64_t firstBlock, std::span<float> scales) const {
+    const Format &format = formatOf(type.element);
+    std::vector<std::byte> bytes(scales.size() * format.scaleBytes());
+    packing.scales.readBytes(firstBlock * format.scaleBytes(), bytes);
+    codec::readScales(format, bytes.data(), 0, std::ssize(scales), scales.data());
   }
 
   NestedParts readNestedParts() override {
@@ -86,7 +98,7 @@ TensorType parsePackedType(const JsonValue &json) {
   type.block = json.at("blocksize").asInteger(1, kMaxBlock);
   if (const auto nested = json.find("nested_blocksize"))
     type.nested = nested->asInteger(1, kMaxBlock);
-  if (type.nested != 0 && !formatOf(type.element).isTable())
+  if (type.nested != 0 && !formatOf(type.element).isOfBitsandbytes)
     json.fail(nameOf(type.element), " has no nested scales");
   return type;
 }
@@ -122,7 +134,8 @@ void joinParts(StoredTensors &tensors, const StoredTensor &state) {
   }
 
   StoredPacking packing{type, parts[Codes], parts[Scales]};
-  if (const Format &format = formatOf(type.element); format.isTable())
+  packing.isOfWholeModel = true;
+  if (const Format &format = formatOf(type.element); format.isOfBitsandbytes)
     requireLevels(parts[Levels], format.levels);
   if (type.nested != 0) {
     requireLevels(parts[NestedLevels], scaleLevels());
@@ -144,7 +157,7 @@ std::string encodeState(PackedSource &weight, const std::string &dtype) {
       state["dtype"] = torchName;
   state["shape"] = type.shape;
   // bitsandbytes refuses a field that it does not know.
-  if (!formatOf(type.element).isTable())
+  if (!formatOf(type.element).isOfBitsandbytes)
     state["version"] = kPackedVersion;
   if (type.nested != 0) {
     state["nested_blocksize"] = type.nested;
@@ -160,6 +173,7 @@ std::string encodeState(PackedSource &weight, const std::string &dtype) {
 
 StoredTensors openModelWeights(const std::string &folder) {
   StoredTensors tensors = openModelFolder(folder);
+  joinScaledWeights(tensors);
   std::vector<StoredTensor> states;
   for (const auto &[name, tensor] : tensors)
     if (name.find(kStateInfix) != std::string::npos)
@@ -192,14 +206,15 @@ std::vector<TensorToWrite> describePacked(const std::string &name, const TensorT
     return TensorToWrite{name + suffix, "F32", {count}, nullptr, count * kFloatBytes};
   };
 
-  const std::string author = format.isTable() ? "bitsandbytes__" : "graft__";
-  const std::string scales = format.isTable() ? ".absmax" : ".scales";
+  const std::string author = format.isOfBitsandbytes ? "bitsandbytes__" : "graft__";
+  const std::string scales = format.isOfBitsandbytes ? ".absmax" : ".scales";
+  const bool hasByteScales = type.nested != 0 || format.scaleBytes() == 1;
   std::vector<TensorToWrite> parts = {
       bytes("", layout.codeBytes),
       bytes(std::string(kStateInfix) + author + format.name, kStateBytes),
-      type.nested != 0 ? bytes(scales, layout.blocks) : floats(scales, layout.blocks)};
+      hasByteScales ? bytes(scales, layout.blocks) : floats(scales, layout.blocks)};
   parts[Codes].shape.push_back(1);
-  if (format.isTable())
+  if (format.isOfBitsandbytes)
     parts.push_back(floats(".quant_map", kTableCodes));
   if (type.nested != 0) {
     parts.push_back(floats(".nested_absmax", layout.nestedBlocks));
@@ -222,7 +237,7 @@ void writePacked(PackedSource &weight, const std::string &dtype, const TensorSin
             });
   const std::string state = encodeState(weight, dtype);
   sink(State, 0, std::as_bytes(std::span(state)));
-  if (const Format &format = formatOf(type.element); format.isTable())
+  if (const Format &format = formatOf(type.element); format.isOfBitsandbytes)
     sink(Levels, 0, std::as_bytes(std::span(format.levels)));
   if (type.nested != 0)
     sink(NestedLevels, 0, std::as_bytes(std::span(scaleLevels())));

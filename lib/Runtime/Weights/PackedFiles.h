@@ -10,6 +10,11 @@
 
 namespace graft::runtime {
 
+/// The part of a matrix that shares a scale. Those at its edges may be cut short.
+struct ScaleTile {
+  int64_t rows, columns;
+};
+
 struct StoredPacking {
   TensorType type;
   StoredTensor codes, scales;
@@ -18,6 +23,10 @@ struct StoredPacking {
   float meanScale = 0;
   /// If set, the codes and scales are those of these quantized tensors, end to end.
   std::shared_ptr<const std::vector<StoredTensor>> pieces = nullptr;
+  /// If set, `scales` has one for each tile, and not for each block.
+  std::optional<ScaleTile> tile = std::nullopt;
+  /// Whether its model has a config that decides the type of every other weight too.
+  bool isOfWholeModel = false;
 };
 
 /// Such as `nf4 in groups of 64 with double quantization`.

@@ -51,8 +51,10 @@ private:
       attributes["seed"] = *seed;
     runAlone(backend, {"quantize", {input}, {result}, &attributes});
     backend.copyToHost(std::as_writable_bytes(std::span(piece.codes)), result.data);
-    backend.copyToHost(std::as_writable_bytes(std::span(piece.scales)),
-                       result.data + result.type.layout().scalesOffset);
+    const Format &format = formatOf(type.element);
+    std::vector<std::byte> scales(piece.scales.size() * format.scaleBytes());
+    backend.copyToHost(scales, result.data + result.type.layout().scalesOffset);
+    codec::readScales(format, scales.data(), 0, std::ssize(piece.scales), piece.scales.data());
 
     const auto invalid = std::ranges::find_if(piece.scales, isUnknown);
     if (invalid != piece.scales.end())
@@ -143,8 +145,8 @@ void PackedSource::readValues(int64_t first, std::span<float> values) {
     int64_t element = first % pieceElements;
     for (float &value : values.first(count)) {
       const uint32_t code = codec::readCode(format, codes, element++);
-      value = scale * (format.isTable() ? format.levels[code]
-                                        : codec::decodeSmallFloat<float>(format, code));
+      value = scale * (format.hasLevels() ? format.levels[code]
+                                          : codec::decodeSmallFloat<float>(format, code));
     }
     first += count;
     values = values.subspan(count);

@@ -9,7 +9,6 @@ namespace graft::runtime {
 namespace {
 
 constexpr int64_t kEncodedElements = int64_t{1} << 18;
-constexpr int64_t kScaleBytes = sizeof(float);
 
 Cut findCut(const std::vector<int64_t> &shape, const QuantizedPart &part) {
   Interval rows = part.experts.value_or(Interval{0, shape.front()});
@@ -56,16 +55,17 @@ private:
   void writeChunk(Interval chunk, bool withCodes, bool withScales) {
     const PackedLayout sizes(format, chunk.size(), part.type.block, 0);
     const int64_t codesOffset = chunk.begin * format.bits / 8;
-    const int64_t scalesOffset = layout.scalesOffset + chunk.begin / part.type.block * kScaleBytes;
+    const int64_t scalesOffset =
+        layout.scalesOffset + chunk.begin / part.type.block * format.scaleBytes();
     withCodes = withCodes && holdsAny(codesOffset, sizes.codeBytes);
-    withScales = withScales && holdsAny(scalesOffset, sizes.blocks * kScaleBytes);
+    withScales = withScales && holdsAny(scalesOffset, sizes.blocks * format.scaleBytes());
     if (!withCodes && !withScales)
       return;
 
     codes.assign(withCodes ? sizes.codeBytes : 0, 0);
-    scales.clear();
+    scales.resize(withScales ? sizes.blocks * format.scaleBytes() : 0);
     // bitsandbytes pads an odd count with the code of zero.
-    if (withCodes && format.isTable() && chunk.size() % 2 != 0)
+    if (withCodes && format.isOfBitsandbytes && chunk.size() % 2 != 0)
       codec::writeCode(format, codes.data(), chunk.size(), codec::paddingCode(format));
     cut.forEachRun(chunk, [&](int64_t offset, Interval run) {
       const int64_t step = withScales ? part.type.block : run.size();
@@ -74,11 +74,12 @@ private:
         if (withCodes)
           whole.readCodes(next, codes.data(), offset + done);
         if (withScales)
-          scales.push_back(scaleOfBlock(chunk.begin + offset + done, next));
+          codec::writeScale(format, scales.data(), (offset + done) / part.type.block,
+                            scaleOfBlock(chunk.begin + offset + done, next));
       }
     });
     writeHeld(codesOffset, std::as_bytes(std::span(codes)));
-    writeHeld(scalesOffset, std::as_bytes(std::span(scales)));
+    writeHeld(scalesOffset, scales);
   }
 
   /// The part's block from its element `first` on starts with `run` of the whole.
@@ -111,7 +112,7 @@ private:
   int64_t elements;
   PackedLayout layout;
   std::vector<uint8_t> codes;
-  std::vector<float> scales;
+  std::vector<std::byte> scales;
 };
 
 } // namespace

@@ -21,6 +21,8 @@ bool isDerivedBuffer(const std::string &key) {
 
 void requireFitting(const StoredTensor &tensor, const WholeParameter &whole, bool mayResize) {
   tensor.requireFloat();
+  if (tensor.packing && tensor.packing->tile && whole.common().transposed)
+    throw InputError(tensor.place(), " is in FP8 and transposed, which Graft cannot load");
   const std::vector<int64_t> needed = tensor.packing ? whole.type.shape : whole.storedShape();
   std::vector<int64_t> shape = tensor.shape;
   if (mayResize && !shape.empty() && shape.front() > 0)
@@ -185,8 +187,9 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
                           const std::set<std::string> &passedOn) {
   WeightSources sources;
   sources.model = openModelWeights(modelFolder);
-  const bool isModelQuantized = std::ranges::any_of(
-      sources.model, [](const auto &entry) { return entry.second.packing != nullptr; });
+  const bool isModelQuantized = std::ranges::any_of(sources.model, [](const auto &entry) {
+    return entry.second.packing && entry.second.packing->isOfWholeModel;
+  });
   TensorPool model(sources.model, modelFolder);
   std::optional<TensorPool> adapter;
   if (adapterPath)
@@ -200,7 +203,8 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
       sources.byParameter[parameter.name] = sources.joined[parameter.name] = *joined;
     else if (!modelKeys.empty())
       sources.byParameter[parameter.name] = model.take(modelKeys, whole, parameter.resized);
-    if (isModelQuantized && !modelKeys.empty() && isQuantized(whole.type.element))
+    if (!modelKeys.empty() && isQuantized(whole.type.element) &&
+        (isModelQuantized || sources.byParameter[parameter.name].packing))
       requireStoredAs(sources.byParameter[parameter.name], whole.type);
     if (parameter.initBound && adapter && !startsFromTable(parameter, *adapter))
       sources.byParameter[parameter.name] = adapter->take(parameter.keys, whole);

@@ -15,11 +15,8 @@ namespace graft {
 using namespace mlir;
 using namespace graft;
 
-// The sizes that Transformers has bitsandbytes use.
-static constexpr int64_t kTableBlock = 64;
+/// The size that Transformers has bitsandbytes use.
 static constexpr int64_t kNestedBlock = 256;
-/// A small float's exponent copes with a wider spread of values, so it needs fewer scales.
-static constexpr int64_t kSmallFloatBlock = 128;
 // The limits of bitsandbytes.
 static constexpr int64_t kSmallestBlock = 32;
 static constexpr int64_t kLargestBlock = 4096;
@@ -49,14 +46,17 @@ public:
 private:
   LogicalResult run(ModuleOp module) override;
   FailureOr<Type> parseElement(ModuleOp module, StringRef name);
+  LogicalResult parseRules(ModuleOp module, StringRef entries, StringRef option,
+                           SmallVector<FormatRule, 0> &parsed);
   LogicalResult readRules(ModuleOp module);
+  Type findStoredElement(ParameterOp parameter, const WeightUses &uses) const;
   const FormatRule *findRule(const WeightUses &uses) const;
   Type chooseElement(const WeightUses &uses) const;
   void remark(const WeightUses &uses, Type element);
   void count(RankedTensorType weight, QuantizedType element);
 
   Type defaultElement;
-  SmallVector<FormatRule, 0> rules;
+  SmallVector<FormatRule, 0> rules, storedRules;
 };
 
 } // namespace
@@ -102,21 +102,17 @@ FailureOr<Type> QuantizePass::parseElement(ModuleOp module, StringRef name) {
       error << ", " << other.name;
     return failure();
   }
-  bool isTable = findFormat(name)->isTable();
-  int64_t block = isTable ? kTableBlock : kSmallFloatBlock;
-  return Type(QuantizedType::get(&getContext(), *known, groupSize != 0 ? groupSize : block,
-                                 isTable && doubleQuant ? kNestedBlock : 0));
+  const Format &described = *findFormat(name);
+  const bool hasUsualBlock = groupSize == 0 || described.granularity.isFixed;
+  return Type(QuantizedType::get(&getContext(), *known,
+                                 hasUsualBlock ? described.granularity.usualBlock : groupSize,
+                                 described.isOfBitsandbytes && doubleQuant ? kNestedBlock : 0));
 }
 
-LogicalResult QuantizePass::readRules(ModuleOp module) {
-  SetVector<StringRef> paths;
-  module.walk([&](Operation *op) {
-    if (!getLayerPath(op).empty())
-      paths.insert(getLayerPath(op));
-  });
-
-  rules.clear();
-  for (StringRef entry : llvm::split(pattern, ';')) {
+LogicalResult QuantizePass::parseRules(ModuleOp module, StringRef entries, StringRef option,
+                                       SmallVector<FormatRule, 0> &parsed) {
+  parsed.clear();
+  for (StringRef entry : llvm::split(entries, ';')) {
     if (entry.trim().empty())
       continue;
     auto [regex, name] = entry.rsplit('=');
@@ -127,14 +123,61 @@ LogicalResult QuantizePass::readRules(ModuleOp module) {
       return failure();
     auto matcher = parseTail(regex);
     if (!matcher)
-      return emitModuleError(module) << "in quant-pattern, " << toString(matcher.takeError());
-    if (!allowUnmatched &&
-        llvm::none_of(paths, [&](StringRef path) { return covers(*matcher, path); }))
-      return emitModuleError(module)
-             << "no linear or embedding matches '" << matcher->spelling << "' of quant-pattern";
-    rules.push_back({std::move(*matcher), *element});
+      return emitModuleError(module) << "in " << option << ", " << toString(matcher.takeError());
+    parsed.push_back({std::move(*matcher), *element});
   }
   return success();
+}
+
+LogicalResult QuantizePass::readRules(ModuleOp module) {
+  SetVector<StringRef> paths;
+  module.walk([&](Operation *op) {
+    if (!getLayerPath(op).empty())
+      paths.insert(getLayerPath(op));
+  });
+
+  if (failed(parseRules(module, pattern, "quant-pattern", rules)) ||
+      failed(parseRules(module, stored, "quant-stored", storedRules)))
+    return failure();
+  for (const FormatRule &rule : rules)
+    if (!allowUnmatched &&
+        llvm::none_of(paths, [&](StringRef path) { return covers(rule.matcher, path); }))
+      return emitModuleError(module)
+             << "no linear or embedding matches '" << rule.matcher.spelling << "' of quant-pattern";
+  return success();
+}
+
+/// The names that files may hold a parameter under, or else its first expert.
+static SmallVector<std::string> listFileKeys(ParameterOp parameter) {
+  SmallVector<std::string> keys;
+  if (!parameter.getKeys())
+    keys.push_back(parameter.getSymName().str());
+  for (ArrayAttr names : {parameter.getKeysAttr(), parameter.getPiecesAttr()}) {
+    if (!names)
+      continue;
+    for (StringRef name : names.getAsValueRange<StringAttr>()) {
+      auto [before, after] = name.split("{}");
+      keys.push_back(name.contains("{}") ? (before + "0" + after).str() : name.str());
+    }
+  }
+  return keys;
+}
+
+/// Null unless files hold the weight quantized, and its uses can take it so.
+Type QuantizePass::findStoredElement(ParameterOp parameter, const WeightUses &uses) const {
+  if (storedRules.empty() || uses.hasOtherUse || uses.modules.empty() || uses.isEmbedding ||
+      uses.isRouter)
+    return nullptr;
+  const SmallVector<std::string> keys = listFileKeys(parameter);
+  const auto *rule = llvm::find_if(
+      storedRules, [&](const FormatRule &it) { return llvm::any_of(keys, it.matcher.matches); });
+  if (rule == storedRules.end() || !rule->element)
+    return nullptr;
+  const QuantizedFormat kind = cast<QuantizedType>(rule->element).getFormat();
+  const int64_t block =
+      findFormat(stringifyQuantizedFormat(kind))
+          ->blockInTiles(tileColumns, parameter.getTensorType().getShape().back());
+  return QuantizedType::get(parameter.getContext(), kind, block, /*nested=*/0);
 }
 
 const FormatRule *QuantizePass::findRule(const WeightUses &uses) const {
@@ -193,6 +236,8 @@ LogicalResult QuantizePass::run(ModuleOp module) {
     return emitModuleError(module)
            << "the group size must be a power of two from " << kSmallestBlock << " to "
            << kLargestBlock << ", not " << groupSize.getValue();
+  if (tileColumns < 0)
+    return emitModuleError(module) << "a tile cannot have " << tileColumns.getValue() << " columns";
   FailureOr<Type> parsed = parseElement(module, format);
   if (failed(parsed) || !getForward(module, getArgument()) || failed(readRules(module)))
     return failure();
@@ -210,7 +255,8 @@ LogicalResult QuantizePass::run(ModuleOp module) {
     if (parameter.getInitBound() || !isFloatTensor(parameter.getType()))
       continue;
     const WeightUses uses = findUses(reads, heads, routers);
-    Type element = chooseElement(uses);
+    const Type storedElement = findStoredElement(parameter, uses);
+    const Type element = storedElement ? storedElement : chooseElement(uses);
     remark(uses, element);
     const bool isTiedHead = uses.isHead && uses.isEmbedding && !uses.hasOtherUse;
     if (isTiedHead && head && !embeddings && defaultElement && !findRule(uses))
@@ -220,13 +266,13 @@ LogicalResult QuantizePass::run(ModuleOp module) {
     if (!element)
       continue;
     parameter.setTrainable(false);
-    if (seed >= 0)
+    if (seed >= 0 && !storedElement)
       parameter.setRoundingSeed(seed.getValue());
     count(parameter.getTensorType(), cast<QuantizedType>(element));
     setParameterType(parameter, reads, parameter.getTensorType().clone(element));
-    changed = true;
+    changed |= !storedElement;
   }
-  if (!changed)
+  if (!changed && (storedRules.empty() || defaultElement || !rules.empty()))
     emitWarning(UnknownLoc::get(&getContext()))
         << "nothing was quantized: no float weight is used only by linears other than the head";
   return success();

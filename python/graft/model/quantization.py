@@ -1,17 +1,19 @@
 """A model's `quantization_config`: the options that it stands for, and how to write one.
 
 The formats of a model that was saved quantized follow from its config, so a plan needs no weights.
-The runtime checks the files against them.
+The runtime checks the files against them. `scaled_formats.py` covers MXFP4 and FP8 checkpoints.
 """
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from graft.errors import InputError
+from graft.model import scaled_formats
 from graft.model.folder import CONFIG, QUANTIZATION_CONFIG
-from graft.model.weights import stored_group_size
+from graft.model.weights import stored_group_size, stored_tensors
 from graft.options import Options, Settings
 from graft.options.resolve import convert
 from graft.options.table import default_of, usual_flag_of
@@ -42,6 +44,10 @@ def is_quantized(options: Options) -> bool:
 
 def describe(options: Options) -> str:
     """Such as `nf4`."""
+    if options.stored_formats:
+        stored = scaled_formats.format_in(options.stored_formats)
+        rest = describe(replace(options, stored_formats=""))
+        return f"{stored} as stored, and {rest}" if is_quantized(options) else stored
     if options.quant_pattern and not options.is_prequantized:
         return f"{options.quant} with {options.quant_pattern}"
     return options.quant
@@ -52,42 +58,74 @@ def stored_quantization(options: Options, model_dir: Path) -> Settings:
     path = model_dir / CONFIG
     config = read_json_object(path).get(QUANTIZATION_CONFIG)
     if not config:
-        if not is_quantized(options):
-            _warn_of_idle_options(options, QUANTIZATION_OPTIONS, "without --quant")
-        elif not options.stochastic_rounding:
-            _warn_of_idle_options(options, ("quant_seed",), "without --stochastic-rounding")
+        _warn_of_idle_quantization(options)
         return {}
+    is_scaled = isinstance(config, dict) and config.get("quant_method") in scaled_formats.METHODS
+    tensors = stored_tensors(model_dir) if is_scaled else {}
     try:
-        stored = _stored_settings(config)
+        stored = (
+            scaled_formats.scaled_settings(config, tensors)
+            if is_scaled
+            else _stored_settings(config)
+        )
     except InputError as error:
         raise InputError(f"{path}: {QUANTIZATION_CONFIG}: {error}") from None
+    if is_scaled:
+        return _beside_scaled_weights(options, stored)
     # Transformers leaves the group size out of the config, though it differs on AMD's GPUs.
     if config.get("quant_method") != _OWN_METHOD and "quant_group_size" not in stored:
         size = stored_group_size(model_dir)
         if size not in (None, _USUAL_GROUP_SIZE):
             stored["quant_group_size"] = convert("quant_group_size", size)
-    if options.full_finetune:
-        raise InputError(
-            f"--full-finetune cannot train {options.model}, whose weights are quantized; "
-            "use the original model"
-        )
+    _refuse_full_finetune(options)
     settings = {name: default_of(name) for name in QUANTIZATION_OPTIONS} | stored
     _warn_of_idle_options(options, _ROUNDING_OPTIONS, "to a model that was saved quantized")
     for name in sorted(options.given.intersection(_LAYOUT_OPTIONS)):
         if name == "quant_group_size" and settings[name] is None:
             settings[name] = options.quant_group_size
         if getattr(options, name) != settings[name]:
-            raise InputError(
-                f"{options.model} was saved quantized, to {stored['quant']}, and is used as it is; "
-                f"leave out {usual_flag_of(name)}, or use the original model"
-            )
-    # Unless it was given, the format is that of the run that made the adapter.
-    if options.quant not in ("none", stored["quant"]):
+            raise _contradiction(options, name, stored["quant"])
+    _warn_of_another_base(options, stored["quant"])
+    return settings | {"is_prequantized": True}
+
+
+def _beside_scaled_weights(options: Options, stored: Settings) -> Settings:
+    """The options of quantization stay in force, for the weights that the files hold as floats."""
+    _warn_of_idle_quantization(options)
+    if stored["stored_formats"]:
+        _refuse_full_finetune(options)
+    # Here those are hardly any, so that another format would only seem to be used.
+    is_fp8 = scaled_formats.format_in(stored["stored_formats"]) == "fp8"
+    if is_fp8 and options.quant not in ("none", "fp8"):
+        if "quant" in options.given:
+            raise _contradiction(options, "quant", "fp8")
+        _warn_of_another_base(options, "fp8")
+        return stored | {"quant": "none"}
+    return stored
+
+
+def _refuse_full_finetune(options: Options) -> None:
+    if options.full_finetune:
+        raise InputError(
+            f"--full-finetune cannot train {options.model}, whose weights are quantized; "
+            "use the original model"
+        )
+
+
+def _contradiction(options: Options, name: str, stored: str) -> InputError:
+    return InputError(
+        f"{options.model} was saved quantized, to {stored}, and is used as it is; "
+        f"leave out {usual_flag_of(name)}, or use the original model"
+    )
+
+
+def _warn_of_another_base(options: Options, stored: str) -> None:
+    """Unless it was given, the format is that of the run that made the adapter."""
+    if options.quant not in ("none", stored):
         warn(
             f"the adapter was trained on a base in {options.quant}, but {options.model} was saved "
-            f"in {stored['quant']}"
+            f"in {stored}"
         )
-    return settings | {"is_prequantized": True}
 
 
 def own_config(options: Options) -> dict[str, object]:
@@ -111,6 +149,13 @@ def bitsandbytes_config(
         "llm_int8_skip_modules": None if is_usual else [*skipped, *towers],
         **({_GROUP_SIZE_KEY: options.quant_group_size} if options.quant_group_size else {}),
     }
+
+
+def _warn_of_idle_quantization(options: Options) -> None:
+    if not is_quantized(options):
+        _warn_of_idle_options(options, QUANTIZATION_OPTIONS, "without --quant")
+    elif not options.stochastic_rounding:
+        _warn_of_idle_options(options, ("quant_seed",), "without --stochastic-rounding")
 
 
 def _warn_of_idle_options(options: Options, names: Sequence[str], reason: str) -> None:
@@ -137,8 +182,8 @@ def _stored_settings(config: object) -> dict[str, Any]:
         method = "bitsandbytes int8"
     scheme = f"weights quantized with {method}" if method else "weights of no named quant_method"
     raise InputError(
-        f"Graft cannot load {scheme}, only 4-bit ones of bitsandbytes and those of "
-        "`graft quantize`; use the original model with --quant"
+        f"Graft cannot load {scheme}, only those in mxfp4 or fp8, 4-bit ones of bitsandbytes, and "
+        "those of `graft quantize`; use the original model with --quant"
     )
 
 

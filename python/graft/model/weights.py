@@ -191,6 +191,8 @@ def stored_dtype(tensors: Mapping[str, StoredTensor], suffix: str = ".weight") -
     """The one type of all weight matrices, or else float32, which holds any of them exactly."""
     headers = (tensor.header for name, tensor in tensors.items() if name.endswith(suffix))
     dtypes = {it.dtype for it in headers if len(it.shape) == 2 and it.dtype[:1] in ("F", "B")}
+    # Those are codes, and stay so.
+    dtypes.discard("F8_E4M3")
     return _DTYPE_NAMES.get(dtypes.pop(), "float32") if len(dtypes) == 1 else "float32"
 
 

@@ -77,6 +77,6 @@ def _to_module_names(value: object) -> str:
 RANK = kinds.integer(1, 65536)
 RANKS = _pattern("RANK", RANK, "whole ranks from 1 to 65536")
 ALPHAS = _pattern("ALPHA", kinds.POSITIVE, "alphas above 0")
-FORMAT = kinds.choice("none", "nf4", "fp4", "fp6", "fp8", "fp8_e5m2", "fp12")
+FORMAT = kinds.choice("none", "nf4", "fp4", "fp6", "fp8", "fp8_e5m2", "fp12", "mxfp4")
 FORMATS = _pattern("FORMAT", FORMAT, f"formats from {FORMAT.placeholder}")
 MODULE_NAMES = Kind("NAMES", _to_module_names)

@@ -70,6 +70,10 @@ class Options(
     has_inherited_columns: bool = False
     # Whether the options of quantization are those that the model was saved with.
     is_prequantized: bool = False
+    # The weights that the files hold in MXFP4 or FP8, as the compiler's `quant-stored`. The options
+    # of quantization then apply to the others.
+    stored_formats: str = ""
+    stored_tile_columns: int = 0
     # The rows of the embedding and the head, if the model's files have another number.
     resized_vocabulary: int | None = None
     # Lower only in a run that resumes one from an earlier release.

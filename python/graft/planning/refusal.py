@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from graft.data import Statistics
+from graft.model.scaled_formats import format_in
 from graft.options.mesh import describe_mesh
 from graft.options.table import flag_of
 from graft.planning.budget import Budget
@@ -60,7 +61,9 @@ def _hints(shortfall: Shortfall) -> list[str]:
     may_quantize = not options.full_finetune and is_notable("weights", "activations")
     hints = {
         f"leaving out {', '.join(pinned)}": bool(pinned),
-        "--quant nf4": may_quantize and options.quant not in ("nf4", "fp4"),
+        "--quant nf4": may_quantize
+        and options.quant not in ("nf4", "fp4", "mxfp4")
+        and format_in(options.stored_formats) != "fp8",
         "--quant-embeddings and --quant-head": may_quantize
         and options.quant != "none"
         and not (options.quant_embeddings or options.is_prequantized),

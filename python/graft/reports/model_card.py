@@ -88,9 +88,9 @@ def _usage(options: Options, towers: Towers) -> str:
     code = _loading_code(options, towers)
     fence = "`" * max(3, _longest_backticks(code) + 1)
     usage = f"{fence}python\n{code}\n{fence}"
-    if not quantization.is_quantized(options):
+    if not quantization.is_quantized(options) and not options.stored_formats:
         return usage
-    if options.is_prequantized:
+    if options.is_prequantized or not quantization.is_quantized(options):
         return (
             f"{usage}\n\nThe base was saved quantized, so this works only if Transformers loads "
             "it. `graft merge` writes a plain model in any case."

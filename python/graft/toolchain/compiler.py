@@ -103,6 +103,8 @@ def _derived_settings(options: Options, *, lora: bool) -> dict[str, Any]:
         "vocabulary": options.resized_vocabulary,
         "trainable-token-indices": (options.trainable_token_indices or None) if lora else None,
         "quant-seed": options.quant_seed if options.stochastic_rounding else None,
+        "quant-stored": options.stored_formats or None,
+        "quant-tile-columns": options.stored_tile_columns or None,
     }
     if options.offload != "auto":
         for part in ("activations", "weights"):

@@ -35,7 +35,9 @@ inline std::vector<uint64_t> elementsOf(Bytes bytes, const TensorType &type) {
   auto *start = reinterpret_cast<uint8_t *>(bytes.data());
   const Format &format = formatOf(type.element);
   Floats scales(layout.blocks);
-  if (type.nested == 0)
+  if (type.element == ElementType::MXFP4)
+    std::copy_n(start + layout.scalesOffset, scales.size(), scales.begin());
+  else if (type.nested == 0)
     std::memcpy(scales.data(), start + layout.scalesOffset, sizeof(float) * scales.size());
   else
     NestedScales{layout.blocks, type.nested, start + layout.scalesOffset,

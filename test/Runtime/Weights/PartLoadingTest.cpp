@@ -64,7 +64,7 @@ TEST_F(PartLoadingTest, QuantizesALargeTensorInPieces) {
 }
 
 TEST_F(PartLoadingTest, EveryFormatAndRoundingGivesEachPartTheWholesCodes) {
-  for (const ElementType format : {FP4, FP6, FP8, FP8E5M2, FP12}) {
+  for (const ElementType format : {FP4, FP6, FP8, FP8E5M2, FP12, MXFP4}) {
     parameter.erase("rounding_seed");
     setWhole({format, {5, 13}, 32, 0}, /*transposed=*/true);
     const Bytes nearest = wholeBytes;
@@ -75,6 +75,8 @@ TEST_F(PartLoadingTest, EveryFormatAndRoundingGivesEachPartTheWholesCodes) {
   }
   setWhole({FP6, {1031, 520}, 128, 0});
   checkSplit({1, {{260, 520}, {2, 8}}}, 2, {3});
+  setWhole({MXFP4, {1031, 544}, 32, 0});
+  checkSplit({1, {{272, 544}}}, 16, {3});
 }
 
 TEST_F(PartLoadingTest, RefusesABlockThatSpansTwoOfTheWhole) {

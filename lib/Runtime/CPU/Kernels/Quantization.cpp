@@ -44,9 +44,11 @@ Launch buildQuantize(KernelBuilder &builder) {
   int64_t block = op.result.type.block;
   PackedLayout layout = op.result.type.layout();
   return [=](const Rows &, std::byte *) {
-    auto *scales = reinterpret_cast<float *>(op.result.data + layout.scalesOffset);
     forEachRow(layout.blocks, block, [&](int64_t index) {
-      scales[index] = quantizeBlock(op, index * block, std::min(block, elements - index * block));
+      const float scale =
+          quantizeBlock(op, index * block, std::min(block, elements - index * block));
+      codec::writeScale(formatOf(op.result.type.element), op.result.data + layout.scalesOffset,
+                        index, scale);
     });
   };
 }

@@ -25,12 +25,14 @@ public:
 private:
   PackedReader(const Tensor &tensor, const PackedLayout &layout);
 
+  void decodeScales(int64_t firstBlock, std::span<float> scales) const;
+
   FormatLoops loops;
   const Format *format;
   int64_t block;
   uint8_t *codes;
   /// Two views of the same bytes, of which the type's `nested` picks one.
-  const float *plainScales;
+  const void *plainScales;
   NestedScales nestedScales;
 };
 

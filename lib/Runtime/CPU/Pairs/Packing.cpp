@@ -39,8 +39,8 @@ void interleaveRows(const HalfBlock &given, float *registers, int64_t rowStride,
 }
 
 /// Scaling and rounding the sixteen levels leaves one shuffle for every 32 codes.
-void expandNibbles(const StoredBlock &given, std::byte *result, int64_t strideBytes) {
-  const StoredBlock block = given;
+template <bool IsHighHalfFirst>
+void expandNibblesInOrder(const StoredBlock block, std::byte *result, int64_t strideBytes) {
   const Floats levels = load(block.levels);
   for (int64_t row = 0; row < block.rows; ++row, result += strideBytes) {
     const std::byte *codes = block.start + row * block.strideBytes;
@@ -53,11 +53,19 @@ void expandNibbles(const StoredBlock &given, std::byte *result, int64_t strideBy
       for (; column < lesser(blockEnd, block.columns); column += kBlockSide) {
         const auto bytes = __builtin_bit_cast(
             Bits, _mm512_maskz_cvtepu8_epi32(0xffff, loadAs<__m128i>(codes + column / 2)));
-        const auto pairs = __builtin_bit_cast(__m512i, (bytes >> 4) | (bytes << 16));
+        const auto pairs = __builtin_bit_cast(
+            __m512i, IsHighHalfFirst ? (bytes >> 4) | (bytes << 16) : bytes | (bytes << 12));
         _mm512_storeu_si512(result + 2 * column, _mm512_permutexvar_epi16(pairs, table));
       }
     }
   }
+}
+
+void expandNibbles(const StoredBlock &block, std::byte *result, int64_t strideBytes) {
+  if (block.isHighHalfFirst)
+    expandNibblesInOrder<true>(block, result, strideBytes);
+  else
+    expandNibblesInOrder<false>(block, result, strideBytes);
 }
 
 void pairRows(const FloatBlock &given, float *pairs, int64_t stride) {

@@ -1,4 +1,4 @@
-// 4-bit codes, which index a table of levels. The high half of a byte comes first.
+// 4-bit codes, which index a table of levels.
 
 #ifndef GRAFT_LIB_RUNTIME_CPU_SIMD_NIBBLES_H
 #define GRAFT_LIB_RUNTIME_CPU_SIMD_NIBBLES_H
@@ -8,8 +8,9 @@
 namespace graft::runtime::cpu::GRAFT_ISA {
 
 /// A vector of codes. Other codes' bits lie above each.
-inline Bits nibblesAt(const void *start) {
-  const Bits firstBit = ((__builtin_bit_cast(Bits, laneIndices()) % 8) ^ 1) * 4;
+template <bool IsHighHalfFirst> Bits nibblesAt(const void *start) {
+  const Bits firstBit =
+      ((__builtin_bit_cast(Bits, laneIndices()) % 8) ^ uint32_t{IsHighHalfFirst}) * 4;
 #if defined(__AVX512F__)
   const void *second = static_cast<const std::byte *>(start) + 4;
   return (laneIndices() < 8 ? Bits{} + loadAs<uint32_t>(start)

@@ -22,6 +22,16 @@ template <typename Body>
     }
 }
 
+template <bool IsHighHalfFirst>
+void fillRowsFromNibbles(const StoredBlock block, const PanelPlace place) {
+  fillRows(block, place, [&](int64_t row, int64_t column) {
+    const float scale =
+        block.scales[row * block.scalesInRow + ((block.phase + column) >> block.blockLog)];
+    const std::byte *codes = block.start + row * block.strideBytes + column / 2;
+    return lookUp(block.levels, nibblesAt<IsHighHalfFirst>(codes)) * scale;
+  });
+}
+
 void packRows(const StoredBlock &stored, const PanelPlace &target) {
   // Copies, which no store can be taken to change.
   const StoredBlock block = stored;
@@ -34,12 +44,10 @@ void packRows(const StoredBlock &stored, const PanelPlace &target) {
     fillRows(block, place, [&](int64_t row, int64_t column) {
       return fromBits(extend(loadAs<Shorts>(rowAt(row) + 2 * column)) << 16);
     });
+  } else if (block.isHighHalfFirst) {
+    fillRowsFromNibbles<true>(block, place);
   } else {
-    fillRows(block, place, [&](int64_t row, int64_t column) {
-      const float scale =
-          block.scales[row * block.scalesInRow + ((block.phase + column) >> block.blockLog)];
-      return lookUp(block.levels, nibblesAt(rowAt(row) + column / 2)) * scale;
-    });
+    fillRowsFromNibbles<false>(block, place);
   }
 }
 
@@ -53,6 +61,7 @@ void spreadHalves(const float *words, int64_t count, float *panel, int64_t width
 }
 
 /// `scales` has a row of the group's for each block.
+template <bool IsHighHalfFirst>
 void spreadNibbles(const StoredBlock block, const float *words, const float *scales, float *panel,
                    int64_t width) {
   for (int64_t step = 0; step < block.columns; step += 8, words += kColumnGroup)
@@ -63,7 +72,7 @@ void spreadNibbles(const StoredBlock block, const float *words, const float *sca
 #pragma GCC unroll 8
       for (int index = 0; index < 8; ++index)
         store(panel + (step + index) * width + lane,
-              lookUp(block.levels, codes >> (4 * (index ^ 1))) * scale);
+              lookUp(block.levels, codes >> (4 * (index ^ int{IsHighHalfFirst}))) * scale);
     }
 }
 
@@ -78,7 +87,10 @@ void packColumns(const StoredBlock &block, float *panel, int64_t width, float *s
     return spreadHalves(stage, count, panel, width);
   float *scales = stage + count * kColumnGroup;
   transpose(block.scales, block.scalesInRow, scales, kColumnGroup, kColumnGroup, block.scalesInRow);
-  spreadNibbles(block, stage, scales, panel, width);
+  if (block.isHighHalfFirst)
+    spreadNibbles<true>(block, stage, scales, panel, width);
+  else
+    spreadNibbles<false>(block, stage, scales, panel, width);
 }
 
 } // namespace

@@ -29,7 +29,7 @@ template <int Index> struct ThroughHalves {
   static constexpr int kBits = kFormat.bits;
   static constexpr int kExponentBits = 5, kMantissaBits = 10, kBias = 15;
   /// Only a format with all of fp16's exponents has its infinity.
-  static constexpr bool kApplies = !kFormat.isTable() && kFormat.exponentBits <= kExponentBits &&
+  static constexpr bool kApplies = !kFormat.hasLevels() && kFormat.exponentBits <= kExponentBits &&
                                    kFormat.mantissaBits <= kMantissaBits &&
                                    kFormat.hasInfinity == (kFormat.exponentBits == kExponentBits);
 
@@ -141,8 +141,8 @@ template <int Index> struct Loops {
 
   /// A vector of codes that starts at a whole byte. Other codes' bits lie above each.
   static Bits codesAt(const uint8_t *start) {
-    if constexpr (kFormat.isTable())
-      return nibblesAt(start);
+    if constexpr (kFormat.hasLevels())
+      return nibblesAt<kFormat.isHighHalfFirst>(start);
 #ifdef __AVX2__
     // Each eight lanes take their codes from a word of their own.
     const Bits place = __builtin_bit_cast(Bits, laneIndices()) % 8;
@@ -172,7 +172,7 @@ template <int Index> struct Loops {
   }
 
   static Floats valuesOf(Bits codes) {
-    if constexpr (!kFormat.isTable())
+    if constexpr (!kFormat.hasLevels())
       return codec::decodeSmallFloat<Floats>(kFormat, codes);
     return lookUp(kFormat.levels, codes);
   }

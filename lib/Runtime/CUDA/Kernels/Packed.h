@@ -35,7 +35,7 @@ public:
   }
 
 private:
-  template <bool> friend class PackedTable;
+  template <bool, ScaleKind, bool> friend class PackedTable;
 
   static constexpr int kHalf = kPackElements / 2;
 
@@ -73,8 +73,8 @@ private:
 
   /// Bits above the code's are ignored.
   __device__ __forceinline__ float valueOf(uint32_t code) const {
-    return format.isTable() ? table[code % kTableCodes]
-                            : codec::decodeSmallFloat<float>(format, code);
+    return format.hasLevels() ? table[code % kTableCodes]
+                              : codec::decodeSmallFloat<float>(format, code);
   }
 
   /// A division of 64 bits is slow, and real sizes are powers of two.
@@ -86,11 +86,8 @@ private:
 
   __device__ __forceinline__ float scaleAt(int64_t element) const {
     const int64_t index = divide(element, block);
-    return nested == 0 ? plainScale(index) : nestedScale(index, divide(index, nested));
-  }
-
-  __device__ __forceinline__ float plainScale(int64_t index) const {
-    return reinterpret_cast<const float *>(codes + layout.scalesOffset)[index];
+    return nested == 0 ? codec::readScale(format, codes + layout.scalesOffset, index)
+                       : nestedScale(index, divide(index, nested));
   }
 
   __device__ __forceinline__ float nestedScale(int64_t index, int64_t outerIndex) const {
@@ -108,27 +105,29 @@ private:
   PackedLayout layout;
 };
 
-/// A `Packed` in a table format whose blocks are powers of two, as QLoRA's are. It reads whole
-/// packs with no branch, so that a thread can have several under way.
-template <bool IsNested> class PackedTable {
+/// A `Packed` of 4-bit codes whose blocks are powers of two, as QLoRA's are. It reads whole packs
+/// with no branch, so that a thread can have several under way.
+template <bool IsHighHalfFirst, ScaleKind Scales, bool IsNested> class PackedTable {
 public:
   explicit PackedTable(const Packed &packed)
       : packed(packed), blockShift(std::countr_zero(static_cast<uint64_t>(packed.block))),
         nestedShift(std::countr_zero(static_cast<uint64_t>(packed.nested))) {}
 
   static bool takes(const Packed &packed) {
-    return packed.format.isTable() && packed.block >= kPackElements &&
+    return packed.format.hasLevels() && packed.format.isHighHalfFirst == IsHighHalfFirst &&
+           packed.format.scaleKind == Scales && packed.block >= kPackElements &&
            std::has_single_bit(static_cast<uint64_t>(packed.block)) &&
            (IsNested ? std::has_single_bit(static_cast<uint64_t>(packed.nested))
                      : packed.nested == 0);
   }
 
   __device__ __forceinline__ Pack loadPack(int64_t first, int) const {
-    constexpr Format kTable{.bits = 4};
+    constexpr Format kTable{{.bits = 4, .isHighHalfFirst = IsHighHalfFirst}, "", Scales};
     const uint32_t word = reinterpret_cast<const uint32_t *>(packed.codes)[first / kPackElements];
     const int64_t block = first >> blockShift;
     const float scale =
-        IsNested ? packed.nestedScale(block, block >> nestedShift) : packed.plainScale(block);
+        IsNested ? packed.nestedScale(block, block >> nestedShift)
+                 : codec::readScale(kTable, packed.codes + packed.layout.scalesOffset, block);
     return makePack([&](int index) {
       return packed.table[(word >> kTable.firstBitOf(index)) % kTableCodes] * scale;
     });
@@ -138,6 +137,10 @@ private:
   Packed packed;
   int blockShift, nestedShift;
 };
+
+using NestedNibbles = PackedTable<true, ScaleKind::Largest, true>;
+using PlainNibbles = PackedTable<true, ScaleKind::Largest, false>;
+using MicroscaledNibbles = PackedTable<false, ScaleKind::PowerOfTwo, false>;
 
 /// `loadWord` reads the wider formats in halves of whole 16-bit units.
 static_assert(std::ranges::all_of(kFormats, [](const Format &format) {

@@ -12,7 +12,7 @@ namespace {
 
 /// A thread takes a block, and reads it twice.
 __global__ void quantizeBlocks(Array values, int64_t elements, Format format, int64_t block,
-                               Rounding rounding, uint8_t *codes, float *scales) {
+                               Rounding rounding, uint8_t *codes, std::byte *scales) {
   awaitEarlierKernels();
   const int64_t first = myItem() * block;
   if (first >= elements)
@@ -27,7 +27,7 @@ __global__ void quantizeBlocks(Array values, int64_t elements, Format format, in
     }
   const codec::BlockScale scale =
       codec::scaleBlock(format, __uint_as_float(largest), end - first == block);
-  scales[myItem()] = scale.scale;
+  codec::writeScale(format, scales, myItem(), scale.scale);
 
   const uint32_t padding = codec::paddingCode(format);
   for (int64_t at = first; at < end; at += kPackElements) {
@@ -68,10 +68,12 @@ void dequantizeInto(Context &context, const float *levels, const Tensor &packed,
              context.getStream(), source, result, elements);
     };
     if constexpr (std::is_same_v<A, UsualArrays>) {
-      if (PackedTable<true>::takes(weight))
-        return expand(PackedTable<true>(weight));
-      if (PackedTable<false>::takes(weight))
-        return expand(PackedTable<false>(weight));
+      if (NestedNibbles::takes(weight))
+        return expand(NestedNibbles(weight));
+      if (PlainNibbles::takes(weight))
+        return expand(PlainNibbles(weight));
+      if (MicroscaledNibbles::takes(weight))
+        return expand(MicroscaledNibbles(weight));
     }
     expand(weight);
   });
@@ -84,8 +86,7 @@ Launch buildQuantize(KernelBuilder &builder) {
     const PackedLayout layout = type.layout();
     launch(quantizeBlocks, overItems(layout.blocks), context.getStream(), Array(op.input),
            type.staticElements(), formatOf(type.element), type.block, op.rounding,
-           op.result.as<uint8_t>(),
-           reinterpret_cast<float *>(op.result.data + layout.scalesOffset));
+           op.result.as<uint8_t>(), op.result.data + layout.scalesOffset);
   };
 }
 

@@ -25,7 +25,8 @@ class PrecisionOptions:
         int | None,
         Spec(
             kinds.or_auto(kinds.power_of_two(32, 4096)),
-            "The weights that share a scale; auto is 64 in nf4 and fp4, and otherwise 128.",
+            "The weights that share a scale, except in mxfp4; auto is 64 in nf4 and fp4, and "
+            "otherwise 128.",
             QUANTIZING,
             pipeline="quant-group-size",
             on_resume=OnResume.REFUSE_IF_QUANTIZED,
