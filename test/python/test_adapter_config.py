@@ -13,6 +13,7 @@ from graft.adapter.config import (
 )
 from graft.errors import InputError
 from graft.options import Options
+from graft.options.parameter_targets import ParameterTargets
 from graft.options.resolve import resolve_options
 from graft.options.saved import SAVED_OPTIONS, saved_form
 from graft.runs.inheritance import inherited_settings
@@ -135,6 +136,7 @@ def test_given_targets_must_select_the_adapters_modules(adapter):
         ("task_type", "SEQ_CLS"),
         ("a_future_field", True),
         ("target_modules", None),
+        ("target_parameters", "down_proj"),
         ("lora_alpha", "large"),
     ],
 )
@@ -145,8 +147,11 @@ def test_fields_that_would_be_ignored_are_refused_by_name(adapter, field, value)
 
 
 def test_leaf_names_are_written_only_when_exact():
-    assert target_modules(program(["h.0.q", "h.1.q", "lm_head"])) == ["lm_head", "q"]
-    assert target_modules(program(["h.0.q", "h.1.q", "h.1.v"])) == ["h.0.q", "h.1.q", "h.1.v"]
+    def written(*adapted):
+        return target_modules(program(adapted), ParameterTargets())
+
+    assert written("h.0.q", "h.1.q", "lm_head") == ["lm_head", "q"]
+    assert written("h.0.q", "h.1.q", "h.1.v") == ["h.0.q", "h.1.q", "h.1.v"]
 
 
 def test_peft_reads_our_config(tmp_path):

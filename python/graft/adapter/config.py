@@ -8,11 +8,12 @@ from typing import Any
 from graft.adapter.tensors import TOKEN_ROWS, tensor_shapes
 from graft.errors import InputError
 from graft.model.location import revision_of
-from graft.model.module_matching import matches_end, selects
+from graft.model.selection import matches_end, selects
 from graft.model.towers import NO_TOWERS, Towers
 from graft.options import Options, Settings
 from graft.options.adapter_base import require_adapter_config
 from graft.options.module_patterns import MODULE_NAME, entries_of, is_name_list, plain_number
+from graft.options.parameter_targets import ParameterTargets, end_of
 from graft.options.resolve import convert
 from graft.options.table import default_of, flag_of
 from graft.options.token_lists import ids_by_module, peft_form
@@ -52,6 +53,7 @@ _HARMLESS_FIELDS = {
     "revision",
     "runtime_config",
     "target_modules",
+    "target_parameters",
 }
 _ACCEPTED_VALUES = {
     "peft_type": ("LORA",),
@@ -68,14 +70,20 @@ def adapter_settings(options: Options, folder: Path) -> Settings:
 
     fields = read_json_object(path)
     try:
-        _refuse_unsupported(_without_idle_parameters(fields, names))
+        _refuse_unsupported(fields)
         config = _PEFT_DEFAULTS | {
             field: default_of(field) if fields.get(field) is None else fields[field]
             for field in _VARIANT_FIELDS
         }
         config |= {field: fields[field] for field in _PEFT_DEFAULTS if field in fields}
         settings = {name: convert(name, config[field]) for field, name in _OPTION_OF_FIELD.items()}
-        targets = _targets(fields.get("target_modules"), fields.get("exclude_modules"))
+        parameters = _parameters(fields.get("target_parameters"))
+        modules = fields.get("target_modules")
+        if parameters and modules is None:  # PEFT then has a default for each type of model.
+            modules = sorted(adapted_in(names))
+        targets = (
+            "" if parameters and not modules else _targets(modules, fields.get("exclude_modules"))
+        )
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
 
@@ -94,6 +102,9 @@ def adapter_settings(options: Options, folder: Path) -> Settings:
     # Targets have many spellings, so given ones are judged by what they select: `check_targets`.
     if "lora_target_modules" not in options.given:
         settings |= {"lora_target_modules": targets, "allow_unmatched_targets": True}
+    # With `all-linear`, PEFT targets a router's parameter even in a model that has no router.
+    if parameters and "lora_target_parameters" not in options.given:
+        settings |= {"lora_target_parameters": parameters, "allow_unmatched_targets": True}
     return settings
 
 
@@ -125,12 +136,12 @@ def check_targets(
         for name in program.parameters:
             if name.endswith(TOKEN_ROWS) and name not in names:
                 raise InputError(f"the adapter in {folder} does not fit: it has no {name}")
-    stored = {match["module"] for name in names if (match := ADAPTED_MODULE.fullmatch(name))}
+    stored = adapted_in(names)
     differing = sorted(stored.symmetric_difference(program.adapted_modules))
     if not differing:
         return
-    is_given = "lora_target_modules" in options.given
-    origin = flag_of("lora_target_modules") if is_given else f"its {ADAPTER_CONFIG}"
+    given = sorted(options.given & {"lora_target_modules", "lora_target_parameters"})
+    origin = " with ".join(map(flag_of, given)) or f"its {ADAPTER_CONFIG}"
     module = differing[0]
     cause = (
         f"it has weights for {module}, which {origin} does not select in this model"
@@ -140,8 +151,14 @@ def check_targets(
     raise InputError(f"the adapter in {folder} does not fit: {cause}")
 
 
+def adapted_in(tensor_names: list[str]) -> set[str]:
+    """The modules, and wrappers of parameters, that have factors among these."""
+    return {match["module"] for name in tensor_names if (match := ADAPTED_MODULE.fullmatch(name))}
+
+
 def adapter_config(options: Options, program: Program) -> dict[str, object]:
-    """Only long-standing fields are written, so that older PEFT releases load it too."""
+    """Newer fields are written only if they are used, so that older PEFT releases load it too."""
+    parameters = target_parameters(options, program)
     tokens = options.trainable_token_indices
     is_local = Path(options.model).exists()
     return {
@@ -152,16 +169,18 @@ def adapter_config(options: Options, program: Program) -> dict[str, object]:
         "r": options.lora_r,
         "lora_alpha": plain_number(options.lora_alpha),
         "lora_dropout": float(options.lora_dropout),
-        "target_modules": target_modules(program),
+        "target_modules": target_modules(program, options.parameter_targets),
         "fan_in_fan_out": not program.transposed_modules.isdisjoint(program.adapted_modules),
         "use_dora": options.use_dora,
         "use_rslora": options.use_rslora,
-        "rank_pattern": entries_of(options.rank_pattern),
-        "alpha_pattern": entries_of(options.alpha_pattern),
+        "rank_pattern": entries_of(options.ranks),
+        "alpha_pattern": entries_of(options.alphas),
         "modules_to_save": options.modules_to_save.split(",") if options.modules_to_save else None,
         "bias": options.bias,
         "inference_mode": True,
-    } | ({_TOKENS: _token_indices(tokens, program)} if tokens else {})
+        **({_TOKENS: _token_indices(tokens, program)} if tokens else {}),
+        **({"target_parameters": parameters} if parameters else {}),
+    }
 
 
 def _token_indices(tokens: str, program: Program) -> list[int] | dict[str, list[int]]:
@@ -172,42 +191,66 @@ def _token_indices(tokens: str, program: Program) -> list[int] | dict[str, list[
     return dict.fromkeys(tables, ids_by_module(tokens)[""]) if is_ambiguous else indices
 
 
-def target_modules(program: Program) -> list[str]:
+def adapted_layers(program: Program, parameters: ParameterTargets) -> list[str]:
+    """The adapted modules, without the wrappers of parameters."""
+    return [module for module in program.adapted_modules if module not in parameters.by_wrapper]
+
+
+def target_modules(program: Program, parameters: ParameterTargets) -> list[str]:
     """Leaf names if they select exactly the adapted modules, or else full paths."""
-    leaves = {_leaf(module) for module in program.adapted_modules}
-    modules = (*program.linear_modules, *program.adapted_modules)
-    selected = {module for module in modules if _leaf(module) in leaves}
-    return sorted(leaves if selected == set(program.adapted_modules) else program.adapted_modules)
+    adapted = adapted_layers(program, parameters)
+    leaves = {_leaf(module) for module in adapted}
+    selected = {it for it in (*program.linear_modules, *adapted) if _leaf(it) in leaves}
+    if selected != set(adapted):
+        return sorted(adapted)
+    # PEFT would take the name of a shared expert's linear for the routed experts' too.
+    return sorted({it if _leaf(it) in parameters.former_linears else _leaf(it) for it in adapted})
+
+
+def target_parameters(options: Options, program: Program) -> list[str]:
+    """The last two parts of their names if those select no others, or else all of them."""
+    names = set(options.parameter_targets.names)
+    ends = {end_of(name) for name in names}
+    return sorted(
+        ends if {it for it in program.parameters if end_of(it) in ends} == names else names
+    )
 
 
 def rank_of(options: Options, module: str) -> float:
-    return _value_for(module, options.rank_pattern, options.lora_r)
+    return _value_for(options, module, options.ranks, options.lora_r)
 
 
 def scale_of(options: Options, module: str) -> float:
     """What the product of a module's two factors is multiplied by."""
     rank = rank_of(options, module)
     divisor = math.sqrt(rank) if options.use_rslora else rank
-    return _value_for(module, options.alpha_pattern, options.lora_alpha) / divisor
+    return _value_for(options, module, options.alphas, options.lora_alpha) / divisor
 
 
-def _value_for(module: str, pattern: str, fallback: float) -> float:
+def _value_for(options: Options, module: str, pattern: str, fallback: float) -> float:
+    """`module` may be the wrapper of a parameter, whose name then counts."""
+    path = options.parameter_targets.by_wrapper.get(module, module)
     entries = entries_of(pattern).items()
-    return next((value for regex, value in entries if matches_end(regex, module)), fallback)
+    return next((value for regex, value in entries if matches_end(regex, path)), fallback)
 
 
 def describe(options: Options, program: Program) -> str:
-    adapted = program.adapted_modules
+    parameters = options.parameter_targets
+    adapted = adapted_layers(program, parameters)
     linears = [module for module in adapted if module in program.linear_modules]
     modules = f"{len(linears)} of {len(program.linear_modules)} linears"
     if len(adapted) > len(linears):
         modules += f" and {count(len(adapted) - len(linears), 'embedding')}"
-    leaves = ", ".join(sorted({_leaf(module) for module in adapted}))
+    if parameters.names:
+        modules += f" and {count(len(parameters.names), 'parameter')}"
+    leaves = ", ".join(sorted({*map(_leaf, adapted), *map(end_of, parameters.names)}))
     variants = [
         flag_of(name) if value is True else f"{flag_of(name)} {value}"
         for name in _VARIANT_FIELDS
         if (value := getattr(options, name)) != default_of(name)
     ]
+    if parameters.fused:
+        variants.append(f"twice the rank and alpha on {parameters.fused}")
     summary = f"rank {options.lora_r}, alpha {options.lora_alpha:g}, on {modules} ({leaves})"
     return ", ".join([summary, *variants])
 
@@ -248,17 +291,10 @@ def _leaf(module: str) -> str:
     return module.rpartition(".")[2]
 
 
-def _without_idle_parameters(config: dict[str, Any], tensor_names: list[str]) -> dict[str, Any]:
-    """With `all-linear`, PEFT targets a router's parameter even in a model that has no router."""
-    targets = config.get("target_parameters")
-    if not isinstance(targets, list):
-        return config
-
-    def may_have_weights(target: object) -> bool:
-        owner = str(target).rpartition(".")[0]
-        return not owner or any(f".{owner}." in f".{name}" for name in tensor_names)
-
-    return config | {"target_parameters": list(filter(may_have_weights, targets))}
+def _parameters(value: object) -> str:
+    if value is not None and not isinstance(value, list):
+        raise InputError(f"target_parameters must be a list of names, not {value!r}")
+    return str(convert("lora_target_parameters", value or []))
 
 
 def _refuse_unsupported(config: dict[str, Any]) -> None:

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from graft.errors import InputError
 from graft.model.conversion import adapter_as_safetensors
-from graft.model.module_matching import is_saved
 from graft.model.outline import Outline
+from graft.model.selection import is_saved
 from graft.model.weights import read_header, stored_tensors, tensors_in
 
 ADAPTER_WEIGHTS = "adapter_model.safetensors"

@@ -8,7 +8,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from graft.adapter.config import ADAPTER_CONFIG, scale_of
+from graft.adapter.config import ADAPTER_CONFIG, adapted_layers, scale_of
 from graft.adapter.merging import Update, factors_of
 from graft.adapter.tensors import PEFT_PREFIX, model_name, tensor_shapes
 from graft.errors import InputError
@@ -45,20 +45,28 @@ def is_only_for_towers(folder: Path, towers: Towers) -> bool:
     return 0 < len(tower_keys(folder, towers)) == len(tensor_shapes(folder))
 
 
-def selection_fields(program: Program, towers: Towers, origin: Path | None) -> dict[str, object]:
+def selection_fields(
+    options: Options, program: Program, towers: Towers, origin: Path | None
+) -> dict[str, object]:
     """The fields by which PEFT selects no module of a tower that the adapter has nothing for.
 
     `origin` is the adapter that the run starts from.
     """
     if origin is not None and tower_keys(origin, towers):
         fields = read_json_object(origin / ADAPTER_CONFIG)
-        return {name: fields.get(name) for name in ("target_modules", "exclude_modules")}
+        parameters = {"target_parameters"} & fields.keys()
+        return {it: fields.get(it) for it in ("target_modules", "exclude_modules", *parameters)}
     if not towers.paths:
         return {}
     # A tower may have a module of any name. With mere names, the class of the text model alone
     # would also take the adapter, and load none of its weights.
     saved = sorted({name.partition(_SAVED)[0] for name in program.parameters if _SAVED in name})
-    return {"target_modules": sorted(program.adapted_modules), "modules_to_save": saved or None}
+    targets = options.parameter_targets
+    return {
+        "target_modules": sorted(adapted_layers(program, targets)),
+        "modules_to_save": saved or None,
+        **({"target_parameters": sorted(targets.names)} if targets.names else {}),
+    }
 
 
 def plan_tower_tensors(

@@ -65,7 +65,7 @@ def _counts_positions(mask: Node, config: Any) -> bool:
             op is aten.cumsum or (op in _COPIES and is_added_up(it)) for it, op in ops.items()
         )
 
-    return mask.args[1] == getattr(config, _PADDING, None) and is_added_up(mask)
+    return bool(mask.args[1] == getattr(config, _PADDING, None)) and is_added_up(mask)
 
 
 def _left_as_it_was(op: Any, node: Node, false: set[Node]) -> Node | None:

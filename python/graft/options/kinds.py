@@ -36,6 +36,8 @@ def _to_text(value: object) -> str:
 
 
 def _to_targets(value: object) -> str:
+    if value in ("", [], [""]):
+        return ""
     if isinstance(value, list):
         value = ",".join(_to_text(entry) for entry in value)
     return _to_text(value).strip()

@@ -73,8 +73,19 @@ def resolve_options(
     _check_combinations(values)
     _check_columns(values)
     _check_full_finetune(values)
-    defaults: Values = _FULL_FINETUNE_DEFAULTS if values.get("full_finetune") else {}
-    return Options(**defaults | values, given=frozenset(values))
+    _check_targets(values)
+    return Options(**_defaults_for(values) | values, given=frozenset(values))
+
+
+def _defaults_for(values: Values) -> Values:
+    if values.get("full_finetune"):
+        return _FULL_FINETUNE_DEFAULTS
+    return {"lora_target_modules": ""} if values.get("lora_target_parameters") else {}
+
+
+def _check_targets(values: Values) -> None:
+    if values.get("lora_target_modules") == "" and not values.get("lora_target_parameters"):
+        raise InputError("--lora-target-modules can be empty only with --lora-target-parameters")
 
 
 def convert(typed: str, value: object) -> Any:

@@ -4,7 +4,7 @@ Parsing, help, saved options, the pipeline's options, the job and a resume's che
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, get_type_hints
 
 from graft.options.groups.adapter import AdapterOptions
@@ -19,6 +19,7 @@ from graft.options.groups.optimizer import OptimizerOptions
 from graft.options.groups.precision import PrecisionOptions
 from graft.options.groups.saving import SavingOptions
 from graft.options.groups.trl import TrlOptions
+from graft.options.parameter_targets import ParameterTargets
 from graft.options.spec import Spec
 
 
@@ -78,6 +79,17 @@ class Options(
     resized_vocabulary: int | None = None
     # Lower only in a run that resumes one from an earlier release.
     labels_version: int = LABELS_VERSION
+    # What the targets select in the model, once that is known.
+    parameter_targets: ParameterTargets = field(default_factory=ParameterTargets)
+
+    @property
+    def ranks(self) -> str:
+        """`rank_pattern`, with what follows from the targets."""
+        return self.parameter_targets.with_fused(self.rank_pattern, self.lora_r)
+
+    @property
+    def alphas(self) -> str:
+        return self.parameter_targets.with_fused(self.alpha_pattern, self.lora_alpha)
 
 
 def _declarations() -> Iterator[tuple[str, Spec]]:

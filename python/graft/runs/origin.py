@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from graft.adapter.config import adapter_settings
+from graft.adapter.fusing import with_experts_fused
 from graft.adapter.respelling import respelled
 from graft.adapter.towers import tower_keys
 from graft.errors import InputError
@@ -36,12 +37,12 @@ def gathered_adapter(options: Options) -> Iterator[Settings]:
 
 
 def fitted_adapter(options: Options, model_dir: Path, graph: Graph) -> Settings:
-    """What changes in `options`, which have their adapter's settings, on a multimodal wrapper."""
+    """What changes in `options`, which have their adapter's settings, once it meets the model."""
     name = "adapter" if options.adapter else "init_adapter"
     given = options.adapter or options.init_adapter
     if given is None:
         return {}
-    folder = respelled(options, given, model_dir, graph)
+    folder = respelled(options, with_experts_fused(options, given, graph.path), model_dir, graph)
     settings: dict[str, object] = {name: folder}
     if folder != given:
         settings |= adapter_settings(options, folder)

@@ -12,8 +12,8 @@ from graft.adapter.tensors import TOKEN_ROWS, tensor_shapes
 from graft.data.cache import StoredRows
 from graft.data.rows_file import read_rows
 from graft.errors import InputError
-from graft.model.module_matching import is_saved, selects
 from graft.model.outline import Outline
+from graft.model.selection import is_saved, selects
 from graft.options import Options, Settings
 from graft.options.token_lists import MAX_TRAINABLE_TOKENS, ids_by_module
 from graft.support.console import say, warn

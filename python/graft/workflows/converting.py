@@ -19,6 +19,7 @@ from graft.model import quantization
 from graft.model.config import set_dtype, set_vocabulary, untie
 from graft.model.fingerprint import write_fingerprint
 from graft.model.folder import CONFIG, QUANTIZATION_CONFIG, has_given_graph
+from graft.model.parameter_matching import with_parameter_targets
 from graft.options import Options
 from graft.output.model_folder import check_model_output, staged_model
 from graft.runs.inheritance import inherited_settings
@@ -141,6 +142,7 @@ def _open_source(options: Options, *, may_be_quantized: bool = True) -> Iterator
     graph = model.graph
     options = replace(options, **adapter)
     options = replace(options, **fitted_adapter(options, model.folder, graph))
+    options = with_parameter_targets(options, graph.path)
     vocabulary = vocabulary_settings(options, stored_tokens(options, model.folder), graph)
     options = replace(
         options, **model.settings, **vocabulary, **tables_as_stored(options, graph.path)

@@ -44,10 +44,19 @@ class AdapterOptions:
         Spec(
             kinds.TARGETS,
             "The linears and embeddings to adapt: a comma list of names, among which all-linear is "
-            "every linear but the head; or a regex over the whole module path.",
+            "every linear but the head; or a regex over the whole module path. If only "
+            "--lora-target-parameters is given, there are none.",
             pipeline="lora-targets",
         ),
     ] = "all-linear"
+    lora_target_parameters: Annotated[
+        str,
+        Spec(
+            module_patterns.MODULE_NAMES,
+            "A comma list of parameters to adapt, such as the experts' gate_up_proj and down_proj.",
+            pipeline="lora-target-parameters",
+        ),
+    ] = ""
     lora_exclude_modules: Annotated[
         str,
         Spec(

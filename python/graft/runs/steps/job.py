@@ -145,7 +145,7 @@ def make_job(request: Request, model: Model, data: Data, plan: Compiled, folder:
         rows_files,
         data.row_count,
         passed_on,
-        selection_fields(plan.program, towers, origin),
+        selection_fields(options, plan.program, towers, origin),
     )
 
 

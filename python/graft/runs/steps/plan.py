@@ -9,6 +9,7 @@ from graft.adapter.tensors import replaces_in_another_type
 from graft.errors import InputError
 from graft.model import quantization, weights
 from graft.model.folder import CONFIG
+from graft.model.parameter_matching import with_parameter_targets
 from graft.options import Options
 from graft.options.mesh import describe_ranks, ranks_of, warn_of_idle_settings
 from graft.options.schedule import total_steps
@@ -44,6 +45,7 @@ def plan_run(request: Request, model: Model, data: Data, folder: Path) -> Compil
     dtype = earlier.dtype if earlier and request.is_dtype_automatic else request.options.dtype
     options = replace(request.options, **model.settings, **data.settings, dtype=dtype)
     options = replace(options, **mamba.exclusions(options, model.folder))
+    options = with_parameter_targets(options, data.graph.path)
     if train and data.rows:
         resume.check_length(options, total_steps(options, data.row_count))
     for statistics in data.statistics:
