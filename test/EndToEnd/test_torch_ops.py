@@ -162,6 +162,36 @@ def test_ops_over_features_at_their_kinks_and_ties():
     assert_each_branch_matches(Branches(branches, inputs))
 
 
+def renumbered(x):
+    """As a router with experts that do nothing, which it sends to the others without weight."""
+    values, ids = x.topk(3)
+    is_idle = ids >= 2
+    others = torch.where(is_idle, (ids - 2) * 3 // 2, ids)
+    return x.gather(-1, others) * values.masked_fill(is_idle, 0.5) + ids.float()
+
+
+def scattered(x):
+    values, ids = x.topk(2)
+    mask = torch.zeros_like(x).scatter_(-1, ids, 1).bool()
+    return x.masked_fill(~mask, 0.5) + (x * x).scatter(-1, ids, values.exp())
+
+
+CHOICES = {
+    "largest": lambda x: x.topk(2).values,
+    "smallest": lambda x: x.flatten(2).topk(5, largest=False).values,
+    "by_another": lambda x: x.gather(3, x.cos().topk(1).indices),
+    "of_a_vector": lambda x: x[..., :2] * torch.tensor([3.0, -1, 2, 5])[x.topk(2).indices],
+    "scattered": scattered,
+    "renumbered": renumbered,
+}
+
+
+def test_choices_among_features():
+    """Without ties, which PyTorch breaks in no fixed order."""
+    branches = {name: OfFeatures(function) for name, function in CHOICES.items()}
+    assert_each_branch_matches(Branches(branches, torch.randn(VOCABULARY, 12)))
+
+
 class OfHeads(nn.Module):
     """Gives a function queries, keys and values of `[batch, 4, tokens, 2]`, and their length."""
 
