@@ -24,7 +24,7 @@ Row = dict[str, list[int]]
 
 
 def load_base(
-    model: Path | str, quant: str, dtype: torch.dtype, device: str = "cpu", **config: int
+    model: Path | str, quant: str, dtype: torch.dtype, device: str = "cpu", **config: Any
 ) -> Any:
     quantization = None
     if quant == "nf4":
@@ -41,10 +41,12 @@ def load_base(
 
 def add_adapters(base: Any) -> Any:
     # No `prepare_model_for_kbit_training`: its upcasts and checkpointing would slow the peer down.
+    has_experts = hasattr(base.config, "num_experts")
     config = LoraConfig(
         r=workload.LORA_RANK,
         lora_alpha=workload.LORA_ALPHA,
-        target_modules="all-linear",
+        target_modules=list(workload.ATTENTION) if has_experts else "all-linear",
+        target_parameters=list(workload.EXPERTS) if has_experts else None,
         task_type="CAUSAL_LM",
     )
     # In eval mode, bitsandbytes would repack the weights into a form that has no backward pass.
@@ -90,9 +92,11 @@ class Peer:
         rows: Sequence[Row],
         settings: Settings,
         device: str = "cpu",
-        **config: int,
+        **config: Any,
     ) -> None:
         self._settings, self._device = settings, device
+        if settings.looped_experts:
+            config["experts_implementation"] = "eager"
         adapted = add_adapters(
             load_base(model, quant, getattr(torch, settings.dtype), device, **config)
         )
@@ -185,7 +189,13 @@ def main() -> None:
         parser.add_argument(name, type=Path, required=True)
     for name in ("--threads", "--max-steps", "--micro-batch-rows"):
         parser.add_argument(name, type=int, required=True)
-    for name in ("--compile", "--chunked-loss", "--gradient-checkpointing", "--liger"):
+    for name in (
+        "--compile",
+        "--chunked-loss",
+        "--gradient-checkpointing",
+        "--liger",
+        "--looped-experts",
+    ):
         parser.add_argument(name, action="store_true")
     parser.add_argument("--quant", choices=("none", "nf4"), required=True)
     parser.add_argument("--dtype", choices=("float32", "bfloat16"), required=True)

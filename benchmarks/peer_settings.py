@@ -12,6 +12,8 @@ class Settings:
     gradient_checkpointing: bool = False
     # Liger's Triton kernels, for a Llama on a GPU. They include a chunked loss.
     liger: bool = False
+    # A loop over the experts, in place of the grouped matmul that Transformers chooses.
+    looped_experts: bool = False
 
     @classmethod
     def leanest(cls, dtype: str) -> "Settings":
@@ -30,6 +32,7 @@ class Settings:
             "bf16" if self.dtype == "bfloat16" else "fp32",
             "compiled" if self.compile else "eager",
             "Liger" if self.liger else "",
+            "looped experts" if self.looped_experts else "",
             f"micro-batch {self.micro_batch_rows}",
             "chunked loss" if self.chunked_loss else "",
             "recomputed" if self.gradient_checkpointing else "",

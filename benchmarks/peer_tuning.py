@@ -32,10 +32,12 @@ def _give_up(*_: object) -> NoReturn:
     raise TooSlowError
 
 
-def changes(rows: int, dtype: str) -> Iterator[dict[str, Any]]:
+def changes(rows: int, dtype: str, *, has_experts: bool) -> Iterator[dict[str, Any]]:
     """Compiling comes last, since it takes longest to try."""
     yield {"dtype": "float32" if dtype == "bfloat16" else "bfloat16"}
     yield {"chunked_loss": True}
+    if has_experts:
+        yield {"looped_experts": True}
     for power in range(1, rows.bit_length()):
         yield {"micro_batch_rows": 2**power}
     yield {"compile": True}
@@ -68,7 +70,8 @@ def main() -> None:
     signal.signal(signal.SIGALRM, _give_up)
     rows = read_rows(args.data)
     shortened: dict[str, Any] = {"num_hidden_layers": args.layers}
-    if layer_types := getattr(AutoConfig.from_pretrained(args.model), "layer_types", None):
+    config = AutoConfig.from_pretrained(args.model)
+    if layer_types := getattr(config, "layer_types", None):
         shortened["layer_types"] = layer_types[: args.layers]
 
     def try_out(settings: Settings, first_step_limit: float = 0) -> float:
@@ -80,7 +83,7 @@ def main() -> None:
 
     best = Settings(args.dtype)
     best_seconds = try_out(best)
-    for change in changes(len(rows), args.dtype):
+    for change in changes(len(rows), args.dtype, has_experts=hasattr(config, "num_experts")):
         trial = replace(best, **change)
         seconds = try_out(trial, _PATIENCE * best_seconds)
         if seconds < best_seconds * (_COMPILED_TIE if trial.compile else 1):

@@ -57,6 +57,25 @@ QWEN3_5_800M = _llama(
     vocab_size=248320,
     tie_word_embeddings=True,
 )
+OLMOE_7B = _llama(
+    2048,
+    1024,
+    16,
+    16,
+    model_type="olmoe",
+    num_key_value_heads=16,
+    num_experts=64,
+    num_experts_per_tok=8,
+    vocab_size=50304,
+    max_position_embeddings=4096,
+)
+GPT_OSS_20B: Config = {
+    "model_type": "gpt_oss",
+    "num_hidden_layers": 24,
+    "num_local_experts": 32,
+    "dtype": "bfloat16",
+}
+DEEPSEEK_V3: Config = {"model_type": "deepseek_v3", "dtype": "bfloat16"}
 GPT2: Config = {"model_type": "gpt2", "dtype": "float32"}
 GPT3_2700M: Config = {**GPT2, "n_embd": 2560, "n_head": 32, "n_layer": 32, "n_positions": 2048}
 

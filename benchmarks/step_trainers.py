@@ -51,6 +51,7 @@ class Case:
             *("--global-batch-size", len(self.work.rows), "--lr-scheduler-type", "constant"),
             *("--lora-r", workload.LORA_RANK, "--lora-alpha", workload.LORA_ALPHA),
             *("--learning-rate", workload.LEARNING_RATE, "--max-length", self.work.tokens),
+            *(workload.EXPERT_OPTIONS if self.work.has_experts else ()),
         ]
         return Trainer(" ".join(["Graft", *map(str, options)]), [*command, *options], warm_up=0)
 

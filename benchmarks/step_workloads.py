@@ -10,17 +10,19 @@ import shapes
 import workload
 from mesh_runs import write_records
 
-NAMES = ("small", "large", "hybrid", "real")
+NAMES = ("small", "large", "hybrid", "experts", "real")
 REAL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REAL_ROWS = 8
 _IGNORED = -100
 # Trying settings on all layers of these would take an hour. The hybrid repeats after four.
-_TUNING_LAYERS = {"large": 2, "hybrid": 4}
+_TUNING_LAYERS = {"large": 2, "hybrid": 4, "experts": 1}
 # Each model's shape, and the rows of a step with their length.
 _RANDOM = {
     "small": (shapes.SMOLLM2_135M, workload.ROWS, workload.ROW_TOKENS),
     "large": (shapes.LLAMA_1B, 1, 2048),
     "hybrid": (shapes.QWEN3_5_800M, 1, 1024),
+    # The peer holds each layer's experts several times over, and unquantized.
+    "experts": ({**shapes.OLMOE_7B, "num_hidden_layers": 3}, 1, 2048),
 }
 
 # The inputs and the outputs of each linear.
@@ -74,6 +76,10 @@ class Workload:
         return dict(json.loads((self.model / "config.json").read_text()))
 
     @property
+    def has_experts(self) -> bool:
+        return "num_experts" in self.config
+
+    @property
     def tuning_layers(self) -> int:
         layers: int = self.config["num_hidden_layers"]
         return min(layers, _TUNING_LAYERS.get(self.name, layers))
@@ -90,6 +96,12 @@ class Workload:
                 4 * rows * columns + 6 * rank * (rows + columns) for rows, columns in linears
             )
 
+        feed_forward = per_token([(width, inner), (width, inner), (inner, width)])
+        if self.has_experts:
+            expert = per_token([(width, 2 * inner), (inner, width)])
+            router = 4 * width * config["num_experts"]
+            feed_forward = config["num_experts_per_tok"] * expert + router
+
         # The embedding is frozen, so the first layer's input needs no gradient.
         unneeded = sum(2 * rows * (columns + rank) for rows, columns in mixers[0].before)
         flops = 0
@@ -99,9 +111,8 @@ class Workload:
             supervised = [place for place, label in enumerate(labels) if label != _IGNORED]
             for layer, mixer in enumerate(mixers, 1):
                 needed = supervised if layer == len(mixers) else range(length)
-                after = [(mixer.width, width), (width, inner), (width, inner), (inner, width)]
                 flops += length * (per_token(mixer.before) + mixer.flops_per_token)
-                flops += len(needed) * per_token(after)
+                flops += len(needed) * (per_token([(mixer.width, width)]) + feed_forward)
                 flops += mixer.flops_per_pair * sum(place + 1 for place in needed)
             flops += 4 * width * config["vocab_size"] * len(supervised) - length * unneeded
         return flops

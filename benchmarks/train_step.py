@@ -23,7 +23,7 @@ from step_trainers import Case, Trainer
 
 METHODS = {"none": "LoRA", "nf4": "QLoRA"}
 PARTS = ("limit", "peer", "memory", "threads")
-LARGE = ("large", "hybrid")
+LARGE = ("large", "hybrid", "experts")
 DTYPES = ("float32", "bfloat16")
 ONLY_AVX2 = {
     "GRAFT_SIMD": "avx2",
@@ -96,9 +96,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--parts", nargs="+", choices=PARTS, default=PARTS, help="what to compare Graft with")
     add("--quant", nargs="+", choices=METHODS, default=list(METHODS), help="LoRA, QLoRA or both")
     add("--rounds", type=int, default=2, help="processes for each trainer")
-    add(
-        "--large-rounds", type=int, default=1, help="the same for the large and the hybrid workload"
-    )
+    add("--large-rounds", type=int, default=1, help="the same for the large, hybrid and experts")
     add("--steps", type=int, default=2, help="timed steps in each process")
     add("--dtype", choices=("auto", *DTYPES), default="auto", help="of Graft and the limit")
     add("--lean-dtypes", nargs="+", choices=DTYPES, default=DTYPES, help="of the leanest peer")

@@ -45,6 +45,7 @@ _NAMED_BENCHMARKS = {
     "start-up": "benchmarks/start_up.py",
     "timeline": "benchmarks/timeline.py",
     "two-hosts": "benchmarks/two_hosts.py",
+    "whole-mixture": "benchmarks/whole_mixture.py",
 }
 # What a script needs besides the tools.
 _TARGETS_OF_SCRIPT = {
