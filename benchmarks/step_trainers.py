@@ -59,6 +59,10 @@ class Case:
         command = [sys.executable, _HERE / "peer.py", *self._shared_options(), *settings.flags()]
         return Trainer(f"PEFT: {settings}", command, warm_up)
 
+    def unsloth(self, python: Path) -> Trainer:
+        command = [python, _HERE / "unsloth_peer.py", *self._shared_options()]
+        return Trainer("Unsloth", [*command, "--dtype", self.dtype], warm_up=1)
+
     def fastest_peer_settings(self, record: Path) -> Settings:
         """Searches for them, unless `record` has them from an earlier run."""
         if not record.exists():

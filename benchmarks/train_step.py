@@ -51,6 +51,9 @@ def compare_speed(case: Case, label: str, args: argparse.Namespace) -> speed_cha
         size = f"{case.work.tuning_layers}x{case.work.tokens}"
         name = f"peer-{case.work.name}-{size}-{case.quant}-{case.threads}-{isa}.json"
         trainers["peer"] = case.peer(case.fastest_peer_settings(args.folder / name))
+        # Its rows must have one length.
+        if args.unsloth and case.work.name != "real":
+            trainers["unsloth"] = case.unsloth(args.unsloth)
     if "threads" in args.parts and case.work.name == "small" and case.threads > 1:
         trainers["alone"] = replace(replace(case, threads=1).graft(), name="Graft, one thread")
 
@@ -68,6 +71,8 @@ def compare_speed(case: Case, label: str, args: argparse.Namespace) -> speed_cha
         f"  Limit:   {speeds['graft'] / limit:.1%} of {limit:,.1f} tokens/s; oneDNN reached "
         f"{with_range([rate / 1e9 for rate in rates])} GFLOP/s"
     )
+    if speeds.get("unsloth", 0) > speeds.get("peer", 0):
+        speeds["peer"], trainers["peer"] = speeds["unsloth"], trainers["unsloth"]
     if "peer" in speeds:
         print(f"  Speed:   {speeds['graft'] / speeds['peer']:.2f} x the fastest peer")
         peaks = {role: median(trainer.peaks) for role, trainer in trainers.items()}
@@ -104,6 +109,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--avx2", action="store_true", help="hold everything to AVX2")
     add("--layers", type=int, help="of the random models; fewer make a quick trial")
     add("--folder", type=Path, help="keeps the models and the peer's settings for another run")
+    add("--unsloth", type=Path, metavar="PYTHON", help="an environment's Python, as a second peer")
     add("--chart", type=Path, metavar="FILE.svg", help="draw the speeds")
     args = parser.parse_args()
     for name in ("rounds", "large_rounds", "steps", "threads", "layers"):
@@ -143,7 +149,7 @@ def main() -> None:
     if args.avx2:
         os.environ.update(ONLY_AVX2)
     with tempfile.TemporaryDirectory(prefix="graft-bench-") as temporary:
-        args.folder = args.folder or Path(temporary)
+        args.folder = (args.folder or Path(temporary)).resolve()
         args.folder.mkdir(parents=True, exist_ok=True)
         run(args)
 
