@@ -3,6 +3,7 @@ add_executable(graft-selftest
   BackendTest.cpp
   CommunicatorTest.cpp
   ElementwiseTest.cpp
+  ExpertTest.cpp
   FormatTest.cpp
   FusionTest.cpp
   Harness.cpp

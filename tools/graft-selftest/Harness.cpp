@@ -248,7 +248,7 @@ Tensor KernelTest::poisoned(const TensorType &type) {
 }
 
 Tensor KernelTest::filled(const TensorType &type, const Values &values) {
-  if (std::ssize(values) != type.elements(tokens()))
+  if (std::ssize(values) != countElements(type))
     throw std::logic_error("the values do not fill " + type.str());
   Tensor tensor = poisoned(type);
   if (isQuantized(type.element)) {
@@ -283,7 +283,7 @@ Tensor KernelTest::random(ElementType type, const Shape &shape, double low, doub
 
 Values KernelTest::read(const Tensor &tensor) const {
   ElementType type = tensor.type.element;
-  int64_t count = tensor.type.elements(tokens());
+  int64_t count = countElements(tensor.type);
   if (type == F32)
     return downloadAs<float>(tensor.data, count);
   if (type == I32)
@@ -326,7 +326,7 @@ void KernelTest::run(const Instruction &instruction) {
         continue;
       const TensorType &type = input->type;
       contents.push_back(download<uint8_t>(
-          input->data, type.hasTokenDim() ? type.elements(tokens()) * elementBytes(type.element)
+          input->data, type.hasTokenDim() ? countElements(type) * elementBytes(type.element)
                                           : type.bytes(capacity)));
     }
     return contents;

@@ -84,6 +84,10 @@ protected:
   /// Call it before making tensors. Each row's random key is its length, unless `keys` has it.
   void setRows(const std::vector<int64_t> &lengths, const std::vector<uint64_t> &keys = {});
   int64_t tokens() const { return offsets.back(); }
+  /// Without the padding rows.
+  int64_t countElements(const TensorType &type) const {
+    return type.elements(tokens() * type.extent.factor);
+  }
 
   /// Full of NaN, as are the padding rows of all the others.
   Tensor poisoned(const TensorType &type);

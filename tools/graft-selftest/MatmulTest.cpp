@@ -10,20 +10,6 @@ namespace {
 constexpr std::array<std::array<int64_t, 2>, 7> kSizes = {
     {{1, 1}, {139, 16}, {16, 139}, {45, 5}, {5, 87}, {35, 67}, {40, 64}}};
 
-/// The bound for a sum of `depth` products of `type`, relative to the largest expected value.
-///
-/// A GPU multiplies bf16 and f16 on tensor cores. Those add the products to an fp32 accumulator at
-/// least eight at a time, and truncate where a CPU rounds to nearest. Each addition loses up to a
-/// unit in the last place: 2^-23 of the running sum, whose size is that of the largest result.
-/// These losses all point toward zero, so they add up instead of cancelling. What the products
-/// lose in being aligned has either sign, like the roundings that `kFloatError` stands for.
-double errorOfSum(ElementType type, int64_t depth) {
-  constexpr int64_t kProductsPerAddition = 8;
-  if (subject().isCpu || type == F32)
-    return kFloatError;
-  return kFloatError + static_cast<double>(ceilDiv(depth, kProductsPerAddition)) * 0x1p-23;
-}
-
 class Matmuls : public KernelTest {
 protected:
   Matrix matrixOf(const Tensor &tensor) const {

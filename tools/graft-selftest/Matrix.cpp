@@ -1,5 +1,7 @@
 #include "Matrix.h"
 
+#include "graft/Support/Layout.h"
+
 namespace graft::runtime::selftest {
 
 double dot(const double *lhs, const double *rhs, int64_t count) {
@@ -19,6 +21,13 @@ void addScaled(double *sums, double *masses, double factor, const double *terms,
     sums[i] += factor * terms[i];
     masses[i] += std::abs(factor * terms[i]);
   }
+}
+
+double errorOfSum(ElementType type, int64_t depth) {
+  constexpr int64_t kProductsPerAddition = 8;
+  if (subject().isCpu || type == F32)
+    return kFloatError;
+  return kFloatError + static_cast<double>(ceilDiv(depth, kProductsPerAddition)) * 0x1p-23;
 }
 
 Matrix Matrix::transposed() const {

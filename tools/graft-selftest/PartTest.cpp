@@ -159,6 +159,33 @@ TEST_F(Parts, EmbeddingsAddUpToTheWhole) {
   EXPECT_TRUE(refuses(lookUp, "do not fit"));
 }
 
+// Tensor parallelism cuts each expert's outputs, and expert parallelism takes whole experts.
+TEST_F(Parts, ExpertsGiveTheRowsAndColumnsOfTheWhole) {
+  const auto multiply = [&](const Tensor &input, const Tensor &weight, const Values &starts) {
+    Tensor result = poisoned(F32, {kT, weight.type.shape[1]});
+    run({"grouped_matmul",
+         {input, weight, filled(I32, {std::ssize(starts)}, starts)},
+         {result},
+         R"({"transposed": true})"});
+    return result;
+  };
+  const Tensor input = random(F32, {kT, 24});
+  const Tensor weight = random(BF16, {3, 50, 24});
+  const Values starts = {0, 6, 7, 19};
+  const Tensor whole = multiply(input, weight, starts);
+  for (Interval part : {Interval{0, 17}, {17, 33}})
+    EXPECT_TRUE(holds(multiply(input, cut(weight, 1, part), starts), read(cut(whole, 1, part))));
+
+  const Values inputs = read(input), results = read(whole);
+  const auto lastRows = [](const Values &values, int64_t width) {
+    return Values(values.end() - 13 * width, values.end());
+  };
+  setRows({13});
+  EXPECT_TRUE(
+      holds(multiply(filled(input.type, lastRows(inputs, 24)), cut(weight, 0, {1, 2}), {0, 1, 13}),
+            lastRows(results, 50)));
+}
+
 /// Lets ranks run one after another. What a rank sends does not depend on what it receives, so a
 /// first round records it, and a second is answered in full.
 class ReplayedExchange : public Exchange {
@@ -354,6 +381,9 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
   Tensor angles = poisoned(F32, {kT, 2});
   Tensor indices = poisoned(I32, {kT});
   Tensor matrix = random(BF16, {40, 40});
+  Tensor choices = poisoned(I32, {kT, 2});
+  Tensor routed = poisoned({BF16, {kT, 40}, 0, 0, {.kind = ExtentKind::Routed, .factor = 2}});
+  Tensor starts = filled(I32, {4}, Values(4));
   auto like = [&](const Tensor &tensor) { return poisoned(tensor.type); };
   auto sums = [&](const Shape &shape) { return poisoned(F32, shape); };
   std::vector<Instruction> instructions = {
@@ -363,12 +393,19 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
        {like(heads)},
        R"({"wrt": ["key"]})"},
       {"broadcast", {scalar(1)}, {x}},
+      {"combine", {routed, choices, angles}, {like(x)}},
+      {"combine_weights_grad", {routed, x, choices}, {like(angles)}},
       {"concat", {angles, angles}, {sums({kT, 4})}},
       {"cross_entropy", {x, indices}, {perToken(), perToken()}},
       {"cross_entropy_grad", {perToken(), x, indices}, {x}},
+      {"dispatch", {x, choices}, {routed}},
       {"embedding", {matrix, indices}, {x}},
       {"embedding_grad", {x, indices}, {sums({5, 40})}},
       {"gated_grad", {x, x, x}, {like(x), like(x)}},
+      {"gather", {x, choices}, {like(angles)}},
+      {"grouped_matmul", {x, random(BF16, {3, 40, 40}), starts}, {like(x)}},
+      {"grouped_sum", {x, starts}, {sums({3, 40})}},
+      {"grouped_weight_grad", {x, x, starts}, {sums({3, 40, 40})}},
       {"linear_cross_entropy",
        {x, matrix, indices},
        {perToken(), perToken(), sums({40, 40})},
@@ -379,9 +416,12 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
       {"mean", {x}, {sums({kT, 1})}},
       {"rope", {heads, angles, angles}, {heads}},
       {"rotary_table", {indices, random(F32, {2})}, {like(angles), like(angles)}},
+      {"scatter", {angles, choices}, {like(x)}},
       {"select", {x, x, x}, {like(x)}},
+      {"sort_choices", {choices}, {like(choices), like(starts)}},
       {"sum", {x}, {sums({40})}},
       {"sum", {heads}, {sums({2, 1})}},
+      {"top_k", {x}, {like(choices)}},
       {"transpose", {heads}, {sums({kT, 4, 2})}, R"({"permutation": [0, 2, 1]})"},
       {"weight_grad", {x, x}, {sums({40, 40})}},
       {"weight_grad", {angles, angles}, {sums({2, 2})}},

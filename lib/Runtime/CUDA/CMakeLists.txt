@@ -11,21 +11,23 @@ set(sources
   Attention/AttentionProblem.cu
   Kernels/AdamW.cu
   Kernels/CausalConv.cu
+  Kernels/Choices.cu
   Kernels/Copies.cu
   Kernels/Elementwise.cu
   Kernels/Embedding.cu
-  Kernels/Experts.cu
   Kernels/FusedLoss.cu
   Kernels/LinearAttention.cu
   Kernels/Norms.cu
   Kernels/Quantization.cu
   Kernels/Reductions.cu
   Kernels/Rotary.cu
+  Kernels/Routing.cu
   Kernels/Selection.cu
   Kernels/Softmax.cu
   Kernels/SquaredNorms.cu
   Kernels/Weights.cu
   Matmul/Gemm.cpp
+  Matmul/GroupedMatmul.cu
   Matmul/JointMatmul.cu
   Matmul/LibrarySums.cu
   Matmul/Linear.cu

@@ -1,5 +1,6 @@
 #include "Context.h"
 
+#include "Operands/Experts.h"
 #include "Operands/Tables.h"
 
 #include <algorithm>
@@ -219,6 +220,8 @@ void Context::synchronize() {
   check(cudaMemsetAsync(fault.get(), 0, sizeof(Fault), getStream()), "cudaMemsetAsync");
   if (found.kind == Fault::Index)
     refuseIndex(found.value, found.entries);
+  if (found.kind == Fault::Offsets)
+    refuseOffsets(found.entries);
   refuseLabel(found.value, found.entries);
 }
 

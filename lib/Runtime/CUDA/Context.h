@@ -26,7 +26,7 @@ struct DeviceRows {
 
 /// What a kernel found wrong with its data. It is reported at the next `Context::synchronize`.
 struct Fault {
-  enum Kind : int32_t { None, Index, Label };
+  enum Kind : int32_t { None, Index, Label, Offsets };
   int32_t kind;
   int32_t value;
   int64_t entries;

@@ -33,6 +33,10 @@ void requireOffsets(const OperandReader &reader, const Operand &offsets, int64_t
   reader.requireShape(offsets, {experts + 1});
 }
 
+void refuseOffsets(int64_t rows) {
+  throw InputError("the experts' offsets must ascend from 0 to their ", rows, " rows");
+}
+
 ops::GroupedMatmul readGroupedMatmul(OperandReader &reader) {
   ops::GroupedMatmul op(reader);
   const int64_t experts = op.weight.dim(0), inputs = op.input.dim(1), outputs = op.result.dim(1);

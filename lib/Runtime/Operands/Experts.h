@@ -20,6 +20,7 @@ int64_t readChoiceCount(const OperandReader &reader, const Operand &routed, cons
 
 /// Requires an offset for each of `experts` and one more, and at least one expert.
 void requireOffsets(const OperandReader &reader, const Operand &offsets, int64_t experts);
+[[noreturn]] void refuseOffsets(int64_t rows);
 
 ops::GroupedMatmul readGroupedMatmul(OperandReader &reader);
 /// Also those of `accumulate_grouped_weight_grad`, whose slot stands for the result.

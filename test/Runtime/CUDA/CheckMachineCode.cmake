@@ -1,5 +1,5 @@
 # Reads the CUDA plugin's machine code, for every architecture in it. No kernel may keep anything in
-# local memory, where spilled registers go, and the bf16 attention kernels must use tensor cores.
+# local memory, where spilled registers go, and bf16 attention and experts must use tensor cores.
 # Hopper's must not wait for each product, as they do wherever ptxas cannot follow their registers.
 # Since Hopper, every kernel must wait for the one before it, before it touches memory or ends.
 #
@@ -39,7 +39,7 @@ foreach(usage IN LISTS matches)
     list(APPEND hopper_kernels "${CMAKE_MATCH_1}")
   endif()
 endforeach()
-foreach(kernel attend sumQueryGradient sumKeyGradients)
+foreach(kernel attend sumQueryGradient sumKeyGradients multiplyGroups sumGroupsOuterProducts)
   if(NOT tensor_kernels MATCHES "${kernel}")
     message(FATAL_ERROR "The plugin has no ${kernel} kernel for tensor cores")
   endif()
@@ -71,7 +71,7 @@ foreach(line IN LISTS lines)
   list(APPEND listed "${kernel}")
 
   if(kernel IN_LIST tensor_kernels AND NOT code MATCHES "${tensor_product}")
-    message(SEND_ERROR "A bf16 attention kernel has no HMMA instruction: ${kernel}")
+    message(SEND_ERROR "A bf16 kernel has no HMMA instruction: ${kernel}")
   endif()
   string(REGEX MATCHALL "${warpgroup_step}" steps "${code}")
   if(kernel IN_LIST hopper_kernels AND NOT steps MATCHES "HGMMA;HGMMA")

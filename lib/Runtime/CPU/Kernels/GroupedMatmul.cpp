@@ -10,7 +10,7 @@ namespace graft::runtime::cpu {
 static std::span<const int32_t> checkOffsets(const Operand &operand, const Rows &rows) {
   const std::span<const int32_t> offsets(operand.as<int32_t>(), operand.dim(0));
   if (offsets.front() != 0 || offsets.back() != rows.tokens() || !std::ranges::is_sorted(offsets))
-    throw InputError("the experts' offsets must ascend from 0 to their ", rows.tokens(), " rows");
+    refuseOffsets(rows.tokens());
   return offsets;
 }
 

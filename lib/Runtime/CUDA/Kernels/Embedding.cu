@@ -10,11 +10,6 @@
 namespace graft::runtime::cuda {
 namespace {
 
-__device__ __forceinline__ void checkIndex(int32_t index, const TablePart &part, Fault *fault) {
-  if (index < 0 || index >= part.entries)
-    report(fault, Fault::Index, index, part.entries);
-}
-
 template <typename Table>
 __global__ void lookUp(Table table, TablePart part, const int32_t *indices, Array result,
                        int64_t tokens, int64_t width, Fault *fault) {
@@ -23,7 +18,7 @@ __global__ void lookUp(Table table, TablePart part, const int32_t *indices, Arra
   if (count == 0)
     return;
   const int32_t index = indices[token];
-  checkIndex(index, part, fault);
+  checkIndex(index, part.entries, fault);
   result.storePack(token * width + column, count,
                    part.holds(index) ? table.loadPack((index - part.first) * width + column, count)
                                      : Pack{});
@@ -39,7 +34,7 @@ __global__ void addRows(Array gradient, const int32_t *indices, TablePart part,
   if (token >= tokens)
     return;
   const int32_t index = indices[token];
-  checkIndex(index, part, fault);
+  checkIndex(index, part.entries, fault);
   if (!part.holds(index) || index == paddingIndex)
     return;
 

@@ -16,6 +16,14 @@ __device__ __forceinline__ void report(Fault *fault, Fault::Kind kind, int32_t v
   }
 }
 
+/// Whether it is one of `entries`. Reports it otherwise.
+__device__ __forceinline__ bool checkIndex(int32_t index, int64_t entries, Fault *fault) {
+  if (index >= 0 && index < entries)
+    return true;
+  report(fault, Fault::Index, index, entries);
+  return false;
+}
+
 } // namespace graft::runtime::cuda
 
 #endif // GRAFT_LIB_RUNTIME_CUDA_KERNELS_FAULTS_H

@@ -4,8 +4,8 @@
 
 #include "SkinnyGemm.h"
 
-#include "CUDA/TensorCore.h"
 #include "CUDA/WarpMatrix.h"
+#include "SharedTile.h"
 
 #ifdef __CUDACC__
 #include <cuda_pipeline_primitives.h>
@@ -20,26 +20,15 @@ constexpr int kWarps = 4;
 constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kStages = 3;
 constexpr int kPartsAtOnce = 4;
-constexpr int kChunk = sizeof(uint4) / sizeof(Element);
-/// The side of the tensor cores' matrices.
-constexpr int kSquare = 16;
 constexpr int kStepTokens = SkinnyGemmSplit::kStepTokens;
 constexpr int kStepFeatures = SkinnyGemmSplit::kStepFeatures;
 constexpr int kStripRank = SkinnySweep::kStripRank;
 constexpr int kMaxStrips = SkinnySweep::kMaxStrips;
 
-/// A part of a matrix in shared memory. Its chunks are permuted, so that eight rows of one column
-/// fall in different banks.
-template <int Rows, int Columns, bool IsDepthMajor> struct Tile {
-  static constexpr int kRowChunks = Columns / kChunk;
+template <int Rows, int Columns, bool IsDepthMajor>
+struct Tile : SharedTile<Rows, Columns, IsDepthMajor> {
+  using SharedTile<Rows, Columns, IsDepthMajor>::kRowChunks;
   static constexpr int kRowsAtOnce = kThreads / kRowChunks;
-
-  Element *elements;
-
-  __device__ Element *chunkAt(int row, int chunk) const {
-    const int swizzle = kRowChunks >= 8 ? row % 8 : row * kRowChunks / 8 % kRowChunks;
-    return elements + (row * Columns + (chunk ^ swizzle) * kChunk);
-  }
 
   /// Where the calling thread stands in a dense matrix, of which it loads tile after tile along
   /// the depth. Few warps run at once, so a step must take few instructions.
@@ -57,7 +46,7 @@ template <int Rows, int Columns, bool IsDepthMajor> struct Tile {
 
     /// What lies outside the matrix becomes zero.
     __device__ __forceinline__ void loadNext(Element *tile) {
-      Element *first = Tile{tile}.chunkAt(ownRow(), ownChunk());
+      Element *first = Tile{{tile}}.chunkAt(ownRow(), ownChunk());
       const int rows = columnsLeft > 0 ? rowsLeft : 0;
       static_assert(kRowsAtOnce % 8 == 0, "all of a thread's rows must be permuted alike");
       repeat<Rows / kRowsAtOnce>([&](int pass) {
@@ -78,18 +67,6 @@ template <int Rows, int Columns, bool IsDepthMajor> struct Tile {
     const Element *next = nullptr;
     int stride = 0, rowsLeft = 0, columnsLeft = 0;
   };
-
-  /// A square as `multiplyAdd` takes its left factor: the depth's halves are the outer ones.
-  __device__ __forceinline__ void loadSquare(uint32_t (&pairs)[4], int square, int step) const {
-    const int half = lane() / 8 % 2;
-    const int depthHalf = lane() / 16;
-    if constexpr (IsDepthMajor)
-      loadMatrices<true>(pairs,
-                         chunkAt(step * kSquare + depthHalf * 8 + lane() % 8, 2 * square + half));
-    else
-      loadMatrices<false>(pairs,
-                          chunkAt(square * kSquare + half * 8 + lane() % 8, 2 * step + depthHalf));
-  }
 };
 
 constexpr int kInputElements = kStepTokens * kStepFeatures;
@@ -170,13 +147,13 @@ private:
     uint32_t lhs[kSquares][kBands][4];
     repeat<kSquares>([&](int step) {
       repeat<kBands>([&](int band) {
-        InputTile{stage}.loadSquare(lhs[step][band], warp() * kBands + band, step);
+        InputTile{{stage}}.loadSquare(lhs[step][band], warp() * kBands + band, step);
       });
     });
     forEachStrip([&](const Strip &, int index) {
       uint32_t rhs[kSquares][4];
       repeat<kSquares>(
-          [&](int step) { StripTile{stripOf(stage, index)}.loadSquare(rhs[step], 0, step); });
+          [&](int step) { StripTile{{stripOf(stage, index)}}.loadSquare(rhs[step], 0, step); });
       repeat<kSquares>([&](int step) {
         repeat<2>([&](int half) {
           const uint32_t ranks[] = {rhs[step][half], rhs[step][2 + half]};
