@@ -17,6 +17,7 @@ import traceback
 import warnings
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from functools import partial
 from io import StringIO
 from pathlib import Path
 
@@ -24,7 +25,7 @@ import sweep_page
 import torch
 import transformers
 from graft.support import processes
-from sweep_trial import ABSENT, CRASHED, DENSE, FAULTS, HUNG, Outcome, try_case
+from sweep_trial import CRASHED, FAULTS, HUNG, Outcome, try_type
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
 TYPES = sorted(MODEL_FOR_CAUSAL_LM_MAPPING_NAMES)
@@ -80,14 +81,6 @@ def _wait(child, seconds):
     return os.waitstatus_to_exitcode(status) if ended else None
 
 
-def try_type(model_type, attempt):
-    """The outcomes by case: its own, and that of its dense form if it has one."""
-    outcomes = {model_type: attempt(model_type)}
-    if outcomes[model_type].has_experts:
-        outcomes[model_type + DENSE] = attempt(model_type + DENSE)
-    return {case: it for case, it in outcomes.items() if it.status != ABSENT}
-
-
 def _warm_up():
     """One trial in this process loads all that the forks would each load again."""
     torch.set_num_threads(1)
@@ -98,19 +91,19 @@ def _warm_up():
     transformers.logging.disable_progress_bar()
     with tempfile.TemporaryDirectory(prefix="graft-sweep-") as name, redirect_stdout(StringIO()):
         os.environ["GRAFT_CACHE_DIR"] = name
-        try_case("llama", Path(name))
+        try_type("llama", Path(name))
     gc.freeze()
 
 
 def _load_results(path):
     """By type. Those of another version of Transformers are of no use."""
     kept = json.loads(path.read_text()) if path.exists() else {}
-    types = kept["types"] if kept.get("transformers") == transformers.__version__ else {}
-    return {name: {case: Outcome(**it) for case, it in types[name].items()} for name in types}
+    types = kept.get("outcomes", {}) if kept.get("transformers") == transformers.__version__ else {}
+    return {name: Outcome(**it) for name, it in types.items()}
 
 
 def _save_results(path, results):
-    content = {"transformers": transformers.__version__, "types": results}
+    content = {"transformers": transformers.__version__, "outcomes": results}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(content, indent=1, default=asdict))
 
@@ -132,24 +125,18 @@ def main(arguments):
     results = _load_results(options.results)
     _warm_up()
 
-    def attempt(case):
-        outcome = in_a_child(lambda folder: try_case(case, folder), options.seconds)
-        if outcome.status != ABSENT:
-            print(f"{case}: {outcome.status}: {outcome.detail}", flush=True)
-        return outcome
-
     for name in options.types or TYPES:
         if not (options.new and name in results):
-            results[name] = try_type(name, attempt)
+            results[name] = outcome = in_a_child(partial(try_type, name), options.seconds)
+            print(f"{name}: {outcome.status}: {outcome.detail}", flush=True)
             _save_results(options.results, results)
 
-    outcomes = {case: it for cases in results.values() for case, it in cases.items()}
-    if faulty := [f"{case} ({it.status})" for case, it in outcomes.items() if it.status in FAULTS]:
+    if faulty := [f"{name} ({it.status})" for name, it in results.items() if it.status in FAULTS]:
         print(f"faults: {', '.join(faulty)}")
     elif missing := set(TYPES) - results.keys():
         print(f"{len(missing)} types have no result yet, so the manual stays as it is")
     else:
-        sweep_page.write(outcomes)
+        sweep_page.write(results)
         print(f"wrote {sweep_page.PAGE}")
     return 1 if faulty else 0
 

@@ -107,15 +107,6 @@ def tiny_config(model_type):
     return _merged(settings, _EXCEPTIONS.get(model_type, {}))
 
 
-def dense_forms(config):
-    """The ways in which a config might ask for no experts. It may not mean any of them."""
-    yield _edited(config, _with_dense_layers)
-    for count in (0, 1):
-        yield _edited(
-            config, lambda name, value, _, n=count: n if _is(_EXPERT_COUNT, name) else value
-        )
-
-
 def _is(pattern, name):
     return re.fullmatch(pattern, name) is not None
 
@@ -125,24 +116,6 @@ def _merged(settings, changes):
         k: _merged(settings[k], v) for k, v in changes.items() if type(settings.get(k)) is dict
     }
     return settings | changes | nested
-
-
-def _edited(config, edit):
-    return {
-        name: _edited(value, edit) if isinstance(value, dict) else edit(name, value, config)
-        for name, value in config.items()
-    }
-
-
-def _with_dense_layers(name, value, config):
-    layers = _depth_of(config)
-    if _is(_DENSE_LAYER_COUNT, name):
-        return layers
-    if name in ("mlp_only_layers", "moe_layers"):
-        return list(range(layers)) if name == "mlp_only_layers" else []
-    if isinstance(value, list) and "type" in name:
-        return [{"sparse": "dense", "moe": "mlp"}.get(str(kind), kind) for kind in value]
-    return value
 
 
 def _first(config, pattern):

@@ -5,7 +5,7 @@ import random
 import re
 import traceback
 from contextlib import redirect_stderr
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import StringIO
 from pathlib import Path
 
@@ -16,16 +16,13 @@ from graft.errors import InputError
 from graft.model.export_cache import export_graph
 from matching import TOLERANCES
 from recipes import Model, Recipe
-from sweep_configs import PLAIN_TOKENS, dense_forms, tiny_config
+from sweep_configs import PLAIN_TOKENS, tiny_config
 from tiny_models import auto_class, load_model, write_model
 from torch.nn.functional import cross_entropy
 from transformers import AutoConfig
 
 MATCHES, REFUSED, UNTRIED = "matches", "refused", "untried"
-# A mixture of experts whose config cannot do without them has no dense form.
-ABSENT = "absent"
 WRONG, VAGUE, CRASHED, HUNG = FAULTS = ("wrong", "refused vaguely", "crashed", "hung")
-DENSE = "/dense"
 
 _MOST_PARAMETERS = 30_000_000
 # A gradient that is truly zero, as a key's bias may have, is only rounding noise. So an error is
@@ -54,26 +51,37 @@ _RECIPE = Recipe(
 class Outcome:
     status: str
     detail: str = ""
-    has_experts: bool = False
 
 
-def try_case(case, folder):
-    """`case` is a model type, perhaps with `DENSE` after it."""
+def try_type(model_type, folder):
     try:
-        config = tiny_config(case.removesuffix(DENSE))
-        if case.endswith(DENSE) and not (
-            config := next(filter(_is_dense, dense_forms(config)), {})
-        ):
-            return Outcome(ABSENT)
-        network = _saved_network(config, folder / "model")
-        loss = _reference_loss(network)
+        network = _saved_network(tiny_config(model_type), folder / "model")
+        loss = _reference_loss(network, _RECIPE.rows)
     except Exception as error:
         line = traceback.extract_tb(error.__traceback__)[-1]
         place = f"{Path(line.filename).name}:{line.lineno}"
         return Outcome(UNTRIED, _one_line(f"{type(error).__name__} at {place}: {error}"))
-    run = _graft_run(folder)
+    try:
+        # With PyTorch already imported, this is far quicker than the command's own worker.
+        graph = export_graph(folder / "model")
+    except InputError as error:
+        message = str(error).partition(f"{folder / 'model'}: ")[2] or str(error)
+        return Outcome(*_judge_refusal(message, network))
+    rows = _without(dict(graph.limits.placeholders))
+    if rows != _RECIPE.rows:
+        loss = _reference_loss(network, rows)
+    run = _graft_run(replace(_RECIPE, rows=rows), folder)
     verdict = _judge_refusal(run, network) if isinstance(run, str) else _judge(run, network, loss)
-    return Outcome(*verdict, _has_experts(network))
+    return Outcome(*verdict)
+
+
+def _without(refused):
+    """The rows, with another token for each that the graph takes to be absent."""
+
+    def allowed(tokens):
+        return tuple(PLAIN_TOKENS - 1 if token in refused else token for token in tokens)
+
+    return tuple(Row(allowed(row.input_ids), allowed(row.labels)) for row in _RECIPE.rows)
 
 
 def _outline(settings):
@@ -95,40 +103,23 @@ def _saved_network(config, folder):
     return network
 
 
-def _has_experts(network):
-    return any("experts" in name or ".router." in name for name, _ in network.named_parameters())
-
-
-def _is_dense(config):
-    try:
-        outline = _outline(config)
-    except Exception:
-        return False
-    return not _has_experts(outline)
-
-
-def _reference_loss(network):
+def _reference_loss(network, rows):
     """Not every type shifts the labels itself."""
     total = 0
-    for row in _RECIPE.rows:
+    for row in rows:
         logits = network(input_ids=torch.tensor([row.input_ids]), use_cache=False).logits
         total += cross_entropy(logits[0, :-1], torch.tensor(row.labels[1:]), reduction="sum")
-    loss = total / sum(row.supervised_tokens for row in _RECIPE.rows)
+    loss = total / sum(row.supervised_tokens for row in rows)
     if not loss.isfinite():
         raise ValueError("PyTorch's own loss is not finite")
     return loss
 
 
-def _graft_run(folder):
+def _graft_run(recipe, folder):
     """The trace of a step, or the message of a refusal."""
-    try:
-        # With PyTorch already imported, this is far quicker than the command's own worker.
-        export_graph(folder / "model")
-    except InputError as error:
-        return str(error).partition(f"{folder / 'model'}: ")[2] or str(error)
     with redirect_stderr(StringIO()) as messages:
         try:
-            return graft_runs.train(_RECIPE, folder / "model", None, folder)
+            return graft_runs.train(recipe, folder / "model", None, folder)
         except graft_runs.FailedRunError as failure:
             message = messages.getvalue().partition("graft: error: ")[2]
             if failure.status != InputError.exit_status:

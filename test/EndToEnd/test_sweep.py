@@ -11,10 +11,9 @@ import sweep_trial
 from cases import some
 from graft.errors import InputError
 from graft.model.folder import GIVEN_GRAPH
-from sweep import TYPES, in_a_child, try_type
+from sweep import TYPES, in_a_child
 from sweep_trial import (
     CRASHED,
-    DENSE,
     FAULTS,
     HUNG,
     MATCHES,
@@ -22,41 +21,36 @@ from sweep_trial import (
     VAGUE,
     WRONG,
     Outcome,
-    try_case,
+    try_type,
 )
 
 # A kind of model, or a cause of refusal, for each.
 _COVERING = (
-    *("bert", "gemma3", "minicpm3", "qwen3_5", "qwen2_moe", "sarvam_moe"),
-    *("doge", "gemma3n_text", "mamba", "musicgen", "roberta", "rwkv"),
+    *("bert", "gemma3", "minicpm3", "qwen3_5", "longcat_flash", "roberta"),
+    *("doge", "gemma3n_text", "mamba", "musicgen", "jetmoe", "sarvam_moe", "rwkv"),
 )
 
 
 @pytest.mark.parametrize("model_type", some(*_COVERING, of=TYPES))
-def test_the_manual_says_what_happens(model_type, tmp_path_factory):
-    outcomes = try_type(model_type, lambda case: try_case(case, tmp_path_factory.mktemp("sweep")))
-    assert {case: it for case, it in outcomes.items() if it.status in FAULTS} == {}
-    listed = sweep_page.read().items()
-    assert {case: sweep_page.row_of(case, it) for case, it in outcomes.items()} == {
-        case: row for case, row in listed if case.removesuffix(DENSE) == model_type
-    }
+def test_the_manual_says_what_happens(model_type, tmp_path):
+    outcome = try_type(model_type, tmp_path)
+    assert outcome.status not in FAULTS, outcome
+    assert sweep_page.row_of(outcome) == sweep_page.read()[model_type]
 
 
 def test_the_manual_lists_every_type():
-    assert sorted(case for case in sweep_page.read() if not case.endswith(DENSE)) == TYPES
+    assert sorted(sweep_page.read()) == TYPES
 
 
 def test_the_tables_are_read_as_they_were_written(tmp_path):
     page = shutil.copy(sweep_page.PAGE, tmp_path / "models.md")
     outcomes = {
         "a": Outcome(MATCHES),
-        "b": Outcome(REFUSED, "mlp: the op topk is not supported", has_experts=True),
-        "b/dense": Outcome(MATCHES),
+        "b": Outcome(REFUSED, "layers.0: the op cumsum mixes tokens"),
         "c-1": Outcome(REFUSED, "layers.0: the op `x | y` is new"),
-        "c-1/dense": Outcome(REFUSED, "layers.0: the op cumsum mixes tokens"),
     }
     sweep_page.write(outcomes, page)
-    assert sweep_page.read(page) == {k: sweep_page.row_of(k, it) for k, it in outcomes.items()}
+    assert sweep_page.read(page) == {k: sweep_page.row_of(it) for k, it in outcomes.items()}
     assert "| The op `x \\| y` is new | `c-1` |" in page.read_text()
 
 
@@ -69,9 +63,10 @@ def test_a_lost_window_is_wrong(tmp_path, monkeypatch):
         (folder / GIVEN_GRAPH).write_text(
             graph.path.read_text().replace("window = 7", "window = 0")
         )
+        return graph
 
     monkeypatch.setattr(sweep_trial, "export_graph", without_windows)
-    assert try_case("mistral", tmp_path).status == WRONG
+    assert try_type("mistral", tmp_path).status == WRONG
 
 
 @pytest.mark.parametrize("message", ["it is not supported", "no.such.module: it is not supported"])
@@ -80,7 +75,7 @@ def test_a_refusal_must_name_a_module(tmp_path, monkeypatch, message):
         raise InputError(message)
 
     monkeypatch.setattr(sweep_trial, "export_graph", refuse)
-    assert try_case("mistral", tmp_path) == Outcome(VAGUE, message)
+    assert try_type("mistral", tmp_path) == Outcome(VAGUE, message)
 
 
 def test_a_fork_may_crash_or_hang():

@@ -1,6 +1,5 @@
 """Builds a Transformers model from its config alone, and exports it."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -159,6 +158,6 @@ def _export(model: Any, has_experts: bool) -> str:
 
 def _mixture_note(model: Any) -> str:
     """The op in the way is then only the first of many."""
-    if not any(re.search("expert|router", name) for name, _ in model.named_modules()):
+    if not any("experts" in name for name, _ in model.named_modules()):
         return ""
     return " (experts are supported only through Transformers' interface for them)"
