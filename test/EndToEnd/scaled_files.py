@@ -6,8 +6,10 @@ import re
 import torch
 from quantized_files import load_tensors
 from safetensors.torch import save_file
+from tiny_models import load_model
 from torch.nn.functional import pad
 from transformers.integrations.finegrained_fp8 import Fp8Dequantize
+from transformers.integrations.mxfp4 import convert_moe_packed_tensors
 
 FP8 = torch.float8_e4m3fn
 _SCALE_TYPES = {
@@ -72,6 +74,33 @@ def write_fp8(source, folder, tile=(128, 128), scale_type="float32", kept=r"$^")
     return write_copy(source, folder, tensors, config)
 
 
+def write_fused_fp8(source, folder, **settings):
+    """As `write_fp8`, with one tensor for all experts of a layer."""
+    fused = write_copy(source, folder / "fused", load_model(source).state_dict())
+    return write_fp8(fused, folder, **settings)
+
+
+def write_mxfp4(source, folder, kept=r"$^"):
+    """Gives the experts random codes and scales, but for those that match `kept`."""
+    torch.manual_seed(2)
+    tensors = load_tensors(source)
+    for key in list(tensors):
+        if re.search(r"experts\.\w+_proj$", key) and not re.search(kept, key):
+            experts, inputs, outputs = tensors.pop(key).shape
+            blocks = (experts, outputs, inputs // 32)
+            tensors[f"{key}_blocks"] = torch.randint(256, (*blocks, 16), dtype=torch.uint8)
+            tensors[f"{key}_scales"] = torch.randint(121, 124, blocks, dtype=torch.uint8)
+    # As gpt-oss has them.
+    skipped = [
+        "model.layers.*.self_attn",
+        "model.layers.*.mlp.router",
+        "model.embed_tokens",
+        "lm_head",
+    ]
+    config = {"quant_method": "mxfp4", "modules_to_not_convert": skipped}
+    return write_copy(source, folder, tensors, config)
+
+
 def decoded_tensors(folder):
     """Those of the same model in floats."""
     config = json.loads((folder / "config.json").read_text())["quantization_config"]
@@ -79,4 +108,7 @@ def decoded_tensors(folder):
     for key in [key for key in tensors if f"{key}_scale_inv" in tensors]:
         tile = config["weight_block_size"] or tensors[key].shape[-2:]
         tensors[key] = _decoded_fp8(tensors[key], tensors.pop(f"{key}_scale_inv"), tile)
+    for key in [key.removesuffix("_blocks") for key in tensors if key.endswith("_blocks")]:
+        parts = tensors.pop(f"{key}_blocks"), tensors.pop(f"{key}_scales")
+        tensors[key] = convert_moe_packed_tensors(*parts, dtype=torch.float32)
     return {key: it for key, it in tensors.items() if not key.endswith("activation_scale")}

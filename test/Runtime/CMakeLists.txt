@@ -21,6 +21,7 @@ add_executable(graft-runtime-tests
   Weights/AssemblyTest.cpp
   Weights/ExpertFilesTest.cpp
   Weights/PartLoadingTest.cpp
+  Weights/ScaledFilesTest.cpp
   Weights/WeightsTest.cpp)
 graft_configure_target(graft-runtime-tests)
 graft_compile_together(graft-runtime-tests)

@@ -350,6 +350,7 @@ TEST_F(Experts, TakeDeepAndWideWeights) {
   setGroups({7, 0, 34});
   for (const TensorType &type : {TensorType{NF4, {3, 48, 2368}, 64, 256},
                                  {NF4, {3, 1200, 96}, 32, 0},
+                                 {MXFP4, {3, 1200, 96}, 32, 0},
                                  {BF16, {3, 50, 1088}}}) {
     const Tensor weight = filled(type, randomValues(type.staticElements()));
     checkBothWays(F32, weight);

@@ -40,7 +40,7 @@ void requireByteForEachElement(const StoredTensor &tensor) {
 StoredPacking describeMicroscaled(const StoredTensor &codes, const StoredTensor &scales) {
   const Format &format = formatOf(ElementType::MXFP4);
   const int64_t block = format.granularity.usualBlock;
-  if (codes.shape.size() < 3 || codes.shape.back() * format.bits != 8 * block)
+  if (codes.shape.size() < 3 || codes.shape.back() != block * format.bits / 8)
     throw InputError(codes.place(), " has the shape ", formatShape(codes.shape),
                      ", which is not that of rows of MXFP4's blocks");
   std::vector<int64_t> shape(codes.shape.begin(), codes.shape.end() - 1);
@@ -108,22 +108,16 @@ std::string withoutSuffix(const std::string &key, std::string_view suffix) {
 
 void joinScaledWeights(StoredTensors &tensors) {
   std::map<std::string, StoredPacking> packings;
-  const auto findScales = [&](const StoredTensor &codes, const std::string &key) {
-    const auto found = tensors.find(key);
-    if (found == tensors.end())
-      throw InputError(codes.place(), " needs its scales ", key, ", which are missing");
-    return found->second;
-  };
-  for (const auto &[key, tensor] : tensors) {
-    const std::string tileScales = key + std::string(kTileScalesSuffix);
-    if (tensor.dtype == "U8" && key.ends_with(kBlocksSuffix)) {
-      const std::string name = withoutSuffix(key, kBlocksSuffix);
+  for (const auto &[key, codes] : tensors) {
+    const std::string name = withoutSuffix(key, kBlocksSuffix);
+    const auto blockScales = tensors.find(name + std::string(kScalesSuffix));
+    const auto tileScales = tensors.find(key + std::string(kTileScalesSuffix));
+    if (codes.dtype == "U8" && name != key && blockScales != tensors.end()) {
       if (tensors.contains(name))
-        throw InputError(tensor.place(), " and ", name, " are two forms of one weight");
-      packings[name] =
-          describeMicroscaled(tensor, findScales(tensor, name + std::string(kScalesSuffix)));
-    } else if (tensor.dtype == kCodesOfFP8 || tensors.contains(tileScales)) {
-      packings[key] = describeTiled(tensor, findScales(tensor, tileScales));
+        throw InputError(codes.place(), " and ", name, " are two forms of one weight");
+      packings[name] = describeMicroscaled(codes, blockScales->second);
+    } else if (!holdsFloats(codes) && tileScales != tensors.end()) {
+      packings[key] = describeTiled(codes, tileScales->second);
     }
   }
 

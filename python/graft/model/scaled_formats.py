@@ -13,7 +13,7 @@ from graft.model.weights import StoredTensor
 from graft.options import Settings
 
 METHODS = ("mxfp4", "fp8")
-_BLOCKS, _TILE_SCALES = "_blocks", "_scale_inv"
+_BLOCKS, _BLOCK_SCALES, _TILE_SCALES = "_blocks", "_scales", "_scale_inv"
 _USUAL_TILE = [128, 128]
 _INDEX = re.compile(r"(?<=\.)\d+(?=\.)")
 
@@ -26,9 +26,12 @@ def scaled_settings(config: dict[str, Any], tensors: Mapping[str, StoredTensor])
         entries = _entries_by_config(config)
     elif method == "mxfp4":
         packed = {key.removesuffix(_BLOCKS) for key in tensors if key.endswith(_BLOCKS)}
+        _require_scales({key + _BLOCK_SCALES for key in packed}, tensors)
         entries = _entries_by_keys(packed, tensors, method)
     else:
         packed = {key for key in tensors if key + _TILE_SCALES in tensors}
+        packed |= {key for key, it in tensors.items() if it.header.dtype == "F8_E4M3"}
+        _require_scales({key + _TILE_SCALES for key in packed}, tensors)
         for key in sorted(packed):
             _check_tiles(key, tensors, tile)
         entries = _entries_by_keys(packed, tensors, method)
@@ -53,6 +56,11 @@ def _tile_of(config: dict[str, Any]) -> list[int] | None:
     if not is_pair or not all(0 < side < 2**31 and side.bit_count() == 1 for side in tile):
         raise InputError(f"weight_block_size must be two powers of two, not {tile}")
     return list(tile)
+
+
+def _require_scales(keys: set[str], tensors: Mapping[str, StoredTensor]) -> None:
+    if missing := keys - tensors.keys():
+        raise InputError(f"the files lack the scales {min(missing)}")
 
 
 def _check_tiles(key: str, tensors: Mapping[str, StoredTensor], tile: list[int] | None) -> None:
