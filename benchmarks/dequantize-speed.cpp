@@ -24,11 +24,9 @@ template <typename Body> static double secondsOf(const Body &body) {
 
 /// With the default group size, and double quantization where the format has it.
 static OwnedTensor randomWeight(Backend &backend, ElementType format) {
-  const Format &description = formatOf(format);
-  OwnedTensor weight = allocateTensor(backend, {format,
-                                                {kSide, kSide},
-                                                description.granularity.usualBlock,
-                                                description.isOfBitsandbytes ? 256 : 0});
+  const int64_t block = formatOf(format).granularity.usualBlock;
+  const int64_t nested = formatOf(format).isOfBitsandbytes ? 256 : 0;
+  OwnedTensor weight = allocateTensor(backend, {format, {kSide, kSide}, block, nested});
   std::minstd_rand generator(static_cast<unsigned>(format));
   std::normal_distribution<float> normal;
   backend.store(weight, [&](int64_t, std::span<float> values) {
