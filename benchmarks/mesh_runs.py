@@ -42,7 +42,7 @@ def run_for_largest_rank(options: Sequence[object], folder: Path) -> int:
     with tempfile.TemporaryDirectory(dir=folder) as name:
         job, output = Path(name) / "job", Path(name) / "output"
         output_of([*GRAFT, "compile", *options, "--job-dir", job, "--output-dir", output])
-        saved = read_saved_options(output / SAVED_OPTIONS, ("tp", "pp", "dp"))
+        saved = read_saved_options(output / SAVED_OPTIONS, ("tp", "cp", "pp", "dp"))
         launch = Launch(math.prod(saved.values()))
         command: list[str | Path] = [find_tool("graft-run"), job / "job.json"]
         command = launch.command(command) if launch.needs_mpirun else command

@@ -137,6 +137,8 @@ Recording recordStep(const Cluster &cluster, const Program &program, const Workl
                      bool overlapsTransfers) {
   if (!program.canTrain() || workload.rowTokens > program.tokenCapacity)
     throw InputError(program.path, " cannot train on rows of ", workload.rowTokens, " tokens");
+  if (program.mesh[Axis::Context] > 1)
+    throw InputError("the timeline model leaves out context parallelism");
   IdleBackend backend;
   Recorder recorder(cluster, program);
   Executor executor(program, backend, &recorder);

@@ -71,7 +71,7 @@ int64_t Ladders::getPreferredMicroBatchTokens() const {
   const int64_t onCpu = isLean ? kPreferredLeanTokens : kPreferredTokens;
   // A rank then has as much work and as many activations as a single GPU.
   const int64_t onGpus = kPreferredGpuTokens * mesh[Axis::Tensor];
-  return std::min(task.isOnGpus() ? onGpus : onCpu,
+  return std::min((task.isOnGpus() ? onGpus : onCpu) * mesh[Axis::Context],
                   ceilDiv(largestStep, countMicroBatchesToFill(mesh)));
 }
 
@@ -95,7 +95,7 @@ bool Ladders::gainsFromDualBatch(int64_t microBatchTokens) const {
     return false;
   const bool isSharded = parallelism.zero >= (task.trainsAllWeights ? 2 : 3) || task.hasZeroPattern;
   const bool movesModel =
-      (isSharded && mesh[Axis::DataShard] > 1) || task.pins.offload.value_or(Offload()).weights;
+      (isSharded && mesh[Axis::Shard] > 1) || task.pins.offload.value_or(Offload()).weights;
   return !movesModel || microBatchTokens >= kLeastTokensToMoveModelTwice;
 }
 
@@ -160,7 +160,7 @@ std::vector<Settings> Ladders::listSavings(Settings base) const {
   // In training, only a block that is recomputed can be tiled.
   if (!pins.feedForwardTile && (shares.back() == 1 || !task.trains))
     for (const int64_t tile : kTiles)
-      if (2 * tile <= base.microBatchTokens)
+      if (2 * tile * parallelism.mesh[Axis::Context] <= base.microBatchTokens)
         climb(&Settings::feedForwardTile, tile);
   return ladder;
 }

@@ -12,6 +12,9 @@
 namespace graft::planner {
 
 static constexpr int64_t kZeroLevels = 4;
+/// With fewer of the longest sequence's tokens, a context-parallel rank would save no memory that
+/// a smaller micro-batch does not.
+static constexpr int64_t kLeastContextTokens = 1024;
 static constexpr size_t kSameSizeSuggestions = 3;
 
 /// Every way to divide `ranks` among the searched axes, in the order in which they win ties.
@@ -57,12 +60,20 @@ static std::vector<Mesh> listMeshes(const Task &task) {
   return meshes;
 }
 
+/// Only for long sequences, and while each rank has a head of its own, unless the axis is set.
+static bool hasUsefulContext(const Task &task, const ModelShape &shape, const Mesh &mesh) {
+  const int64_t ranks = mesh[Axis::Context];
+  return ranks == 1 || includes(task.pinnedAxes, Axis::Context) ||
+         (ranks * mesh[Axis::Tensor] <= shape.heads &&
+          ranks * kLeastContextTokens <= task.getLongestSequence(task.pins.microBatchTokens));
+}
+
 std::vector<Parallelism> listParallelisms(const Task &task, const ModelShape &shape) {
   std::vector<Parallelism> found;
   for (const Mesh &mesh : listMeshes(task)) {
-    if (!shape.allows(mesh) || !keepsPins(task, mesh))
+    if (!shape.allows(mesh) || !keepsPins(task, mesh) || !hasUsefulContext(task, shape, mesh))
       continue;
-    if (task.isZeroPinned || mesh[Axis::Data] == 1)
+    if (task.isZeroPinned || mesh[Axis::Batch] == 1)
       found.push_back({mesh, task.given.zero});
     else
       for (int64_t zero = 0; zero < kZeroLevels; ++zero)
@@ -88,7 +99,9 @@ static Mesh clampMesh(const Mesh &wanted, int64_t chunks, const ModelShape &shap
 
 std::vector<Mesh> findNearestMeshes(const Mesh &wanted, const ModelShape &shape) {
   std::vector<Mesh> nearest = divideRanks(wanted.ranks());
-  std::erase_if(nearest, [&](const Mesh &mesh) { return !shape.allows(mesh); });
+  std::erase_if(nearest, [&](const Mesh &mesh) {
+    return !shape.allows(mesh) || mesh[Axis::Context] != wanted[Axis::Context];
+  });
   sortBy(nearest, [&](const Mesh &mesh) {
     double distance = 0;
     for (const Axis axis : kSearchedAxes)

@@ -11,7 +11,8 @@ namespace graft::planner {
 
 /// The axes among which devices are divided. Each has the pipeline option of its name. Of meshes
 /// that are as good, the one with more ranks along the last wins, and then along the first.
-inline constexpr std::array kSearchedAxes = {Axis::Tensor, Axis::Pipeline, Axis::Data};
+inline constexpr std::array kSearchedAxes = {Axis::Tensor, Axis::Context, Axis::Pipeline,
+                                             Axis::Data};
 
 /// `mesh` with the task's chunks and shard size, where it has their axes.
 Mesh completeMesh(const Task &task, Mesh mesh);

@@ -16,8 +16,8 @@ static constexpr int64_t kMaxCount = int64_t{1} << 31;
 static constexpr int64_t kMaxThreads = 4096;
 
 /// In the order of `kSearchedAxes`.
-static constexpr std::array kAxisOptions = {&TrainPipelineOptions::tp, &TrainPipelineOptions::pp,
-                                            &TrainPipelineOptions::dp};
+static constexpr std::array kAxisOptions = {&TrainPipelineOptions::tp, &TrainPipelineOptions::cp,
+                                            &TrainPipelineOptions::pp, &TrainPipelineOptions::dp};
 static_assert(kAxisOptions.size() == kSearchedAxes.size());
 
 static void checkRange(std::string_view name, std::optional<int64_t> value, int64_t most,

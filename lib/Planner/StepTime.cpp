@@ -27,10 +27,12 @@ const Hardware &getHardware(const Task &task) {
   return task.isOnGpus() ? kNominalGpu : kNominalCpu;
 }
 
-double estimateComputing(const Task &task, const Settings &settings, const runtime::Flops &flops,
+double estimateComputing(const Task &task, const Candidate &candidate, const runtime::Flops &flops,
                          const Step &step) {
+  const Settings &settings = candidate.settings;
   const Hardware &hardware = getHardware(task);
-  const double microBatch = static_cast<double>(step.tokens) / step.microBatches;
+  const double microBatch = static_cast<double>(step.tokens) / step.microBatches /
+                            candidate.parallelism.mesh[Axis::Context];
   const auto slowdown = [&](double tile) {
     return 1 + hardware.halfSpeedTokens / (tile == 0 ? microBatch : std::min(tile, microBatch));
   };
@@ -65,7 +67,7 @@ double getBandwidth(const Hardware &hardware, const Mesh &mesh, std::optional<Ax
 
 double estimateBusySeconds(const Task &task, const Candidate &candidate, const runtime::Work &work,
                            const Step &step) {
-  const double computing = estimateComputing(task, candidate.settings, work.flops, step);
+  const double computing = estimateComputing(task, candidate, work.flops, step);
   double sending = 0;
   for (const auto &[name, traffic] : work.traffic) {
     const std::optional<Axis> route = symbolizeAxis(name);

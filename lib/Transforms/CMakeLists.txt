@@ -42,6 +42,7 @@ add_library(GraftTransforms
   Parallel/HeldParts.cpp
   Parallel/BlockNumbers.cpp
   Parallel/Localize.cpp
+  Parallel/MixerParts.cpp
   Parallel/ModelShape.cpp
   Parallel/Partition.cpp
   Parallel/Pipeline.cpp
@@ -53,6 +54,7 @@ add_library(GraftTransforms
   Parallel/SplitAdapters.cpp
   Parallel/SplitExperts.cpp
   Parallel/SplitPropagation.cpp
+  Parallel/SplitSequences.cpp
   Parallel/Zero.cpp
   Parallel/ZeroLevels.cpp
   Precision/HoistCasts.cpp

@@ -28,6 +28,8 @@ static StringRef describe(Phase phase) {
     return "pipeline stages";
   case Phase::Localized:
     return "a module for each tensor-parallel rank";
+  case Phase::SequencesSplit:
+    return "context-parallel ranks";
   case Phase::CastsHoisted:
     return "compute copies";
   case Phase::DataParallel:
@@ -74,7 +76,8 @@ static PhaseSet findPhasesOfOps(FuncOp function) {
 
 static PhaseSet findPhasesOfDeclaration(Operation &op, bool looksAtOps) {
   if (auto parameter = dyn_cast<ParameterOp>(op))
-    return setOf(Phase::Adapted, parameter.getInitBoundAttr() != nullptr);
+    return setOf(Phase::Adapted, parameter.getInitBoundAttr() != nullptr) |
+           setOf(Phase::DataParallel, parameter.getGatheredAttr() != nullptr);
   if (auto state = dyn_cast<StateOp>(op))
     return setOf(Phase::Differentiated, state.getRole() == Role::Gradient) |
            setOf(Phase::CastsHoisted, state.getRole() == Role::ComputeCopy);
@@ -97,12 +100,13 @@ static PhaseSet findPhases(ModuleOp module, PhaseSet wanted) {
       setOf(Phase::Partitioned, mesh[Axis::Tensor] > 1) |
       setOf(Phase::Staged, mesh[Axis::Pipeline] > 1) |
       setOf(Phase::Localized, mesh[Axis::Tensor] > 1 && !needsLocalizing(module)) |
+      setOf(Phase::SequencesSplit, mesh[Axis::Context] > 1) |
       setOf(Phase::DataParallel, mesh[Axis::Data] > 1) |
       setOf(Phase::Planned,
             ranks.front()->hasAttr(GraftDialect::TokenCapacityAttrHelper::getNameStr()));
-  // The passes treat a stage's tensor-parallel ranks alike.
+  // The passes treat a stage's ranks alike.
   for (ModuleOp rank : ranks)
-    if (getPosition(rank)[Axis::Tensor] == 0)
+    if (mesh.indexAlong(kStageAxes, getPosition(rank)) == 0)
       for (Operation &op : *rank.getBody())
         phases |= findPhasesOfDeclaration(op, (wanted & kShownByOps) != 0);
   return phases & wanted;

@@ -66,10 +66,11 @@ static void addRankPasses(OpPassManager &passes, const TrainPipelineOptions &opt
   if (options.fuseProducts)
     passes.addPass(createFuseProductsPass());
   // Function by function, so that all threads work, each on what fits its cache.
-  OpPassManager &ranks = options.tp == 1 && options.pp == 1 ? passes : passes.nest<ModuleOp>();
+  const bool hasRankModules = options.tp != 1 || options.cp != 1 || options.pp != 1;
+  OpPassManager &ranks = hasRankModules ? passes.nest<ModuleOp>() : passes;
   addCleanup(ranks.nest<func::FuncOp>());
   addHook(passes, hooks.beforeScheduling, options.beforeScheduling);
-  if (options.overlap && (options.tp > 1 || options.pp > 1 || options.dp > 1))
+  if (options.overlap && (hasRankModules || options.dp > 1))
     passes.addPass(createSchedulePass(options.forSchedulePass()));
   if (options.feedForwardTile != 0)
     passes.addPass(createTileFeedForwardPass(options.forTileFeedForwardPass()));
@@ -138,6 +139,9 @@ static void addStepPasses(OpPassManager &passes, const TrainPipelineOptions &opt
   if (options.pp != 1 || options.ppChunks != 1)
     passes.addPass(createPipelinePass(options.forPipelinePass()));
   passes.addPass(createLocalizePass());
+  // After recomputation, so that a block saves only the rank's own tokens.
+  if (options.cp != 1)
+    passes.addPass(createSplitSequencesPass(options.forSplitSequencesPass()));
 
   // Before ZeRO, which then gathers the narrow copies.
   if (options.train)

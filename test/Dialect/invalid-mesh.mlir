@@ -129,3 +129,14 @@ module attributes {graft.mesh = #graft.mesh<tp = 2>} {
     return
   }
 }
+
+// -----
+
+module attributes {graft.mesh = #graft.mesh<cp = 2>} {
+  func.func @f(%x: tensor<?x8xf32>) {
+    %0 = graft.start all_to_all over cp %x, %x : tensor<?x8xf32>, tensor<?x8xf32>
+    // expected-error @+1 {{of which its own fits that tensor}}
+    %1 = graft.wait %0 : tensor<?x8xf32, #graft.extent<context x 3>>
+    return
+  }
+}

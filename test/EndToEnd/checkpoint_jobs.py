@@ -80,7 +80,7 @@ class Job:
         run_file.write_text(json.dumps(settings))
         assert main(["compile", str(run_file)]) == 0
         self.keys = json.loads((folder / "job.json").read_text()) | {"device": "cpu"}
-        self._launch = Launch(recipe.tp * recipe.pp * recipe.dp)
+        self._launch = Launch(recipe.tp * recipe.cp * recipe.pp * recipe.dp)
         self._weights_file = Path(self.keys["output"]).name
 
     def start(self, folder, *, keys=None, environment=None, **checkpoints):

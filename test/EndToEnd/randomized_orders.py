@@ -12,6 +12,7 @@ from graft.support.processes import find_tool
 from matching import TOLERANCES
 from randomized_graphs import VOCABULARY, Graph
 from randomized_passes import (
+    MESH_PASSES,
     NOISE,
     PASSES,
     DeclinedError,
@@ -40,9 +41,7 @@ _OTHER_PASSES = dict.fromkeys(
     ),
     0.2,
 )
-_MESH_CHANCES = {
-    it: 0.15 for it in PASSES if it.startswith(("--graft-part", "--graft-pipe", "--graft-zero"))
-}
+_MESH_CHANCES = {it: 0.15 for it in PASSES if it.startswith(MESH_PASSES)}
 # The op that shows each pass's work.
 _SIGNS = {
     "graft-fuse-linear-cross-entropy": "linear_cross_entropy",

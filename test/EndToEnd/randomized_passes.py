@@ -32,6 +32,7 @@ PASSES = {
     "--graft-rebuild-inputs=all-linears": 0.4,
     "--graft-pipeline=pp=2": 0.05,
     "--graft-localize": 1,
+    "--graft-split-sequences=cp=2": 0.06,
     "--graft-hoist-casts": 0.3,
     "--graft-zero=dp=2 level=3": 0.04,
     "--graft-adamw": 1,
@@ -44,7 +45,7 @@ PASSES = {
     "--graft-offload": 0.4,
     "--graft-plan-memory=token-capacity=80": 1,
 }
-MESH_PASSES = ("--graft-partition", "--graft-pipeline", "--graft-zero")
+MESH_PASSES = ("--graft-partition", "--graft-pipeline", "--graft-split-sequences", "--graft-zero")
 # A gradient that is truly zero comes out as rounding noise, at this share of the whole's norm.
 NOISE = 1e-6
 _SECONDS = 60
@@ -185,7 +186,8 @@ def check_graph(draw, folder):
     with instruction_set(draw):
         assert_matches(graph, *run_program(graph, rows, program, folder))
     has_mesh = any(it.startswith(MESH_PASSES) for it in passes)
-    if is_lowered := draw.flag("lowered", 0.25 if has_mesh else 0.05):
+    can_lower = not any(it.startswith("--graft-split-sequences") for it in passes)
+    if is_lowered := can_lower and draw.flag("lowered", 0.25 if has_mesh else 0.05):
         assert_matches(graph, *run_lowered(graph, rows, passes), has_metrics=False)
     traits = {
         "lowering": is_lowered,

@@ -1,6 +1,7 @@
 """Draws a whole training run, and holds it to Transformers and PEFT."""
 
 import json
+import math
 import shutil
 from dataclasses import asdict, replace
 
@@ -184,10 +185,12 @@ def _mesh(draw, model, label):
     is_dual = mesh["tp"] > 1 and overlap and draw.flag(f"{label} dual batch", 0.4)
     mesh |= {"dp": 4} if is_hybrid else {}
     mesh |= {"micro_batch_tokens": None} if is_dual else {}
+    room = _MOST_RANKS // math.prod(mesh[axis] for axis in ("tp", "pp", "dp"))
+    mesh["cp"] = min(draw(f"{label} cp", 1, 2, 3, plain=0.4), room)
     may_interleave = 1 < mesh["pp"] <= (layers + 1) // 2
     return mesh | {
         "pp_chunks": draw(f"{label} chunks", 1, 2) if may_interleave else 1,
-        "zero": draw(f"{label} zero", 0, 1, 2, 3) if mesh["dp"] > 1 else 0,
+        "zero": draw(f"{label} zero", 0, 1, 2, 3) if mesh["dp"] * mesh["cp"] > 1 else 0,
         "dp_shard_size": 2 if is_hybrid else None,
         "overlap": overlap,
         "dual_batch": is_dual or None,
@@ -279,6 +282,7 @@ def _techniques(recipe, *, resumes):
         "offload": recipe.offload,
         "budget": recipe.max_memory,
         "tp": recipe.tp > 1,
+        "cp": recipe.cp > 1,
         "pp": recipe.pp > 1,
         "dp": recipe.dp > 1,
         "ZeRO": recipe.zero,

@@ -111,6 +111,7 @@ class Recipe:
     device: str = _option("cpu", changes_result=False)
     threads: int | None = _option(None, changes_result=False)
     tp: int = _option(1, changes_result=False)
+    cp: int = _option(1, changes_result=False)
     pp: int = _option(1, changes_result=False)
     pp_chunks: int = _option(1, changes_result=False)
     dp: int = _option(1, changes_result=False)

@@ -6,6 +6,8 @@
 // DERIVATIVE: error: 'test.mixer' op has no derivative rule{{.*}} DifferentiableOpInterface
 // RUN: %refused %{opt} %s --graft-partition 2>&1 | FileCheck %s --check-prefix=SHARDING
 // SHARDING: error: 'test.bare' op has no sharding rule{{.*}} ShardableOpInterface
+// RUN: %refused %{opt} %s --graft-add-evaluate=only --graft-split-sequences 2>&1 | FileCheck %s --check-prefix=CONTEXT
+// CONTEXT: error: 'test.mixer' op mixes tokens, so context parallelism needs a sharding rule that divides its 2 heads
 
 // A token mixer's heads limit the mesh.
 // RUN: %refused %{opt} %s --graft-partition=tp=3 2>&1 | FileCheck %s --check-prefix=HEADS

@@ -160,7 +160,8 @@ def test_training_is_refused_before_loading(graft, llama, jsonl, tmp_path):
 def test_devices_replicate_what_fits_and_shard_what_does_not(plan):
     options = ("--devices", 4, "--full-finetune", "--max-length", 2048)
     roomy = plan(*options, "--max-memory", "1TB", "--global-batch-size", 256)
-    assert roomy["mesh"] == {"tp": 1, "pp": 1, "dp": 4, "chunks": 1, "zero": 0, "dp_shard_size": 4}
+    axes = {"tp": 1, "cp": 1, "pp": 1, "dp": 4, "ep": 1}
+    assert roomy["mesh"] == axes | {"chunks": 1, "zero": 0, "dp_shard_size": 4}
     times = [mesh["step_seconds"] for mesh in roomy["meshes"]]
     assert len(times) > 2
     assert times == sorted(times)
@@ -182,6 +183,32 @@ def test_the_smallest_size_for_devices_is_that_of_the_smallest_mesh(plan, run, c
 
 def test_one_row_a_step_cannot_be_shared_out(plan):
     assert plan("--devices", 2, "--global-batch-size", 1)["mesh"]["tp"] == 2
+
+
+def test_one_long_row_a_step_is_split_by_its_tokens(plan):
+    assert plan("--devices", 2, "--global-batch-size", 1, "--max-length", 8192)["mesh"]["cp"] == 2
+
+
+@pytest.mark.parametrize(
+    "saving", ["--no-gradient-checkpointing", "--gradient-checkpointing", "--full-finetune"]
+)
+def test_two_context_parallel_ranks_each_need_about_half_of_the_activations(plan, saving):
+    """The arena also has the buffers of the all-to-alls."""
+    options = ("--max-length", 32768, "--global-batch-size", 1, "--max-memory", "1TB", saving)
+    (alone,), split = (plan(*options, "--cp", cp)["ranks"] for cp in (1, 2))
+    assert [(rank["cp_index"], rank["ranks"]) for rank in split] == [(0, [0]), (1, [1])]
+    for rank in split:
+        assert rank["arena_bytes"] <= 0.6 * alone["arena_bytes"]
+        assert rank["flops"] == pytest.approx(alone["flops"] / 2)
+
+
+def test_an_all_to_all_sends_the_half_of_a_ranks_tokens_that_other_heads_need(plan):
+    """Queries, keys, values and results pass once each way. Results come again, as they are saved
+    for the next linear. The gradients are summed once."""
+    result = plan("--full-finetune", "--global-batch-size", 1, "--no-prune-tokens", "--cp", 2)
+    activations = LAYERS * 9 * (512 * WIDTH * 4) / 2
+    gradients = 4 * result["trainable_parameters"]
+    assert result["ranks"][0]["bytes_sent"]["cp"] == pytest.approx(activations + gradients)
 
 
 def test_axes_that_are_set_stay(plan, run):

@@ -45,7 +45,17 @@ RECIPES = {
 
 # Two for each of the twelve models that the first seeds take turns on.
 _DRAWN_SEEDS = range(24)
-_MESH_FIELDS = ("tp", "pp", "pp_chunks", "dp", "zero", "dp_shard_size", "dual_batch", "overlap")
+_MESH_FIELDS = (
+    "tp",
+    "cp",
+    "pp",
+    "pp_chunks",
+    "dp",
+    "zero",
+    "dp_shard_size",
+    "dual_batch",
+    "overlap",
+)
 _ONE_DEVICE = {name: getattr(Recipe, name) for name in _MESH_FIELDS}
 
 # Where Debian's nlohmann-json3-dev, libxxhash-dev and libgtest-dev put them.

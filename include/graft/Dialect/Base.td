@@ -18,7 +18,7 @@ def Graft_Dialect : Dialect {
     types unless an op says otherwise. Locations are module paths, and never change a result.
 
     A module with a `graft.mesh` runs on several ranks. Once those differ, it holds a module for
-    each, which has a `graft.stage` and a `graft.tp_index`.
+    each, which has a `graft.stage`, a `graft.tp_index` and a `graft.cp_index`.
   }];
   let useDefaultTypePrinterParser = 1;
   let useDefaultAttributePrinterParser = 1;
@@ -93,9 +93,9 @@ def Graft_MeshAttr : AttrDef<Graft_Dialect, "Mesh"> {
   let mnemonic = "mesh";
   let summary = "the ranks along each named axis";
   let description = [{
-    Ranks along `tp` share the tensors of a micro-batch, those along `pp` hold `chunks` virtual
-    stages each, and those along `dp` take different sequences. An axis that is not named has one
-    rank. `Support/Axis.h` lists the axes.
+    Ranks along `tp` share the tensors of a micro-batch, those along `cp` take consecutive parts of
+    its tokens, those along `pp` hold `chunks` virtual stages each, and those along `dp` take
+    different sequences. An axis that is not named has one rank. `Support/Axis.h` lists the axes.
 
     Where ZeRO keeps several copies of what it shards, `dp` is written as its two factors:
     neighbours along `dp_shard` share out a copy, and ranks along `dp_replica` hold the same shard.
@@ -167,11 +167,12 @@ def Graft_ExtentAttr : AttrDef<Graft_Dialect, "Extent"> {
 
     | form | the dim has | capacity |
     |---|---|---|
-    | No extent | The micro-batch's tokens. | The token capacity. |
+    | No extent | The micro-batch's tokens, or along `cp` the rank's part of them. | The token capacity. |
     | `<selected>` | Those that have a label. | The same. |
     | `<selected, #graft.sharding<tp tokens / 2>>` | A rank's share of those. | Half of it. |
     | `<routed x 8>` | A row for each of a token's 8 experts, sorted by expert. | 8 times the token capacity. |
     | `<received x 8 max 32 site 3>` | The routed rows of all ranks along `ep` that chose this rank's experts in routing 3. | 32 times it. |
+    | `<context x 2>` | The tokens of both ranks along `cp`: the whole micro-batch. | Twice the token capacity. |
     | `<tokens tile 64>` | One tile, in a `for_tiles`. | 64, or less if the whole has less. |
 
     All tensors of an op have one extent, apart from their shardings, unless the op says otherwise.

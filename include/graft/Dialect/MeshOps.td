@@ -41,9 +41,9 @@ def Graft_StartOp : Graft_Op<"start", [Graft_Communicates, Graft_NoFlops]> {
   let summary = "Starts a collective on a bucket of tensors";
   let description = [{
     The ranks along `axis` take part, or only those of them in the given `stages`. The axis is `tp`,
-    `pp`, `dp`, `dp_shard`, `dp_replica`, `ep`, `ep_shard` or `all`, or a product in the order of `pp*dp*tp`. Parts
-    are shares of the tokens, equally many rows with zeros past the end, or the bytes of a quantized
-    tensor.
+    `cp`, `pp`, `dp`, `dp_shard`, `dp_replica`, `ep`, `ep_shard` or `all`, or a product in the order
+    of `pp*dp*cp*tp`. Parts are shares of the tokens, equally many rows with zeros past the end, or
+    the bytes of a quantized tensor.
 
     | `kind` | each output is |
     |---|---|
@@ -55,7 +55,8 @@ def Graft_StartOp : Graft_Op<"start", [Graft_Communicates, Graft_NoFlops]> {
     single tensor with the whole token dim, and the other has a share of that dim for each rank. As
     inputs, share i goes to rank i, which puts what it gets end to end. As outputs, share i is this
     rank's share of the input of rank i. Along `ep`, it takes one tensor from the extent `routed` to
-    `received`, or back.
+    `received`, or back. Along `cp` the single tensor has the extent `context`, and the shares have
+    the rank's own tokens.
 
     ```mlir
     %transfer = graft.start all_gather over dp %a, %b : tensor<4x8xf32>, tensor<4xf32>

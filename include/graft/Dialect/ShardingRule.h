@@ -9,13 +9,16 @@
 namespace graft {
 
 /// A dim of one of an op's tensors, which are its operands and then its results. Index `i` of a
-/// factor goes with the `scale` indices from `i * scale / group + offset` of it, where they exist.
+/// factor goes with the `scale` indices from `(i * scale + phase) / group + offset` of it, where
+/// they exist.
 struct FactorDim {
   unsigned tensor;
   int64_t dim;
   int64_t scale = 1;
   int64_t group = 1;
   int64_t offset = 0;
+  /// How much of the first group lies on other ranks, once the op is a rank's part.
+  int64_t phase = 0;
 };
 
 /// An index that an op loops over, such as a matmul's outputs or attention's heads. A result that

@@ -29,7 +29,7 @@ public:
 
   virtual ~ExecutionListener() = default;
 
-  /// `rows` are those of the whole micro-batch, also for an instruction on a part of it.
+  /// `rows` are those of `Extents::scopeOf`, also for an instruction on a part of them.
   virtual void onInstruction(FunctionKind kind, const Instruction &instruction, const Rows &rows,
                              Period period) = 0;
   /// Follows the function's instructions, or under dual-batch overlap those of each turn.

@@ -26,19 +26,29 @@ private:
   std::vector<int64_t> offsets;
 };
 
-/// The extents of one tensor-parallel rank. A loop cuts its own tiles, so none here is a tile.
+/// The extents of one rank. A loop cuts its own tiles, so none here is a tile.
 class Extents {
 public:
-  Extents(int64_t index, int64_t tokenCapacity) : index(index), cutter(tokenCapacity) {}
+  Extents(int64_t tensorIndex, int64_t tokenCapacity, int64_t contextIndex = 0,
+          int64_t contextRanks = 1)
+      : tensorIndex(tensorIndex), contextIndex(contextIndex), contextRanks(contextRanks),
+        contextCutter(contextRanks > 1 ? tokenCapacity : 0), cutter(tokenCapacity) {}
 
+  /// This context-parallel rank's part of a column of the micro-batch.
+  std::span<const int32_t> takeOwn(std::span<const int32_t> column) const;
+  /// The tokens that an extent is counted from: this context-parallel rank's, or for the context
+  /// all. Valid until a call for another micro-batch.
+  Rows scopeOf(const Extent &extent, const Rows &microBatch);
   /// Where it lies among all of its kind.
-  Interval rangeOf(const Extent &extent, const Rows &microBatch) const;
+  Interval rangeOf(const Extent &extent, const Rows &microBatch);
   /// What a kernel on this extent runs on. Valid until the next call for the same kind.
   Rows rowsOf(const Extent &extent, const Rows &microBatch);
 
 private:
-  int64_t index;
-  RowCutter cutter;
+  Interval rangeIn(const Extent &extent, const Rows &scope) const;
+
+  int64_t tensorIndex, contextIndex, contextRanks;
+  RowCutter contextCutter, cutter;
   std::array<int64_t, 2> selectedOffsets = {0, 0};
   std::array<uint64_t, 1> selectedKeys = {0};
 };

@@ -104,7 +104,7 @@ struct Parameter {
   std::optional<Split> split;
   /// Whether the expert-parallel ranks hold equal runs of dim 0, with zeros past the last expert.
   bool expertsSplit = false;
-  /// Under ZeRO, the type that the data-parallel ranks' buffers make together.
+  /// Under ZeRO, the type that the ranks' buffers make together.
   std::optional<TensorType> gathered;
 
   /// The ranks that share out `gathered`.
@@ -232,6 +232,7 @@ struct Program {
   Mesh mesh;
   MeshPosition position;
   Objective objective;
+  /// Of this rank's part of a micro-batch, which is all of it without context parallelism.
   int64_t tokenCapacity = 0;
   std::optional<int64_t> vocabulary;
   std::optional<int64_t> maxPositions;
@@ -255,6 +256,7 @@ struct Program {
   }
   /// Which of a step's sequences this rank gets.
   int64_t dataIndex() const { return mesh.indexAlong(Axis::Data, position); }
+  int64_t microBatchCapacity() const { return tokenCapacity * mesh[Axis::Context]; }
   int64_t bytesOf(const Buffer &buffer) const { return buffer.type.bytes(tokenCapacity); }
   int64_t bytesOf(BufferId buffer) const { return bytesOf(buffers[buffer]); }
   PipelineSchedule getSchedule(bool training) const {
@@ -280,8 +282,8 @@ struct Program {
 /// attributes, which their kernels check. Throws `InputError`, also if the mesh has another size.
 Program loadProgram(const std::string &path, int64_t rank = 0, int64_t ranks = 1);
 
-/// The program of each stage and tensor-parallel rank, as the first data-parallel rank has it. Only
-/// the first has `wholeParameters`.
+/// Every rank program, as the first data-parallel rank has it. Only the first has
+/// `wholeParameters`.
 std::vector<Program> loadRankPrograms(const std::string &path);
 
 } // namespace graft::runtime

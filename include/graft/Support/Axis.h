@@ -16,17 +16,23 @@ namespace graft {
 enum class Axis : uint8_t {
   None = 0,
   Tensor = 1,
+  /// The ranks that take consecutive parts of one micro-batch.
+  Context = 2,
   /// The data-parallel ranks that hold different experts.
-  Expert = 2,
+  Expert = 4,
   /// The data-parallel ranks that hold the same experts, and share out one copy of them under ZeRO.
-  ExpertShard = 4,
+  ExpertShard = 8,
   /// The data-parallel ranks that share out one copy of whatever else ZeRO shards.
   DataShard = Expert | ExpertShard,
   /// The data-parallel ranks that hold the same shard.
-  DataReplica = 8,
+  DataReplica = 16,
   Data = DataShard | DataReplica,
-  Pipeline = 16,
-  All = Tensor | Data | Pipeline
+  Pipeline = 32,
+  /// The ranks that apply the same weights to different tokens, and so sum their gradients.
+  Batch = Context | Data,
+  /// Those of them that share out one copy of what ZeRO shards. Split experts leave out `Expert`.
+  Shard = Context | DataShard,
+  All = Tensor | Batch | Pipeline
 };
 
 constexpr Axis operator|(Axis lhs, Axis rhs) {
@@ -50,6 +56,7 @@ struct MeshAxis {
 /// along its first axis first: tensor-parallel ranks talk the most, so they are neighbours.
 inline constexpr auto kMeshAxes = std::to_array<MeshAxis>({
     {Axis::Tensor, "tp", "graft.tp_index"},
+    {Axis::Context, "cp", "graft.cp_index"},
     {Axis::Expert, "ep"},
     {Axis::ExpertShard, "ep_shard"},
     {Axis::DataReplica, "dp_replica"},
@@ -67,6 +74,9 @@ inline constexpr Axis kProgramAxes = [] {
     axes = entry.indexAttribute.empty() ? axes : axes | entry.axis;
   return axes;
 }();
+
+/// Those along which the programs of one pipeline stage lie.
+inline constexpr Axis kStageAxes = kProgramAxes - Axis::Pipeline;
 
 /// Such as `tp`, or `dp*tp` for a product, which has its slowest axis first.
 inline std::string stringifyAxis(Axis axis) {

@@ -15,21 +15,24 @@ namespace graft {
 
 /// What a dynamic dim counts.
 enum class ExtentKind : uint8_t {
-  /// The micro-batch's tokens.
+  /// The micro-batch's tokens, or under context parallelism this rank's consecutive part of them.
   Tokens,
   /// Those of them that have a label.
   Selected,
   /// A row for each expert that a token has chosen, sorted by expert.
   Routed,
   /// The routed rows, of all expert-parallel ranks, that have chosen this rank's experts.
-  Received
+  Received,
+  /// The tokens of all context-parallel ranks: the whole micro-batch.
+  Context
 };
 
 inline constexpr auto kExtentKinds =
     std::to_array<std::pair<std::string_view, ExtentKind>>({{"tokens", ExtentKind::Tokens},
                                                             {"selected", ExtentKind::Selected},
                                                             {"routed", ExtentKind::Routed},
-                                                            {"received", ExtentKind::Received}});
+                                                            {"received", ExtentKind::Received},
+                                                            {"context", ExtentKind::Context}});
 
 /// Bounds the rows for each token, so that byte arithmetic stays inside 64 bits.
 inline constexpr int64_t kMaxExtentFactor = kMaxTokenCapacity;
@@ -45,7 +48,8 @@ struct Extent {
   int64_t shares = 1;
   /// The length of a tile, or 0 outside a loop.
   int64_t tile = 0;
-  /// Its rows for each of the rank's tokens. For received rows, that is the mean over the ranks.
+  /// Its rows for each of the rank's tokens. For received rows and the context, that is the mean
+  /// over the ranks.
   int64_t factor = 1;
   /// Only for received rows: the most for each token of the capacity, whatever the tokens choose,
   /// and the routing that counts them.
@@ -55,6 +59,9 @@ struct Extent {
   bool operator==(const Extent &) const = default;
 
   bool isShare() const { return shares > 1; }
+  /// Whether it is known where its sequences start.
+  bool hasRows() const { return kind == ExtentKind::Tokens || kind == ExtentKind::Context; }
+  bool hasFactor() const { return isSortedByExpert() || kind == ExtentKind::Context; }
   bool isSortedByExpert() const {
     return kind == ExtentKind::Routed || kind == ExtentKind::Received;
   }

@@ -69,12 +69,16 @@ public:
   int64_t ranks() const { return (*this)[Axis::All]; }
   int64_t countPrograms() const { return (*this)[kProgramAxes]; }
   int64_t microBatchesAtOnce() const { return dualBatch ? 2 : 1; }
-  /// The axis along which ZeRO shards, by its simplest name.
-  Axis getShardAxis() const { return sizes[Axis::DataReplica] != 1 ? Axis::DataShard : Axis::Data; }
 
-  /// A single axis by its simplest name.
+  /// The same ranks by their simplest name, which leaves out `cp` and `dp` if they have one rank.
   Axis simplify(Axis axis) const {
-    return axis == Axis::ExpertShard && sizes[Axis::Expert] == 1 ? getShardAxis() : axis;
+    if (includes(axis, Axis::ExpertShard) && sizes[Axis::Expert] == 1)
+      axis = axis | Axis::Expert;
+    if (includes(axis, Axis::DataShard) && sizes[Axis::DataReplica] == 1)
+      axis = axis | Axis::DataReplica;
+    for (const Axis part : {Axis::Context, Axis::Data})
+      axis = (*this)[part] == 1 ? axis - part : axis;
+    return axis;
   }
 
   int64_t indexAlong(Axis axis, const MeshPosition &position) const {

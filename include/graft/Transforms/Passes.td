@@ -299,7 +299,7 @@ def AdamWPass : Graft_Pass<"graft-adamw", needs=[Differentiated], before=[Updati
 }
 
 def RecomputePass : Graft_Pass<"graft-recompute",
-    needs=[Differentiated], before=[Staged, Localized, DataParallel, Tiled]> {
+    needs=[Differentiated], before=[Staged, Localized, SequencesSplit, DataParallel, Tiled]> {
   let summary = "Saves one activation a block, and computes the rest again in @backward";
   let details = [{
     A block starts at the last point before an attention at which a single activation is live.
@@ -376,6 +376,23 @@ def LocalizePass : Graft_Pass<"graft-localize"> {
   }];
 }
 
+def SplitSequencesPass : Graft_Pass<"graft-split-sequences",
+    needs=[Differentiated], before=[SequencesSplit]> {
+  let summary = "Makes a module for each context-parallel rank, which takes a part of the tokens";
+  let details = [{
+    The extent `tokens` then stands for the rank's consecutive part of the micro-batch, so only
+    token mixers change. Each runs on the extent `context`, the whole micro-batch, and on the rank's
+    part of its heads, as its sharding rule divides them. An `all_to_all` trades tokens for heads
+    before it, and another trades them back. Ranks beyond a mixer's heads repeat one in vain.
+
+    A saved value that only mixers need is saved as they take it, unless several ranks would then
+    hold the same head. A result without tokens becomes a partial sum, as any sum over tokens does.
+  }];
+  let options = [
+    Graft_Option<"cp", "cp", "int64_t", "2", "Context-parallel ranks", initial="1">,
+  ];
+}
+
 def ZeroPass : Graft_Pass<"graft-zero",
     needs=[Differentiated], before=[DataParallel, Updating, Tiled]> {
   let summary = "Adds the data-parallel axis, and shards slots over it";
@@ -393,7 +410,7 @@ def ZeroPass : Graft_Pass<"graft-zero",
 
     With a `shard-size` below `dp`, each group of so many neighbours shares out a copy of its own,
     as in hybrid-sharded FSDP. Those collectives stay inside a group, and `@reduce` sums each shard's
-    gradient over the groups.
+    gradient over the groups. Context-parallel ranks always share out a copy too.
 
     With `ep`, so many neighbours share out the experts. An all-to-all
     takes each routed row to its expert's rank, and another brings the result back. ZeRO then shards
@@ -539,8 +556,9 @@ def PlanMemoryPass : Graft_Pass<"graft-plan-memory"> {
     and `@backward` are planned as one. What is offloaded has two such arenas of its own. The module
     records the capacity and the sizes.
 
-    On a mesh each rank has its own plan, and the capacity is rounded up to a multiple of `tp`. The
-    pass then proves that the ranks' collectives and ports match, and that they cannot deadlock.
+    On a mesh each rank has its own plan. Its capacity is that of the option over `cp`, rounded up
+    to a multiple of `tp`. The pass then proves that the ranks' collectives and ports match, and
+    that they cannot deadlock.
 
     It must be the last pass. `graft-translate` proves the plan again.
   }];

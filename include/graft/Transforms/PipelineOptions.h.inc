@@ -41,6 +41,7 @@ Option<double> labelSmoothing{*this, "label-smoothing", Help("The share of a lab
 Option<double> zLoss{*this, "z-loss", Help("The weight of the squared logsumexp"), llvm::cl::init(0)};
 Option<int64_t> vocabulary{*this, "vocabulary", Help("The new size of the vocabulary"), llvm::cl::init(0)};
 Option<bool> dualBatch{*this, "dual-batch", Help("Run micro-batches in pairs, if there are tensor-parallel ranks"), llvm::cl::init(false)};
+Option<int64_t> cp{*this, "cp", Help("Context-parallel ranks"), llvm::cl::init(1)};
 Option<int64_t> feedForwardTile{*this, "feed-forward-tile", Help("The tokens that pass a feed-forward block at once"), llvm::cl::init(0)};
 Option<std::string> trainableTokens{*this, "trainable-token-indices", Help("The token ids whose rows are trained"), llvm::cl::init("")};
 Option<int64_t> dp{*this, "dp", Help("Data-parallel ranks"), llvm::cl::init(1)};
@@ -157,6 +158,12 @@ ResizeVocabularyPassOptions forResizeVocabularyPass() const {
 SchedulePassOptions forSchedulePass() const {
   return {
       .dualBatch = dualBatch,
+  };
+}
+
+SplitSequencesPassOptions forSplitSequencesPass() const {
+  return {
+      .cp = cp,
   };
 }
 

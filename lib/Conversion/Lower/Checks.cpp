@@ -76,6 +76,8 @@ static LogicalResult checkFunction(func::FuncOp function, const Rules &rules) {
 }
 
 LogicalResult checkRank(ModuleOp rank, const Rules &rules) {
+  if (getMesh(rank)[Axis::Context] > 1)
+    return emitError(rank.getLoc()) << "context parallelism has no lowering to linalg; use cp=1";
   for (auto slot : rank.getOps<SlotOpInterface>())
     if (failed(checkTypes(slot, slot.getType())))
       return failure();

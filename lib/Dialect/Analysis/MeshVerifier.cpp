@@ -106,6 +106,8 @@ LogicalResult CollectiveSimulation::run() {
                                << "would wait forever for the rank at stage "
                                << position[Axis::Pipeline] << ", tp index "
                                << position[Axis::Tensor];
+    if (getMesh(ranks[peer])[Axis::Context] > 1)
+      error << ", cp index " << position[Axis::Context];
     if (Operation *other = getNext(peer))
       error.attachNote(other->getLoc()) << "that rank issues this instead";
     return error;
@@ -202,11 +204,10 @@ static LogicalResult verifyCut(const Mesh &mesh, ArrayRef<ModuleOp> ranks, MeshP
 }
 
 static LogicalResult verifyPipeline(ModuleOp module, const Mesh &mesh, ArrayRef<ModuleOp> ranks) {
-  constexpr Axis kAcross = kProgramAxes - Axis::Pipeline;
-  for (int64_t pipeline = 0; pipeline < mesh[kAcross]; ++pipeline)
+  for (int64_t pipeline = 0; pipeline < mesh[kStageAxes]; ++pipeline)
     for (int64_t virtualStage = 0; virtualStage + 1 < mesh[Axis::Pipeline] * mesh.chunks;
          ++virtualStage)
-      if (failed(verifyCut(mesh, ranks, mesh.positionAlong(kAcross, pipeline), virtualStage)))
+      if (failed(verifyCut(mesh, ranks, mesh.positionAlong(kStageAxes, pipeline), virtualStage)))
         return failure();
   for (int64_t microBatches = 1; microBatches <= kSimulatedRounds * mesh[Axis::Pipeline];
        ++microBatches)
@@ -226,7 +227,7 @@ static LogicalResult verifyPart(ParameterOp parameter, const Mesh &mesh, int64_t
                ? getExpertsPart(part, mesh[Axis::Expert])
                : part;
   };
-  const Axis shards = parameter.getExpertsSplit() ? Axis::ExpertShard : Axis::DataShard;
+  const Axis shards = parameter.getExpertsSplit() ? Axis::Shard - Axis::Expert : Axis::Shard;
   if (!isPartial(split) && fitsRanks(split, mesh[Axis::Tensor]) && findPart() == gathered &&
       (!parameter.getGathered() ||
        (gathered.getRank() > 0 &&
@@ -247,7 +248,7 @@ LogicalResult graft::verifyRankModules(ModuleOp module) {
   if (!isComplete)
     return emitError(module.getLoc())
            << "the mesh needs a module for each of its " << mesh[Axis::Pipeline] << " stages and "
-           << mesh[Axis::Tensor]
+           << mesh[kStageAxes] << (mesh[Axis::Context] > 1 ? " context- and" : "")
            << " tensor-parallel ranks, in that order, and no function outside them";
   return forEachInParallel(module.getContext(), ranks.size(), [&](size_t index) {
     int64_t tensorIndex = getPosition(ranks[index])[Axis::Tensor];

@@ -64,7 +64,7 @@ LogicalResult graft::verifySameExtent(Operation *op) {
         return op->emitOpError() << "mixes the extents " << first->str() << " and " << extent.str();
       first = extent;
     }
-  if (takesRows && first && first->kind != ExtentKind::Tokens)
+  if (takesRows && first && !first->hasRows())
     return op->emitOpError() << "needs to know where sequences start, so it cannot work on "
                              << first->str();
   return success();
@@ -72,7 +72,7 @@ LogicalResult graft::verifySameExtent(Operation *op) {
 
 /// What follows the name of a kind that has several rows for each token.
 static ParseResult parseFactors(AsmParser &parser, Extent &extent) {
-  if (extent.isSortedByExpert() &&
+  if (extent.hasFactor() &&
       (parser.parseKeyword("x") || parseInRange(parser, extent.factor, 1, kMaxExtentFactor)))
     return failure();
   return failure(extent.kind == ExtentKind::Received &&
@@ -103,7 +103,7 @@ Attribute ExtentAttr::parse(AsmParser &parser, Type) {
 
 void ExtentAttr::print(AsmPrinter &printer) const {
   printer << "<" << nameOf(getKind());
-  if (Extent{getKind()}.isSortedByExpert())
+  if (Extent{getKind()}.hasFactor())
     printer << " x " << getFactor();
   if (getKind() == ExtentKind::Received)
     printer << " max " << getMaxFactor() << " site " << getSite();

@@ -67,8 +67,8 @@ Parts ShardingRule::project(ArrayRef<IndexSet> parts, const FactorDim &dim) cons
   Parts projected(parts.size());
   for (auto [indices, part] : llvm::zip(projected, parts))
     for (Interval interval : part.getIntervals())
-      indices.insert({.begin = shift(interval.begin * dim.scale / dim.group),
-                      .end = shift(ceilDiv(interval.end * dim.scale, dim.group))});
+      indices.insert({.begin = shift((interval.begin * dim.scale + dim.phase) / dim.group),
+                      .end = shift(ceilDiv(interval.end * dim.scale + dim.phase, dim.group))});
   return projected;
 }
 

@@ -106,14 +106,16 @@ LogicalResult AttentionOp::differentiate(Adjoints &adjoints) {
 //===----------------------------------------------------------------------===//
 
 void AttentionOp::describeSharding(ShardingRule &rule) {
-  describeHeadGroups(rule, getQuery()).preferredGranularity = 1;
+  describeHeadGroups(*this, rule, getQuery()).preferredGranularity = 1;
 }
 
 void AttentionOp::adaptToRank(Operation *local, int64_t rank) {
   adaptHeadGroups(*this, getQuery(), local, rank);
 }
 
-void AttentionGradOp::describeSharding(ShardingRule &rule) { describeHeadGroups(rule, getQuery()); }
+void AttentionGradOp::describeSharding(ShardingRule &rule) {
+  describeHeadGroups(*this, rule, getQuery());
+}
 
 void AttentionGradOp::adaptToRank(Operation *local, int64_t rank) {
   adaptHeadGroups(*this, getQuery(), local, rank);

@@ -20,17 +20,22 @@ template <typename Op> bool hasKeyHeadsFor(Op op, mlir::Value heads) {
   return (op.getFirstHead().value_or(0) % *group + headsOf(heads) - 1) / *group + 1 == keyHeads;
 }
 
+template <typename Op> int64_t findGroupSize(Op op, mlir::Value heads) {
+  return op.getGroup().value_or(ceilDiv(headsOf(heads), headsOf(op.getKey())));
+}
+
 /// The first static dim of every tensor counts heads, or key heads.
-inline Factor &describeHeadGroups(ShardingRule &rule, mlir::Value heads) {
+template <typename Op> Factor &describeHeadGroups(Op op, ShardingRule &rule, mlir::Value heads) {
   llvm::SmallVector<FactorDim> dims;
   for (unsigned tensor = 0; tensor < rule.countTensors(); ++tensor) {
     const mlir::Value value = rule.getTensor(tensor);
     if (llvm::isa<RowsType>(value.getType()))
       continue;
     const int64_t dim = hasTokenDim(value.getType()) ? 1 : 0;
-    const int64_t group = ceilDiv(headsOf(heads), shapeOf(value)[dim]);
+    const int64_t group = shapeOf(value)[dim] == headsOf(heads) ? 1 : findGroupSize(op, heads);
+    const int64_t phase = op.getFirstHead().value_or(0) % group;
     dims.insert(value == heads ? dims.begin() : dims.end(),
-                {.tensor = tensor, .dim = dim, .group = group});
+                {.tensor = tensor, .dim = dim, .group = group, .phase = phase});
   }
   Factor &factor = rule.addFactor(dims);
   factor.needsIntervals = true;
@@ -40,8 +45,8 @@ inline Factor &describeHeadGroups(ShardingRule &rule, mlir::Value heads) {
 template <typename Op>
 void adaptHeadGroups(Op op, mlir::Value heads, mlir::Operation *local, int64_t rank) {
   if (std::optional<int64_t> first = findFirstIndex(heads, 1, rank)) {
-    llvm::cast<Op>(local).setFirstHead(first);
-    llvm::cast<Op>(local).setGroup(headsOf(heads) / headsOf(op.getKey()));
+    llvm::cast<Op>(local).setFirstHead(op.getFirstHead().value_or(0) + *first);
+    llvm::cast<Op>(local).setGroup(findGroupSize(op, heads));
   }
 }
 

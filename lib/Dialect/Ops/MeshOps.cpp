@@ -119,16 +119,25 @@ static LogicalResult verifyAllToAllOfExperts(StartOp start, WaitOp wait) {
                             << "extents routed and received";
 }
 
+/// Whether `share` is this rank's part of the token dim of `whole`.
+static bool isShareOf(RankedTensorType share, RankedTensorType whole, StartOp start) {
+  if (start.getAxis() != Axis::Context)
+    return isPartOf(share, whole, start);
+  return !share.getEncoding() &&
+         whole == withExtent(share, {.kind = ExtentKind::Context, .factor = start.countRanks()});
+}
+
 static LogicalResult verifyAllToAll(StartOp start, WaitOp wait) {
   if (start.getAxis() == Axis::Expert)
     return verifyAllToAllOfExperts(start, wait);
   ValueRange shares = getShares(start);
   ValueRange wholes =
       start.getInputs().size() > 1 ? ValueRange(wait.getOutputs()) : ValueRange(start.getInputs());
-  int64_t own = getPosition(start->getParentOfType<ModuleOp>())[Axis::Tensor];
+  int64_t own =
+      getMesh(start).indexAlong(start.getAxis(), getPosition(start->getParentOfType<ModuleOp>()));
   if (std::ssize(shares) == start.countRanks() && own < std::ssize(shares) && wholes.size() == 1 &&
       hasTokenDim(wholes.front().getType()) &&
-      isPartOf(tensorTypeOf(shares[own]), tensorTypeOf(wholes.front()), start) &&
+      isShareOf(tensorTypeOf(shares[own]), tensorTypeOf(wholes.front()), start) &&
       llvm::all_of(shares, [&](Value share) { return extentOf(share) == extentOf(shares[own]); }))
     return success();
   return wait.emitOpError() << "needs an all_to_all to go between one tensor, and a share of the "

@@ -90,7 +90,7 @@ void CausalConvGradOp::describeSharding(ShardingRule &rule) {
 }
 
 void LinearAttentionOp::describeSharding(ShardingRule &rule) {
-  describeHeadGroups(rule, getValue()).preferredGranularity = 1;
+  describeHeadGroups(*this, rule, getValue()).preferredGranularity = 1;
 }
 
 void LinearAttentionOp::adaptToRank(Operation *local, int64_t rank) {
@@ -98,7 +98,7 @@ void LinearAttentionOp::adaptToRank(Operation *local, int64_t rank) {
 }
 
 void LinearAttentionGradOp::describeSharding(ShardingRule &rule) {
-  describeHeadGroups(rule, getValue());
+  describeHeadGroups(*this, rule, getValue());
 }
 
 void LinearAttentionGradOp::adaptToRank(Operation *local, int64_t rank) {

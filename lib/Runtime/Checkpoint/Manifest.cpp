@@ -54,6 +54,7 @@ ordered_json describeRun(const Manifest &manifest) {
           {"settings", manifest.identity.settings},
           {"mesh",
            {{"tp", mesh[Axis::Tensor]},
+            {"cp", mesh[Axis::Context]},
             {"pp", mesh[Axis::Pipeline]},
             {"dp", mesh[Axis::Data]},
             {"chunks", mesh.chunks}}},
@@ -166,6 +167,8 @@ void parseRun(const JsonValue &json, Manifest &manifest) {
   };
   for (const Axis named : {Axis::Tensor, Axis::Pipeline, Axis::Data})
     manifest.mesh = manifest.mesh.with(named, axis(stringifyAxis(named).c_str()));
+  if (json.at("mesh").find("cp"))
+    manifest.mesh = manifest.mesh.with(Axis::Context, axis("cp"));
   manifest.mesh.chunks = axis("chunks");
   manifest.weightsFile = parseFileName(json.at("weights_file"), /*mayBeInFiles=*/false);
 }

@@ -70,14 +70,14 @@ void Dataset::checkLength(int64_t row, const Program &program) const {
   if (program.maxPositions && length(row) > *program.maxPositions)
     throw InputError("row ", row + 1, " has ", length(row), " tokens, but the model has ",
                      *program.maxPositions, " positions");
-  if (length(row) > program.tokenCapacity)
+  if (length(row) > program.microBatchCapacity())
     throw InputError("row ", row + 1, " has ", length(row), " tokens, but a micro-batch holds ",
-                     program.tokenCapacity);
+                     program.microBatchCapacity());
 }
 
 void Dataset::checkAndCountRows(const Program &program) {
-  std::vector<int32_t> tokens(program.tokenCapacity);
-  std::vector<int32_t> labels(program.tokenCapacity);
+  std::vector<int32_t> tokens(program.microBatchCapacity());
+  std::vector<int32_t> labels(program.microBatchCapacity());
   supervisedCounts.resize(offsets.size() - 1);
   for (int64_t row = 0; row < rowCount(); ++row) {
     checkLength(row, program);

@@ -15,10 +15,9 @@ struct Sides {
 
 class AllToAll final : public Collective {
 public:
-  AllToAll(Sides operands, const std::vector<int64_t> &ranks, const Program &program,
+  AllToAll(Sides operands, const std::vector<int64_t> &ranks, int64_t own, const Program &program,
            Backend &backend, Communicator &communicator)
-      : sides(std::move(operands)), own(program.position[Axis::Tensor]), backend(backend),
-        communicator(communicator) {
+      : sides(std::move(operands)), own(own), backend(backend), communicator(communicator) {
     const auto link = [&](int64_t member, const Tensor &tensor, bool sends) {
       return communicator.createTransfer(
           {sends, ranks[member], tensor.data, tensor.type.bytes(program.tokenCapacity), ranks});
@@ -68,6 +67,15 @@ private:
   std::vector<Peer> peers;
 };
 
+/// Whether `share` is one rank's part of the token dim of `whole`, along `axis`.
+bool isShareAlong(Axis axis, const TensorType &share, const TensorType &whole) {
+  if (axis != Axis::Context)
+    return axis == Axis::Tensor && isShareOf(share, whole);
+  TensorType expected = whole;
+  expected.extent = {};
+  return whole.extent.kind == ExtentKind::Context && share == expected;
+}
+
 } // namespace
 
 std::unique_ptr<Collective> createAllToAll(const CollectiveStart &start,
@@ -80,15 +88,16 @@ std::unique_ptr<Collective> createAllToAll(const CollectiveStart &start,
   const bool sendsShares = inputs.size() > 1;
   const std::vector<Tensor> &shares = sendsShares ? inputs : request.outputs;
   const std::vector<Tensor> &wholes = sendsShares ? request.outputs : inputs;
-  const int64_t own = program.position[Axis::Tensor];
+  const int64_t own = program.mesh.indexAlong(start.axis, program.position);
   const auto isLikeOwn = [&](const Tensor &it) {
-    return it.type.extent == shares[own].type.extent;
+    return it.type.hasTokenDim() && it.type.extent == shares[own].type.extent;
   };
-  if (start.axis != Axis::Tensor || shares.size() != start.ranks.size() || wholes.size() != 1 ||
-      !isShareOf(shares[own].type, wholes.front().type) || !std::ranges::all_of(shares, isLikeOwn))
-    throw InputError("an all_to_all goes along tp, between one tensor and a share of the token dim "
-                     "for each rank");
-  return std::make_unique<AllToAll>(Sides{shares, wholes.front(), sendsShares}, start.ranks,
+  if (shares.size() != start.ranks.size() || wholes.size() != 1 ||
+      !isShareAlong(start.axis, shares[own].type, wholes.front().type) ||
+      !std::ranges::all_of(shares, isLikeOwn))
+    throw InputError("an all_to_all goes along tp or cp, between one tensor and a share of the "
+                     "token dim for each rank");
+  return std::make_unique<AllToAll>(Sides{shares, wholes.front(), sendsShares}, start.ranks, own,
                                     program, backend, communicator);
 }
 

@@ -102,7 +102,8 @@ void Executor::callTimed(Instance &instance, const Rows &rows, size_t begin, siz
     const Clock::time_point start = Clock::now();
     launch(instance, index, rows);
     finishLaunch(instance, index);
-    listener->onInstruction(instance.kind, function.instructions[index], rows,
+    const Instruction &instruction = function.instructions[index];
+    listener->onInstruction(instance.kind, instruction, extents.scopeOf(instruction.extent, rows),
                             {start, Clock::now()});
   }
   listener->onCall(function, rows, {callStart, Clock::now()});
@@ -166,7 +167,7 @@ void Executor::runPass(std::span<Instance> slots, MicroBatches &batches, int64_t
     const MicroBatch batch = batches.read(next++);
     for (const auto &[column, buffer] : instance.function->columns)
       backend.copyToDevice(addressOf(buffer, instance.areaOffsetBytes),
-                           std::as_bytes(batch.column(column)));
+                           std::as_bytes(extents.takeOwn(batch.column(column))));
   }
 
   // The second of a pair lags by one turn, as Turns.h shows.

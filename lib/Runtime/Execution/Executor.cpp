@@ -28,9 +28,10 @@ Backend::Memory allocate(Backend &backend, int64_t bytes, std::string_view purpo
   }
 }
 
-/// A rank's share of the tokens has rows of its own. The micro-batch's tell every other extent.
+/// A share of the tokens and the context have rows of their own. The rank's tell every other
+/// extent.
 Extent findRowsToReplayOn(const Instruction &instruction) {
-  return instruction.extent.kind == ExtentKind::Tokens ? instruction.extent : Extent();
+  return instruction.extent.hasRows() ? instruction.extent : Extent();
 }
 
 void checkInside(const Program &program, BufferId buffer, int64_t offsetBytes, int64_t bytes) {
@@ -47,7 +48,9 @@ Executor::Executor(const Program &program, Backend &backend, Communicator *commu
       world(communicator != nullptr ? communicator->getWorld() : singleProcess()),
       trainingSchedule(program.getSchedule(/*training=*/true)),
       evaluationSchedule(program.getSchedule(/*training=*/false)),
-      extents(program.position[Axis::Tensor], program.tokenCapacity), metrics(backend) {
+      extents(program.position[Axis::Tensor], program.tokenCapacity,
+              program.position[Axis::Context], program.mesh[Axis::Context]),
+      metrics(backend) {
   // First, so that the check of free memory counts the transport's buffers.
   if (communicator != nullptr)
     communicator->connect(listGroups(program));

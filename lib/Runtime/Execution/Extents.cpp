@@ -17,18 +17,35 @@ bool isShareOf(const TensorType &part, const TensorType &whole) {
   return part.extent.isShare() && whole == expected;
 }
 
-Interval Extents::rangeOf(const Extent &extent, const Rows &microBatch) const {
-  const int64_t length = extent.kind == ExtentKind::Selected ? microBatch.selectedTokens()
-                                                             : microBatch.tokens() * extent.factor;
-  return findShare(length, extent.isShare() ? index : 0, extent.shares);
+std::span<const int32_t> Extents::takeOwn(std::span<const int32_t> column) const {
+  const Interval own = findShare(std::ssize(column), contextIndex, contextRanks);
+  return column.subspan(own.begin, own.size());
+}
+
+Rows Extents::scopeOf(const Extent &extent, const Rows &microBatch) {
+  if (contextRanks == 1 || extent.kind == ExtentKind::Context || microBatch.tokens() == 0)
+    return microBatch;
+  return contextCutter.cut(microBatch, findShare(microBatch.tokens(), contextIndex, contextRanks));
+}
+
+Interval Extents::rangeIn(const Extent &extent, const Rows &scope) const {
+  const int64_t tokens =
+      extent.kind == ExtentKind::Selected ? scope.selectedTokens() : scope.tokens();
+  const int64_t length = extent.isSortedByExpert() ? tokens * extent.factor : tokens;
+  return findShare(length, extent.isShare() ? tensorIndex : 0, extent.shares);
+}
+
+Interval Extents::rangeOf(const Extent &extent, const Rows &microBatch) {
+  return rangeIn(extent, scopeOf(extent, microBatch));
 }
 
 Rows Extents::rowsOf(const Extent &extent, const Rows &microBatch) {
-  if (extent == Extent())
-    return microBatch;
-  const Interval range = rangeOf(extent, microBatch);
-  if (extent.kind == ExtentKind::Tokens)
-    return cutter.cut(microBatch, range);
+  const Rows scope = scopeOf(extent, microBatch);
+  if (extent.hasRows() && !extent.isShare())
+    return scope;
+  const Interval range = rangeIn(extent, scope);
+  if (extent.hasRows())
+    return cutter.cut(scope, range);
   // Instructions on other extents do not ask where rows start, so they are given a single one.
   selectedOffsets.back() = range.size();
   return {selectedOffsets, selectedKeys};
@@ -38,7 +55,8 @@ std::unique_ptr<Kernel> createKernelOn(Backend &backend, const Extent &extent,
                                        KernelRequest request) {
   const auto hide = [&](TensorType &type) {
     if (type.hasTokenDim() &&
-        (type.extent.shares != extent.shares || type.extent.tile != extent.tile))
+        (type.extent.shares != extent.shares || type.extent.tile != extent.tile ||
+         (type.extent.kind == ExtentKind::Context) != (extent.kind == ExtentKind::Context)))
       throw InputError("it mixes the extents ", type.extent.str(), " and ", extent.str());
     // A kernel that goes between tokens and their rows must be able to check the rows' capacity.
     if (type.extent.kind != ExtentKind::Routed || extent.kind == ExtentKind::Routed)

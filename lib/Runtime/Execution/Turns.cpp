@@ -30,9 +30,11 @@ std::vector<size_t> findTurns(const Program &program, const Function &function) 
   bool followsGather = false;
   for (size_t index = 0; program.mesh.dualBatch && index < function.instructions.size(); ++index) {
     const Instruction &instruction = function.instructions[index];
-    // No cut of one rank's may pass a kernel that trades numbers with the others.
-    followsGather &= !instruction.exchanges;
     const std::optional<CollectiveStart> &start = instruction.starts;
+    // No cut of one rank's may pass an instruction that trades with ranks of other FLOPs.
+    const bool tradesHeads =
+        start && start->kind == CollectiveKind::AllToAll && start->axis == Axis::Context;
+    followsGather &= !instruction.exchanges && !tradesHeads;
     if (!start || start->axis != Axis::Tensor)
       continue;
     if (followsGather)

@@ -103,7 +103,7 @@ int64_t allowForProgram(const PlanRequest &request, const std::vector<Program> &
                         const RankSizes &sizes) {
   return kKernelBytes * sizes.allocations.kernels +
          kKeptAfterParsingBytes * countInstructions(programs) + kDatasetRowBytes * request.rows +
-         kHostTokenBytes * programs.front().tokenCapacity;
+         kHostTokenBytes * programs.front().microBatchCapacity();
 }
 
 int64_t allowForNccl(const Program &program) {

@@ -43,9 +43,12 @@ Flops countFlops(const Program &program, int64_t rowTokens) {
     if (!program.isInStep(id.kind))
       continue;
     double &pass = id.kind == FunctionKind::Backward ? flops.backward : flops.forward;
-    for (const Instruction &instruction : function.instructions)
+    for (const Instruction &instruction : function.instructions) {
+      const bool hasAllTokens = instruction.extent.kind == ExtentKind::Context;
+      const int64_t parts = hasAllTokens ? 1 : program.mesh[Axis::Context];
       (instruction.cost.skipsUnlabelled ? flops.loss : pass) +=
-          countFlops(instruction, row) / rowTokens;
+          countFlops(instruction, row) / (rowTokens * parts);
+    }
   }
   return flops;
 }

@@ -48,6 +48,7 @@ ordered_json describeRank(const RankNeeds &rank) {
   const RankNeeds::Shape &shape = rank.shape;
   return {{"stage", rank.position[Axis::Pipeline]},
           {"tp_index", rank.position[Axis::Tensor]},
+          {"cp_index", rank.position[Axis::Context]},
           {"memory", describeParts(rank.memory)},
           {"host_memory", describeParts(rank.hostMemory)},
           {"offloaded_bytes", rank.offloadedBytes},

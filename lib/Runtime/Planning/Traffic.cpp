@@ -28,7 +28,7 @@ private:
     Traffic &sum = traffic[axis];
     if (type.hasTokenDim())
       sum.perToken += share * type.staticElements() * elementBytes(type.element) *
-                      type.extent.factor / type.extent.shares;
+                      type.extent.factor / type.extent.shares / program.mesh[Axis::Context];
     else
       (isOnceAStep ? sum.perStep : sum.perMicroBatch) += share * type.bytes(0);
   }

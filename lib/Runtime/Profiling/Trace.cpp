@@ -21,9 +21,11 @@ std::string format(const ordered_json &event) {
 std::string describeRank(const Program &program, int64_t rank) {
   const MeshPosition &place = program.position;
   const std::string name = "rank " + std::to_string(rank);
+  const std::string context =
+      program.mesh[Axis::Context] > 1 ? ", cp " + std::to_string(place[Axis::Context]) : "";
   return program.mesh.ranks() == 1
              ? name
-             : name + " (tp " + std::to_string(place[Axis::Tensor]) + ", pp " +
+             : name + " (tp " + std::to_string(place[Axis::Tensor]) + context + ", pp " +
                    std::to_string(place[Axis::Pipeline]) + ", dp " +
                    std::to_string(program.mesh.indexAlong(Axis::Data, place)) + ")";
 }

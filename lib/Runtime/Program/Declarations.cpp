@@ -66,12 +66,14 @@ CollectiveStart parseStart(const JsonValue &json, const Program &program) {
 }
 
 Extent findExtent(const Instruction &instruction, const Program &program) {
-  std::optional<Extent> common;
+  std::optional<Extent> common, context;
   const auto include = [&](BufferId buffer) {
     const TensorType &type = program.typeOf(buffer);
     if (!type.hasTokenDim())
       return;
-    if (common && *common != type.extent)
+    if (type.extent.kind == ExtentKind::Context)
+      context = type.extent;
+    else if (common && *common != type.extent)
       common = common->whole() == type.extent.whole() ? common->whole() : Extent();
     else
       common = type.extent;
@@ -80,7 +82,7 @@ Extent findExtent(const Instruction &instruction, const Program &program) {
     if (input)
       include(*input);
   std::ranges::for_each(instruction.outputs, include);
-  return common.value_or(Extent());
+  return context.value_or(common.value_or(Extent()));
 }
 
 } // namespace
@@ -130,7 +132,10 @@ Extent parseExtent(const JsonValue &json, const Mesh &mesh) {
   if (const std::optional<JsonValue> tile = json.find("tile"))
     extent.tile = tile->asInteger(1, kMaxTokenCapacity);
   if (const std::optional<JsonValue> factor = json.find("factor"))
-    extent.factor = factor->asInteger(1, extent.isSortedByExpert() ? kMaxExtentFactor : 1);
+    extent.factor = factor->asInteger(1, extent.hasFactor() ? kMaxExtentFactor : 1);
+  if (extent.kind == ExtentKind::Context &&
+      extent != Extent{.kind = ExtentKind::Context, .factor = mesh[Axis::Context]})
+    json.fail("the context has the factor cp, and neither shares nor tiles");
   if (extent.kind == ExtentKind::Received) {
     extent.maxFactor = json.at("max_factor").asInteger(extent.factor, kMaxExtentFactor);
     extent.site = json.at("site").asInteger(0, kMaxExtentFactor);

@@ -5,9 +5,6 @@
 namespace graft::runtime {
 namespace {
 
-/// Each index along it is a pipeline of programs of its own.
-constexpr Axis kAcrossPipelines = kProgramAxes - Axis::Pipeline;
-
 class Linker {
 public:
   Linker(const std::vector<Program> &programs, const JsonValue &document)
@@ -33,7 +30,7 @@ public:
                       " has no input_gradient, but an earlier virtual stage has");
       if (!sendsGradient)
         firstWithGradient = virtualStage;
-      for (int64_t index = 0; index < mesh[kAcrossPipelines]; ++index) {
+      for (int64_t index = 0; index < mesh[kStageAxes]; ++index) {
         checkCut(virtualStage, index, Evaluate, Port::Output, Port::Input);
         checkCut(virtualStage, index, Forward, Port::Output, Port::Input);
         checkCut(virtualStage, index, Backward, Port::OutputGradient, Port::InputGradient);
@@ -73,7 +70,7 @@ public:
 private:
   std::optional<TensorType> portType(int64_t virtualStage, int64_t pipeline, FunctionKind kind,
                                      Port port) const {
-    MeshPosition position = mesh.positionAlong(kAcrossPipelines, pipeline);
+    MeshPosition position = mesh.positionAlong(kStageAxes, pipeline);
     position[Axis::Pipeline] = virtualStage % mesh[Axis::Pipeline];
     const Program &program = programs[mesh.indexAlong(kProgramAxes, position)];
     const auto function = program.functions.find({kind, virtualStage / mesh[Axis::Pipeline]});

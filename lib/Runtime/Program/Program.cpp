@@ -4,7 +4,9 @@
 
 namespace graft::runtime {
 
-Axis Parameter::getShardAxis() const { return Axis::DataShard; }
+Axis Parameter::getShardAxis() const {
+  return expertsSplit ? Axis::Shard - Axis::Expert : Axis::Shard;
+}
 
 DataPlace Parameter::findPlace(const Mesh &mesh, const MeshPosition &position) const {
   return {mesh.indexAlong(getShardAxis(), position), 0};

@@ -238,7 +238,8 @@ private:
                         "offloaded_weight_bytes", "offloaded_activation_bytes", "buffers",
                         "parameters", "constants", "functions"});
 
-    program.tokenCapacity = json.at("token_capacity").asInteger(1, kMaxTokenCapacity);
+    program.tokenCapacity =
+        json.at("token_capacity").asInteger(1, kMaxTokenCapacity / program.mesh[Axis::Context]);
     if (program.tokenCapacity % program.mesh[Axis::Tensor] != 0)
       json.fail("token_capacity ", program.tokenCapacity, " is not a multiple of tp");
     if (const auto vocabulary = json.find("vocabulary"))
@@ -632,9 +633,10 @@ Program loadProgram(const std::string &path, int64_t rank, int64_t ranks) {
   const Mesh mesh = readMesh(json);
   if (mesh.ranks() != ranks)
     json.fail("the program is for ", mesh.ranks(), mesh.ranks() == 1 ? " rank" : " ranks", " (tp ",
-              mesh[Axis::Tensor], ", pp ", mesh[Axis::Pipeline], ", dp ", mesh[Axis::Data],
-              "), but ", ranks, ranks == 1 ? " was" : " were", " started; use mpirun -n ",
-              mesh.ranks());
+              mesh[Axis::Tensor],
+              mesh[Axis::Context] > 1 ? ", cp " + std::to_string(mesh[Axis::Context]) : "", ", pp ",
+              mesh[Axis::Pipeline], ", dp ", mesh[Axis::Data], "), but ", ranks,
+              ranks == 1 ? " was" : " were", " started; use mpirun -n ", mesh.ranks());
   const MeshPosition position = mesh.positionOf(rank);
   return std::move(
       parseRankPrograms(json, path, mesh, position)[mesh.indexAlong(kProgramAxes, position)]);

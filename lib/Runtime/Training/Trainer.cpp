@@ -30,7 +30,7 @@ void countTokens(const Dataset &dataset, std::span<const int64_t> rows, Loss &lo
 }
 
 Packer createPacker(const Program &program, const Dataset &dataset, const RowOrder &order) {
-  return {dataset, program.tokenCapacity, order.maxRowsPerStep(), program.mesh,
+  return {dataset, program.microBatchCapacity(), order.maxRowsPerStep(), program.mesh,
           program.dataIndex()};
 }
 

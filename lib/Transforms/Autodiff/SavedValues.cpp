@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
-static void updateSignature(FuncOp function) {
+void graft::updateSignature(FuncOp function) {
   Block &body = function.front();
   function.setType(FunctionType::get(function.getContext(), body.getArgumentTypes(),
                                      body.getTerminator()->getOperandTypes()));

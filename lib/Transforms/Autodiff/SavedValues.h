@@ -7,6 +7,9 @@
 
 namespace graft {
 
+/// Gives `function` the types of its block's arguments and of what that returns.
+void updateSignature(mlir::func::FuncOp function);
+
 /// Makes `backward` use the values of `forward` directly, which is easy to rewrite but is not valid
 /// IR. Requires `verifySavedValues`.
 void unlinkSavedValues(mlir::func::FuncOp forward, mlir::func::FuncOp backward);

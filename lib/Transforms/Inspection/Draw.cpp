@@ -227,7 +227,7 @@ LogicalResult DrawPass::run(ModuleOp module) {
   Picture picture(getMesh(module), depth, only);
   for (ModuleOp rank : getRankModules(module)) {
     // Tensor-parallel ranks have the same ops.
-    if (getPosition(rank)[Axis::Tensor] != 0)
+    if (getMesh(rank).indexAlong(kStageAxes, getPosition(rank)) != 0)
       continue;
     for (FuncOp function : rank.getOps<FuncOp>()) {
       StringRef name = parseVirtualStageName(function.getName()).function;

@@ -157,8 +157,12 @@ struct PlanMemoryPass : graft::impl::PlanMemoryPassBase<PlanMemoryPass> {
     if (tokenCapacity < 1 || tokenCapacity > kMaxTokenCapacity)
       return emitModuleError(module) << "the token capacity must be from 1 to " << kMaxTokenCapacity
                                      << ", not " << tokenCapacity.getValue();
-    // Each tensor-parallel rank has room for an equal share.
-    int64_t capacity = roundUp(tokenCapacity, getMesh(module)[Axis::Tensor]);
+    // Each rank has room for an equal part, and for an equal share of that.
+    const Mesh mesh = getMesh(module);
+    int64_t capacity = roundUp(ceilDiv(tokenCapacity, mesh[Axis::Context]), mesh[Axis::Tensor]);
+    if (capacity * mesh[Axis::Context] > kMaxTokenCapacity)
+      return emitModuleError(module) << "the token capacity, rounded up to a multiple of tp * cp, "
+                                     << "must be at most " << kMaxTokenCapacity;
     Placer placer;
     if (failed(
             forEachRank(module, [&](ModuleOp rank) { return planRank(rank, capacity, placer); })))

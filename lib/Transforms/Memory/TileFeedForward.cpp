@@ -202,7 +202,7 @@ static SmallVector<int64_t> predictCollectiveOrder(FuncOp function, int64_t toke
 /// A loop delays the collectives that need its results. The parts of tensor-parallel ranks have
 /// different sizes, so those may form different loops, and would then wait for each other forever.
 static bool peersReorderAlike(ModuleOp module, int64_t tokens) {
-  if (getMesh(module)[Axis::Tensor] == 1)
+  if (getMesh(module)[kStageAxes] == 1)
     return true;
   DenseMap<std::pair<int64_t, StringAttr>, SmallVector<int64_t>> orders;
   for (ModuleOp rank : getRankModules(module))

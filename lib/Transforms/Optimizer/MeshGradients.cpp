@@ -122,15 +122,15 @@ static bool holdsIndicesAlone(ShardingAttr split, int64_t tensorIndex) {
   return split && !(getParts(split)[tensorIndex] - findShared(getParts(split))).empty();
 }
 
-/// The data-parallel ranks that hold the same elements of a parameter.
+/// The ranks along `cp` and `dp` that hold the same elements of a parameter.
 static Axis findCopyAxis(ParameterOp parameter, const Mesh &mesh) {
-  Axis axis = parameter.getExpertsSplit() ? Axis::Data - Axis::Expert : Axis::Data;
+  Axis axis = parameter.getExpertsSplit() ? Axis::Batch - Axis::Expert : Axis::Batch;
   if (parameter.getGathered())
     axis = Axis::DataReplica;
-  return mesh[axis] > 1 ? axis : Axis::None;
+  return mesh[axis] > 1 ? mesh.simplify(axis) : Axis::None;
 }
 
-/// Those along `dp` and `pp`, which have all of this rank's part of the parameter.
+/// Those along `cp`, `dp` and `pp`, which have all of this rank's part of the parameter.
 static Replicas findReplicas(ParameterOp parameter, const Mesh &mesh) {
   Replicas replicas{.axis = findCopyAxis(parameter, mesh)};
   if (std::optional<ArrayRef<int64_t>> stages = parameter.getStages())

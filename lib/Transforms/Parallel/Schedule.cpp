@@ -78,7 +78,7 @@ static void waitLate(WaitOp wait) {
 }
 
 static bool gathersSlots(StartOp start) {
-  return includes(Axis::Data, start.getAxis()) && start.getKind() == Collective::AllGather &&
+  return includes(Axis::Batch, start.getAxis()) && start.getKind() == Collective::AllGather &&
          llvm::all_of(start.getInputs(), [](Value value) { return value.getDefiningOp<ReadOp>(); });
 }
 

@@ -12,7 +12,7 @@ mlir::LogicalResult splitExperts(mlir::ModuleOp module);
 
 /// The axis along which ZeRO shards a parameter.
 inline Axis getShardAxis(ParameterOp parameter, const Mesh &mesh) {
-  return parameter.getExpertsSplit() ? Axis::ExpertShard : mesh.getShardAxis();
+  return mesh.simplify(parameter.getExpertsSplit() ? Axis::Shard - Axis::Expert : Axis::Shard);
 }
 
 } // namespace graft

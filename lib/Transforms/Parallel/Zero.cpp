@@ -291,10 +291,10 @@ struct ZeroPass : graft::impl::ZeroPassBase<ZeroPass> {
     return forEachRank(module, [&](ModuleOp rank) {
       const auto counter =
           countNewOps<StartOp>(getArgument(), statistics::kCollectivesPlaced, rank);
-      if (mesh[Axis::DataShard] > 1)
-        Sharder(rank, mesh, mesh.getShardAxis(), bucketBytes).run(*levels);
-      if (ep > 1 && mesh[Axis::ExpertShard] > 1)
-        Sharder(rank, mesh, Axis::ExpertShard, bucketBytes).run(*levels);
+      if (mesh[Axis::Shard] > 1)
+        Sharder(rank, mesh, mesh.simplify(Axis::Shard), bucketBytes).run(*levels);
+      if (const Axis ofExperts = Axis::Shard - Axis::Expert; ep > 1 && mesh[ofExperts] > 1)
+        Sharder(rank, mesh, mesh.simplify(ofExperts), bucketBytes).run(*levels);
       return success();
     });
   }

@@ -44,6 +44,7 @@ def _rank_as_json(plan: Plan, rank: RankNeeds) -> dict[str, object]:
         "ranks": _numbers_of(rank, Mesh.of(plan.options)),
         "stage": rank.stage,
         "tp_index": rank.tp_index,
+        "cp_index": rank.cp_index,
         "peak_memory_bytes": rank.peak_memory_bytes,
         "breakdown": rank.memory,
         "host_breakdown": rank.host_memory,
@@ -58,7 +59,8 @@ def _rank_as_json(plan: Plan, rank: RankNeeds) -> dict[str, object]:
 
 
 def _numbers_of(rank: RankNeeds, mesh: Mesh) -> list[int]:
-    return [(rank.stage * mesh.dp + it) * mesh.tp + rank.tp_index for it in range(mesh.dp)]
+    replicas = (rank.stage * mesh.dp + it for it in range(mesh.dp))
+    return [(it * mesh.cp + rank.cp_index) * mesh.tp + rank.tp_index for it in replicas]
 
 
 def plan_as_text(plan: Plan) -> str:
@@ -85,11 +87,14 @@ def _summary(plan: Plan) -> str:
 
 def _ranks_table(plan: Plan) -> str:
     by_size = sorted(plan.ranks, key=lambda rank: -rank.peak_memory_bytes)
-    ranks = sorted(by_size[:_RANKS_SHOWN], key=lambda rank: (rank.stage, rank.tp_index))
+    ranks = sorted(by_size[:_RANKS_SHOWN], key=lambda it: (it.stage, it.cp_index, it.tp_index))
     columns = [_column(rank) for rank in ranks]
     labels = dict.fromkeys(label for column in columns for label in column)
     rows = [[label, *(column.get(label, "") for column in columns)] for label in labels]
-    if len(plan.ranks) > 1:
+    if plan.options.cp > 1:
+        places = (f"{it.stage}, {it.cp_index}, {it.tp_index}" for it in ranks)
+        rows.insert(0, ["stage, cp index, tp index", *places])
+    elif len(plan.ranks) > 1:
         rows.insert(0, ["stage, tp index", *(f"{it.stage}, {it.tp_index}" for it in ranks)])
     table = format_table(rows)
     if len(ranks) < len(plan.ranks):

@@ -10,6 +10,7 @@ from graft.support.console import count, warn
 @dataclass(frozen=True)
 class Mesh:
     tp: int = 1
+    cp: int = 1
     pp: int = 1
     dp: int = 1
     # The virtual stages in each stage. More than one interleaves the pipeline.
@@ -17,15 +18,22 @@ class Mesh:
 
     @staticmethod
     def of(options: Options) -> "Mesh":
-        return Mesh(options.tp, options.pp, options.dp, options.pp_chunks if options.pp > 1 else 1)
+        chunks = options.pp_chunks if options.pp > 1 else 1
+        return Mesh(options.tp, options.cp, options.pp, options.dp, chunks)
 
     @property
     def ranks(self) -> int:
-        return self.tp * self.pp * self.dp
+        return self.tp * self.cp * self.pp * self.dp
 
     def __str__(self) -> str:
         """The options that ask for this mesh."""
-        sizes = {"--tp": self.tp, "--pp": self.pp, "--pp-chunks": self.chunks, "--dp": self.dp}
+        sizes = {
+            "--tp": self.tp,
+            "--cp": self.cp,
+            "--pp": self.pp,
+            "--pp-chunks": self.chunks,
+            "--dp": self.dp,
+        }
         return " ".join(f"{flag} {size}" for flag, size in sizes.items() if size > 1) or "--tp 1"
 
 
@@ -63,11 +71,11 @@ def describe_ranks(options: Options) -> str:
 
 def warn_of_idle_settings(options: Options, *, train: bool) -> None:
     """They are no errors, so that one run file serves meshes of every size."""
-    if options.dp == 1 and (options.zero > 0 or options.zero_pattern):
+    if options.dp * options.cp == 1 and (options.zero > 0 or options.zero_pattern):
         warn("ZeRO shards over the data-parallel ranks, so it does nothing without --dp")
     if options.dp_shard_size and options.zero == 0 and not options.zero_pattern:
         warn("--dp-shard-size does nothing without --zero")
-    elif options.dp > 1 and options.dp_shard_size == 1:
+    elif options.dp > 1 and options.cp == 1 and options.dp_shard_size == 1:
         warn("with --dp-shard-size 1, every rank holds a whole copy, so ZeRO does nothing")
     if options.tp == 1 and options.dual_batch:
         warn("--dual-batch does nothing without --tp")

@@ -206,14 +206,14 @@ def _complete_recomputation(values: Values, *, is_training: bool) -> None:
 
 
 def _model_ranks(values: Values) -> int:
-    return int(values.get("tp", 1) * values.get("pp", 1))
+    return int(values.get("tp", 1) * values.get("cp", 1) * values.get("pp", 1))
 
 
 def _check_devices(values: Values) -> None:
-    axes = [name for name in ("tp", "pp", "dp") if name in values]
+    axes = [name for name in ("tp", "cp", "pp", "dp") if name in values]
     ranks = _model_ranks(values) * values.get("dp", 1)
     devices = values.get("devices", ranks)
-    if devices % ranks != 0 or (len(axes) == 3 and devices != ranks):
+    if devices % ranks != 0 or ({"tp", "pp", "dp"} <= values.keys() and devices != ranks):
         mesh = " ".join(f"--{name} {values[name]}" for name in axes)
         raise InputError(f"--devices {devices} cannot be divided as {mesh}")
     # With --devices, the mesh that is chosen has a --dp that fits.

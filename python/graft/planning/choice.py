@@ -24,6 +24,7 @@ class Step:
 @dataclass(frozen=True)
 class RankedMesh:
     tp: int
+    cp: int
     pp: int
     dp: int
     ep: int
@@ -37,6 +38,7 @@ class RankedMesh:
     def __str__(self) -> str:
         options = Options(
             tp=self.tp,
+            cp=self.cp,
             pp=self.pp,
             dp=self.dp,
             ep=self.ep,

@@ -34,6 +34,7 @@ class RankNeeds:
 
     stage: int
     tp_index: int
+    cp_index: int
     # Bytes by purpose: on the device, which for the CPU is the process, and beside a GPU.
     memory: dict[str, int]
     host_memory: dict[str, int]
@@ -54,6 +55,7 @@ class RankNeeds:
         return RankNeeds(
             stage=entry["stage"],
             tp_index=entry["tp_index"],
+            cp_index=entry["cp_index"],
             memory=entry["memory"],
             host_memory=entry["host_memory"],
             offloaded_bytes=entry["offloaded_bytes"],

@@ -24,6 +24,7 @@ from graft.toolchain.compiler import (
 # The planner keeps whatever it is given, and these have no value that means auto.
 _CHOSEN_UNLESS_SET = (
     "tp",
+    "cp",
     "pp",
     "dp",
     "ep",

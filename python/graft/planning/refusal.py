@@ -72,7 +72,7 @@ def _hints(shortfall: Shortfall) -> list[str]:
         "an adapter in place of --full-finetune": options.full_finetune,
         "a lower --lora-r, or fewer --lora-target-modules": is_trained_notable
         and not options.full_finetune,
-        "--zero 3": options.dp > 1 and options.zero < 3,
+        "--zero 3": options.dp * options.cp > 1 and options.zero < 3,
         "leaving out --save-steps": is_notable("checkpoint"),
         "fewer --threads": options.device == "cpu" and is_notable("scratch"),
         "more ranks, with --devices": memory["libraries"] < peak / 2,

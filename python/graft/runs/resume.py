@@ -183,7 +183,7 @@ def _fixed_names(options: Options) -> list[str]:
 
 def _mesh_names_to_keep(options: Options, saved: Options) -> set[str]:
     """As many `--devices` as before get their mesh again, and on the same budget its ZeRO."""
-    axes = {"tp", "pp", "dp", "ep"}
+    axes = {"tp", "cp", "pp", "dp", "ep"}
     if Mesh.of(saved).ranks != options.devices or axes & options.given:
         return set()
     if saved.dp > 1 and saved.dp % (options.dp_shard_size or 1) != 0:

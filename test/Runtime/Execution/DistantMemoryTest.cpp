@@ -93,7 +93,7 @@ TEST_F(DistantMemoryTest, AStepOfSeveralMicroBatchesWaitsOnce) {
 TEST_F(DistantMemoryTest, AShardHasNoMoreLabelsThanTokensOrThanTheWhole) {
   const std::vector<int64_t> offsets = {0, 7};
   const std::vector<uint64_t> keys = {0};
-  Extents extents(/*index=*/1, /*tokenCapacity=*/8);
+  Extents extents(/*tensorIndex=*/1, /*tokenCapacity=*/8);
   EXPECT_EQ(extents.rowsOf({.shares = 2}, {offsets, keys, 6}).supervisedBound, 3);
   EXPECT_EQ(extents.rowsOf({.shares = 2}, {offsets, keys, 2}).supervisedBound, 2);
 }

@@ -190,6 +190,21 @@ TEST(ExtentsTest, RanksShareOutTheSelectedTokens) {
   EXPECT_THAT(lengths, ElementsAre(2, 2, 1, 0));
 }
 
+TEST(ExtentsTest, AContextParallelRankCountsFromItsOwnPart) {
+  const std::vector<int64_t> offsets = {0, 3, 4, 11};
+  const std::vector<uint64_t> keys = {7, 8, 9};
+  const Rows batch{offsets, keys};
+  Extents extents(/*tensorIndex=*/1, /*tokenCapacity=*/6, /*contextIndex=*/1, /*contextRanks=*/2);
+  const auto offsetsOf = [&](const Extent &extent) {
+    const Rows rows = extents.rowsOf(extent, batch);
+    return std::vector(rows.offsets.begin(), rows.offsets.end());
+  };
+  EXPECT_THAT(offsetsOf({}), ElementsAre(-2, 5));
+  EXPECT_THAT(offsetsOf({.shares = 2}), ElementsAre(-5, 2));
+  EXPECT_THAT(offsetsOf({.kind = ExtentKind::Routed, .factor = 3}), ElementsAre(0, 15));
+  EXPECT_EQ(offsetsOf({.kind = ExtentKind::Context, .factor = 2}), offsets);
+}
+
 TEST(MeshTest, NumbersRanksAlongTheFirstAxisFirst) {
   const Mesh mesh = Mesh()
                         .with(Axis::Tensor, 2)
@@ -197,12 +212,12 @@ TEST(MeshTest, NumbersRanksAlongTheFirstAxisFirst) {
                         .with(Axis::DataReplica, 2)
                         .with(Axis::Pipeline, 2);
   const MeshPosition position = mesh.positionOf(21);
-  EXPECT_THAT(position.indices, ElementsAre(1, 0, 1, 1, 1));
+  EXPECT_THAT(position.indices, ElementsAre(1, 0, 0, 1, 1, 1));
   EXPECT_EQ(mesh.rankOf(position), 21);
   EXPECT_EQ(mesh.indexAlong(Axis::Data, position), 4);
   EXPECT_EQ(mesh.indexAlong(kProgramAxes, position), 3);
-  EXPECT_EQ(stringifyAxis(Axis::All - Axis::Pipeline), "dp*tp");
-  EXPECT_EQ(stringifyAxis(Axis::All - Axis::DataShard), "pp*dp_replica*tp");
+  EXPECT_EQ(stringifyAxis(Axis::All - Axis::Pipeline), "dp*cp*tp");
+  EXPECT_EQ(stringifyAxis(Axis::All - Axis::DataShard), "pp*dp_replica*cp*tp");
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-"""Tensor, pipeline, data and expert parallelism."""
+"""Tensor, context, pipeline, data and expert parallelism."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,6 +29,16 @@ class MeshOptions:
             "Tensor-parallel ranks, up to the query heads.",
             RUNNING,
             pipeline="tp",
+            on_resume=OnResume.CONSULT,
+        ),
+    ] = 1
+    cp: Annotated[
+        int,
+        Spec(
+            _AXIS_SIZE,
+            "Context-parallel ranks, which split the tokens of each micro-batch.",
+            RUNNING,
+            pipeline="cp",
             on_resume=OnResume.CONSULT,
         ),
     ] = 1
@@ -74,7 +84,7 @@ class MeshOptions:
         int,
         Spec(
             kinds.integer(0, 3),
-            "What data-parallel ranks shard: 1 optimizer state, 2 gradients too, 3 weights too.",
+            "What --dp and --cp ranks shard: 1 optimizer state, 2 gradients too, 3 weights too.",
             RUNNING,
             pipeline="zero",
             on_resume=OnResume.CONSULT,
