@@ -103,5 +103,9 @@ def write_dequantized(folder, destination):
         for name in states(load_tensors(folder)):
             if ".c_" in name:
                 tensors[name] = tensors[name].T.contiguous()
+    if config["model_type"] == "gpt_oss":
+        for name in states(load_tensors(folder)):
+            if ".experts." in name:
+                tensors[name] = tensors[name].mT.contiguous()
     save_file(tensors, destination / "model.safetensors", {"format": "pt"})
     return destination

@@ -55,7 +55,9 @@ public:
   Converter(const Conversion &conversion, Backend &backend, std::ostream &events)
       : conversion(conversion), backend(backend), events(events),
         program(loadProgram(conversion.program)),
-        sources(findWeights(program, conversion.model, conversion.adapter, conversion.passedOn)) {}
+        sources(findWeights(program, conversion.model, conversion.adapter, conversion.passedOn)) {
+    putStoredKeysFirst(program, sources);
+  }
 
   void run() {
     for (const ConvertedTensor &tensor : conversion.tensors)

@@ -9,7 +9,7 @@ Axis Parameter::getShardAxis() const {
 }
 
 DataPlace Parameter::findPlace(const Mesh &mesh, const MeshPosition &position) const {
-  return {mesh.indexAlong(getShardAxis(), position), 0};
+  return {mesh.indexAlong(getShardAxis(), position), position[Axis::Expert]};
 }
 
 std::vector<MeshPosition> ParameterPart::listHolders(const Mesh &mesh) const {

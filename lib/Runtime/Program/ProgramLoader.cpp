@@ -427,7 +427,7 @@ private:
     if (parameter.expertsSplit) {
       if (whole.rank() < 2 || (parameter.split && parameter.split->dim == 0))
         json.fail("dim 0 of ", parameter.name, " must be its experts, and not be split twice");
-      expected.shape.front() = ceilDiv(whole.shape.front(), 1);
+      expected.shape.front() = ceilDiv(whole.shape.front(), program.mesh[Axis::Expert]);
     }
     const bool isCut = parameter.split || parameter.expertsSplit;
     if (isCut) {

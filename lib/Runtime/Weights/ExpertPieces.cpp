@@ -49,8 +49,11 @@ void checkPieces(const std::vector<StoredTensor> &pieces, const std::vector<int6
   }
 }
 
-/// The program's type if the pieces are cut from such a tensor, and else their own format.
+/// The program's type if the pieces are cut from such a tensor, and else their own format. Nested
+/// scales are decoded unless the program has those too.
 TensorType findJoinedType(const TensorType &wanted, TensorType piece, int64_t count) {
+  if (wanted.nested == 0)
+    piece.nested = 0;
   if (wanted.element == piece.element && getPieceType(wanted, count) == piece)
     return wanted;
   piece.shape = wanted.shape;

@@ -44,6 +44,16 @@ ElementReader randomReader(const Parameter &parameter, float bound, uint64_t see
 
 } // namespace
 
+bool isStoredTransposed(const Parameter &parameter, const TensorType &type,
+                        const StoredTensor &stored) {
+  // A weight is transposed before it is quantized.
+  if (stored.packing)
+    return false;
+  // Files may hold experts the other way round than the program says, if their shapes tell so.
+  const bool doesShapeTell = stored.shape.size() == 3 && type.shape[1] != type.shape[2];
+  return doesShapeTell ? stored.shape[1] != type.shape[1] : parameter.transposed;
+}
+
 ElementReader readerOf(const StoredTensor &stored) {
   if (stored.pieces)
     return concatenate(stored.pieces->front().elements(),
@@ -74,8 +84,7 @@ ParameterSource::ParameterSource(const Program &program, const Parameter &parame
     shape = program.wholeType(parameter).shape;
   if (parameter.stacking == Stacking::Elements)
     read = transposeOf(std::move(read), {shape[1] * shape[2], shape[0]});
-  // A weight is transposed before it is quantized.
-  isTransposed = parameter.transposed && !stored.packing;
+  isTransposed = isStoredTransposed(parameter, program.wholeType(parameter), stored);
 }
 
 int64_t ParameterSource::findStoredDim(int64_t dim) const {

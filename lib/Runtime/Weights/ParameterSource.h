@@ -39,6 +39,10 @@ std::unique_ptr<PackedSource> openQuantized(Backend &backend, const Program &pro
                                             const Parameter &parameter,
                                             const WeightSources &sources, uint64_t seed = 0);
 
+/// Whether `stored` has the transpose of a parameter of `type`, or of each of its experts.
+bool isStoredTransposed(const Parameter &parameter, const TensorType &type,
+                        const StoredTensor &stored);
+
 /// A tensor's values, in the file's order. It refers to `stored`.
 ElementReader readerOf(const StoredTensor &stored);
 

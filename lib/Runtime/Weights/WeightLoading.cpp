@@ -32,7 +32,9 @@ const StoredTensor *findVerbatim(const Program &program, const Parameter &parame
       parameter.expertsSplit || FileLayout::of(parameter).reorders() || parameter.resized)
     return nullptr;
   const StoredTensor &stored = found->second;
-  const bool isAlike = stored.dtype == dtypeOf(program.typeOf(parameter.buffer).element);
+  const TensorType &type = program.typeOf(parameter.buffer);
+  const bool isAlike =
+      stored.dtype == dtypeOf(type.element) && !isStoredTransposed(parameter, type, stored);
   return isAlike && !stored.packing ? &stored : nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "ExpertPieces.h"
 #include "PackedFiles.h"
+#include "ParameterSource.h"
 #include "Program/FileLayout.h"
 
 #include "graft/Runtime/Error.h"
@@ -89,8 +90,10 @@ private:
 };
 
 /// A model that was saved quantized is used as it is, or not at all.
-void requireStoredAs(const StoredTensor &tensor, TensorType type) {
+void requireStoredAs(const StoredTensor &tensor, TensorType type, bool mayDecodeScales) {
   type.shape = tensor.shape; // It may be resized.
+  if (mayDecodeScales && tensor.packing && type.nested == 0)
+    type.nested = tensor.packing->type.nested;
   if (!tensor.packing || tensor.packing->type != type)
     throw InputError(tensor.place(), " is stored as ",
                      tensor.packing ? describeFormat(tensor.packing->type) : tensor.dtype,
@@ -110,6 +113,38 @@ std::string unwrapped(std::string name) {
 
 const std::vector<std::string> &modelKeysOf(const Parameter &parameter) {
   return parameter.initBound ? parameter.initKeys : parameter.keys;
+}
+
+/// A convolution's kernel has three dims too, but is its module's `weight`.
+bool isExpertsWeight(const WholeParameter &whole) {
+  return whole.type.rank() == 3 && !modelKeysOf(whole.common()).empty() &&
+         !whole.common().name.ends_with("weight");
+}
+
+/// Some checkpoints hold fused experts the other way round than their model, which only their
+/// shapes tell. So all must tell it: a square one could be either way.
+bool areExpertsSwapped(const Program &program, const TensorPool &model) {
+  bool isAnySwapped = false;
+  for (const WholeParameter &whole : program.wholeParameters) {
+    if (!isExpertsWeight(whole))
+      continue;
+    const std::vector<int64_t> usual = whole.storedShape();
+    for (const std::string &key : modelKeysOf(whole.common())) {
+      const StoredTensor *stored = model.find(key);
+      if (stored == nullptr || stored->packing)
+        continue;
+      if (stored->shape == usual || stored->shape != FileLayout{.transposed = true}.arrange(usual))
+        return false;
+      isAnySwapped = true;
+    }
+  }
+  return isAnySwapped;
+}
+
+WholeParameter withOtherOrientation(WholeParameter whole) {
+  Parameter &parameter = whole.parts.front().parameter;
+  parameter.transposed = !parameter.transposed;
+  return whole;
 }
 
 /// An adapter that is trained further may gain trainable tokens. What selects their rows, and the
@@ -195,19 +230,30 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
   if (adapterPath)
     adapter.emplace(openSafetensors(*adapterPath).tensors, *adapterPath);
 
+  const bool areSwapped = areExpertsSwapped(program, model);
   // Those of other ranks too, so that all ranks judge the files alike.
   for (const WholeParameter &whole : program.wholeParameters) {
     const Parameter &parameter = whole.common();
     const auto &modelKeys = modelKeysOf(parameter);
     if (const auto joined = modelKeys.empty() ? std::nullopt : model.takePieces(whole))
       sources.byParameter[parameter.name] = sources.joined[parameter.name] = *joined;
+    else if (areSwapped && isExpertsWeight(whole))
+      sources.byParameter[parameter.name] = model.take(modelKeys, withOtherOrientation(whole));
     else if (!modelKeys.empty())
       sources.byParameter[parameter.name] = model.take(modelKeys, whole, parameter.resized);
-    if (!modelKeys.empty() && isQuantized(whole.type.element) &&
-        (isModelQuantized || sources.byParameter[parameter.name].packing))
-      requireStoredAs(sources.byParameter[parameter.name], whole.type);
     if (parameter.initBound && adapter && !startsFromTable(parameter, *adapter))
       sources.byParameter[parameter.name] = adapter->take(parameter.keys, whole);
+  }
+
+  // Experts that were double-quantized one by one can be joined only with their scales decoded.
+  const bool mayDecodeScales = std::ranges::any_of(
+      sources.joined, [](const auto &entry) { return entry.second.packing != nullptr; });
+  for (const WholeParameter &whole : program.wholeParameters) {
+    if (!isQuantized(whole.type.element) || whole.common().initBound)
+      continue;
+    const StoredTensor &stored = sources.byParameter.at(whole.common().name);
+    if (isModelQuantized || stored.packing)
+      requireStoredAs(stored, whole.type, mayDecodeScales);
   }
 
   if (adapter) {
@@ -223,16 +269,21 @@ WeightSources findWeights(const Program &program, const std::string &modelFolder
 }
 
 void putStoredKeysFirst(Program &program, const WeightSources &sources) {
-  const auto reorder = [&](Parameter &parameter) {
+  const auto reorder = [&](Parameter &parameter, const TensorType &type) {
+    const auto stored = sources.byParameter.find(parameter.name);
+    if (!parameter.initBound && stored != sources.byParameter.end() && !stored->second.packing)
+      parameter.transposed = isStoredTransposed(parameter, type, stored->second);
     std::ranges::stable_partition(
         parameter.keys, [&](const std::string &key) { return sources.model.contains(key); });
     std::erase_if(parameter.pieces, [&](const std::vector<std::string> &keys) {
       return !sources.model.contains(FileLayout{.pieces = keys}.keyOfPiece(0));
     });
   };
-  std::ranges::for_each(program.parameters, reorder);
+  for (Parameter &parameter : program.parameters)
+    reorder(parameter, program.wholeType(parameter));
   for (WholeParameter &whole : program.wholeParameters)
-    std::ranges::for_each(whole.parts, reorder, &ParameterPart::parameter);
+    for (ParameterPart &part : whole.parts)
+      reorder(part.parameter, whole.type);
 }
 
 } // namespace graft::runtime

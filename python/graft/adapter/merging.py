@@ -132,8 +132,9 @@ def factors_of(module: str, scale: float, options: Options, *, is_embedding: boo
 
 def _updates(program: Program, options: Options) -> dict[str, Update]:
     """By the name of the weight."""
+    parameters = options.parameter_targets.by_wrapper
     return {
-        f"{module}.weight": factors_of(
+        parameters.get(module, f"{module}.weight"): factors_of(
             module,
             scale_of(options, module),
             options,

@@ -3,6 +3,7 @@
 The compiler is handed the paths that each one matches, so that it need not agree on the dialect.
 """
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -13,6 +14,7 @@ from graft.model.parameter_matching import find_parameter_targets, without_param
 from graft.model.selection import matches_end, matches_whole, with_parents
 from graft.options import Options
 from graft.options.module_patterns import is_name_list
+from graft.options.parameter_targets import end_of
 
 # What adapters add to a module's path, for a ZeRO pattern to name.
 _ADAPTER_PARAMETERS = (
@@ -37,15 +39,17 @@ def with_regexes_matched(options: Options, graph: Path) -> Options:
         for module in (*modules, *targets.by_wrapper)
         for leaf in _ADAPTER_PARAMETERS
     ]
+    formats = options.quant_pattern
+    if options.has_plain_experts:
+        ends = sorted({re.escape(end_of(name)) for name in outline.experts})
+        formats = "".join(f"{end}=none;" for end in ends) + formats
     return replace(
         options,
         lora_target_modules=_listing(options.lora_target_modules, matches_whole, modules),
         lora_target_parameters=",".join(targets.names),
         rank_pattern=_entries(options.ranks, matches_end, adaptable),
         alpha_pattern=_entries(options.alphas, matches_end, adaptable),
-        quant_pattern=_entries(
-            options.quant_pattern, matches_end, with_parents((*modules, *outline.experts))
-        ),
+        quant_pattern=_entries(formats, matches_end, with_parents((*modules, *outline.experts))),
         zero_pattern=options.zero_pattern
         and _entries(options.zero_pattern, matches_whole, with_parents(names)),
     )

@@ -36,6 +36,7 @@ _OWN_METHOD, _VERSION = "graft", 1
 # Transformers has no setting for it, and passes over a key that it does not know.
 _GROUP_SIZE_KEY = "graft_group_size"
 _USUAL_GROUP_SIZE = 64
+_QUANTIZED_EXPERT = re.compile(r"experts\.\d+\..*\.quant_state\.")
 
 
 def is_quantized(options: Options) -> bool:
@@ -86,7 +87,17 @@ def stored_quantization(options: Options, model_dir: Path) -> Settings:
         if getattr(options, name) != settings[name]:
             raise _contradiction(options, name, stored["quant"])
     _warn_of_another_base(options, stored["quant"])
+    if config.get("quant_method") != _OWN_METHOD:
+        settings |= _settings_for_experts(model_dir)
     return settings | {"is_prequantized": True}
+
+
+def _settings_for_experts(model_dir: Path) -> Settings:
+    """bitsandbytes quantizes only linears, which experts were before Transformers 5."""
+    if not any(map(_QUANTIZED_EXPERT.search, stored_tensors(model_dir))):
+        return {"has_plain_experts": True}
+    # Each of those has a mean scale of its own, so together they need their scales decoded.
+    return {"double_quant": False}
 
 
 def _beside_scaled_weights(options: Options, stored: Settings) -> Settings:

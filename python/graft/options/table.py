@@ -71,6 +71,8 @@ class Options(
     has_inherited_columns: bool = False
     # Whether the options of quantization are those that the model was saved with.
     is_prequantized: bool = False
+    # Whether its experts were left as floats then, which those options do not say.
+    has_plain_experts: bool = False
     # The weights that the files hold in MXFP4 or FP8, as the compiler's `quant-stored`. The options
     # of quantization then apply to the others.
     stored_formats: str = ""

@@ -114,6 +114,31 @@ TEST_F(ExpertFilesTest, PiecesLoadAsTheFusedTensor) {
     }
 }
 
+TEST_F(ExpertFilesTest, EachExpertParallelRankHoldsItsRunThenZeros) {
+  constexpr int64_t kRanks = 4;
+  for (const TensorType &type : {TensorType{BF16, {5, 6, 13}}, {NF4, {5, 6, 13}, 64, 4}})
+    for (const Split &split : {Split{1, {{0, 6}}}, Split{2, {{0, 2}, {7, 13}}}}) {
+      setPieces(type);
+      std::vector<uint64_t> expected = cutWhole(split);
+      TensorType held = typeOfPart(split, isQuantized(type.element) ? 1 : 0);
+      held.shape.front() = 2;
+      expected.resize(kRanks * held.staticElements());
+
+      json part = parameter;
+      part.update({{"whole", toJson(whole)}, {"experts_split", true}});
+      part["split"]["dim"] = split.dim;
+      for (const Interval &interval : split.intervals)
+        part["split"]["intervals"].push_back({interval.begin, interval.end});
+      setMesh({{"tp", 2}, {"ep", kRanks}},
+              {rankProgram(part, held), rankProgram(parameter, whole)});
+      std::vector<uint64_t> loaded;
+      for (int64_t index = 0; index < kRanks; ++index)
+        std::ranges::copy(elementsOf(load(2 * index, 2 * kRanks), held),
+                          std::back_inserter(loaded));
+      EXPECT_EQ(loaded, expected) << held.str();
+    }
+}
+
 TEST_F(ExpertFilesTest, NamesThePieceThatIsWrong) {
   setPieces({F32, {3, 4, 2}});
   std::vector<TensorToWrite> model = pieces;
@@ -140,6 +165,17 @@ TEST_F(ExpertFilesTest, SavesInTheLayoutOfTheSource) {
   expectEqual(save(), openModelFolder(folder));
   setWhole(whole, /*transposed=*/true);
   expectEqual(save(), openModelFolder(folder));
+}
+
+TEST_F(ExpertFilesTest, ShapesTellIfFusedExpertsAreTheOtherWayRound) {
+  for (const bool transposed : {false, true}) {
+    setWhole({F32, {3, 6, 13}}, transposed);
+    parameter["transposed"] = !transposed;
+    setMesh(json::object(), {rankProgram(parameter, whole)});
+    EXPECT_EQ(load(0, 1), wholeBytes);
+    checkExpertSplits();
+    expectEqual(save(), openModelFolder(folder));
+  }
 }
 
 TEST_F(ExpertFilesTest, AdaptersAreStackedAsPeftStacksThem) {
@@ -171,6 +207,7 @@ TEST_F(ExpertFilesTest, QuantizedExpertsLoadAgainExactly) {
     for (const TensorType &type : {TensorType{NF4, shape, 64, 4},
                                    {FP4, shape, 64, 0},
                                    {FP6, shape, 32, 0},
+                                   {MXFP4, shape, 32, 0},
                                    {FP12, shape, 32, 0}})
       for (const bool isFused : {false, true}) {
         parameter.erase("pieces");
