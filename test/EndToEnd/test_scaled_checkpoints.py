@@ -139,7 +139,9 @@ MESHES = {
     "fp8-tp3-zero3": ("cut-tiles", {"tp": 3, "dp": 2, "zero": 3}),
     "fp8-tp2-pp2": ("whole-tiles", {"tp": 2, "pp": 2}),
     "fp8-cuda": ("odd-sizes", {"tp": 2, "device": "cuda", "max_steps": 2}),
+    "fp8-experts-tp2-ep3": ("deepseek-v3", {"tp": 2, "dp": 3, "ep": 3}),
     "mxfp4-tp2-zero3": ("gpt-oss", {"tp": 2, "dp": 2, "zero": 3}),
+    "mxfp4-ep2": ("gpt-oss", {"dp": 2, "ep": 2}),
     "mxfp4-cuda": ("gpt-oss", {"device": "cuda", "max_steps": 2}),
 }
 
@@ -205,6 +207,16 @@ def test_other_configs_are_refused(stored, evaluate, tmp_path, settings, cause):
     config = json.loads((folder / "config.json").read_text())["quantization_config"]
     write_copy(folder, tmp_path, load_tensors(folder), config | settings)
     assert evaluate(tmp_path).is_refusal(cause)
+
+
+@pytest.mark.parametrize("case", ["gpt-oss", "deepseek-v3"])
+def test_a_merge_takes_in_the_adapters_of_experts(lab, stored, tmp_path, case):
+    folder, recipe = stored(case)
+    adapter = lab.adapter_of(recipe)
+    api.merge(model=folder, adapter=adapter, output_dir=tmp_path / "merged")
+    reference = load(write_copy(folder, tmp_path, decoded_tensors(folder)), adapter)
+    loss = oracle.mean_loss(load(tmp_path / "merged"), ROWS).item()
+    assert loss == pytest.approx(oracle.mean_loss(reference, ROWS).item(), rel=1e-5)
 
 
 @pytest.mark.parametrize(
