@@ -100,7 +100,7 @@ def _settings_for_experts(model_dir: Path) -> Settings:
     return {"double_quant": False}
 
 
-def _beside_scaled_weights(options: Options, stored: Settings) -> Settings:
+def _beside_scaled_weights(options: Options, stored: dict[str, Any]) -> Settings:
     """The options of quantization stay in force, for the weights that the files hold as floats."""
     _warn_of_idle_quantization(options)
     if stored["stored_formats"]:

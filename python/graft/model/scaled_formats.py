@@ -10,7 +10,6 @@ from typing import Any
 
 from graft.errors import InputError
 from graft.model.weights import StoredTensor
-from graft.options import Settings
 
 METHODS = ("mxfp4", "fp8")
 _BLOCKS, _BLOCK_SCALES, _TILE_SCALES = "_blocks", "_scales", "_scale_inv"
@@ -18,7 +17,7 @@ _USUAL_TILE = [128, 128]
 _INDEX = re.compile(r"(?<=\.)\d+(?=\.)")
 
 
-def scaled_settings(config: dict[str, Any], tensors: Mapping[str, StoredTensor]) -> Settings:
+def scaled_settings(config: dict[str, Any], tensors: Mapping[str, StoredTensor]) -> dict[str, Any]:
     """`config` is a `quantization_config` with one of `METHODS`."""
     method = config["quant_method"]
     tile = _tile_of(config) if method == "fp8" else None
