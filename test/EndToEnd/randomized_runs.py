@@ -9,6 +9,7 @@ import checkpoint_jobs
 import oracle
 from attention_models import GEMMA4, MINICPM3
 from drawing import instruction_set
+from experts import MIXTURES, ON_EXPERTS
 from families import ELEVEN
 from graft import InputError, api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
@@ -31,6 +32,7 @@ _MODULES = {
     "lfm2": ("embed_tokens", "w2", "lm_head"),
     "granite4": ("embed_tokens", "output_linear", "lm_head"),
 }
+_MODULES |= dict.fromkeys(MIXTURES, ("embed_tokens", "o_proj", "lm_head"))
 _NEWER = {name: HYBRIDS[name] for name in ("qwen3.5", "lfm2", "granite4")}
 _NEWER |= {"minicpm3": MINICPM3, "gemma4": GEMMA4}
 _USUAL_MODULES = ("embed_tokens", "down_proj", "lm_head")
@@ -85,6 +87,26 @@ def _newer_model(draw, family):
     return _NEWER[family].having(tie_word_embeddings=draw.flag("tied"), **sizes.get(family, {}))
 
 
+def _mixture(draw, family):
+    config = json.loads(MIXTURES[family].config)
+    # Four groups of experts need a multiple of that.
+    counts = (8, 12) if "n_group" in config else (4, 3, 7, 16)
+    experts, width = draw("experts", *counts), draw("experts' width", 40, 64, 37, 96)
+    # The router of a single choice, once that is normalized, has only noise for a gradient.
+    choices = draw("choices", 2, 3)
+    sizes = {
+        **dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), experts),
+        **dict.fromkeys(("num_experts_per_tok", "top_k_experts"), choices),
+        **dict.fromkeys(("moe_intermediate_size", "intermediate_size"), width),
+    }
+    own = {field: size for field, size in sizes.items() if field in config}
+    return MIXTURES[family].having(tie_word_embeddings=draw.flag("tied"), **own)
+
+
+def _has_experts(model):
+    return "num_experts_per_tok" in json.loads(model.config)
+
+
 def _rows(draw, lengths):
     rows = []
     for index in range(draw("rows", 3, 1, 5, 8)):
@@ -116,6 +138,12 @@ def _adapter(draw, family, model, rows):
         "targets", "all-linear", (linear,), (embedding, linear), (linear, head), plain=0.3
     )
     fields = {"use_dora": draw.flag("dora", 0.25), "use_rslora": draw.flag("rslora", 0.2)}
+    if family in MIXTURES and (
+        targets == "all-linear" or not draw.flag("experts as they are", 0.2)
+    ):
+        both = ON_EXPERTS["target_parameters"]
+        parameters = draw("parameters", both, both[:1], both[1:], plain=0.4)
+        fields |= {"target_parameters": parameters, "use_dora": False}
     fields["r"] = draw("rank", 6, 16, 40, plain=0.25)
     if draw.flag("rank pattern", 0.2):
         fields |= {"rank_pattern": {linear: 3}, "alpha_pattern": {linear: 5}}
@@ -187,6 +215,8 @@ def _mesh(draw, model, label):
     mesh |= {"micro_batch_tokens": None} if is_dual else {}
     room = _MOST_RANKS // math.prod(mesh[axis] for axis in ("tp", "pp", "dp"))
     mesh["cp"] = min(draw(f"{label} cp", 1, 2, 3, plain=0.4), room)
+    splits_experts = _has_experts(model) and draw.flag(f"{label} ep")
+    mesh["ep"] = (2 if is_hybrid else mesh["dp"]) if splits_experts else 1
     may_interleave = 1 < mesh["pp"] <= (layers + 1) // 2
     return mesh | {
         "pp_chunks": draw(f"{label} chunks", 1, 2) if may_interleave else 1,
@@ -199,9 +229,13 @@ def _mesh(draw, model, label):
 
 def draw_recipe(draw, *, has_gpus):
     shared = draw.as_seed(draw.seed - draw.seed % _SEEDS_A_ROUND + draw.seed % _MODELS_A_ROUND)
-    is_newer = shared.flag("newer family", 0.3)
-    family = shared("family", *(_NEWER if is_newer else ELEVEN))
-    model = (_newer_model if is_newer else _model)(shared, family)
+    families, sized = (
+        (_NEWER, _newer_model) if shared.flag("newer family", 0.3) else (ELEVEN, _model)
+    )
+    if shared.flag("mixture", 0.25):
+        families, sized = MIXTURES, _mixture
+    family = shared("family", *families)
+    model = sized(shared, family)
     # The harness runs each of a GPU's threads in turn.
     on_gpus = has_gpus and draw.flag("gpus", 0.1)
     # With only two tokens, queries and keys have no gradient, and Adam would magnify its noise.
@@ -234,7 +268,8 @@ def _with_budget(draw, lab, recipe, folder):
 def _without_base_weights(adapter_dir, folder):
     """PEFT saves an adapted embedding itself too, and would load that over the quantized one."""
     path = shutil.copytree(adapter_dir, folder) / ADAPTER_WEIGHTS
-    save_file({key: it for key, it in load_file(path).items() if "base_layer" not in key}, path)
+    tensors = load_file(path).items()
+    save_file({key: it for key, it in tensors if not key.endswith("base_layer.weight")}, path)
     return folder
 
 
@@ -252,7 +287,8 @@ def _pytorch_run(lab, recipe, folder):
 
 def _check_resume(draw, lab, recipe, folder):
     """PyTorch has other random numbers, so this is also where dropout and shuffling are on."""
-    dropout = {"disable_dropout": False, "lora_dropout": 0.2, "shuffle": True}
+    share = 0.0 if "target_parameters" in recipe.adapter_fields else 0.2
+    dropout = {"disable_dropout": False, "lora_dropout": share, "shuffle": True}
     device = recipe.device
     recipe = replace(recipe, max_steps=4, max_memory=None, device="cpu", **dropout)
     whole = lab.saved_run(recipe)
@@ -270,6 +306,7 @@ def _techniques(recipe, *, resumes):
         "LoRA": recipe.targets is not None,
         "DoRA": json.loads(recipe.adapter_fields).get("use_dora"),
         "tokens": json.loads(recipe.adapter_fields).get("trainable_token_indices"),
+        "experts": _has_experts(recipe.model),
         "full": recipe.targets is None,
         "4 bits": recipe.quant in ("nf4", "fp4"),
         "6-12 bits": recipe.quant not in ("none", "nf4", "fp4"),
@@ -285,6 +322,7 @@ def _techniques(recipe, *, resumes):
         "cp": recipe.cp > 1,
         "pp": recipe.pp > 1,
         "dp": recipe.dp > 1,
+        "ep": recipe.ep > 1,
         "ZeRO": recipe.zero,
         "hybrid ZeRO": recipe.zero and recipe.dp_shard_size,
         "dual batch": recipe.dual_batch,
