@@ -1,7 +1,7 @@
 """Targets on experts mean what they mean in PEFT, and each of us loads the other's adapters."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import oracle
 import pytest
@@ -10,7 +10,7 @@ from experts import MIXTURES, ON_EXPERTS, WRAPPED, with_adapted_experts
 from graft.adapter.tensors import ADAPTER_WEIGHTS, PEFT_PREFIX
 from graft_runs import read_metrics
 from peft import LoraConfig, PeftModel, get_peft_model, get_peft_model_state_dict
-from recipes import ROWS
+from recipes import ROWS, Recipe
 from safetensors.torch import load_file, save_file
 from tiny_models import load_model
 
@@ -111,6 +111,20 @@ def test_targets_select_what_pefts_do(lab, train, evaluate, tmp_path, name, fiel
     assert scales_of(loaded) == scales_of(expected)
     assert read_metrics(output)[-1]["eval_loss"] == loss_of(loaded) != loss_of(load(base)).expected
     assert evaluate(base, output).json_lines()[0]["loss"] == loss_of(loaded)
+
+
+@pytest.mark.parametrize(
+    ("name", "fields"),
+    [
+        ("gpt-oss", {"target_parameters": ["router.weight"], "bias": "lora_only"}),
+        ("gpt-oss", {"target_parameters": ["router.weight"], "bias": "all"}),
+        ("mixtral", {"modules_to_save": ["experts"]}),
+    ],
+    ids=["routers-bias", "all-biases", "saved-experts"],
+)
+def test_what_is_trained_beside_the_adapters(lab, name, fields):
+    recipe = Recipe(MIXTURES[name], targets=("o_proj",), adapter_fields=json.dumps(fields))
+    lab.assert_matches_oracle(replace(recipe, max_steps=2))
 
 
 def test_a_run_with_doubled_ranks_resumes(train):

@@ -319,8 +319,13 @@ LogicalResult LoraPass::run(ModuleOp module) {
   raiseLinears(module);
   TrainedBiases biases = parseBiases(bias).value_or(TrainedBiases::None);
   if (failed(selectSavedModules(module)) || failed(selectParameters(module, forward)) ||
-      failed(selectTargets(module, forward)) || failed(readPatterns(module)) ||
-      failed(copyIntoAdapter(module, saved, biases, selected)))
+      failed(selectTargets(module, forward)) || failed(readPatterns(module)))
+    return failure();
+  // PEFT wraps the module of a target parameter too, and so its bias.
+  DenseSet<StringRef> wrapped = selected;
+  for (StringRef name : selectedParameters)
+    wrapped.insert(name.rsplit('.').first);
+  if (failed(copyIntoAdapter(module, saved, biases, wrapped)))
     return failure();
   for (ParameterOp parameter : module.getOps<ParameterOp>())
     if (!parameter.getInitBound())

@@ -54,6 +54,7 @@ static ParameterOp createCopy(ParameterOp original, StringRef name, StringRef ke
       createAdapterParameter(original.getLoc(), name, original.getTensorType().getShape());
   copy.setKeysAttr(builder.getStrArrayAttr({(kPeftPrefix + key).str()}));
   copy.setTransposed(original.getTransposed());
+  copy.setPiecesAttr(original.getPiecesAttr());
   copy.setResized(original.getResized());
   copy.setNoDecay(original.getNoDecay());
   copy.setInitKeysAttr(original.getKeys().value_or(builder.getStrArrayAttr(original.getSymName())));
