@@ -9,15 +9,24 @@ import torch
 from bitsandbytes.functional import quantize_4bit
 from cases import some, some_values
 from checkpoint_jobs import as_if_killed, assert_matches_since, assert_same_tensors, consolidated
-from experts import MIXTURES, with_adapted_experts
+from experts import MIXTURES, WRAPPED, with_adapted_experts
 from graft import api
+from graft.model.weights import stored_dtype, stored_tensors
+from peft import PeftModel
 from quantized_files import dequantized, load_tensors, write_dequantized
 from recipes import ROWS, Recipe
 from test_merging import assert_same_logits, load
 from tiny_models import load_model
 from transformers import BitsAndBytesConfig
+from wrappers import MORE
 
 MIXTRAL, GPT_OSS = MIXTURES["mixtral"], MIXTURES["gpt-oss"]
+QWEN3_VL = MORE["qwen3-vl"].having(
+    model_type="qwen3_vl_moe",
+    text_config=json.loads(MORE["qwen3-vl"].config)["text_config"]
+    | json.loads(MIXTURES["qwen3-moe"].config)
+    | {"model_type": "qwen3_vl_moe_text"},
+)
 EXPERTS = "model.layers.1.block_sparse_moe.experts"
 
 
@@ -105,6 +114,37 @@ def test_a_wrong_expert_is_named(edited, evaluate, change, cause):
         return {key: it for key, it in tensors.items() if it is not None}
 
     assert evaluate(edited(MIXTRAL, edit)).is_refusal(cause)
+
+
+def test_fused_experts_in_a_wider_type_than_the_rest_are_not_rounded(edited, loss_of):
+    folder = edited(
+        GPT_OSS, lambda it: {k: v if v.dim() == 3 else v.bfloat16() for k, v in it.items()}
+    )
+    assert stored_dtype(stored_tensors(folder)) == "float32"
+    assert loss_of(folder) == expected_loss(load(folder))
+
+
+def test_experts_that_an_adapter_trains_in_full(lab, tmp_path):
+    fields = json.dumps({"modules_to_save": ["layers.1.mlp.experts"]})
+    recipe = Recipe(MIXTRAL, targets=("q_proj",), adapter_fields=fields)
+    base, adapter = lab.model_dir(MIXTRAL), lab.adapter_of(recipe)
+    api.merge(model=base, adapter=adapter, output_dir=tmp_path)
+    assert shapes_in(tmp_path) == shapes_in(base)
+    assert_same_logits(tmp_path, base, adapter)
+    lab.assert_matches_oracle(recipe)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("model", [WRAPPED, QWEN3_VL], ids=["qwen3.5", "qwen3-vl"])
+def test_experts_in_a_wrapper(lab, loss_of, tmp_path, model):
+    base, adapter = (
+        lab.model_dir(model),
+        lab.adapter_of(with_adapted_experts(model, targets=("q_proj",))),
+    )
+    assert loss_of(base) == expected_loss(load_model(base))
+    api.merge(model=base, adapter=adapter, output_dir=tmp_path)
+    assert shapes_in(tmp_path) == shapes_in(base)
+    assert loss_of(tmp_path) == expected_loss(PeftModel.from_pretrained(load_model(base), adapter))
 
 
 @pytest.mark.parametrize("model", some_values("mixtral", "gpt-oss", of=MIXTURES))

@@ -62,6 +62,15 @@ def test_a_quantized_model_of_version_1_still_loads(jsonl, tmp_path):
     assert loss == pytest.approx(expected["loss"], rel=1e-5)
 
 
+def test_quantized_experts_of_version_1_still_load(jsonl):
+    """Each is stored apart, and ends inside a group. The loss is found as for the model above."""
+    folder = FROZEN / "quantized-experts-v1"
+    expected = json.loads((folder / "expected.json").read_text())
+    data = jsonl({"input_ids": expected["input_ids"]})
+    loss = api.evaluate(model=folder, data=data, dtype="float32").loss
+    assert loss == pytest.approx(expected["loss"], rel=1e-5)
+
+
 def test_an_export_with_written_out_attention_still_runs(jsonl):
     """It also has `max`, `select`, `softmax` and `erf`. The loss is PyTorch's."""
     folder = FROZEN / "export-v1-attention"

@@ -189,8 +189,15 @@ def require_weights(folder: Path) -> None:
 
 def stored_dtype(tensors: Mapping[str, StoredTensor], suffix: str = ".weight") -> str:
     """The one type of all weight matrices, or else float32, which holds any of them exactly."""
-    headers = (tensor.header for name, tensor in tensors.items() if name.endswith(suffix))
-    dtypes = {it.dtype for it in headers if len(it.shape) == 2 and it.dtype[:1] in ("F", "B")}
+
+    def holds_matrices(name: str, shape: tuple[int, ...]) -> bool:
+        # Fused experts. A convolution's kernel has three dims too, but a second one of 1.
+        if len(shape) == 3:
+            return shape[1] > 1 and name.endswith((suffix, "_proj"))
+        return len(shape) == 2 and name.endswith(suffix)
+
+    headers = (it.header for name, it in tensors.items() if holds_matrices(name, it.header.shape))
+    dtypes = {it.dtype for it in headers if it.dtype[:1] in ("F", "B")}
     # Those are codes, and stay so.
     dtypes.discard("F8_E4M3")
     return _DTYPE_NAMES.get(dtypes.pop(), "float32") if len(dtypes) == 1 else "float32"
