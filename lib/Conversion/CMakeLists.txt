@@ -20,6 +20,7 @@ add_library(GraftConversion
   Lower/Rules/Attention.cpp
   Lower/Rules/Dropout.cpp
   Lower/Rules/Elementwise.cpp
+  Lower/Rules/Experts.cpp
   Lower/Rules/Losses.cpp
   Lower/Rules/Matmuls.cpp
   Lower/Rules/Memory.cpp

@@ -20,6 +20,7 @@ add_library(GraftRuntime
   Execution/Execution.cpp
   Execution/Executor.cpp
   Execution/ExpertExchange.cpp
+  Execution/ExpertLoad.cpp
   Execution/Extents.cpp
   Execution/KernelRegistry.cpp
   Execution/LoneKernel.cpp

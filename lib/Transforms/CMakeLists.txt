@@ -32,6 +32,7 @@ add_library(GraftTransforms
   Memory/Recompute.cpp
   Memory/TileFeedForward.cpp
   Objectives/AddEvaluate.cpp
+  Objectives/BalanceExperts.cpp
   Objectives/DisableDropout.cpp
   Objectives/FuseLinearCrossEntropy.cpp
   Objectives/PruneTokens.cpp

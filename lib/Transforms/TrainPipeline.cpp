@@ -107,6 +107,8 @@ static void addModelPasses(OpPassManager &passes, const TrainPipelineOptions &op
   // After @evaluate is copied, so that the held-out loss stays the plain cross-entropy.
   if (options.train && (options.labelSmoothing != 0 || options.zLoss != 0))
     passes.addPass(createRegularizeLossPass(options.forRegularizeLossPass()));
+  if (options.train && options.routerAuxLossCoef != 0)
+    passes.addPass(createBalanceExpertsPass(options.forBalanceExpertsPass()));
   passes.addPass(createPrecisionPass(options.forPrecisionPass()));
   if (options.roundAttention && options.dtype == "bfloat16")
     passes.addPass(createRoundAttentionPass());

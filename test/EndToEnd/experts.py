@@ -69,6 +69,8 @@ MIXTURES = {
     ),
     "olmoe": _mixture("olmoe", num_experts=7, num_experts_per_tok=3, intermediate_size=40),
 }
+# Those that Transformers has a balancing loss for.
+BALANCED = ("qwen3-moe", "qwen3.5-moe", "mixtral", "gpt-oss", "olmoe")
 
 WRAPPED = QWEN3_5_WRAPPER.having(
     model_type="qwen3_5_moe",

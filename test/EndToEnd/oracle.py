@@ -135,6 +135,17 @@ def _row_by_row(measure, network, rows, *terms):
     )
 
 
+def balancing_loss(network, row):
+    ids = torch.tensor([row.input_ids])
+    return network(input_ids=ids, output_router_logits=True, use_cache=False).aux_loss
+
+
+def _mean_balancing_loss(network, rows):
+    """Of a sequence at a time, weighted by the supervised tokens."""
+    total = sum(row.supervised_tokens * balancing_loss(network, row) for row in rows)
+    return total / sum(row.supervised_tokens for row in rows)
+
+
 def _graft_name(name):
     name = name.removeprefix("base_model.model.").replace(".default", "")
     # Graft names a trained bias after its module, whichever wrapper that is in.
@@ -165,6 +176,11 @@ def train(recipe, network, measure=loss_and_accuracy):
     for rows in recipe.batches():
         with torch.autocast("cpu", torch.bfloat16, enabled=recipe.dtype == "bfloat16"):
             loss, accuracy = measure(network, rows, recipe.label_smoothing, recipe.z_loss)
+            terms = {}
+            if recipe.router_aux_loss_coef:
+                aux_loss = _mean_balancing_loss(network, rows)
+                loss = loss + recipe.router_aux_loss_coef * aux_loss
+                terms["aux_loss"] = aux_loss.item()
         loss.backward()
         if not steps:
             first_gradients = {name: value.grad.clone() for name, value in parameters.items()}
@@ -175,6 +191,7 @@ def train(recipe, network, measure=loss_and_accuracy):
             {
                 "loss": loss.item(),
                 "mean_token_accuracy": accuracy,
+                **terms,
                 "grad_norm": norm.item(),
                 "learning_rate": schedule.get_last_lr()[0],
                 "supervised_tokens": sum(row.supervised_tokens for row in rows),

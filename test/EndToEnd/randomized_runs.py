@@ -9,7 +9,7 @@ import checkpoint_jobs
 import oracle
 from attention_models import GEMMA4, MINICPM3
 from drawing import instruction_set
-from experts import MIXTURES, ON_EXPERTS
+from experts import BALANCED, MIXTURES, ON_EXPERTS
 from families import ELEVEN
 from graft import InputError, api
 from graft.adapter.tensors import ADAPTER_WEIGHTS
@@ -243,6 +243,8 @@ def draw_recipe(draw, *, has_gpus):
     settings = _adapter(draw, family, model, rows) | _objective(draw)
     settings |= _savings(draw, max(len(row.input_ids) for row in rows)) | _mesh(draw, model, "mesh")
     settings |= _format(draw) if settings["targets"] else {}
+    if family in BALANCED:
+        settings["router_aux_loss_coef"] = draw("balancing", 0.0, 0.5)
     device = "cuda" if on_gpus else "cpu"
     return Recipe(model, rows, max_steps=STEPS, device=device, threads=1, **settings)
 
@@ -311,7 +313,7 @@ def _techniques(recipe, *, resumes):
         "4 bits": recipe.quant in ("nf4", "fp4"),
         "6-12 bits": recipe.quant not in ("none", "nf4", "fp4"),
         "fused loss": recipe.fuse_loss,
-        "loss terms": recipe.label_smoothing or recipe.z_loss,
+        "loss terms": recipe.label_smoothing or recipe.z_loss or recipe.router_aux_loss_coef,
         "recompute": recipe.gradient_checkpointing
         or recipe.recompute_share
         or recipe.feed_forward_tile,

@@ -94,6 +94,7 @@ class Recipe:
     max_grad_norm: float = _option(1.0)
     label_smoothing: float = _option(0.0)
     z_loss: float = _option(0.0)
+    router_aux_loss_coef: float = _option(0.0)
     disable_dropout: bool = _option(True)
     lora_dropout: float = _option(0.0)
     shuffle: bool = _option(False)

@@ -9,6 +9,7 @@ import lowered_runs
 import pytest
 import torch
 from attention_models import SINKS
+from experts import MIXTURES
 from graft.data import IGNORED
 from graft.model.export_cache import graph_of
 from matching import assert_matches, distance, without_key_biases
@@ -40,6 +41,7 @@ TIED = Recipe(
 DORA = replace(
     QLORA, targets=("q_proj", "down_proj"), adapter_fields=json.dumps({"use_dora": True})
 )
+BALANCED_EXPERTS = Recipe(MIXTURES["mixtral"], targets=None, router_aux_loss_coef=1, **COMMON)
 
 
 def pipeline_of(recipe):
@@ -95,6 +97,13 @@ CASES = [
             **COMMON,
         ),
         "tp=3",
+        is_exhaustive=True,
+    ),
+    case("experts", BALANCED_EXPERTS, "router-aux-loss-coef=1"),
+    case(
+        "experts-pp2-dp2",
+        BALANCED_EXPERTS,
+        f"router-aux-loss-coef=1 pp=2 dp=2 zero=3 {SAVINGS}",
         is_exhaustive=True,
     ),
     case("tied", TIED, is_exhaustive=True),

@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from attention_models import ALIBI, CHUNKS, MINICPM3
+from experts import MIXTURES, ON_EXPERTS, with_adapted_experts
 from families import ELEVEN
 from graft.data import IGNORED
 from graft.model.export_cache import graph_of
@@ -93,6 +94,22 @@ STEPS = [
         id="primitives-as-exported",
     ),
     pytest.param(Recipe(QWEN3_5, targets=None), [pipeline("lora=false")], id="gated-delta-rule"),
+    pytest.param(
+        with_adapted_experts(MIXTURES["gpt-oss"], quant="nf4", router_aux_loss_coef=1, max_steps=1),
+        [
+            pipeline(
+                f"{ADAPTER} quant=nf4 router-aux-loss-coef=1"
+                f" lora-target-parameters={','.join(ON_EXPERTS['target_parameters'])}"
+            )
+        ],
+        id="quantized-and-balanced-experts",
+    ),
+    pytest.param(
+        Recipe(MIXTURES["deepseek-v3"], targets=None, max_steps=1),
+        [pipeline("lora=false")],
+        id="grouped-router",
+        marks=pytest.mark.exhaustive,
+    ),
     pytest.param(
         Recipe(HYBRIDS["granite4"], targets=None),
         [pipeline("lora=false")],
@@ -270,6 +287,55 @@ def test_select_softmax_and_a_max_with_ties():
         return (z.amax(1, keepdim=True) * z.softmax(-1)).sum()
 
     assert_matches_pytorch(body, random_tensors(x=(5, 12), y=(4,)), expected)
+
+
+def test_experts_of_which_one_gets_no_token():
+    rows, wide = (f"tensor<?x{n}xf32, #graft.extent<routed x 2>>" for n in (3, 6))
+    ids, pairs, scores = "tensor<?x2xi32>", "tensor<?x2xf32>", "tensor<?x4xf32>"
+    body = f"""
+      %0 = graft.embedding %x, %ids : (tensor<5x3xf32>, tensor<?xi32>) -> tensor<?x3xf32>
+      %1 = graft.embedding %router, %ids : (tensor<5x4xf32>, tensor<?xi32>) -> {scores}
+      %2 = graft.top_k %1 : ({scores}) -> {ids}
+      %3 = graft.gather %1, %2 : ({scores}, {ids}) -> {pairs}
+      %4 = graft.gather %gains, %2 : (tensor<4xf32>, {ids}) -> {pairs}
+      %5:2 = graft.sort_choices %2 : ({ids}) -> ({ids}, tensor<5xi32>)
+      %6 = graft.dispatch %0, %5#0 times %4 : (tensor<?x3xf32>, {ids}, {pairs}) -> {rows}
+      %7 = graft.grouped_matmul %6, %up, %5#1 bias %bias {{transposed}}
+          : ({rows}, tensor<4x6x3xf32>, tensor<5xi32>, tensor<4x6xf32>) -> {wide}
+      %8 = graft.grouped_matmul %7, %down, %5#1 plus %6
+          : ({wide}, tensor<4x6x3xf32>, tensor<5xi32>, {rows}) -> {rows}
+      %9 = graft.combine %8, %5#0 times %3 : ({rows}, {ids}, {pairs}) -> tensor<?x3xf32>
+      %10 = graft.mul %9, %0 : (tensor<?x3xf32>, tensor<?x3xf32>) -> tensor<?x3xf32>
+      %loss = graft.sum %10 : (tensor<?x3xf32>) -> tensor<f32>
+    """
+
+    def expected(x, router, gains, up, bias, down):
+        weights, chosen = (it[:, :2] for it in router.sort(descending=True, stable=True))
+        sent = x[:, None] * gains[chosen][..., None]
+        inner = torch.einsum("tki,tkoi->tko", sent, up[chosen]) + bias[chosen]
+        outer = torch.einsum("tko,tkoi->tki", inner, down[chosen]) + sent
+        return torch.einsum("tki,tk,ti->", outer, weights, x)
+
+    parameters = random_tensors(
+        x=(5, 3), router=(5, 4), gains=(4,), up=(4, 6, 3), bias=(4, 6), down=(4, 6, 3)
+    )
+    parameters["router"][:, 1] = -9
+    parameters["router"][2] = torch.tensor([1.0, -9, 1, 1])
+    assert_matches_pytorch(body, parameters, expected)
+
+
+def test_top_k_puts_nan_first_and_gives_ties_to_the_lowest_index():
+    graph = """
+      func.func @choose(%x: tensor<?x1x5xf32>) -> tensor<?x1x4xf32> {
+        %ids = graft.top_k %x : (tensor<?x1x5xf32>) -> tensor<?x1x4xi32>
+        %printable = graft.cast %ids : (tensor<?x1x4xi32>) -> tensor<?x1x4xf32>
+        return %printable : tensor<?x1x4xf32>
+      }
+    """
+    x = torch.tensor([[[1, 2, 2, 1, 2]], [[torch.inf, torch.nan, -torch.inf, torch.nan, 3]]])
+    main = Main(graph, slots={})
+    (chosen,) = main.run(main.call("choose", x))
+    assert chosen.tolist() == x.argsort(dim=-1, descending=True, stable=True)[..., :4].tolist()
 
 
 def test_the_fused_loss_with_every_operand_and_term():

@@ -1,4 +1,4 @@
-// Routers' choices, the way to the experts and back, and the experts' matmuls.
+// Routers' choices, the way to the experts and back, the experts' matmuls, and their balance.
 
 #include "Matrix.h"
 
@@ -442,6 +442,36 @@ TEST_F(Experts, RefuseBadOffsetsAndShapes) {
   EXPECT_TRUE(refuses({"grouped_matmul", {x, weight, starts, random(F32, {2, 8})}, {y}},
                       "bias must be 3x8xf32"));
   EXPECT_TRUE(refuses({"grouped_matmul", {x, weight, starts}, {x}}, "result overlaps input"));
+}
+
+using SequenceMean = KernelTest;
+
+TEST_F(SequenceMean, KeepsSequencesApart) {
+  setRows({5, 1, 2100, 33});
+  for (ElementType type : kFloatTypes) {
+    for (int64_t width : {1, 16, 75}) {
+      const Tensor input = random(type, {kT, width}, 0, 1), result = poisoned(F32, {kT, width});
+      const Values values = read(input);
+      Values expected;
+      for (size_t row = 0; row + 1 < offsets.size(); ++row) {
+        const int64_t begin = offsets[row], end = offsets[row + 1];
+        Values mean(width);
+        for (int64_t token = begin; token < end; ++token)
+          addTimes(mean.data(), 1 / static_cast<double>(end - begin), &values[token * width],
+                   width);
+        for (int64_t token = begin; token < end; ++token)
+          expected.insert(expected.end(), mean.begin(), mean.end());
+      }
+      run({"sequence_mean", {input}, {result}});
+      EXPECT_TRUE(holds(result, expected));
+    }
+  }
+}
+
+TEST_F(SequenceMean, RefusesAShardOfTheTokens) {
+  const Tensor input = random(F32, {kT, 4});
+  offsets.front() = -2;
+  EXPECT_TRUE(refuses({"sequence_mean", {input}, {poisoned(input.type)}}, "needs whole rows"));
 }
 
 } // namespace

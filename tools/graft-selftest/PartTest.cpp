@@ -427,7 +427,7 @@ TEST_F(Parts, EveryKernelTakesAnEmptyMicroBatch) {
       {"weight_grad", {angles, angles}, {sums({2, 2})}},
   };
   for (const char *op : {"cast", "clamp", "dropout", "layer_norm", "pad", "pow", "rms_norm",
-                         "slice", "softmax", "unary"})
+                         "sequence_mean", "slice", "softmax", "unary"})
     instructions.push_back({op, {x}, {like(x)}});
   for (const char *op : {"add", "clamp_grad", "div", "gated", "layer_norm_grad", "mul",
                          "rms_norm_grad", "sub", "unary_grad"})

@@ -1,4 +1,5 @@
-// What objectives are built from: each token's loss, and metrics. Included by Ops.td.
+// What objectives are built from: each token's loss, means over sequences, and metrics.
+// Included by Ops.td.
 
 defvar Graft_Regularizers = (ins OptionalAttr<Graft_ProbabilityAttr>:$label_smoothing,
   OptionalAttr<Graft_NonNegativeAttr>:$z_loss);
@@ -105,6 +106,22 @@ def Graft_LinearCrossEntropyOp : Graft_PureOp<"linear_cross_entropy", [
     (`weighted` $token_weights^)?
   }]>.format;
   let hasVerifier = 1;
+}
+
+// It is no block's mixer, so it lacks that interface. Its sharding rule says that it mixes tokens.
+def Graft_SequenceMeanOp : Graft_PureOp<"sequence_mean", [Graft_Differentiable, Graft_Shardable,
+    Graft_FullPrecision, Graft_NoFlops, AllShapesMatch<["input", "result"]>]> {
+  let summary = "Gives each token the mean over its sequence";
+  let description = [{
+    It is its own derivative.
+
+    ```mlir
+    %y = graft.sequence_mean %x, %rows : (tensor<?x8xf32>, !graft.rows) -> tensor<?x8xf32>
+    ```
+  }];
+  let arguments = (ins Graft_Features:$input, Graft_RowsType:$rows);
+  let results = (outs Graft_Features:$result);
+  let assemblyFormat = Graft_Typed<"operands">.format;
 }
 
 // It declares no effects, so that no pass drops or merges one.

@@ -36,7 +36,7 @@ public:
   virtual void onCall(const Function &function, const Rows &rows, Period period) = 0;
 };
 
-/// Only the constructor allocates, and only the fetches and `readMetrics` wait for the device.
+/// Only the constructor allocates, and only the fetches and the reads wait for the device.
 /// Errors name the instruction and its source location. On a mesh, all ranks must call the same
 /// functions.
 class Executor {
@@ -86,8 +86,10 @@ public:
   /// Applies and clears the gradients, and puts their norm in the metrics. If that is not finite,
   /// they are only cleared. `updateNumber` counts from 1.
   void update(float learningRate, int32_t updateNumber);
-  /// Those since the last call.
+  /// Those since the last call, without the experts' load.
   Metrics readMetrics() { return metrics.read(); }
+  /// As `ExpertLoadLog::read`.
+  ExpertLoad readExpertLoad() { return expertLoad.read(world); }
 
   /// Gives back the activations and the workspace. Only the fetches may follow.
   void finish();
@@ -167,6 +169,7 @@ private:
   std::map<int64_t, std::shared_ptr<ExpertExchange>> expertExchanges;
 
   MetricLog metrics;
+  ExpertLoadLog expertLoad;
   Backend::Memory state;
   Backend::Memory activations;
   Backend::Memory workspace;

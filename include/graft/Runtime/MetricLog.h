@@ -1,8 +1,10 @@
 #ifndef GRAFT_RUNTIME_METRICLOG_H
 #define GRAFT_RUNTIME_METRICLOG_H
 
-#include "graft/Runtime/Backend.h"
+#include "graft/Runtime/ExpertLoad.h"
 #include "graft/Support/Objective.h"
+
+#include <bitset>
 
 namespace graft::runtime {
 
@@ -11,6 +13,9 @@ struct Metrics {
   double loss = 0;
   /// In the order of the objective's metrics.
   std::array<double, kMaxMetrics> declared{};
+  /// Those of them that anything was added to.
+  std::bitset<kMaxMetrics> measured;
+  ExpertLoad expertLoad;
   /// Of the latest update, before clipping.
   float gradNorm = 0;
 };
@@ -25,7 +30,10 @@ public:
 
   /// Each takes an f32 in the back end's memory, in order with the kernels.
   void addLoss(const std::byte *value) { add(drained.loss, value); }
-  void addToMetric(size_t metric, const std::byte *value) { add(drained.declared[metric], value); }
+  void addToMetric(size_t metric, const std::byte *value) {
+    drained.measured.set(metric);
+    add(drained.declared[metric], value);
+  }
   void setGradNorm(const std::byte *norm);
 
   /// Waits for the device. The sums then start again from 0.

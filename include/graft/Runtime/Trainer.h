@@ -23,6 +23,9 @@ struct Loss {
   double sum = 0;
   /// In the order of the objective's metrics.
   std::array<double, kMaxMetrics> metricSums{};
+  /// Those of them that were measured. Evaluation may lack some of those of training.
+  std::bitset<kMaxMetrics> measured{};
+  ExpertLoad expertLoad{};
   int64_t tokens = 0;
   int64_t supervisedTokens = 0;
   int64_t sequences = 0;

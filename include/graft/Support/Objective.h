@@ -46,9 +46,19 @@ inline constexpr size_t kMaxMetrics = 32;
 
 /// A metric shares its line of the log with these, and with the held-out `eval_` figures.
 inline bool isReservedMetricName(std::string_view name) {
-  constexpr std::array<std::string_view, 11> kReserved = {
-      "",        "event", "grad_norm",    "learning_rate",     "loss",  "peak_memory_bytes",
-      "skipped", "step",  "step_seconds", "supervised_tokens", "tokens"};
+  constexpr std::array<std::string_view, 13> kReserved = {"",
+                                                          "event",
+                                                          "grad_norm",
+                                                          "learning_rate",
+                                                          "loss",
+                                                          "max_expert_load",
+                                                          "peak_memory_bytes",
+                                                          "skipped",
+                                                          "step",
+                                                          "step_seconds",
+                                                          "supervised_tokens",
+                                                          "tokens",
+                                                          "unused_expert_share"};
   return name.starts_with("eval_") || std::ranges::count(kReserved, name) != 0;
 }
 

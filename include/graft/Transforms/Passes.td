@@ -225,6 +225,24 @@ def RegularizeLossPass : Graft_Pass<"graft-regularize-loss", before=[Differentia
   ];
 }
 
+def BalanceExpertsPass : Graft_Pass<"graft-balance-experts", before=[Differentiated]> {
+  let summary = "Adds the routers' balancing loss to that of @forward";
+  let details = [{
+    It is Transformers' `load_balancing_loss_func`, of one sequence at a time: the number of experts,
+    times the sum over them of an expert's mean probability and the share of the tokens that chose
+    it. Both are means over the sequence and over all layers, so a running sum passes from block to
+    block. Each supervised token adds its sequence's loss, and the metric `aux_loss` reports it
+    without the coefficient.
+
+    Every router must choose the largest of its logits, or of their softmax. `@evaluate` is left as
+    it is.
+  }];
+  let options = [
+    Graft_Option<"routerAuxLossCoef", "router-aux-loss-coef", "double", "0",
+                 "The weight of the balancing loss">,
+  ];
+}
+
 def DisableDropoutPass : Graft_Pass<"graft-disable-dropout", before=[Differentiated]> {
   let summary = "Turns off all dropout, attention's included";
 }

@@ -3,6 +3,7 @@
 Option<double> weightDecay{*this, "weight-decay", Help("Decoupled weight decay"), llvm::cl::init(0)};
 Option<double> maxGradNorm{*this, "max-grad-norm", Help("The norm to clip to, or 0 for none"), llvm::cl::init(1)};
 Option<int64_t> bucketBytes{*this, "bucket-bytes", Help("Smaller tensors share a collective, up to about this size"), llvm::cl::init(4194304)};
+Option<double> routerAuxLossCoef{*this, "router-aux-loss-coef", Help("The weight of the balancing loss"), llvm::cl::init(0)};
 Option<int64_t> lossChunk{*this, "loss-chunk", Help("Hold no more logits than so many tokens have"), llvm::cl::init(256)};
 Option<int64_t> loraRank{*this, "lora-r", Help("The adapters' rank"), llvm::cl::init(16)};
 Option<double> loraAlpha{*this, "lora-alpha", Help("An adapter's output is scaled by alpha / r"), llvm::cl::init(32)};
@@ -55,6 +56,12 @@ AdamWPassOptions forAdamWPass() const {
       .weightDecay = weightDecay,
       .maxGradNorm = maxGradNorm,
       .bucketBytes = bucketBytes,
+  };
+}
+
+BalanceExpertsPassOptions forBalanceExpertsPass() const {
+  return {
+      .routerAuxLossCoef = routerAuxLossCoef,
   };
 }
 

@@ -45,6 +45,8 @@ static LogicalResult checkCommunication(Operation *op) {
 static LogicalResult checkGraftOp(Operation *op, const Rules &rules) {
   if (!isa<func::FuncOp>(op->getParentOp()))
     return op->emitOpError() << "cannot be lowered inside another op";
+  if (isa<SortChoicesOp>(op) && getMesh(op)[Axis::Tensor | Axis::Expert] > 1)
+    return op->emitOpError() << "works on experts, which cannot be lowered under tp or ep";
   if (!isa<StartOp>(op) && !rules.find(op))
     return op->emitOpError() << "has no lowering to linalg"
                              << (isa<ReshardOp>(op) ? "; run --graft-localize first" : "");

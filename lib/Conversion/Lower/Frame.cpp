@@ -18,8 +18,12 @@ Frame::Frame(func::FuncOp function, const SymbolTable &symbols)
         return findShareStart(tensorIndex + 1) - start;
       }) {
   for (Operation &op : function.front())
-    if (llvm::any_of(getAllTypes(&op), isTokenShare))
-      opsOnShares.insert(&op);
+    for (Type type : getAllTypes(&op)) {
+      if (isTokenShare(type))
+        opsOnShares.insert(&op);
+      if (isRouted(type))
+        choicesOfOps[&op] = extentOf(type).factor;
+    }
 
   for (BlockArgument argument : function.getArguments()) {
     const Type original = argument.getType();
@@ -28,7 +32,8 @@ Frame::Frame(func::FuncOp function, const SymbolTable &symbols)
       Value disguised = disguise(argument, original);
       argument.replaceAllUsesExcept(disguised, disguised.getDefiningOp());
     }
-    if (!withAllTokens && hasTokenDim(argument.getType()) && !isTokenShare(original))
+    if (!withAllTokens && hasTokenDim(argument.getType()) && !isTokenShare(original) &&
+        !isRouted(original))
       withAllTokens = argument;
     function.removeArgAttr(argument.getArgNumber(), GraftDialect::OffsetAttrHelper::getNameStr());
   }
@@ -46,6 +51,8 @@ void Frame::moveTo(Operation *op) {
   builder.setLoc(op->getLoc());
   builder.setInsertionPoint(op);
   isOnShare = opsOnShares.erase(op);
+  choices = choicesOfOps.lookup(op);
+  choicesOfOps.erase(op);
 }
 
 void Frame::replace(Operation *op, ValueRange lowered) {
@@ -62,6 +69,13 @@ void Frame::replace(Operation *op, ValueRange lowered) {
 //===----------------------------------------------------------------------===//
 // Tokens
 //===----------------------------------------------------------------------===//
+
+Loops &Frame::getLoops() {
+  if (choices == 0)
+    return isOnShare ? ofShare : ofAll;
+  auto countRows = [this, factor = choices] { return ofAll.countTokens() * factor; };
+  return ofRoutedRows.try_emplace(choices, builder, countRows).first->second;
+}
 
 Scalar Frame::countAllTokens() {
   if (!withAllTokens)

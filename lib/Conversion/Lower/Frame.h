@@ -10,6 +10,8 @@
 #include "mlir/Dialect/Func/IR/FuncOps.h"
 #include "llvm/ADT/MapVector.h"
 
+#include <map>
+
 namespace graft::lowering {
 
 /// It gathers the arguments and results that make the function pure.
@@ -30,8 +32,9 @@ public:
   mlir::ImplicitLocOpBuilder &getBuilder() { return builder; }
   const Mesh &getMesh() const { return mesh; }
 
-  /// Their token dim is that of the op being lowered: all tokens, or this rank's share.
-  Loops &getLoops() { return isOnShare ? ofShare : ofAll; }
+  /// Their token dim is that of the op being lowered: all tokens, this rank's share, or the rows
+  /// of experts if it has any.
+  Loops &getLoops();
   Loops &getLoopsOfAll() { return ofAll; }
   Loops &getLoopsOfShare() { return ofShare; }
   /// The length of every share but the last few, which may be short or empty.
@@ -69,6 +72,11 @@ private:
   /// Found beforehand, since lowered operands no longer say so.
   llvm::DenseSet<mlir::Operation *> opsOnShares;
   bool isOnShare = false;
+  /// Likewise, the ops with routed rows, and how many of those a token has.
+  llvm::DenseMap<mlir::Operation *, int64_t> choicesOfOps;
+  /// 0 unless the op being lowered is one of them.
+  int64_t choices = 0;
+  std::map<int64_t, Loops> ofRoutedRows;
   mlir::Value withAllTokens;
 
   llvm::SmallVector<mlir::DictionaryAttr> argumentAttrs, resultAttrs;

@@ -125,9 +125,9 @@ struct LowerToLinalgPass : graft::impl::LowerToLinalgPassBase<LowerToLinalgPass>
 
     Rules rules;
     for (auto add :
-         {addAttentionRules, addDropoutRules, addElementwiseRules, addLossRules, addNormRules,
-          addMatmulRules, addMemoryRules, addMeshRules, addOptimizerRules, addRecurrentRules,
-          addRotaryRules, addSelectionRules, addShapeRules, addStateRules})
+         {addAttentionRules, addDropoutRules, addElementwiseRules, addExpertRules, addLossRules,
+          addNormRules, addMatmulRules, addMemoryRules, addMeshRules, addOptimizerRules,
+          addRecurrentRules, addRotaryRules, addSelectionRules, addShapeRules, addStateRules})
       add(rules);
 
     eraseMetrics(module);

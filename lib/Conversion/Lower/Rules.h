@@ -41,6 +41,7 @@ private:
 void addAttentionRules(Rules &rules);
 void addDropoutRules(Rules &rules);
 void addElementwiseRules(Rules &rules);
+void addExpertRules(Rules &rules);
 void addLossRules(Rules &rules);
 void addNormRules(Rules &rules);
 void addMatmulRules(Rules &rules);
@@ -82,6 +83,9 @@ struct LogSumExp {
   mlir::Value logTotal;
 };
 LogSumExp getLogSumExp(Loops &loops, mlir::Value scores);
+
+/// The result of a `grouped_weight_grad`.
+mlir::Value sumGroupedProducts(Loops &loops, mlir::Value lhs, mlir::Value rhs, mlir::Value offsets);
 
 } // namespace graft::lowering
 

@@ -24,6 +24,8 @@ Value Scalar::narrow(Type element) const {
     return value;
   if (isa<FloatType>(element))
     return arith::TruncFOp::create(*builder, element, value);
+  if (isFloat(value))
+    return arith::FPToSIOp::create(*builder, element, value);
   return arith::IndexCastOp::create(*builder, element, value);
 }
 

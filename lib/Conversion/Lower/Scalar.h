@@ -18,7 +18,7 @@ public:
 
   /// A tensor's element: a float becomes an f32, and an i32 or an unsigned byte an index.
   static Scalar widen(mlir::ImplicitLocOpBuilder &builder, mlir::Value element);
-  /// The reverse. It rounds to nearest even.
+  /// The reverse. It rounds to nearest even, and takes a whole f32 for an integer too.
   mlir::Value narrow(mlir::Type element) const;
   mlir::Value materialize(mlir::ImplicitLocOpBuilder &builder, mlir::Type type) const;
   /// An index, as an attribute if it is a literal.

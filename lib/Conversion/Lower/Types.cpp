@@ -39,4 +39,6 @@ SmallVector<Type> getAllTypes(Operation *op) {
 
 bool isTokenShare(Type type) { return splitsTokens(shardingOf(type)); }
 
+bool isRouted(Type type) { return extentOf(type).kind == ExtentKind::Routed; }
+
 } // namespace graft::lowering

@@ -24,6 +24,7 @@ llvm::SmallVector<mlir::Type> getAllTypes(mlir::Operation *op);
 
 /// Whether the token dim is a tensor-parallel rank's share.
 bool isTokenShare(mlir::Type type);
+bool isRouted(mlir::Type type);
 
 } // namespace graft::lowering
 

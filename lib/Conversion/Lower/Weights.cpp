@@ -109,9 +109,13 @@ Value readWeight(Loops &loops, Value weight, Type element) {
   Value bytes = loweredFormOf(weight);
   Value scales = decodeScales(loops, bytes, type);
   Value levels = loops.constant(getLevels(formatOf(packed)));
-  return loops.map(type.clone(element), "rc", {}, [&](const Point &at) {
-    const Scalar rowStart = at.index('r') * type.getDimSize(1);
-    const Scalar place = rowStart + at.index('c');
+  const std::string dims = dimsOf(type);
+  return loops.map(type.clone(element), dims, {}, [&](const Point &at) {
+    Scalar place = at.index(dims.front());
+    for (int64_t dim = 1; dim < type.getRank(); ++dim) {
+      place = place * type.getDimSize(dim);
+      place = place + at.index(dims[dim]);
+    }
     const Scalar level = at.load(levels, loadCode(at, bytes, formatOf(packed), place));
     return level * at.load(scales, place / packed.getBlock());
   });

@@ -46,6 +46,11 @@ LogicalResult CrossEntropyOp::differentiate(Adjoints &adjoints) {
   return success();
 }
 
+LogicalResult SequenceMeanOp::differentiate(Adjoints &adjoints) {
+  emit<SequenceMeanOp>(adjoints, getInput(), adjoints.lookup(getResult()), getRows());
+  return success();
+}
+
 /// A copy of `head` that forms the gradients of the operands for which `isWanted` holds.
 static LinearCrossEntropyOp formGradients(OpBuilder &builder, LinearCrossEntropyOp head,
                                           function_ref<bool(Value)> isWanted, Value tokenWeights) {
@@ -174,6 +179,12 @@ Axis LinearCrossEntropyOp::getCommunicationAxis() {
 /// The ranks trade their numbers once for each chunk.
 bool LinearCrossEntropyOp::matchesPeer(Operation *peer) {
   return getChunk() == cast<LinearCrossEntropyOp>(peer).getChunk();
+}
+
+void SequenceMeanOp::describeSharding(ShardingRule &rule) {
+  rule.addFactor({{0, 1}, {rule.getResultTensor(0), 1}});
+  rule.multiplicands = {0};
+  rule.mixesTokens = true;
 }
 
 void MetricOp::describeSharding(ShardingRule &rule) {

@@ -50,7 +50,7 @@ Executor::Executor(const Program &program, Backend &backend, Communicator *commu
       evaluationSchedule(program.getSchedule(/*training=*/false)),
       extents(program.position[Axis::Tensor], program.tokenCapacity,
               program.position[Axis::Context], program.mesh[Axis::Context]),
-      metrics(backend) {
+      metrics(backend), expertLoad(program, backend) {
   // First, so that the check of free memory counts the transport's buffers.
   if (communicator != nullptr)
     communicator->connect(listGroups(program));
@@ -217,6 +217,10 @@ void Executor::createKernels(Instance &instance) {
     Launch launch;
     try {
       launch = createLaunch(instruction);
+      if (expertLoad.counts(instruction))
+        launch = {
+            expertLoad.watch(instruction, std::move(launch.kernel),
+                             addressOf(instruction.outputs.back(), instance.areaOffsetBytes))};
       if (instruction.extent.kind == ExtentKind::Received)
         launch = {experts->onReceivedRows(instruction.extent, std::move(launch.kernel))};
       if (&instruction == &function.instructions.back()) {

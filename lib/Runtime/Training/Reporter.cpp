@@ -43,7 +43,9 @@ void addMeans(ordered_json &fields, const std::string &prefix, const Objective &
               const Loss &loss) {
   fields[prefix + "loss"] = loss.mean();
   for (size_t index = 0; index < objective.metrics.size(); ++index)
-    fields[prefix + objective.metrics[index].name] = loss.meanOf(objective, index);
+    // A step that ran nothing still has all fields.
+    if (loss.measured[index] || loss.measured.none())
+      fields[prefix + objective.metrics[index].name] = loss.meanOf(objective, index);
 }
 
 } // namespace
@@ -99,6 +101,10 @@ void Reporter::reportStep(const StepResult &result, double seconds,
                  {"supervised_tokens", result.loss.supervisedTokens},
                  {"step_seconds", seconds},
                  {"peak_memory_bytes", world.max(peakMemoryBytes(environment.backend))}});
+  if (const ExpertLoad &load = result.loss.expertLoad; load.experts != 0)
+    fields.update({{"max_expert_load", load.largest},
+                   {"unused_expert_share",
+                    static_cast<double>(load.unused) / static_cast<double>(load.experts)}});
   if (result.skipped)
     fields["skipped"] = true;
   if (heldOut)

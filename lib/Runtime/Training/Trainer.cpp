@@ -37,6 +37,8 @@ Packer createPacker(const Program &program, const Dataset &dataset, const RowOrd
 Metrics addUp(Metrics sums, const Metrics &more) {
   sums.loss += more.loss;
   std::ranges::transform(sums.declared, more.declared, sums.declared.begin(), std::plus());
+  sums.measured |= more.measured;
+  sums.expertLoad = sums.expertLoad.join(more.expertLoad);
   return sums;
 }
 
@@ -48,6 +50,8 @@ void sumOverRanks(const Executor &executor, Metrics own, Loss &loss) {
   const Metrics all = executor.getWorld().reduce(own, addUp);
   loss.sum = all.loss;
   loss.metricSums = all.declared;
+  loss.measured = all.measured;
+  loss.expertLoad = all.expertLoad;
 }
 
 double averageOver(int64_t count, double sum) {
@@ -106,7 +110,8 @@ StepResult Trainer::applyGradients() {
 
   executor.update(static_cast<float>(result.learningRate), progress.updates + 1);
   executor.prepare();
-  const Metrics metrics = executor.readMetrics();
+  Metrics metrics = executor.readMetrics();
+  metrics.expertLoad = executor.readExpertLoad();
   sumOverRanks(executor, metrics, result.loss);
   result.gradNorm = metrics.gradNorm;
   // The norm is the same on all ranks, so they agree.

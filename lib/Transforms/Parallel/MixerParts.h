@@ -24,15 +24,19 @@ struct TensorParts {
   mlir::RankedTensorType getType(mlir::Type whole, int64_t rank) const;
 };
 
+/// Whether it counts as a mixer here: a block's, or an op whose rule says that it mixes the tokens
+/// of the rows that it takes. The heads of the latter are its first factor.
+bool needsWholeSequences(mlir::Operation *op);
+
 /// Emits an error unless the op's rule divides its heads.
-mlir::LogicalResult verifyDivisible(TokenMixerOpInterface mixer);
+mlir::LogicalResult verifyDivisible(mlir::Operation *mixer);
 
 /// The parts of the operands, and then of the results. Requires `verifyDivisible`.
-llvm::SmallVector<TensorParts, 0> divideMixer(TokenMixerOpInterface mixer, int64_t ranks);
+llvm::SmallVector<TensorParts, 0> divideMixer(mlir::Operation *mixer, int64_t ranks);
 
 /// Sets the attributes of `local`, a copy of `mixer` that works on the parts of `rank`.
-void adaptMixer(TokenMixerOpInterface mixer, llvm::ArrayRef<TensorParts> parts,
-                mlir::Operation *local, int64_t rank);
+void adaptMixer(mlir::Operation *mixer, llvm::ArrayRef<TensorParts> parts, mlir::Operation *local,
+                int64_t rank);
 
 } // namespace graft
 

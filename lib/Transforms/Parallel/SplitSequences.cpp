@@ -55,6 +55,10 @@ private:
 
 } // namespace
 
+static SmallVector<Operation *> findSequenceMixers(FuncOp function) {
+  return llvm::filter_to_vector(llvm::make_pointer_range(function.getOps()), needsWholeSequences);
+}
+
 static IndexSet getAllIndices(Type type, int64_t dim) {
   return {0, cast<RankedTensorType>(type).getDimSize(dim)};
 }
@@ -131,8 +135,8 @@ Value HeadTrader::tradeForTokens(ImplicitLocOpBuilder &builder, Value local, Typ
 
 HeadTrader::Replacements HeadTrader::replaceMixers(FuncOp function) {
   Replacements replacements;
-  for (auto mixer : llvm::to_vector(function.getOps<TokenMixerOpInterface>())) {
-    ImplicitLocOpBuilder builder(mixer.getLoc(), mixer);
+  for (Operation *mixer : findSequenceMixers(function)) {
+    ImplicitLocOpBuilder builder(mixer->getLoc(), mixer);
     const SmallVector<TensorParts, 0> parts = divideMixer(mixer, ranks);
     SmallVector<Value> operands;
     for (auto [operand, of] : llvm::zip(mixer->getOperands(), parts))
@@ -179,7 +183,7 @@ void HeadTrader::saveTraded(Operation *returned, Block &backward) {
   const SmallVector<Value> arguments(backward.getArguments().take_back(saved.size()));
   DenseSet<Value> neededAsTheyAre;
   for (auto [value, argument] : llvm::zip(saved, arguments))
-    if (!llvm::all_of(argument.getUsers(), llvm::IsaPred<TokenMixerOpInterface>))
+    if (!llvm::all_of(argument.getUsers(), needsWholeSequences))
       neededAsTheyAre.insert(stripViews(value));
 
   for (auto [value, argument] : llvm::zip(saved, arguments)) {
@@ -214,7 +218,7 @@ static LogicalResult verifyMixers(ModuleOp rank) {
   if (failed(Timeline::collect(rank)))
     return failure();
   for (FuncOp function : rank.getOps<FuncOp>())
-    for (auto mixer : function.getOps<TokenMixerOpInterface>())
+    for (Operation *mixer : findSequenceMixers(function))
       if (failed(verifyDivisible(mixer)))
         return failure();
   return success();

@@ -6,11 +6,25 @@ using namespace mlir;
 using namespace graft;
 using func::FuncOp;
 
+/// What follows from counting routers' choices for a loss. It runs past the blocks, and feeds none.
+static DenseSet<Value> findTallies(FuncOp forward) {
+  if (forward.getOps<ScatterOp>().empty())
+    return {};
+  DenseSet<Operation *> feedLayers;
+  for (Operation &op : llvm::reverse(forward.front()))
+    if (op.hasTrait<ComputeTyped>() || isa<CombineOp>(op) ||
+        llvm::any_of(op.getUsers(), [&](Operation *user) { return feedLayers.contains(user); }))
+      feedLayers.insert(&op);
+  return findDependents(
+      forward, [&](Operation *op) { return isa<ScatterOp>(op) && !feedLayers.contains(op); });
+}
+
 static DenseSet<Value> findHiddenStates(FuncOp forward) {
   DenseSet<Value> states = findDependents(forward, llvm::IsaPred<ReadOp>);
+  const DenseSet<Value> tallies = findTallies(forward);
   for (Operation &op : forward.front())
     for (Value result : op.getResults())
-      if (!hasTokenDim(result.getType()))
+      if (!hasTokenDim(result.getType()) || tallies.contains(result))
         states.erase(result);
   return states;
 }

@@ -9,8 +9,8 @@
 namespace graft {
 
 struct Blocks {
-  /// The activations that follow from weights. The others, such as rotary tables, are small and
-  /// serve every block.
+  /// The activations that follow from weights, but for the balancing loss's running sum. The
+  /// others, such as rotary tables, are small and serve every block.
   llvm::DenseSet<mlir::Value> hiddenStates;
   /// The hidden states that pass from one block to later ones beside its output, as shared keys and
   /// values do.

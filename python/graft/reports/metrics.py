@@ -28,6 +28,11 @@ class Step:
     eval_mean_token_accuracy: float | None = None
     # Whether the update was left out, because the gradient is not finite.
     skipped: bool = False
+    # The balancing loss, without its coefficient. None if that is 0.
+    aux_loss: float | None = None
+    # The busiest expert's rows over its layer's mean, and the share of experts that got none.
+    max_expert_load: float | None = None
+    unused_expert_share: float | None = None
 
     @staticmethod
     def of(line: Mapping[str, Any]) -> "Step":

@@ -218,7 +218,23 @@ static Results lowerLinearCrossEntropy(Frame &frame, LinearCrossEntropyOp op) {
   return results;
 }
 
+/// The tokens `t` and `s` are of one sequence if their positions lead back to the same start.
+static Value lowerSequenceMean(Loops &loops, SequenceMeanOp op) {
+  Value positions = loweredFormOf(op.getRows());
+  auto sumOverSequence = [&](StringRef dims, const Input &terms) {
+    return loops.sum(dims, {{positions, "t"}, {positions, "s"}, terms}, [](const Point &at) {
+      const Scalar start = at.index('t') - at[0];
+      return select(isEqual(at.index('s') - at[1], start), at[2], 0);
+    });
+  };
+  Value sums = sumOverSequence("tf", {op.getInput(), "sf"});
+  Value lengths = sumOverSequence("t", {nullptr, "s", 1});
+  return loops.map(op.getType(), "tf", {{sums, "tf"}, {lengths, "t"}},
+                   [](const Point &at) { return at[0] / at[1]; });
+}
+
 void addLossRules(Rules &rules) {
+  rules.add(lowerSequenceMean);
   rules.add(lowerCrossEntropy);
   rules.add(lowerCrossEntropyGrad);
   rules.add(lowerLinearCrossEntropy);

@@ -28,12 +28,18 @@ static void lowerAccumulateWeightGrad(Frame &frame, AccumulateWeightGradOp op) {
             frame.getLoops().product("oi", {op.getLhs(), "to"}, {op.getRhs(), "ti"}));
 }
 
+static void lowerAccumulateGroupedWeightGrad(Frame &frame, AccumulateGroupedWeightGradOp op) {
+  addToSlot(frame, op.getSlotAttr(),
+            sumGroupedProducts(frame.getLoops(), op.getLhs(), op.getRhs(), op.getOffsets()));
+}
+
 void addStateRules(Rules &rules) {
   rules.add(lowerRead);
   rules.add(lowerWrite);
   rules.add(lowerClear);
   rules.add(lowerAccumulate);
   rules.add(lowerAccumulateWeightGrad);
+  rules.add(lowerAccumulateGroupedWeightGrad);
 }
 
 } // namespace graft::lowering

@@ -1,6 +1,7 @@
-// `sum`, `mean` and `max`. Each result is reduced by one task, in a fixed order.
+// `sum`, `mean`, `max` and `sequence_mean`. Each result is reduced by one task, in a fixed order.
 
 #include "Kernels.h"
+#include "Operands/RowTiles.h"
 #include "StridedView.h"
 
 #include <bit>
@@ -85,5 +86,29 @@ template <typename Reduction> Launch reduce(const ReductionOperands &op) {
 Launch buildSum(KernelBuilder &builder) { return reduce<Summing>(readSum(builder)); }
 Launch buildMean(KernelBuilder &builder) { return reduce<Summing>(readMean(builder)); }
 Launch buildMax(KernelBuilder &builder) { return reduce<Maximizing>(readMax(builder)); }
+
+Launch buildSequenceMean(KernelBuilder &builder) {
+  constexpr int64_t kColumns = 64;
+  const ops::SequenceMean op(builder);
+  const int64_t width = op.input.dim(1), strips = ceilDiv(width, kColumns);
+  return [=](const Rows &rows, std::byte *) {
+    requireWholeRows(rows);
+    forEachTask(rows.count() * strips, [&](int64_t task) {
+      const int64_t begin = rows.offsets[task / strips], end = rows.offsets[task / strips + 1];
+      const int64_t first = task % strips * kColumns, count = std::min(kColumns, width - first);
+      std::array<double, kColumns> sums{};
+      std::array<float, kColumns> buffer{};
+      for (int64_t token = begin; token < end; ++token) {
+        const float *terms =
+            (Elements(op.input) + (token * width + first)).read(count, buffer.data());
+        std::transform(terms, terms + count, sums.begin(), sums.begin(), std::plus());
+      }
+      for (int64_t column = 0; column < count; ++column)
+        buffer[column] = static_cast<float>(sums[column] / static_cast<double>(end - begin));
+      for (int64_t token = begin; token < end; ++token)
+        (Elements(op.result) + (token * width + first)).write(buffer.data(), count);
+    });
+  };
+}
 
 } // namespace graft::runtime::cpu

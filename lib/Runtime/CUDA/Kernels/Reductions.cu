@@ -1,4 +1,4 @@
-// `sum`, `mean` and `max`, each in a fixed order.
+// `sum`, `mean`, `max` and `sequence_mean`, each in a fixed order.
 
 #include "CUDA/Kernels.h"
 #include "Views.h"
@@ -68,6 +68,24 @@ __global__ void findMaxima(Terms terms, Array result) {
     result.store(index, largest);
 }
 
+/// A block takes a pack of one sequence's features, and its threads share the tokens.
+__global__ void averageSequences(Array input, Array result, DeviceRows rows, int64_t width) {
+  awaitEarlierKernels();
+  const int64_t packs = ceilDiv(width, kPackElements);
+  const int64_t row = blockIdx.x / packs, column = blockIdx.x % packs * kPackElements;
+  const int count = packCount(column, width);
+  const int64_t begin = rows.offsets[row], end = rows.offsets[row + 1];
+  Pack sums{};
+  for (int64_t token = begin + threadIdx.x; token < end; token += blockDim.x) {
+    const Pack terms = input.loadPack(token * width + column, count);
+    sums = makePack([&](int index) { return sums.values[index] + terms.values[index]; });
+  }
+  const Pack means = makePack(
+      [&](int index) { return sumBlock(sums.values[index]) / static_cast<float>(end - begin); });
+  for (int64_t token = begin + threadIdx.x; token < end; token += blockDim.x)
+    result.storePack(token * width + column, count, means);
+}
+
 void launchSlices(cudaStream_t stream, const Terms &terms, int64_t slices, float factor,
                   Array sums) {
   const int width = terms.kept.keepsPacks() && !terms.kept.repeats() ? kPackElements : 1;
@@ -119,6 +137,23 @@ Launch buildMax(KernelBuilder &builder) {
     const int64_t results = op.result.type.elements(rows.tokens());
     launch(findMaxima, overWarps(results), context.getStream(),
            Terms{Array(op.input), kept, reduced, results, op.summedElements}, Array(op.result));
+  };
+}
+
+Launch buildSequenceMean(KernelBuilder &builder) {
+  // It is fixed, so that a sequence gives the same bits in any packing.
+  constexpr int64_t kSharingThreads = 128;
+  const ops::SequenceMean op(builder);
+  const int64_t width = op.input.dim(1);
+  return [=, &context = builder.context()](const Rows &rows, std::byte *) {
+    requireWholeRows(rows);
+    if (rows.tokens() == 0)
+      return;
+    const DeviceRows uploaded = context.uploadRows(rows);
+    launch(averageSequences,
+           overBlocks(rows.count() * ceilDiv(width, kPackElements), kSharingThreads,
+                      /*itemsPerThread=*/1),
+           context.getStream(), Array(op.input), Array(op.result), uploaded, width);
   };
 }
 

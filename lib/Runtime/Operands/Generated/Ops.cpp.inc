@@ -538,6 +538,12 @@ SelectTokens::SelectTokens(OperandReader &reader) {
   reader.requireElement(result, input.type.element);
 }
 
+SequenceMean::SequenceMean(OperandReader &reader) {
+  input = reader.input("input", kFeatures);
+  result = reader.output("result", kFeatures);
+  reader.requireShape(result, input.shape());
+}
+
 Slice::Slice(OperandReader &reader) {
   input = reader.input("input", kFloatTensor);
   result = reader.output("result", kFloatTensor);

@@ -532,6 +532,12 @@ struct SelectTokens {
   Operand result{};
 };
 
+struct SequenceMean {
+  explicit SequenceMean(OperandReader &reader);
+  Operand input{};
+  Operand result{};
+};
+
 struct Slice {
   explicit Slice(OperandReader &reader);
   Operand input{};

@@ -29,3 +29,12 @@ class LossOptions:
             on_resume=OnResume.WARN,
         ),
     ] = 0
+    router_aux_loss_coef: Annotated[
+        float,
+        Spec(
+            kinds.NON_NEGATIVE,
+            "The weight of the loss that balances experts, which is taken over each sequence.",
+            pipeline="router-aux-loss-coef",
+            on_resume=OnResume.WARN,
+        ),
+    ] = 0
