@@ -99,7 +99,8 @@ def test_every_token_of_every_rank_may_choose_the_same_experts(lab):
     settings = {"rows": rows, "global_batch_size": 6, "micro_batch_tokens": 64, "max_steps": 1}
     recipe = recipe_of("mixtral", "ep2", "lora", **settings)
     model = recipe.model.having(num_experts_per_tok=1)
-    assert_matches_one_device(lab, replace(recipe, model=model))
+    # Queries, keys and the router have no gradient here.
+    assert_matches_one_device(lab, replace(recipe, model=model, targets=("v_proj",)))
 
 
 @pytest.mark.parametrize(
