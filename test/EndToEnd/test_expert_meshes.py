@@ -23,6 +23,10 @@ MESHES = {
     "ep2-recomputed": {"dp": 2, "ep": 2, "gradient_checkpointing": True, "offload": "all"},
     "ep2-offloaded": {"dp": 2, "ep": 2, "gradient_checkpointing": False, "offload": "all"},
     "ep2-interleaved": {"dp": 2, "ep": 2, "pp": 2, "pp_chunks": 2},
+    "cp3": {"cp": 3},
+    "cp2-ep2": {"cp": 2, "dp": 2, "ep": 2},
+    "cp2-ep2-zero3": {"cp": 2, "dp": 2, "ep": 2, "zero": 3, "gradient_checkpointing": True},
+    "tp2-cp2-ep2-zero1": {"tp": 2, "cp": 2, "dp": 2, "ep": 2, "zero": 1},
     "tp2-ep2-dual-batch": {
         "tp": 2,
         "dp": 2,
@@ -73,6 +77,7 @@ def test_family(lab, case):
         list(MESHES)[3:],
         "dp4-ep2-zero1/lora",
         "dp4-ep2-zero3/qlora",
+        "cp2-ep2-zero3/full",
         "ep2-recomputed/qlora",
         "tp2-ep2-dual-batch/lora",
     ),
@@ -106,7 +111,13 @@ def test_every_token_of_every_rank_may_choose_the_same_experts(lab):
 @pytest.mark.parametrize(
     "case",
     cases(
-        ["ep3/tp2-pp2-ep2", "dp4-ep2-zero1/one", "one/ep2", "tp2-pp2-ep2/dp2-zero3"],
+        [
+            "ep3/tp2-pp2-ep2",
+            "dp4-ep2-zero1/one",
+            "one/ep2",
+            "tp2-pp2-ep2/dp2-zero3",
+            "cp2-ep2-zero3/ep3",
+        ],
         "ep3/tp2-pp2-ep2/qlora",
         "dp4-ep2-zero1/one/full",
     ),
