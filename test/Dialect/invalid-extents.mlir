@@ -32,7 +32,7 @@ func.func private @second_spelling(tensor<?x8xf32, #graft.extent<tokens>>)
 // -----
 
 // expected-error @+1 {{expected one of: tokens, selected}}
-func.func private @unknown(tensor<?x8xf32, #graft.extent<routed>>)
+func.func private @unknown(tensor<?x8xf32, #graft.extent<unknown>>)
 
 // -----
 
