@@ -138,9 +138,8 @@ def _adapter(draw, family, model, rows):
         "targets", "all-linear", (linear,), (embedding, linear), (linear, head), plain=0.3
     )
     fields = {"use_dora": draw.flag("dora", 0.25), "use_rslora": draw.flag("rslora", 0.2)}
-    if family in MIXTURES and (
-        targets == "all-linear" or not draw.flag("experts as they are", 0.2)
-    ):
+    # Adapters on experts take no DoRA, and `all-linear` may select those.
+    if family in MIXTURES and (targets == "all-linear" or not fields["use_dora"]):
         both = ON_EXPERTS["target_parameters"]
         parameters = draw("parameters", both, both[:1], both[1:], plain=0.4)
         fields |= {"target_parameters": parameters, "use_dora": False}
@@ -215,7 +214,7 @@ def _mesh(draw, model, label):
     mesh |= {"micro_batch_tokens": None} if is_dual else {}
     room = _MOST_RANKS // math.prod(mesh[axis] for axis in ("tp", "pp", "dp"))
     mesh["cp"] = min(draw(f"{label} cp", 1, 2, 3, plain=0.4), room)
-    splits_experts = _has_experts(model) and draw.flag(f"{label} ep")
+    splits_experts = _has_experts(model) and not draw.flag(f"{label} whole experts", 0.2)
     mesh["ep"] = (2 if is_hybrid else mesh["dp"]) if splits_experts else 1
     may_interleave = 1 < mesh["pp"] <= (layers + 1) // 2
     return mesh | {
@@ -232,7 +231,7 @@ def draw_recipe(draw, *, has_gpus):
     families, sized = (
         (_NEWER, _newer_model) if shared.flag("newer family", 0.3) else (ELEVEN, _model)
     )
-    if shared.flag("mixture", 0.25):
+    if shared.flag("mixture", 1 / 3):
         families, sized = MIXTURES, _mixture
     family = shared("family", *families)
     model = sized(shared, family)

@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 import oracle
 import pytest
 import torch
+from cases import some
 from experts import MIXTURES, ON_EXPERTS, WRAPPED, with_adapted_experts
 from graft.adapter.tensors import ADAPTER_WEIGHTS, PEFT_PREFIX
 from graft_runs import read_metrics
@@ -41,6 +42,7 @@ TARGETS = {
     ),
     "wrapper": ("wrapped", {"target_modules": ["q_proj"], **ON_EXPERTS}),
 }
+_ALWAYS = ("all-linear", "former-linears", "regex", "only-shared-experts", "patterns", "wrapper")
 
 
 @pytest.fixture(autouse=True)
@@ -94,8 +96,9 @@ def scales_of(network):
     return {path: it.scaling for path, it in network.named_modules() if hasattr(it, "lora_A")}
 
 
-@pytest.mark.parametrize(("name", "fields"), TARGETS.values(), ids=TARGETS)
-def test_targets_select_what_pefts_do(lab, train, evaluate, tmp_path, name, fields):
+@pytest.mark.parametrize("case", some(*_ALWAYS, of=TARGETS))
+def test_targets_select_what_pefts_do(lab, train, evaluate, tmp_path, case):
+    name, fields = TARGETS[case]
     base, output = lab.model_dir(MODELS[name]), tmp_path / "out"
     flags = [",".join(it) if isinstance(it, list) else it for it in flags_of(fields)]
     result = train(MODELS[name], *flags, "--lora-r", 4, "--lora-alpha", 6)
