@@ -24,7 +24,7 @@ def write_model(folder: Path) -> Path:
     shapes.write_model({**shapes.OLMOE_7B, "num_hidden_layers": 1}, folder / "layer")
     tensors = load_file(folder / "layer" / "model.safetensors")
     model = shapes.write_config(shapes.OLMOE_7B, folder / "model")
-    files = {}
+    files: dict[str, str] = {}
     for layer in range(json.loads((model / "config.json").read_text())["num_hidden_layers"]):
         shard = {
             key.replace("layers.0.", f"layers.{layer}."): tensor

@@ -127,9 +127,10 @@ static void offloadSavedValues(FuncOp forward, FuncOp backward) {
   }
 }
 
-/// Vectors are too small to be worth a copy. A ZeRO shard of a quantized matrix is flat.
+/// Or a stack of them. Vectors are too small to be worth a copy. A ZeRO shard of a quantized matrix
+/// is flat.
 static bool isFrozenMatrix(ParameterOp parameter) {
-  return !parameter.getTrainable() && parameter.getWholeType().getRank() == 2;
+  return !parameter.getTrainable() && parameter.getWholeType().getRank() >= 2;
 }
 
 /// Each weight is fetched while the op that uses the one before it runs.
