@@ -8,7 +8,7 @@ using namespace mlir;
 using namespace graft;
 
 /// Zero, which no op accepts, for a value that has no features.
-static int64_t featuresOf(Value value) {
+static int64_t findFeatures(Value value) {
   auto type = dyn_cast<RankedTensorType>(value.getType());
   return type && type.getRank() > 0 && !type.isDynamicDim(type.getRank() - 1)
              ? type.getShape().back()
@@ -72,29 +72,29 @@ Value GraphBuilder::embedding(const Twine &path, Value indices, int64_t entries,
 }
 
 Value GraphBuilder::linear(const Twine &path, Value input, int64_t features, bool hasBias) {
-  Value weight = parameter(path + ".weight", {features, featuresOf(input)});
+  Value weight = parameter(path + ".weight", {features, findFeatures(input)});
   return linear(path, input, weight, hasBias ? parameter(path + ".bias", features) : nullptr);
 }
 
 Value GraphBuilder::linear(const Twine &path, Value input, Value weight, Value bias) {
-  int64_t features = featuresOf(weight) == 0 ? 0 : shapeOf(weight).front();
+  int64_t features = findFeatures(weight) == 0 ? 0 : shapeOf(weight).front();
   return LinearOp::create(at(path), getActivationType(builder, features), input, weight, bias,
                           /*addend=*/nullptr, builder.getStringAttr(path));
 }
 
 Value GraphBuilder::rmsNorm(const Twine &path, Value input, double epsilon) {
-  Value weight = parameter(path + ".weight", featuresOf(input));
+  Value weight = parameter(path + ".weight", findFeatures(input));
   return RmsNormOp::create(at(path), input.getType(), input, weight, epsilon);
 }
 
 Value GraphBuilder::layerNorm(const Twine &path, Value input, double epsilon) {
-  Value weight = parameter(path + ".weight", featuresOf(input));
-  Value bias = parameter(path + ".bias", featuresOf(input));
+  Value weight = parameter(path + ".weight", findFeatures(input));
+  Value bias = parameter(path + ".bias", findFeatures(input));
   return LayerNormOp::create(at(path), input.getType(), input, weight, bias, epsilon);
 }
 
 Value GraphBuilder::splitHeads(Value input, int64_t headSize) {
-  int64_t heads = headSize > 0 ? featuresOf(input) / headSize : 0;
+  int64_t heads = headSize > 0 ? findFeatures(input) / headSize : 0;
   return ReshapeOp::create(builder, getActivationType(builder, {heads, headSize}), input);
 }
 
@@ -103,7 +103,7 @@ Value GraphBuilder::rope(const Twine &path, Value input, int64_t headSize, doubl
   Value heads = splitHeads(input, headSize);
   // In fp32, as Transformers computes them.
   SmallVector<float> frequencies;
-  for (int64_t index = 0; index + 1 < std::min(headSize, featuresOf(input)); index += 2)
+  for (int64_t index = 0; index + 1 < std::min(headSize, findFeatures(input)); index += 2)
     frequencies.push_back(1 / std::pow(static_cast<float>(theta),
                                        static_cast<float>(index) / static_cast<float>(headSize)));
   auto type = RankedTensorType::get({std::ssize(frequencies)}, builder.getF32Type());
