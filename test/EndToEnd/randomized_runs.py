@@ -104,7 +104,8 @@ def _mixture(draw, family):
 
 
 def _has_experts(model):
-    return "num_experts_per_tok" in json.loads(model.config)
+    config = json.loads(model.config)
+    return "num_experts_per_tok" in config and config.get("num_local_experts") != 0
 
 
 def _rows(draw, lengths):

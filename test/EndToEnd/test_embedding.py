@@ -54,7 +54,7 @@ def test_the_planning_example_chooses_as_graft_plan_does(folder):
     for mebibytes in (least, 4096):
         result, expected = plan(mebibytes), api.plan(**options, max_memory=f"{mebibytes}MiB")
         mesh = expected.options
-        assert f"tp={mesh.tp} pp={mesh.pp} dp={mesh.dp} " in result.stderr
+        assert f"tp={mesh.tp} cp={mesh.cp} pp={mesh.pp} dp={mesh.dp} " in result.stderr
         peaks.append(int(re.search(r"peak: (\d+)", result.stderr)[1]))
         assert peaks[-1] == expected.peak_memory_bytes <= mebibytes * 2**20
         assert math.prod(json.loads(result.stdout)["mesh"]["axes"].values()) == 2

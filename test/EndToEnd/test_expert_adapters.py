@@ -145,6 +145,13 @@ def test_a_regex_and_an_exclusion_keep_to_what_they_name(train, tmp_path):
     assert owners == {experts, f"{experts}.base_layer"}
 
 
+def test_experts_are_excluded_by_the_name_that_targets_them(train, tmp_path):
+    assert train(MIXTURES["qwen3-moe"], "--lora-exclude-modules", "down_proj").status == 0
+    tensors = load_file(tmp_path / "out" / ADAPTER_WEIGHTS)
+    inputs = {it.shape[1] for key, it in tensors.items() if "experts" in key and "lora_A" in key}
+    assert inputs == {64}
+
+
 @pytest.mark.parametrize(
     ("flags", "causes"),
     [
@@ -152,8 +159,8 @@ def test_a_regex_and_an_exclusion_keep_to_what_they_name(train, tmp_path):
         (("--lora-target-parameters", "w2"), ("'w2'", "experts.down_proj")),
         (("--lora-target-modules", "down_proj,k_prj"), ("'k_prj'",)),
         (("--lora-target-modules", ""), ("only with --lora-target-parameters",)),
-        (("--lora-dropout", 0.1), ("dropout",)),
-        (("--use-dora",), ("DoRA",)),
+        (("--lora-dropout", 0.1), ("--lora-dropout", "--lora-exclude-modules experts,gate")),
+        (("--use-dora",), ("--use-dora", "--lora-exclude-modules experts,gate")),
     ],
 )
 def test_refusal(train, flags, causes):

@@ -1,5 +1,6 @@
 """Mixtures of experts match Transformers and PEFT."""
 
+import json
 from dataclasses import replace
 
 import oracle
@@ -34,7 +35,12 @@ def test_mixture_in_more_ways(lab, name, way):
 
 @pytest.mark.parametrize("name", some("olmoe", of=MIXTURES))
 def test_mixture_in_bf16(lab, name):
-    lab.assert_matches_oracle(with_adapted_experts(MIXTURES[name], dtype="bfloat16"))
+    """Tokens take all experts. Otherwise the errors only count the near ties that flip by luck."""
+    every = dict.fromkeys(("num_experts", "num_local_experts", "n_routed_experts"), 4)
+    every |= {"num_experts_per_tok": 4, "top_k_experts": 4, "n_group": 2, "topk_group": 2}
+    config = json.loads(MIXTURES[name].config)
+    model = MIXTURES[name].having(**{key: it for key, it in every.items() if key in config})
+    lab.assert_matches_oracle(with_adapted_experts(model, dtype="bfloat16"))
 
 
 @pytest.mark.parametrize("way", ["lora", "full"])

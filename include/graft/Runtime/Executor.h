@@ -42,8 +42,9 @@ public:
 class Executor {
 public:
   /// The ops that it runs itself, on any back end.
-  static constexpr std::array<std::string_view, 8> kOwnOps = {
-      "await", "fetch", "for_tiles", "metric", "offload", "shard_tokens", "start", "wait"};
+  static constexpr std::array<std::string_view, 9> kOwnOps = {
+      "await",   "count_received", "fetch", "for_tiles", "metric",
+      "offload", "shard_tokens",   "start", "wait"};
 
   /// Allocates all memory, checks every instruction and stores the constants. The parameters are
   /// left as zeros. The arguments must outlive this. A single device needs no `communicator`.

@@ -228,7 +228,7 @@ private:
         sink(0, first, bytes);
       });
     };
-    plan(name, original, describe, [copy] { return copy; });
+    plan(name, original, describe, [copy] { return Producer(copy); });
   }
 
   /// `open` is called only when the tensor's turn has come.

@@ -89,6 +89,8 @@ private:
                              SmallVector<ModulePattern, 0> &patterns);
   LogicalResult readPatterns(ModuleOp module);
   AdapterSettings getSettings(StringRef path) const;
+  LogicalResult collectTargets(ModuleOp module, FuncOp function,
+                               SmallVectorImpl<AdapterTarget> &ops);
   LogicalResult addAdapters(ModuleOp module);
 
   // What the options mean for the module at hand.
@@ -262,32 +264,38 @@ AdapterSettings LoraPass::getSettings(StringRef path) const {
           .isDora = useDora};
 }
 
+LogicalResult LoraPass::collectTargets(ModuleOp module, FuncOp function,
+                                       SmallVectorImpl<AdapterTarget> &ops) {
+  for (const AdapterTarget &target : findTargetParameters(function, parameterMatchers)) {
+    if (selected.contains(getModulePath(target.op)))
+      return emitModuleError(module) << "'" << target.name << "' is a target parameter, and its "
+                                     << "module a target too; choose one of the two";
+    if (selectedParameters.contains(target.name))
+      ops.push_back(target);
+  }
+  for (Operation &op : function.front()) {
+    if (!selected.contains(getModulePath(&op))) {
+      if (isa<LinearOp>(op) && !getModulePath(&op).empty())
+        remarkLeftAlone(getArgument(), op.getLoc(), "it is no target, or is trained in full");
+      continue;
+    }
+    if (isa<LinearCrossEntropyOp>(op))
+      return emitError(op.getLoc())
+             << "'" << getModulePath(&op) << "' is already fused into the "
+             << "loss; run these in this order: --graft-lora --graft-fuse-linear-cross-entropy";
+    if (!isa<LinearOp, EmbeddingOp>(op))
+      return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is a " << op.getName()
+                                    << ", and only linears and embeddings take adapters";
+    ops.push_back({.op = &op, .name = getModulePath(&op), .path = getModulePath(&op).str()});
+  }
+  return success();
+}
+
 LogicalResult LoraPass::addAdapters(ModuleOp module) {
   SmallVector<AdapterTarget, 0> ops;
-  for (FuncOp function : module.getOps<FuncOp>()) {
-    for (const AdapterTarget &target : findTargetParameters(function, parameterMatchers)) {
-      if (selected.contains(getModulePath(target.op)))
-        return emitModuleError(module) << "'" << target.name << "' is a target parameter, and its "
-                                       << "module a target too; choose one of the two";
-      if (selectedParameters.contains(target.name))
-        ops.push_back(target);
-    }
-    for (Operation &op : function.front()) {
-      if (!selected.contains(getModulePath(&op))) {
-        if (isa<LinearOp>(op) && !getModulePath(&op).empty())
-          remarkLeftAlone(getArgument(), op.getLoc(), "it is no target, or is trained in full");
-        continue;
-      }
-      if (isa<LinearCrossEntropyOp>(op))
-        return emitError(op.getLoc())
-               << "'" << getModulePath(&op) << "' is already fused into the "
-               << "loss; run these in this order: --graft-lora --graft-fuse-linear-cross-entropy";
-      if (!isa<LinearOp, EmbeddingOp>(op))
-        return emitError(op.getLoc()) << "'" << getModulePath(&op) << "' is a " << op.getName()
-                                      << ", and only linears and embeddings take adapters";
-      ops.push_back({.op = &op, .name = getModulePath(&op), .path = getModulePath(&op).str()});
-    }
-  }
+  for (FuncOp function : module.getOps<FuncOp>())
+    if (failed(collectTargets(module, function, ops)))
+      return failure();
 
   // A module that is called twice has one adapter.
   SymbolTable symbols(module);

@@ -18,22 +18,13 @@ static Value skipCastsAndViews(Value value) {
   return value;
 }
 
-/// Whether only sums and products, such as an adapter's, lie between linears and `scores`.
-static bool areLogits(Value scores) {
-  SetVector<Value> pending;
-  pending.insert(scores);
-  // The list grows as it is walked.
-  size_t next = 0;
-  while (next < pending.size()) {
-    const Value value = pending[next++];
-    Operation *op = value.getDefiningOp();
-    if (!hasTokenDim(value.getType()) || isa_and_present<LinearOp>(op))
-      continue;
-    if (!isa_and_present<AddOp, MulOp, CastOp, ReshapeOp>(op))
-      return false;
-    pending.insert_range(op->getOperands());
-  }
-  return true;
+/// Whether the router takes the softmax of those of `scores` that it has chosen.
+static bool normalizesChosen(TopKOp choice, Value scores) {
+  return llvm::any_of(choice->getBlock()->getOps<SoftmaxOp>(), [&](SoftmaxOp softmax) {
+    auto chosen = skipCastsAndViews(softmax.getInput()).getDefiningOp<GatherOp>();
+    return chosen && skipCastsAndViews(chosen.getIndices()) == choice.getIndices() &&
+           skipCastsAndViews(chosen.getInput()) == scores;
+  });
 }
 
 /// For each token, the experts' probabilities, and then 1 for each that it chose. Null, after an
@@ -44,7 +35,8 @@ static Value buildTally(SortChoicesOp sort) {
   Value scores = choice ? skipCastsAndViews(choice.getInput()) : nullptr;
   const bool isNormalized = scores && scores.getDefiningOp<SoftmaxOp>();
   if (!scores || shapeOf(scores).back() != experts ||
-      countStaticElements(shapeOf(scores)) != experts || !(isNormalized || areLogits(scores))) {
+      countStaticElements(shapeOf(scores)) != experts ||
+      !(isNormalized || normalizesChosen(choice, scores))) {
     emitError(sort.getLoc()) << "the balancing loss is for routers that choose the largest of a "
                              << "softmax, not by sigmoids, groups or a correction bias; "
                              << "leave router-aux-loss-coef at 0";

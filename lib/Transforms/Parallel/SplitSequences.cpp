@@ -2,6 +2,7 @@
 #include "HeldParts.h"
 #include "Localize.h"
 #include "MixerParts.h"
+#include "Raising/Origins.h"
 #include "Utils/Counting.h"
 #include "Utils/StepModule.h"
 
@@ -170,12 +171,6 @@ void HeadTrader::retire(const Replacements &replacements) const {
   }
 }
 
-static Value stripViews(Value value) {
-  while (auto view = value.getDefiningOp<ReshapeOp>())
-    value = view.getInput();
-  return value;
-}
-
 /// Also saves the traded form of each value whose own buffer could then go, and which takes no more
 /// room that way.
 void HeadTrader::saveTraded(Operation *returned, Block &backward) {
@@ -184,11 +179,11 @@ void HeadTrader::saveTraded(Operation *returned, Block &backward) {
   DenseSet<Value> neededAsTheyAre;
   for (auto [value, argument] : llvm::zip(saved, arguments))
     if (!llvm::all_of(argument.getUsers(), needsWholeSequences))
-      neededAsTheyAre.insert(stripViews(value));
+      neededAsTheyAre.insert(skipReshapes(value));
 
   for (auto [value, argument] : llvm::zip(saved, arguments)) {
     Traded known = traded.lookup(value);
-    if (!known.parts.isDisjoint() || neededAsTheyAre.contains(stripViews(value)))
+    if (!known.parts.isDisjoint() || neededAsTheyAre.contains(skipReshapes(value)))
       continue;
     returned->insertOperands(returned->getNumOperands(), known.value);
     known.value = backward.addArgument(known.value.getType(), argument.getLoc());

@@ -32,13 +32,20 @@ def find_parameter_targets(options: Options, outline: Outline) -> ParameterTarge
         owner, _, leaf = name.rpartition(".")
         if selects(options.lora_exclude_modules, owner) or is_saved(options.modules_to_save, name):
             continue
-        missing = [it for it in linears if not _is_target(options.lora_target_modules, it)]
+        missing = [
+            it
+            for it in linears
+            if not _is_target(options.lora_target_modules, it)
+            or selects(options.lora_exclude_modules, it)
+        ]
         if missing and missing != linears:
             pair = " and ".join(it.rpartition(".")[2] for it in linears)
             raise InputError(f"the experts' {pair} are one parameter, {leaf}; target both or none")
         if not missing:
             chosen.add(name)
             fused = leaf if len(linears) > 1 else fused
+    if chosen and not options.lora_target_parameters and (options.lora_dropout or options.use_dora):
+        raise _without_variant("--use-dora" if options.use_dora else "--lora-dropout", chosen)
     ordered = tuple(name for name in outline.parameters if name in chosen)
     return ParameterTargets(ordered, fused, tuple(outline.former_linears))
 
@@ -64,7 +71,9 @@ def without_parameters(options: Options, outline: Outline) -> Options:
     return replace(
         options,
         lora_target_modules=for_modules(options.lora_target_modules, former),
-        lora_exclude_modules=for_modules(options.lora_exclude_modules, owners if former else []),
+        lora_exclude_modules=for_modules(
+            options.lora_exclude_modules, owners + former if former else []
+        ),
     )
 
 
@@ -82,6 +91,14 @@ def _former_linears(outline: Outline) -> Iterator[tuple[str, list[str]]]:
 
 def _is_target(targets: str, linear: str) -> bool:
     return (is_name_list(targets) and ALL_LINEAR in names_in(targets)) or selects(targets, linear)
+
+
+def _without_variant(flag: str, parameters: set[str]) -> InputError:
+    owners = ",".join(sorted({name.split(".")[-2] for name in parameters}))
+    return InputError(
+        f"the targets include experts or routers, on which PEFT has no {flag}; "
+        f"leave that out, or adapt only the linears with --lora-exclude-modules {owners}"
+    )
 
 
 def _unmatched(target: str, outline: Outline) -> InputError:

@@ -33,7 +33,7 @@ func.func @forward(%tokens: tensor<?xi32>, %positions: tensor<?xi32>, %labels: t
   %router0 = graft.read @l0.gate.weight : tensor<5x8xf32>
   %scores0 = graft.linear %x0, %router0 : (!x, tensor<5x8xf32>) -> tensor<?x5xf32>
   %ids0 = graft.top_k %scores0 : (tensor<?x5xf32>) -> !ids
-  %weights0 = graft.gather %scores0, %ids0 : (tensor<?x5xf32>, !ids) -> tensor<?x2xf32>
+  %chosen0 = graft.gather %scores0, %ids0 : (tensor<?x5xf32>, !ids) -> tensor<?x2xf32>
   %places0, %offsets0 = graft.sort_choices %ids0 : (!ids) -> (!ids, tensor<6xi32>)
   %sent0 = graft.dispatch %x0, %places0 : (!x, !ids) -> !rows
   %up0 = graft.read @l0.experts.up_proj : tensor<5x16x8xf32>
@@ -43,6 +43,7 @@ func.func @forward(%tokens: tensor<?xi32>, %positions: tensor<?xi32>, %labels: t
   %down0 = graft.read @l0.experts.down_proj : tensor<5x8x16xf32>
   %narrow0 = graft.grouped_matmul %active0, %down0, %offsets0 {transposed, parameter = "l0.experts.down_proj"}
       : (!wide, tensor<5x8x16xf32>, tensor<6xi32>) -> !rows
+  %weights0 = graft.softmax %chosen0 : (tensor<?x2xf32>) -> tensor<?x2xf32>
   %combined0 = graft.combine %narrow0, %places0 times %weights0 : (!rows, !ids, tensor<?x2xf32>) -> !x
   %y0 = graft.add %x, %combined0 : (!x, !x) -> !x
 
@@ -57,7 +58,7 @@ func.func @forward(%tokens: tensor<?xi32>, %positions: tensor<?xi32>, %labels: t
   %router1 = graft.read @l1.gate.weight : tensor<5x8xf32>
   %scores1 = graft.linear %x1, %router1 : (!x, tensor<5x8xf32>) -> tensor<?x5xf32>
   %ids1 = graft.top_k %scores1 : (tensor<?x5xf32>) -> !ids
-  %weights1 = graft.gather %scores1, %ids1 : (tensor<?x5xf32>, !ids) -> tensor<?x2xf32>
+  %chosen1 = graft.gather %scores1, %ids1 : (tensor<?x5xf32>, !ids) -> tensor<?x2xf32>
   %places1, %offsets1 = graft.sort_choices %ids1 : (!ids) -> (!ids, tensor<6xi32>)
   %sent1 = graft.dispatch %x1, %places1 : (!x, !ids) -> !rows
   %up1 = graft.read @l1.experts.up_proj : tensor<5x16x8xf32>
@@ -67,6 +68,7 @@ func.func @forward(%tokens: tensor<?xi32>, %positions: tensor<?xi32>, %labels: t
   %down1 = graft.read @l1.experts.down_proj : tensor<5x8x16xf32>
   %narrow1 = graft.grouped_matmul %active1, %down1, %offsets1 {transposed, parameter = "l1.experts.down_proj"}
       : (!wide, tensor<5x8x16xf32>, tensor<6xi32>) -> !rows
+  %weights1 = graft.softmax %chosen1 : (tensor<?x2xf32>) -> tensor<?x2xf32>
   %combined1 = graft.combine %narrow1, %places1 times %weights1 : (!rows, !ids, tensor<?x2xf32>) -> !x
   %y1 = graft.add %y0, %combined1 : (!x, !x) -> !x
 

@@ -21,6 +21,7 @@ Launch buildGroupedMatmul(KernelBuilder &builder) {
   Tensor stacked = op.weight;
   stacked.type.shape = {experts * matrixRows, op.weight.dim(2)};
   std::vector<SumSpec> specs;
+  specs.reserve(experts);
   for (int64_t expert = 0; expert < experts; ++expert)
     specs.push_back(
         {{{stacked, op.transposed, op.input.type.element, {expert * matrixRows, matrixRows}}},

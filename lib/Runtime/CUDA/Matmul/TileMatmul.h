@@ -143,7 +143,8 @@ struct TensorCoreMatmuls {
           const uint32_t pairs[] = {right[half], right[2 + half]};
           const int j = 4 * strip + 2 * half;
           repeat<kBands>([&](int band) {
-            multiplyAdd(&sums.at[2 * band][j], &sums.at[2 * band + 1][j], left[band], pairs);
+            const int i = 2 * band;
+            multiplyAdd(&sums.at[i][j], &sums.at[i + 1][j], left[band], pairs);
           });
         });
       });
