@@ -47,7 +47,7 @@ def plan_experts(folder: Path) -> bool:
     options += ["--global-batch-size", 1, "--max-length", 1024]
     results = []
     for name, targets in {
-        "attention": workload.EXPERT_OPTIONS[:2],
+        "attention": (*workload.EXPERT_OPTIONS[:2], "--quant-embeddings", "--offload", "none"),
         "attention and experts": workload.EXPERT_OPTIONS,
     }.items():
         tensors, _, settings = plan_tensors([*options, *targets], UNSLOTH_GPT_OSS_BYTES)
